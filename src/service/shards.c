@@ -1,6 +1,5 @@
 #include "service/shards.h"
 
-#include <curl/curl.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,7 +13,8 @@ static const char split_header[] = "Inference-Header-Content-Length";
 /* One exchange with a shard. */
 typedef struct {
     call *caller;
-    CURL *curl;
+    const libcurl *curl;
+    CURL *handle;
     struct curl_slist *headers;
     bool incomplete; /* a header or an option could not be set */
     char *received;
@@ -36,25 +36,26 @@ fg_status shards_open(fg_context *context, const char *urls, const char *own, sh
     char *text = fg_arena_text(&shards->arena, urls, strlen(urls));
     shards->urls = FG_ZEROS(&shards->arena, const char *, strlen(urls) + 1);
     FG_TRY(shards->arena.status);
+    size_t count = 0;
     char *rest;
     for (char *url = strtok_r(text, ", ", &rest); url; url = strtok_r(NULL, ", ", &rest)) {
         if (!is_base_url(url)) {
             return FG_FAIL(&context->error, FG_INVALID,
                            "--shards takes URLs such as http://host:8470, with no path");
         }
-        shards->urls[shards->count++] = url;
+        shards->urls[count++] = url;
     }
     if (fg_word_index(shards->urls, own) < 0) {
         return FG_FAIL(&context->error, FG_INVALID, "--shard-url must be one of --shards");
     }
-    return curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK
-               ? FG_OK
-               : FG_FAIL(&context->error, FG_OVERLOADED, "cannot start libcurl");
+    FG_TRY(libcurl_open(&shards->curl, &context->error));
+    shards->count = count;
+    return FG_OK;
 }
 
 void shards_close(shard_list *shards) {
     if (shards->count > 0) {
-        curl_global_cleanup();
+        shards->curl.global_cleanup();
     }
     fg_arena_free(&shards->arena);
 }
@@ -80,13 +81,13 @@ static int is_abandoned(void *caller, curl_off_t to_get, curl_off_t got, curl_of
 
 static void add_header(transfer *self, const char *name, const char *value) {
     const char *line = fg_arena_printf(&self->caller->arena, "%s: %s", name, value);
-    struct curl_slist *longer = line ? curl_slist_append(self->headers, line) : NULL;
+    struct curl_slist *longer = line ? self->curl->slist_append(self->headers, line) : NULL;
     self->incomplete |= !longer;
     self->headers = longer ? longer : self->headers;
 }
 
 #define SET(self, option, value)                                                                   \
-    ((self)->incomplete |= curl_easy_setopt((self)->curl, option, value) != CURLE_OK)
+    ((self)->incomplete |= (self)->curl->easy_setopt((self)->handle, option, value) != CURLE_OK)
 
 static fg_status set_body(transfer *self, const fg_value *document) {
     fg_arena *arena = &self->caller->arena;
@@ -133,7 +134,7 @@ static fg_status set_up(transfer *self, const char *url, const shard_request *as
 /* The number in a reply's header, quoted or not; 0 if there is none. */
 static uint64_t header_number(const transfer *self, const char *name) {
     struct curl_header *header;
-    if (curl_easy_header(self->curl, name, 0, CURLH_HEADER, -1, &header) != CURLHE_OK) {
+    if (self->curl->easy_header(self->handle, name, 0, CURLH_HEADER, -1, &header) != CURLHE_OK) {
         return 0;
     }
     return strtoull(header->value + strspn(header->value, "\""), NULL, 10);
@@ -155,7 +156,7 @@ static fg_status read_reply(transfer *self, const char *url, shard_reply *answer
     fg_context *context = &self->caller->context;
     const size_t split = header_number(self, split_header);
     long code = 0;
-    curl_easy_getinfo(self->curl, CURLINFO_RESPONSE_CODE, &code);
+    self->curl->easy_getinfo(self->handle, CURLINFO_RESPONSE_CODE, &code);
     answer->revision = header_number(self, "ETag");
     const fg_status parsed = wire_parse_binary(context, self->length > 0 ? self->received : "",
                                                self->length, split > 0 ? split : self->length,
@@ -172,13 +173,13 @@ static fg_status perform(transfer *self, const char *url, const shard_request *a
     call *caller = self->caller;
     FG_TRY(set_up(self, url, asked));
     call_begin_waiting(caller);
-    const CURLcode outcome = curl_easy_perform(self->curl);
+    const CURLcode outcome = self->curl->easy_perform(self->handle);
     call_end_waiting(caller);
     FG_TRY(caller->arena.status);
     FG_TRY(call_check_wanted(caller));
     if (outcome != CURLE_OK) {
         return FG_FAIL(&caller->context.error, FG_OVERLOADED, "the shard %s does not answer: %s",
-                       url, curl_easy_strerror(outcome));
+                       url, self->curl->easy_strerror(outcome));
     }
     return read_reply(self, url, answer);
 }
@@ -186,13 +187,14 @@ static fg_status perform(transfer *self, const char *url, const shard_request *a
 fg_status shards_ask(call *self, const char *url, const shard_request *asked, shard_reply *answer) {
     FG_TRY(self->arena.status);
     FG_TRY(call_leave_loop(self));
-    transfer exchange = {.caller = self, .curl = curl_easy_init()};
-    if (!exchange.curl) {
+    const libcurl *curl = &self->service->shards.curl;
+    transfer exchange = {.caller = self, .curl = curl, .handle = curl->easy_init()};
+    if (!exchange.handle) {
         return FG_FAIL(&self->context.error, FG_OVERLOADED, "no memory to call a shard");
     }
     const fg_status status = perform(&exchange, url, asked, answer);
-    curl_easy_cleanup(exchange.curl);
-    curl_slist_free_all(exchange.headers);
+    curl->easy_cleanup(exchange.handle);
+    curl->slist_free_all(exchange.headers);
     return status;
 }
 

@@ -8,6 +8,7 @@
 #define SERVICE_SHARDS_H
 
 #include "service/call.h"
+#include "service/libcurl.h"
 
 /* Does not change once it is open, so any thread may read it. Empty for a lone server. */
 typedef struct {
@@ -15,6 +16,7 @@ typedef struct {
     const char **urls; /* of all the shards, ending with NULL */
     size_t count;
     const char *own; /* one of those */
+    libcurl curl;
 } shard_list;
 
 typedef struct {
