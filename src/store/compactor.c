@@ -10,6 +10,9 @@
 /* So that a snapshot that does not fit is not forever filling the disk or the memory. */
 enum { SECONDS_AFTER_FAILURE = 10 };
 
+/* Of a snapshot, for each commit. */
+enum { BATCH_BYTES = 8 * DOCUMENT_PIECE_BYTES };
+
 typedef struct request {
     struct request *next;
     const fg_graph *graph;
@@ -25,7 +28,7 @@ struct compactor {
     pthread_mutex_t lock; /* over the requests */
     pthread_cond_t changed;
     request *requests;
-    char buffer[]; /* of DOCUMENT_PIECE_BYTES */
+    char buffer[]; /* of BATCH_BYTES */
 };
 
 /* One snapshot, as a series of blocking calls to the journal. */
@@ -35,7 +38,6 @@ typedef struct {
     const request *wanted;
     bool due;
     int64_t pieces; /* their id */
-    const char *piece;
     stored_document document;
 } snapshot;
 
@@ -62,9 +64,9 @@ static fg_status run_begin(store *journal, store_call *call) {
     return check_due(journal, job);
 }
 
-static fg_status run_piece(store *journal, store_call *call) {
+static fg_status run_batch(store *journal, store_call *call) {
     const snapshot *job = (snapshot *)call;
-    return document_keep_piece(&journal->db, job->pieces, job->piece);
+    return document_keep_pieces(&journal->db, job->pieces, job->worker->buffer, BATCH_BYTES);
 }
 
 static fg_status run_abandon(store *journal, store_call *call) {
@@ -94,11 +96,11 @@ static bool carry_on(void *worker) {
     return !atomic_load(&((compactor *)worker)->stopping);
 }
 
-static fg_status keep_piece(void *user, int64_t id, const char *bytes) {
-    (void)id;
+/* The pieces are those in the buffer. */
+static fg_status keep_batch(void *user, int64_t id, const char *bytes, size_t length) {
+    (void)id, (void)bytes, (void)length;
     snapshot *job = user;
-    job->piece = bytes;
-    return carry_on(job->worker) ? ask_journal(job, run_piece) : FG_CANCELLED;
+    return carry_on(job->worker) ? ask_journal(job, run_batch) : FG_CANCELLED;
 }
 
 static fg_status write_snapshot(snapshot *job) {
@@ -111,7 +113,8 @@ static fg_status write_snapshot(snapshot *job) {
     fg_value contents;
     fg_status status = fg_graph_export(&context, job->wanted->graph, &arena, &contents);
     if (status == FG_OK) {
-        const document_writer writer = {job->worker->buffer, job->pieces, keep_piece, job};
+        const document_writer writer = {job->worker->buffer, BATCH_BYTES, job->pieces, keep_batch,
+                                        job};
         status = document_write(&writer, &contents, &job->document, &context.error);
     }
     fg_arena_free(&arena);
@@ -183,7 +186,7 @@ void compactor_request(compactor *worker, const char *name, int64_t entry, int64
 }
 
 compactor *compactor_new(store *journal, fg_error *error) {
-    compactor *worker = fg_allocate(NULL, sizeof *worker + DOCUMENT_PIECE_BYTES, error);
+    compactor *worker = fg_allocate(NULL, sizeof *worker + BATCH_BYTES, error);
     if (worker) {
         *worker = (compactor){.journal = journal,
                               .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -213,5 +216,5 @@ void compactor_free(compactor *worker) {
         worker->requests = old->next;
         free_request(worker, old);
     }
-    fg_deallocate(NULL, worker, sizeof *worker + DOCUMENT_PIECE_BYTES);
+    fg_deallocate(NULL, worker, sizeof *worker + BATCH_BYTES);
 }

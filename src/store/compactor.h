@@ -1,4 +1,4 @@
-/* The thread that takes snapshots. It exports a graph, hands the journal one piece at a time so
+/* The thread that takes snapshots. It exports a graph, hands the journal a few pieces at a time so
  * that writes carry on in between, and then makes the graph's entry a root (entries.h).
  *
  * No write depends on a snapshot. One that fails or is cut short is dropped, and the graph's next

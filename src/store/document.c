@@ -16,18 +16,20 @@ typedef struct {
     uint64_t checksum;
 } writing;
 
-static fg_status spill_piece(void *user, const char *bytes, size_t length) {
+static fg_status spill_pieces(void *user, const char *bytes, size_t length) {
     writing *state = user;
-    state->checksum = extend_checksum(state->checksum, bytes, length);
-    return state->writer->keep_piece(state->writer->user, state->writer->id, bytes);
+    for (size_t done = 0; done < length; done += DOCUMENT_PIECE_BYTES) {
+        state->checksum = extend_checksum(state->checksum, bytes + done, DOCUMENT_PIECE_BYTES);
+    }
+    return state->writer->keep_pieces(state->writer->user, state->writer->id, bytes, length);
 }
 
 fg_status document_write(const document_writer *writer, const fg_value *value,
                          stored_document *document, fg_error *error) {
     writing state = {.writer = writer};
     codec_sink sink = {.buffer = writer->buffer,
-                       .capacity = DOCUMENT_PIECE_BYTES,
-                       .spill = spill_piece,
+                       .capacity = writer->capacity,
+                       .spill = spill_pieces,
                        .user = &state};
     FG_TRY(codec_encode(value, &sink, error));
     *document = (stored_document){
@@ -40,9 +42,12 @@ fg_status document_write(const document_writer *writer, const fg_value *value,
     return FG_OK;
 }
 
-fg_status document_keep_piece(void *db, int64_t id, const char *bytes) {
-    return db_run(db, "INSERT INTO pieces (document, bytes) VALUES (?, ?)",
-                  DB_WITH(db_id(id), db_blob(bytes, DOCUMENT_PIECE_BYTES)));
+fg_status document_keep_pieces(void *db, int64_t id, const char *bytes, size_t length) {
+    for (size_t done = 0; done < length; done += DOCUMENT_PIECE_BYTES) {
+        FG_TRY(db_run(db, "INSERT INTO pieces (document, bytes) VALUES (?, ?)",
+                      DB_WITH(db_id(id), db_blob(bytes + done, DOCUMENT_PIECE_BYTES))));
+    }
+    return FG_OK;
 }
 
 typedef struct {

@@ -9,7 +9,8 @@
 #include "factord/value.h"
 #include "store/database.h"
 
-enum { DOCUMENT_PIECE_BYTES = 1 << 20 };
+/* SQLite copies a row whole, so small ones take less memory, and stay in the cache. */
+enum { DOCUMENT_PIECE_BYTES = 64 << 10 };
 
 typedef struct {
     int64_t pieces; /* 0 if there are none */
@@ -27,17 +28,18 @@ typedef struct {
         db_blob((document)->tail, (document)->tail_length)
 
 typedef struct {
-    char *buffer; /* of DOCUMENT_PIECE_BYTES; the tail is left in it */
-    int64_t id;   /* for the pieces, if there are any */
-    fg_status (*keep_piece)(void *user, int64_t id, const char *bytes);
+    char *buffer;    /* the tail is left in it */
+    size_t capacity; /* of the buffer: a multiple of DOCUMENT_PIECE_BYTES */
+    int64_t id;      /* for the pieces, if there are any */
+    fg_status (*keep_pieces)(void *user, int64_t id, const char *bytes, size_t length);
     void *user;
 } document_writer;
 
 fg_status document_write(const document_writer *writer, const fg_value *value,
                          stored_document *document, fg_error *error);
 
-/* A keep_piece whose user is a database. */
-fg_status document_keep_piece(void *db, int64_t id, const char *bytes);
+/* A keep_pieces whose user is a database. */
+fg_status document_keep_pieces(void *db, int64_t id, const char *bytes, size_t length);
 
 /* Reads the document whose columns start at `column`, and checks it. It borrows from the arena. */
 fg_status document_read(database *db, sqlite3_stmt *row, int column, fg_arena *arena,

@@ -173,8 +173,9 @@ void journal_call(store *journal, store_method *method, store_call *call) {
 
 fg_status journal_write_document(store *journal, const fg_value *value, stored_document *document) {
     const document_writer writer = {.buffer = journal->buffer,
+                                    .capacity = sizeof journal->buffer,
                                     .id = ++journal->last_id,
-                                    .keep_piece = document_keep_piece,
+                                    .keep_pieces = document_keep_pieces,
                                     .user = &journal->db};
     return document_write(&writer, value, document, journal->db.error);
 }

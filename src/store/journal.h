@@ -24,7 +24,7 @@ struct store {
     int log_pages;    /* written since the last checkpoint */
     bool freed_pages; /* since the file was last shrunk */
     bool shrinking;
-    char *buffer; /* of DOCUMENT_PIECE_BYTES, just after the struct */
+    char buffer[DOCUMENT_PIECE_BYTES];
 
     pthread_t thread;
     pthread_mutex_t lock; /* over the rest, and over each call's `finished` */

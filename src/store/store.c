@@ -58,14 +58,13 @@ static fg_status start_threads(store *journal, fg_error *error) {
 fg_status store_open(fg_context *context, const char *folder, store_visitor *visit, void *user,
                      store **opened) {
     fg_error *error = &context->error;
-    store *journal = fg_allocate(NULL, sizeof *journal + DOCUMENT_PIECE_BYTES, error);
+    store *journal = fg_allocate(NULL, sizeof *journal, error);
     if (!journal) {
         return error->status;
     }
     *journal = (store){.budget = context->budget,
                        .on_disk = folder != NULL,
                        .folder.descriptor = -1,
-                       .buffer = (char *)(journal + 1),
                        .lock = PTHREAD_MUTEX_INITIALIZER,
                        .called = PTHREAD_COND_INITIALIZER,
                        .answered = PTHREAD_COND_INITIALIZER,
@@ -91,6 +90,6 @@ void store_close(store *journal) {
         compactor_free(journal->compactor);
         db_close(&journal->db);
         folder_release(&journal->folder);
-        fg_deallocate(NULL, journal, sizeof *journal + DOCUMENT_PIECE_BYTES);
+        fg_deallocate(NULL, journal, sizeof *journal);
     }
 }
