@@ -1,5 +1,4 @@
 /* factord: reads the options, prepares the process, and serves. */
-#include <cblas.h>
 #include <limits.h>
 #include <malloc.h>
 #include <signal.h>
@@ -108,7 +107,6 @@ static fg_status allow_descriptors(size_t connections, fg_error *error) {
 static void prepare_process(void) {
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN); /* a file at its size limit is a storage error like any other */
-    openblas_set_num_threads(1);    /* its results vary with its threads, and we have our own */
 
     /* Left alone, malloc gives large blocks back at once, and each call faults them in anew. */
     mallopt(M_MMAP_THRESHOLD, LARGEST_REUSED_BLOCK);
