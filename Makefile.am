@@ -2,7 +2,7 @@
 
 WARNINGS = -Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wundef -Wpointer-arith
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include -I$(srcdir)/src -I$(builddir)/src \
-	$(ENGINE_CFLAGS) $(SERVER_CFLAGS)
+	$(ENGINE_CFLAGS) $(SERVER_CFLAGS) $(CURL_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -fno-math-errno -fopenmp-simd $(WARNINGS) -Wstrict-prototypes \
 	-Wmissing-prototypes $(TUNING) $(WERROR) $(SANITIZE)
 AM_CXXFLAGS = -std=c++17 -fno-exceptions $(WARNINGS) $(WERROR) $(SANITIZE)
@@ -19,7 +19,9 @@ kernel_sources =
 # All of the server but main, so that tests can link it.
 noinst_LIBRARIES = libserver.a
 libserver_a_SOURCES =
-server_libs = libserver.a libfactord.a $(SERVER_LIBS) $(ENGINE_LIBS) -lstdc++
+
+# Of libstdc++, only the conversions of numbers are used, and loading all of it takes a megabyte.
+server_libs = libserver.a libfactord.a $(SERVER_LIBS) $(ENGINE_LIBS) -l:libstdc++.a
 
 if AVX
 AM_CPPFLAGS += -DFG_WITH_AVX

@@ -12,8 +12,9 @@ AM_PROG_AR
 AC_PROG_RANLIB
 PKG_PROG_PKG_CONFIG
 
-PKG_CHECK_MODULES([ENGINE], [libxxhash zlib expat openblas])
-PKG_CHECK_MODULES([SERVER], [libmicrohttpd >= 0.9.75 libuv libcjson sqlite3 gnutls libcurl])
+PKG_CHECK_MODULES([ENGINE], [libxxhash zlib expat])
+PKG_CHECK_MODULES([SERVER], [libmicrohttpd >= 0.9.75 libuv libcjson sqlite3 gnutls])
+PKG_CHECK_MODULES([CURL], [libcurl >= 7.83]) # for its header: see src/service/libcurl.h
 PKG_CHECK_MODULES([CHECK], [check], [],
     [AC_MSG_WARN([Check was not found, so "make check" will not build])])
 AC_CHECK_LIB([amd], [amd_order], [ENGINE_LIBS="$ENGINE_LIBS -lamd"],

@@ -1,7 +1,6 @@
 /* The forward and backward passes of a perceptron. The outputs of a layer, and their gradients,
  * have their rows padded to whole vectors; no product reads the padding, so it never reaches a
  * result. */
-#include <cblas.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -9,10 +8,7 @@
 #include "math/block.h"
 #include "math/dense.h"
 
-enum {
-    BLOCK = 128,           /* rows */
-    SMALL_LAYER = 1 << 15, /* weights */
-};
+enum { BLOCK = 128 }; /* rows */
 
 typedef struct fg_layer_pass {
     fg_layer layer;
@@ -22,22 +18,12 @@ typedef struct fg_layer_pass {
     double *outputs;     /* of every row, after any activation */
 } layer_pass;
 
-/* c (rows x columns) = start + a b, where the start is c itself or one row for all. BLAS copies its
- * operands first, which pays only for a large layer. */
-static void multiply(fg_isa isa, const fg_layer *layer, size_t rows, size_t columns, size_t depth,
-                     fg_block_view a, fg_block_view b, double *start, fg_block c) {
-    if (layer->weights.size <= SMALL_LAYER || a.across == a.down) {
-        FG_KERNELS_FOR(fg_blocks, isa)
-            ->multiply_onto(rows, columns, depth, 1, a, (fg_block){(double *)b.data, b.down},
-                            (fg_block){start, start == c.data ? c.stride : 0}, c);
-        return;
-    }
-    for (size_t row = 0; start != c.data && row < rows; row++) {
-        memcpy(fg_block_row(c, row), start, columns * sizeof *start);
-    }
-    cblas_dgemm(CblasRowMajor, a.across == 1 ? CblasNoTrans : CblasTrans, CblasNoTrans, (int)rows,
-                (int)columns, (int)depth, 1, a.data, (int)(a.across * a.down), b.data, (int)b.down,
-                1, c.data, (int)c.stride);
+/* c (rows x columns) = start + a b, where the start is c itself or one row for all. */
+static void multiply(fg_isa isa, size_t rows, size_t columns, size_t depth, fg_block_view a,
+                     fg_block_view b, double *start, fg_block c) {
+    FG_KERNELS_FOR(fg_blocks, isa)
+        ->multiply_onto(rows, columns, depth, 1, a, (fg_block){(double *)b.data, b.down},
+                        (fg_block){start, start == c.data ? c.stride : 0}, c);
 }
 
 static fg_block_view from_row(fg_block_view view, size_t row) {
@@ -94,8 +80,8 @@ static fg_status run_block(fg_context *context, const fg_perceptron *p, size_t f
         const fg_layer *layer = &pass->layer;
         double *block = pass->outputs + first * pass->stride;
         FG_TRY(fg_spend(context, work_of(layer, rows)));
-        multiply(context->isa, layer, rows, pass->stride, layer->inputs,
-                 from_row(pass->below, first), (fg_block_view){pass->forward, pass->stride, 1},
+        multiply(context->isa, rows, pass->stride, layer->inputs, from_row(pass->below, first),
+                 (fg_block_view){pass->forward, pass->stride, 1},
                  pass->forward + layer->inputs * pass->stride, (fg_block){block, pass->stride});
         if (pass < last) {
             kernels->activate(p->activation, rows * pass->stride, block);
@@ -154,9 +140,8 @@ static void credit_layer(fg_isa isa, const layer_pass *pass, size_t first, size_
     const fg_layer *layer = &pass->layer;
     double *d_weights = layer->weights.gradient.data;
     if (d_weights) {
-        multiply(isa, layer, layer->outputs, layer->inputs, rows,
-                 (fg_block_view){deltas, 1, pass->stride}, from_row(pass->below, first), d_weights,
-                 (fg_block){d_weights, layer->inputs});
+        multiply(isa, layer->outputs, layer->inputs, rows, (fg_block_view){deltas, 1, pass->stride},
+                 from_row(pass->below, first), d_weights, (fg_block){d_weights, layer->inputs});
     }
     if (layer->biases.gradient.data) {
         FG_KERNELS_FOR(fg_perceptron, isa)
@@ -171,8 +156,7 @@ static void pull_back_layer(fg_isa isa, const layer_pass *pass, size_t rows, con
     const fg_block to = {d_inputs, fg_padded(layer->inputs)};
     double *zeros = fg_block_row(to, rows);
     fg_fill(layer->inputs, 0, zeros);
-    multiply(isa, layer, rows, layer->inputs, layer->outputs,
-             (fg_block_view){deltas, pass->stride, 1},
+    multiply(isa, rows, layer->inputs, layer->outputs, (fg_block_view){deltas, pass->stride, 1},
              (fg_block_view){layer->weights.values.data, layer->inputs, 1}, zeros, to);
 }
 
