@@ -54,17 +54,25 @@ void fg_push(fg_builder *list, fg_value value) {
     }
 }
 
-void fg_put(fg_builder *record, const char *key, fg_value value) {
-    size_t capacity = record->keys ? record->capacity : 0;
-    const size_t at = record->length;
-    fg_push(record, value);
-    const char **keys =
-        fg_arena_grow(record->arena, record->keys, &capacity, record->capacity, sizeof *keys);
-    if (keys && record->length > at) {
-        record->keys = keys;
-        keys[at] = key;
-    } else { /* the keys may now have less room than the items, so let go of both */
+/* Makes room for one more field. The keys have the capacity of the items, once there are any. */
+static bool widen_record(fg_builder *record) {
+    size_t key_capacity = record->capacity;
+    record->items = fg_arena_grow(record->arena, record->items, &record->capacity,
+                                  record->length + 1, sizeof *record->items);
+    record->keys = record->keys ? fg_arena_grow(record->arena, record->keys, &key_capacity,
+                                                record->capacity, sizeof *record->keys)
+                                : FG_TAKE(record->arena, const char *, record->capacity);
+    if (!record->items || !record->keys) {
         *record = (fg_builder){.arena = record->arena};
+        return false;
+    }
+    return true;
+}
+
+void fg_put(fg_builder *record, const char *key, fg_value value) {
+    if ((record->keys && record->length < record->capacity) || widen_record(record)) {
+        record->keys[record->length] = key;
+        record->items[record->length++] = value;
     }
 }
 

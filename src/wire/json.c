@@ -1,22 +1,22 @@
-/* Three passes: scan.h checks the tokens, cJSON builds a tree, and the tree becomes a document.
- * The recursion here is bounded by WIRE_MAX_DEPTH. */
+/* Three passes: scan.h checks the tokens and sets the nests of numbers aside, cJSON builds a tree
+ * of the rest, and the two become a document. The recursion here is bounded by WIRE_MAX_DEPTH. */
 #include "wire/json.h"
 
-#include <cJSON.h>
-#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
+#include "formats/decimal.h"
 #include "wire/array.h"
 #include "wire/scan.h"
+#include "wire/tree.h"
 
 enum {
-    NS_PER_BYTE = 4,
-    NS_PER_VALUE = 150,
-    MALLOC_OVERHEAD = 32, /* at most, on each block that cJSON takes */
-    FEW_KEYS = 12,        /* so few that comparing all pairs beats sorting */
+    NS_PER_VALUE = 100,
+    NS_PER_NUMBER = 20,
+    NUMBERS_AT_ONCE = 1 << 16,
+    FEW_KEYS = 12, /* so few that comparing all pairs beats sorting */
 };
 
 typedef struct {
@@ -24,9 +24,10 @@ typedef struct {
     fg_arena *arena;
     const char *data; /* what follows the JSON; NULL unless the body is binary */
     size_t data_length;
+    const wire_nest *next_nest;
 } reader;
 
-static fg_status convert(const reader *from, const cJSON *node, fg_value *value);
+static fg_status convert(reader *from, const cJSON *node, fg_value *value);
 
 static size_t count_children(const cJSON *node) {
     size_t count = 0;
@@ -36,42 +37,8 @@ static size_t count_children(const cJSON *node) {
     return count;
 }
 
-static bool is_numeric(const cJSON *node) {
-    return node->type == cJSON_NULL || (node->type == cJSON_Number && isfinite(node->valuedouble));
-}
-
-static bool has_shape(const cJSON *node, int rank, const size_t *shape) {
-    if (node->type != cJSON_Array) {
-        return false;
-    }
-    size_t count = 0;
-    for (const cJSON *child = node->child; child; child = child->next, count++) {
-        if (!(rank == 1 ? is_numeric(child) : has_shape(child, rank - 1, shape + 1))) {
-            return false;
-        }
-    }
-    return count == shape[0];
-}
-
-/* The rank of the tensor that an array is, or 0 if it is none. */
-static int measure_tensor(const cJSON *array, size_t shape[WIRE_MAX_DEPTH]) {
-    int rank = 0;
-    for (const cJSON *node = array; node->type == cJSON_Array && node->child; node = node->child) {
-        shape[rank++] = count_children(node);
-    }
-    return rank > 0 && has_shape(array, rank, shape) ? rank : 0;
-}
-
-/* Returns the end of what it wrote. */
-static double *flatten(const cJSON *array, double *numbers) {
-    for (const cJSON *child = array->child; child; child = child->next) {
-        if (child->type == cJSON_Array) {
-            numbers = flatten(child, numbers);
-        } else {
-            *numbers++ = child->type == cJSON_NULL ? NAN : child->valuedouble;
-        }
-    }
-    return numbers;
+static fg_status refuse_overflow(fg_error *error) {
+    return FG_FAIL(error, FG_MALFORMED, "the number is too large for a double");
 }
 
 static fg_status check_rank(const reader *from, int rank) {
@@ -80,13 +47,47 @@ static fg_status check_rank(const reader *from, int rank) {
                                          "an array may have at most %d axes", FG_MAX_RANK);
 }
 
-static fg_status convert_tensor(const reader *from, const cJSON *array, int rank,
-                                const size_t *shape, fg_value *tensor) {
-    FG_TRY(check_rank(from, rank));
-    double *numbers = FG_TAKE(from->arena, double, fg_shape_size(rank, shape));
+/* Reads the next item of a nest. The scan has vouched for all but its size, which fails this. */
+static bool read_number(const char **at, const char *end, double *number) {
+    const char *start = *at;
+    while (*start != '-' && *start != 'n' && (*start < '0' || *start > '9')) {
+        start++;
+    }
+    *number = NAN;
+    *at = start +
+          (*start == 'n' ? strlen("null") : fg_decimal_parse(start, (size_t)(end - start), number));
+    return *at > start;
+}
+
+/* Points the error at the item that comes so far into the nest. */
+static fg_status in_nest(fg_error *error, const wire_nest *nest, size_t index, fg_status status) {
+    for (int axis = nest->rank; axis-- > 0; index /= nest->shape[axis]) {
+        fg_in_item(error, index % nest->shape[axis], status);
+    }
+    return status;
+}
+
+static fg_status convert_nest(const reader *from, const wire_nest *nest, fg_value *tensor) {
+    fg_error *error = &from->context->error;
+    const size_t count = fg_shape_size(nest->rank, nest->shape);
+    if (count == 0) {
+        *tensor = fg_list(NULL, 0);
+        return FG_OK;
+    }
+    FG_TRY(check_rank(from, nest->rank));
+    double *numbers = FG_TAKE(from->arena, double, count);
     FG_TRY(from->arena->status);
-    flatten(array, numbers);
-    *tensor = fg_stack(from->arena, numbers, shape[0], rank - 1, shape + 1);
+    const char *at = nest->start;
+    for (size_t i = 0; i < count; i++) {
+        if (i % NUMBERS_AT_ONCE == 0) {
+            const size_t slice = fg_min_size(count - i, NUMBERS_AT_ONCE);
+            FG_TRY(fg_spend(from->context, NS_PER_NUMBER * (double)slice));
+        }
+        if (!read_number(&at, nest->end, &numbers[i])) {
+            return in_nest(error, nest, i, refuse_overflow(error));
+        }
+    }
+    *tensor = fg_stack(from->arena, numbers, nest->shape[0], nest->rank - 1, nest->shape + 1);
     tensor->from_text = true;
     return from->arena->status;
 }
@@ -131,11 +132,9 @@ static fg_status stack_if_rectangular(const reader *from, fg_value *list) {
     return from->arena->status;
 }
 
-static fg_status convert_array(const reader *from, const cJSON *array, fg_value *value) {
-    size_t shape[WIRE_MAX_DEPTH];
-    const int rank = measure_tensor(array, shape);
-    if (rank > 0) {
-        return convert_tensor(from, array, rank, shape, value);
+static fg_status convert_array(reader *from, const cJSON *array, fg_value *value) {
+    if (!array->child) {
+        return convert_nest(from, from->next_nest++, value);
     }
     fg_value *items = FG_TAKE(from->arena, fg_value, count_children(array));
     FG_TRY(from->arena->status);
@@ -144,7 +143,7 @@ static fg_status convert_array(const reader *from, const cJSON *array, fg_value 
         FG_TRY(fg_in_item(&from->context->error, count, convert(from, child, &items[count])));
     }
     *value = fg_list(items, count);
-    return from->data && count > 0 ? stack_if_rectangular(from, value) : FG_OK;
+    return from->data ? stack_if_rectangular(from, value) : FG_OK;
 }
 
 static int compare_keys(const void *a, const void *b) {
@@ -171,7 +170,7 @@ static fg_status check_distinct(const reader *from, const char **keys, size_t co
     return FG_OK;
 }
 
-static fg_status convert_object(const reader *from, const cJSON *object, fg_value *value) {
+static fg_status convert_object(reader *from, const cJSON *object, fg_value *value) {
     const size_t count = count_children(object);
     fg_value *items = FG_TAKE(from->arena, fg_value, count);
     const char **keys = FG_TAKE(from->arena, const char *, count);
@@ -192,7 +191,7 @@ static fg_status convert_object(const reader *from, const cJSON *object, fg_valu
     return FG_OK;
 }
 
-static fg_status convert(const reader *from, const cJSON *node, fg_value *value) {
+static fg_status convert(reader *from, const cJSON *node, fg_value *value) {
     switch (node->type) {
     case cJSON_Array:
         return convert_array(from, node, value);
@@ -203,9 +202,7 @@ static fg_status convert(const reader *from, const cJSON *node, fg_value *value)
         return from->arena->status;
     case cJSON_Number:
         *value = fg_number(node->valuedouble);
-        return is_numeric(node) ? FG_OK
-                                : FG_FAIL(&from->context->error, FG_MALFORMED,
-                                          "the number is too large for a double");
+        return isfinite(node->valuedouble) ? FG_OK : refuse_overflow(&from->context->error);
     case cJSON_NULL:
         *value = fg_null();
         return FG_OK;
@@ -215,38 +212,36 @@ static fg_status convert(const reader *from, const cJSON *node, fg_value *value)
     }
 }
 
-static fg_status check_ending(const char *text, size_t length, size_t offset, fg_error *error) {
+static fg_status check_ending(const wire_outline *outline, size_t offset, fg_error *error) {
     /* The scan has refused every byte up to the space that is not white space. */
-    while (offset < length && text[offset] <= ' ') {
+    while (offset < outline->length && outline->text[offset] <= ' ') {
         offset++;
     }
-    return offset == length ? FG_OK
-                            : wire_refuse_syntax(text, offset, "more follows the value", error);
+    return offset == outline->length
+               ? FG_OK
+               : wire_refuse_syntax(outline, offset, "more follows the value", error);
 }
 
-static fg_status parse_scanned(const reader *from, const char *text, size_t length,
-                               fg_value *document) {
+static fg_status parse_with(reader *from, const char *text, size_t length, fg_arena *scratch,
+                            fg_value *document) {
     fg_error *error = &from->context->error;
-    const char *end = text;
-    errno = 0; /* cJSON has no other way to tell a lack of memory from bad syntax */
-    cJSON *tree = cJSON_ParseWithLengthOpts(text, length, &end, false);
-    if (!tree && errno == ENOMEM) {
-        return FG_FAIL(error, FG_OVERLOADED, "there is no memory to parse the JSON");
-    }
+    wire_outline outline;
+    FG_TRY(wire_scan(from->context, text, length, scratch, &outline));
+    FG_TRY(fg_spend(from->context, NS_PER_VALUE * (double)outline.values));
+    size_t used;
+    const cJSON *tree = wire_tree(scratch, outline.text, outline.length, &used);
+    FG_TRY(scratch->status);
     if (!tree) {
-        return wire_refuse_syntax(text, (size_t)(end - text),
+        return wire_refuse_syntax(&outline, used,
                                   "a comma, colon, bracket or surrogate is missing or out of place",
                                   error);
     }
-    fg_status status = check_ending(text, length, (size_t)(end - text), error);
-    if (status == FG_OK) {
-        status = convert(from, tree, document);
-    }
-    cJSON_Delete(tree);
-    return status;
+    FG_TRY(check_ending(&outline, used, error));
+    from->next_nest = outline.nests;
+    return convert(from, tree, document);
 }
 
-static fg_status parse(const reader *from, const char *text, size_t length, fg_value *document) {
+static fg_status parse(reader *from, const char *text, size_t length, fg_value *document) {
     static const char byte_order_mark[] = {'\xEF', '\xBB', '\xBF'};
     fg_context *context = from->context;
     if (length == 0) {
@@ -257,22 +252,16 @@ static fg_status parse(const reader *from, const char *text, size_t length, fg_v
         text += sizeof byte_order_mark;
         length -= sizeof byte_order_mark;
     }
-    wire_census census;
-    FG_TRY(fg_spend(context, NS_PER_BYTE * (double)length));
-    FG_TRY(wire_scan(text, length, &census, &context->error));
-    FG_TRY(fg_spend(context, NS_PER_VALUE * (double)census.values));
-
-    const size_t tree_bytes = census.values * (sizeof(cJSON) + MALLOC_OVERHEAD) +
-                              census.strings * MALLOC_OVERHEAD + census.string_bytes;
-    FG_TRY(fg_budget_reserve(context->budget, tree_bytes, &context->error));
-    const fg_status status = parse_scanned(from, text, length, document);
-    fg_budget_return(context->budget, tree_bytes);
+    fg_arena scratch;
+    fg_arena_init(&scratch, context);
+    const fg_status status = parse_with(from, text, length, &scratch, document);
+    fg_arena_free(&scratch);
     return status;
 }
 
 fg_status wire_parse_json(fg_context *context, const char *text, size_t length, fg_arena *arena,
                           fg_value *document) {
-    const reader from = {.context = context, .arena = arena};
+    reader from = {.context = context, .arena = arena};
     return parse(&from, text, length, document);
 }
 
@@ -283,7 +272,9 @@ fg_status wire_parse_binary(fg_context *context, const char *body, size_t length
                        "Inference-Header-Content-Length is %zu, but the body has only %zu bytes",
                        json_length, length);
     }
-    const reader from = {context, arena, json_length ? body + json_length : NULL,
-                         length - json_length};
+    reader from = {.context = context,
+                   .arena = arena,
+                   .data = json_length ? body + json_length : NULL,
+                   .data_length = length - json_length};
     return parse(&from, body, json_length, document);
 }

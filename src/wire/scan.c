@@ -7,20 +7,34 @@
 #include "base/utf8.h"
 #include "wire/json.h"
 
-/* Each step moves `at` past a token and returns NULL, or stops at a fault and says what it is. */
+enum { NS_PER_BYTE = 2, MARK_LENGTH = sizeof "[]" - 1 };
+
+/* A function named scan_... moves `at` past a token and returns NULL, or stops at a fault and says
+ * what it is. One named skip_... returns whether it found its token. */
 typedef struct {
     const char *at, *end;
     int depth;
-    wire_census census;
+    int lists_ahead; /* of the next opening brackets, this many are known to start no nest */
+    size_t values;
+    fg_arena *arena;
+    wire_nest *nests;
+    size_t nest_count, nest_capacity;
 } scanner;
 
-static bool skip_byte(scanner *scan, char byte) {
+static void pass_space(scanner *scan) {
+    while (scan->at < scan->end && *scan->at <= ' ' &&
+           (*scan->at == ' ' || *scan->at == '\n' || *scan->at == '\t' || *scan->at == '\r')) {
+        scan->at++;
+    }
+}
+
+static inline bool skip_byte(scanner *scan, char byte) {
     const bool found = scan->at < scan->end && *scan->at == byte;
     scan->at += found;
     return found;
 }
 
-static bool skip_word(scanner *scan, const char *word) {
+static inline bool skip_word(scanner *scan, const char *word) {
     const size_t length = strlen(word);
     const bool found =
         (size_t)(scan->end - scan->at) >= length && memcmp(scan->at, word, length) == 0;
@@ -96,27 +110,92 @@ static const char *scan_character(scanner *scan) {
 }
 
 static const char *scan_string(scanner *scan) {
-    const char *start = scan->at++;
     const char *fault = NULL;
     while (!fault && !skip_byte(scan, '"')) {
         fault = scan_character(scan);
     }
-    scan->census.strings++;
-    scan->census.string_bytes += (size_t)(scan->at - start);
     return fault;
+}
+
+/* An axis of the shape is 0 until the first list along it has ended, and sets its length. */
+static bool skip_nest(scanner *scan, int rank, size_t *shape) {
+    if (!skip_byte(scan, '[')) {
+        return false;
+    }
+    size_t count = 0;
+    do {
+        pass_space(scan);
+        const bool found = rank > 1 ? skip_nest(scan, rank - 1, shape + 1)
+                                    : skip_word(scan, "null") || !scan_number(scan);
+        if (!found) {
+            return false;
+        }
+        pass_space(scan);
+    } while (++count != *shape && skip_byte(scan, ','));
+    if ((*shape > 0 && count != *shape) || !skip_byte(scan, ']')) {
+        return false;
+    }
+    *shape = count;
+    return true;
+}
+
+static void add_nest(scanner *scan, const char *start, int rank, const size_t *shape) {
+    scan->nests = fg_arena_grow(scan->arena, scan->nests, &scan->nest_capacity,
+                                scan->nest_count + 1, sizeof *scan->nests);
+    if (scan->nests) {
+        scan->nests[scan->nest_count++] = (wire_nest){
+            start, scan->at, rank, fg_arena_copy(scan->arena, shape, (size_t)rank, sizeof *shape)};
+    }
+}
+
+/* At an opening bracket, with room for one more level. Moves on only if a nest starts here. */
+static bool take_nest(scanner *scan) {
+    const char *start = scan->at;
+    size_t shape[WIRE_MAX_DEPTH];
+    int rank = 0;
+    for (; scan->depth + rank < WIRE_MAX_DEPTH && skip_byte(scan, '['); pass_space(scan)) {
+        shape[rank++] = 0;
+    }
+    if (rank > 1 || !skip_byte(scan, ']')) {
+        scan->at = start;
+        if (!skip_nest(scan, rank, shape)) {
+            /* A first item that was left open is no nest either, and need not be read again. */
+            while (scan->lists_ahead + 2 < rank && shape[scan->lists_ahead + 1] == 0) {
+                scan->lists_ahead++;
+            }
+            scan->at = start;
+            return false;
+        }
+    }
+    add_nest(scan, start, rank, shape);
+    return true;
+}
+
+static const char *scan_opening(scanner *scan) {
+    if (scan->depth == WIRE_MAX_DEPTH) {
+        return "arrays and objects nest too deeply";
+    }
+    if (scan->lists_ahead > 0) {
+        scan->lists_ahead--;
+    } else if (*scan->at == '[' && take_nest(scan)) {
+        return NULL;
+    }
+    scan->at++;
+    scan->depth++;
+    return NULL;
 }
 
 static const char *scan_value(scanner *scan) {
     const char first = *scan->at;
-    scan->census.values++;
+    scan->values++;
+    if (skip_byte(scan, '"')) {
+        return scan_string(scan);
+    }
     if (first == '-' || (first >= '0' && first <= '9')) {
         return scan_number(scan);
     }
-    if (first == '"') {
-        return scan_string(scan);
-    }
-    if (skip_byte(scan, '[') || skip_byte(scan, '{')) {
-        return ++scan->depth > WIRE_MAX_DEPTH ? "arrays and objects nest too deeply" : NULL;
+    if (first == '[' || first == '{') {
+        return scan_opening(scan);
     }
     if (skip_word(scan, "null") || skip_word(scan, "true") || skip_word(scan, "false")) {
         return NULL;
@@ -126,45 +205,73 @@ static const char *scan_value(scanner *scan) {
                : "unexpected character; text and keys need double quotes";
 }
 
-fg_status wire_scan(const char *text, size_t length, wire_census *census, fg_error *error) {
-    scanner scan = {.at = text, .end = text + length};
-    const char *fault = NULL;
-    while (!fault && scan.at < scan.end) {
-        switch (*scan.at) {
-        case ']':
-        case '}':
-            scan.depth -= scan.depth > 0;
-            scan.at++;
-            break;
-        case ',':
-        case ':':
-        case ' ':
-        case '\t':
-        case '\n':
-        case '\r':
-            scan.at++;
-            break;
-        default:
-            fault = scan_value(&scan);
+static const char *scan_text(scanner *scan) {
+    for (pass_space(scan); scan->at < scan->end; pass_space(scan)) {
+        if (skip_byte(scan, ']') || skip_byte(scan, '}')) {
+            scan->depth -= scan->depth > 0;
+        } else if (!skip_byte(scan, ',') && !skip_byte(scan, ':')) {
+            const char *fault = scan_value(scan);
+            if (fault) {
+                return fault;
+            }
         }
     }
-    if (!fault && scan.census.values == 0) {
-        fault = "there is no value";
+    if (scan->values == 0) {
+        return "there is no value";
     }
-    if (!fault && scan.depth > 0) {
-        fault = "an array or object is still open at the end";
-    }
-    *census = scan.census;
-    return fault ? wire_refuse_syntax(text, (size_t)(scan.at - text), fault, error) : FG_OK;
+    return scan->depth > 0 ? "an array or object is still open at the end" : NULL;
 }
 
-fg_status wire_refuse_syntax(const char *text, size_t offset, const char *fault, fg_error *error) {
+/* By how much the outline is the shorter for this nest. */
+static size_t saving(const wire_nest *nest) {
+    return (size_t)(nest->end - nest->start) - MARK_LENGTH;
+}
+
+static fg_status cut_out_nests(const scanner *scan, wire_outline *outline) {
+    outline->nests = scan->nests;
+    outline->nest_count = scan->nest_count;
+    for (size_t i = 0; i < scan->nest_count; i++) {
+        outline->length -= saving(&scan->nests[i]);
+    }
+    char *next = FG_TAKE(scan->arena, char, outline->length);
+    FG_TRY(scan->arena->status);
+    outline->text = next;
+    const char *rest = outline->source;
+    for (size_t i = 0; i < scan->nest_count; i++) {
+        next = mempcpy(next, rest, (size_t)(scan->nests[i].start - rest));
+        next = mempcpy(next, "[]", MARK_LENGTH);
+        rest = scan->nests[i].end;
+    }
+    memcpy(next, rest, (size_t)(scan->end - rest));
+    return FG_OK;
+}
+
+fg_status wire_scan(fg_context *context, const char *text, size_t length, fg_arena *arena,
+                    wire_outline *outline) {
+    FG_TRY(fg_spend(context, NS_PER_BYTE * (double)length));
+    scanner scan = {.at = text, .end = text + length, .arena = arena};
+    const char *fault = scan_text(&scan);
+    FG_TRY(arena->status);
+    *outline =
+        (wire_outline){.text = text, .length = length, .values = scan.values, .source = text};
+    if (fault) {
+        return wire_refuse_syntax(outline, (size_t)(scan.at - text), fault, &context->error);
+    }
+    return scan.nest_count > 0 ? cut_out_nests(&scan, outline) : FG_OK;
+}
+
+fg_status wire_refuse_syntax(const wire_outline *outline, size_t offset, const char *fault,
+                             fg_error *error) {
+    const char *place = outline->source + offset;
+    for (size_t i = 0; i < outline->nest_count && outline->nests[i].start < place; i++) {
+        place += saving(&outline->nests[i]);
+    }
     long line = 1;
     long column = 1;
-    for (size_t i = 0; i < offset; i++) {
-        const bool starts_character = ((unsigned char)text[i] & 0xC0) != 0x80;
-        line += text[i] == '\n';
-        column = text[i] == '\n' ? 1 : column + starts_character;
+    for (const char *at = outline->source; at < place; at++) {
+        const bool starts_character = ((unsigned char)*at & 0xC0) != 0x80;
+        line += *at == '\n';
+        column = *at == '\n' ? 1 : column + starts_character;
     }
     fg_error_set(error, FG_MALFORMED, "invalid JSON at line %ld, column %ld: %s", line, column,
                  fault);

@@ -1,21 +1,35 @@
-/* A pass over the tokens of a JSON text, ahead of cJSON. It refuses the tokens that cJSON would
- * accept or cut short though they are not JSON, and bounds the memory that cJSON will take. How the
- * tokens fit together is left to cJSON. */
+/* A pass over the tokens of a JSON text, ahead of cJSON, which has two jobs.
+ *
+ * It refuses the tokens that cJSON would accept or cut short though they are not JSON. And it takes
+ * out the nests of numbers, on which cJSON would spend ten times the time and memory that they
+ * need. How the tokens of the outline that is left fit together is for cJSON to judge. */
 #ifndef WIRE_SCAN_H
 #define WIRE_SCAN_H
 
-#include "factord/error.h"
+#include "factord/arena.h"
 
-#include <stddef.h>
+/* A rectangular nest of lists of numbers and nulls; or an empty list, whose shape is {0}. */
+typedef struct {
+    const char *start, *end; /* in the text */
+    int rank;
+    const size_t *shape;
+} wire_nest;
 
 typedef struct {
+    const char *text; /* each [] in it stands for the next of the nests */
+    size_t length;
     size_t values; /* keys count as values */
-    size_t strings, string_bytes;
-} wire_census;
+    const wire_nest *nests;
+    size_t nest_count;
+    const char *source; /* the text that was scanned */
+} wire_outline;
 
-fg_status wire_scan(const char *text, size_t length, wire_census *census, fg_error *error);
+/* The outline borrows from the text and from the arena. */
+fg_status wire_scan(fg_context *context, const char *text, size_t length, fg_arena *arena,
+                    wire_outline *outline);
 
-/* Fails as FG_MALFORMED, with the line and column of text[offset]. */
-fg_status wire_refuse_syntax(const char *text, size_t offset, const char *fault, fg_error *error);
+/* Fails as FG_MALFORMED, with the source's line and column for outline->text[offset]. */
+fg_status wire_refuse_syntax(const wire_outline *outline, size_t offset, const char *fault,
+                             fg_error *error);
 
 #endif

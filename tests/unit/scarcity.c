@@ -2,7 +2,6 @@
  * arena can fail, not only each block. */
 #include "scarcity.h"
 
-#include <cJSON.h>
 #include <errno.h>
 #include <sqlite3.h>
 #include <stdarg.h>
@@ -95,7 +94,6 @@ static void *sqlite_reallocate(void *memory, int bytes) {
 }
 
 void hook_library_allocators(void) {
-    cJSON_InitHooks(&(cJSON_Hooks){__wrap_malloc, free});
     sqlite3_config(SQLITE_CONFIG_GETMALLOC, &sqlite_memory);
     sqlite3_mem_methods failing = sqlite_memory;
     failing.xMalloc = sqlite_allocate;

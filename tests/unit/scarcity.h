@@ -2,7 +2,7 @@
 #ifndef TESTS_UNIT_SCARCITY_H
 #define TESTS_UNIT_SCARCITY_H
 
-/* Makes those of cJSON and SQLite count too. Call it once, before either is used. */
+/* Makes those of SQLite count too. Call it once, before SQLite is used. */
 void hook_library_allocators(void);
 
 /* Counts from 1, and from now. 0 fails none. */

@@ -77,6 +77,7 @@ START_TEST(errors_say_where) {
     ck_assert_int_eq(context.error.line, 3);
     assert_refused(parse("{\"a/b\": [[1, 2], [3, 1e999]]}"), FG_MALFORMED, "too large");
     ck_assert_str_eq(context.error.pointer, "/a~1b/1/1");
+    assert_refused(parse("[[1,\n 2], [], [3,\n 4] [5]]"), FG_MALFORMED, "line 3, column 5");
 }
 
 START_TEST(a_twin_is_found_among_many_keys) {
@@ -112,11 +113,61 @@ START_TEST(only_rectangular_nests_become_tensors) {
     assert_ok(parse("[null]"));
     ck_assert_int_eq(parsed.kind, FG_TENSOR);
 
-    const char *lists[] = {"[]", "[[],[]]", "[[1],[2,3]]", "[[1],2]", "[1,[2]]", "[1,true]"};
+    const char *lists[] = {"[]",
+                           "[[],[]]",
+                           "[[1],[2,3]]",
+                           "[[1],2]",
+                           "[1,[2]]",
+                           "[1,true]",
+                           "[[1,2],[3]]",
+                           "[[[]]]",
+                           "[[[[1],[2]],[3]],[]]",
+                           "[[[1,2],\"a\"],[4]]"};
     for (size_t i = 0; i < FG_LENGTH(lists); i++) {
         assert_ok(parse(lists[i]));
         ck_assert_int_eq(parsed.kind, FG_LIST);
         ck_assert_str_eq(written(parsed), lists[i]);
+    }
+}
+
+/* Lists of one or two items, which are often rectangular, with an odd leaf here and there. */
+static fg_value random_lists(fg_random *random, int depth) {
+    const uint64_t bits = fg_random_bits(random);
+    if (depth == 0 || bits % 16 == 0) {
+        const fg_value odd[] = {fg_null(), fg_list(NULL, 0), fg_boolean(true)};
+        return bits / 16 % 16 < FG_LENGTH(odd) ? odd[bits / 16 % 16]
+                                               : fg_number((double)(bits >> 54));
+    }
+    fg_builder list = fg_build(&arena, 2);
+    while (list.length < (bits / 16 % 4 == 0 ? 1 : 2)) {
+        fg_push(&list, random_lists(random, depth - 1));
+    }
+    return fg_built_list(&list);
+}
+
+static void assert_no_list_is_rectangular(const fg_value *value) {
+    if (value->kind != FG_LIST || value->length == 0) {
+        return;
+    }
+    const fg_value *first = value->items;
+    bool rectangular = true;
+    for (const fg_value *item = first; item < first + value->length; item++) {
+        assert_no_list_is_rectangular(item);
+        rectangular = rectangular && item->kind != FG_LIST && item->kind != FG_BOOLEAN &&
+                      item->rank == first->rank &&
+                      (item->rank == 0 ||
+                       memcmp(item->shape, first->shape, (size_t)item->rank * sizeof(size_t)) == 0);
+    }
+    ck_assert_msg(!rectangular, "%s is no tensor", written(*value));
+}
+
+START_TEST(every_nest_is_found_among_other_lists) {
+    fg_random random = fg_random_seeded(2);
+    for (int i = 0; i < 2000; i++) {
+        const char *text = written(random_lists(&random, 1 + i % 4));
+        assert_ok(parse(text));
+        ck_assert_str_eq(written(parsed), text);
+        assert_no_list_is_rectangular(&parsed);
     }
 }
 
@@ -126,7 +177,11 @@ START_TEST(a_number_may_have_any_number_of_digits) {
 }
 
 START_TEST(the_parser_s_memory_and_work_are_charged_first) {
-    const char *text = written(fg_tensor(FG_ZEROS(&arena, double, 10000), 1, (size_t[]){10000}));
+    fg_builder truths = fg_build(&arena, 0);
+    while (truths.length < 10000) {
+        fg_push(&truths, fg_boolean(true));
+    }
+    const char *text = written(fg_built_list(&truths));
     fg_context poor = context;
     poor.budget = fg_budget_new(500000);
     ck_assert_int_eq(wire_parse_json(&poor, text, strlen(text), &arena, &parsed), FG_TOO_EXPENSIVE);
@@ -244,6 +299,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_twin_is_found_among_many_keys);
     tcase_add_test(tests, nesting_is_limited);
     tcase_add_test(tests, only_rectangular_nests_become_tensors);
+    tcase_add_test(tests, every_nest_is_found_among_other_lists);
     tcase_add_test(tests, a_number_may_have_any_number_of_digits);
     tcase_add_test(tests, the_parser_s_memory_and_work_are_charged_first);
     tcase_add_loop_test(tests, every_dtype_is_read_at_any_alignment, 0, 8);
