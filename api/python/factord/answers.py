@@ -171,6 +171,19 @@ class Answer(_Lazy):
             raise KeyError(key)
         return super().__getitem__("beliefs")[key]
 
+    @property
+    def probs(self) -> dict[str, NDArray[np.float64]]:
+        """The `probs` of every discrete belief by its name, whether or not they came `packed`."""
+        probs = {}
+        if packed := self._fields.get("packed"):
+            numbers, end = np.asarray(self._wrap(packed["probs"], None)), 0
+            for name, size in packed["sizes"].items():
+                probs[name] = numbers[end : (end := end + size)]
+        for name, belief in self._fields.get("beliefs", {}).items():
+            if "probs" in belief:
+                probs[name] = np.asarray(self._wrap(belief["probs"], None))
+        return probs
+
     def to_frame(self, index: Any = None) -> pandas.DataFrame:
         """For cases, a row for each; otherwise a row for each state or component of each belief."""
         if "cases" in self:

@@ -33,11 +33,12 @@ _PREPARE = {"data": as_data, "cases": as_cases}
 def _split_file(fields: dict[str, Any]) -> tuple[Any, dict[str, Any] | None]:
     """The body and the query. Where data or cases are a file, the rest goes in the query."""
     for key, prepare in _PREPARE.items():
-        if isinstance(fields.get(key), (str, os.PathLike)):
+        if key not in fields or type(fields[key]) is dict:
+            continue
+        if isinstance(fields[key], (str, os.PathLike)):
             content, format = read_file(fields.pop(key))
             return content, {"format": format, **fields}
-        if key in fields:
-            fields[key] = prepare(fields[key])
+        fields[key] = prepare(fields[key])
     return fields, None
 
 
@@ -57,14 +58,15 @@ class Graph(Resource):
             headers["If-Match"] = f'"{fields.pop("if_revision")}"'
         body, query = _split_file(fields)
         writes = action not in _READS
-        bar = Progress(action, self.events if writes else None)
+        bar = Progress(action, self.events if writes else None) if is_watched() else None
         try:
-            tick = bar.tick if is_watched() else None
+            tick = bar.tick if bar else None
             answer: Answer = self.call(
                 method, action, body or None, query=query, headers=headers, writes=writes, tick=tick
             )
         finally:
-            bar.close()
+            if bar:
+                bar.close()
         return answer
 
     def _get(self, path: str, **query: Any) -> Answer:
@@ -121,7 +123,7 @@ class Graph(Resource):
     # Inference
 
     def infer(self, data: Any = None, **options: Any) -> Answer:
-        """Answers under private data. Takes `beliefs`, `cases`, `method` and more."""
+        """Answers under private data. Takes `beliefs`, `cases`, `packed`, `method` and more."""
         if options.get("cases") is not None and is_watched():  # only a job counts cases done
             job = self.submit("infer", data=data, **options)
             try:

@@ -7,32 +7,30 @@ is interrupted closes its connection, and the server cancels a call whose client
 from __future__ import annotations
 
 import contextlib
-import http.client
 import json
 import os
-import selectors
-import socket
 import ssl
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-import numpy as np
-
+from .connection import Connection, Fields, write_head
 from .errors import Error, Overloaded, Unreachable, from_problem
 from .wire import SPLIT_HEADER, Body
 
-CONNECT_SECONDS = 10
 TICK_SECONDS = 0.2
 PAUSES = (0, 0.2, 1, 3)  # before each retry; the first finds a kept connection closed, at worst
-JOINED_BYTES = 1 << 16  # a body below this goes in one piece
+PORTS = {"http": 80, "https": 443}
+
+_SPLIT_FIELD = SPLIT_HEADER.lower().encode()
+_DECODER = json.JSONDecoder()
 
 Tick = Callable[[], None]
 
 
-@dataclass
+@dataclass(slots=True)
 class Reply:
     status: int
     is_json: bool
@@ -40,20 +38,20 @@ class Reply:
     split: int  # where raw arrays start, or 0
 
     def parse(self) -> Any:
-        return json.loads(str(self.content[: self.split or None], "utf-8"))
+        return _DECODER.decode(str(self.content[: self.split or None], "utf-8"))
 
 
-def _read(response: http.client.HTTPResponse) -> Reply:
-    split = int(response.headers.get(SPLIT_HEADER, 0))
-    if not split:
-        kind = response.headers.get("Content-Type", "")
-        return Reply(response.status, "json" in kind, response.read(), 0)
-    if response.length is None:  # a proxy has chunked it
-        return Reply(response.status, True, memoryview(bytearray(response.read())), split)
-    content = np.empty(response.length, np.uint8).data
-    if response.readinto(content) != len(content):
-        raise http.client.IncompleteRead(b"")
-    return Reply(response.status, True, content, split)
+def _read(connection: Connection, status: int, fields: Fields) -> Reply:
+    split = int(fields.get(_SPLIT_FIELD, 0))
+    is_json = split > 0 or b"json" in fields.get(b"content-type", b"")
+    return Reply(status, is_json, connection.read_body(fields), split)
+
+
+def _lines(pieces: Iterable[bytes | memoryview]) -> Iterator[bytes]:
+    unfinished = b""
+    for piece in pieces:
+        *lines, unfinished = (unfinished + piece).split(b"\n")
+        yield from lines
 
 
 def _refusal(reply: Reply) -> Error:
@@ -65,38 +63,25 @@ def _refusal(reply: Reply) -> Error:
     return kind(f"HTTP {reply.status}: {text}", {"status": reply.status})
 
 
-def _await_reply(sock: socket.socket, tick: Tick) -> None:
-    with selectors.DefaultSelector() as selector:
-        selector.register(sock, selectors.EVENT_READ)
-        while not selector.select(TICK_SECONDS):
-            tick()
-
-
 class Transport:
     def __init__(self, url: str, token: str | None, tls: ssl.SSLContext | None) -> None:
-        self._address = urlsplit(url if "://" in url else f"http://{url}")
-        if self._address.scheme not in ("http", "https") or not self._address.hostname:
+        address = urlsplit(url if "://" in url else f"http://{url}")
+        if address.scheme not in PORTS or not address.hostname:
             raise ValueError(f"{url!r} is not a server's address, such as http://127.0.0.1:8470")
-        self.url = self._address.geturl().rstrip("/")
-        self._prefix = self._address.path.rstrip("/")
-        self._tls = tls
-        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self._idle: list[http.client.HTTPConnection] = []
+        self.url = address.geturl().rstrip("/")
+        self._host, self._port = address.hostname, address.port or PORTS[address.scheme]
+        self._prefix = address.path.rstrip("/")
+        self._tls = (tls or ssl.create_default_context()) if address.scheme == "https" else None
+        self._headers = {"Host": address.netloc.rpartition("@")[2].encode("idna").decode()}
+        if token:
+            self._headers["Authorization"] = f"Bearer {token}"
+        self._idle: list[Connection] = []
         self._process = os.getpid()
 
-    def _connect(self) -> http.client.HTTPConnection:
-        host, port = self._address.hostname or "", self._address.port
-        connection = (
-            http.client.HTTPSConnection(host, port, timeout=CONNECT_SECONDS, context=self._tls)
-            if self._address.scheme == "https"
-            else http.client.HTTPConnection(host, port, timeout=CONNECT_SECONDS)
-        )
-        connection.connect()
-        connection.sock.settimeout(None)  # a call may rightly take hours
-        connection.sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        return connection
+    def _connect(self) -> Connection:
+        return Connection(self._host, self._port, self._tls)
 
-    def _take(self) -> http.client.HTTPConnection:
+    def _take(self) -> Connection:
         if self._process != os.getpid():  # a forked child must not read its parent's replies
             self._idle, self._process = [], os.getpid()
         try:
@@ -106,22 +91,18 @@ class Transport:
 
     def _request(
         self,
-        connection: http.client.HTTPConnection,
+        connection: Connection,
         method: str,
         path: str,
         body: Body | None,
         headers: dict[str, str],
     ) -> None:
-        connection.putrequest(method, self._prefix + path, skip_accept_encoding=True)
         parts = body.parts if body else []
         size = sum(map(len, parts))
+        fields = {**self._headers, **headers, **(body.headers if body else {})}
         if method != "GET":
-            connection.putheader("Content-Length", str(size))
-        for name, value in (self._headers | headers | (body.headers if body else {})).items():
-            connection.putheader(name, value)
-        connection.endheaders()
-        for part in [b"".join(parts)] if 0 < size < JOINED_BYTES else parts:
-            connection.sock.sendall(part)
+            fields["Content-Length"] = str(size)
+        connection.send(write_head(method, self._prefix + path, fields), parts, size)
 
     def _exchange(
         self, method: str, path: str, body: Body | None, headers: dict[str, str], tick: Tick | None
@@ -129,14 +110,16 @@ class Transport:
         connection = self._take()
         try:
             self._request(connection, method, path, body, headers)
-            if tick:
-                _await_reply(connection.sock, tick)
-            reply = _read(connection.getresponse())
+            while tick and not connection.has_answered(TICK_SECONDS):
+                tick()
+            reply = _read(connection, *connection.read_head())
         except BaseException:
             connection.close()
             raise
-        if connection.sock:
+        if connection.is_reusable:
             self._idle.append(connection)
+        else:
+            connection.close()
         return reply
 
     def send(
@@ -156,7 +139,7 @@ class Transport:
         for pause in (*pauses, None):
             try:
                 reply = self._exchange(method, path, body, headers, tick)
-            except (OSError, http.client.HTTPException) as cause:
+            except OSError as cause:
                 self.close()  # the other kept connections have most likely gone too
                 error: Error = Unreachable(f"no factord answers at {self.url}: {cause!r}")
             else:
@@ -169,16 +152,16 @@ class Transport:
         raise error
 
     @contextlib.contextmanager
-    def stream(self, path: str, headers: dict[str, str]) -> Iterator[http.client.HTTPResponse]:
-        """An endless reply, on a connection of its own."""
+    def stream(self, path: str, headers: dict[str, str]) -> Iterator[Iterator[bytes]]:
+        """The lines of an endless reply, on a connection of its own."""
         try:
             with contextlib.closing(self._connect()) as connection:
                 self._request(connection, "GET", path, None, headers)
-                with connection.getresponse() as response:
-                    if response.status != 200:
-                        raise _refusal(_read(response))
-                    yield response
-        except (OSError, http.client.HTTPException) as cause:
+                status, fields = connection.read_head()
+                if status != 200:
+                    raise _refusal(_read(connection, status, fields))
+                yield _lines(connection.read_pieces(fields))
+        except OSError as cause:
             raise Unreachable(f"the stream from {self.url} broke: {cause!r}") from None
 
     def close(self) -> None:
