@@ -1,157 +1,63 @@
-/* Running a tape over many rows: a register holds a block of them, so that each operation is one
- * short loop. What no row changes is computed for the first block alone. */
-#include <string.h>
-
+/* Running a tape over many rows, a block at a time, on the machine. */
 #include "base/memory.h"
-#include "math/dense.h"
-#include "math/formula/tape.h"
-#include "math/special.h"
-#include "math/vector.h"
+#include "math/formula/machine.h"
 
-enum { WIDEST_BLOCK = 256, CACHED_NUMBERS = 1 << 15 };
+enum { WIDEST_BLOCK = 256, NARROWEST_BLOCK = 2 * FG_MAX_WIDTH, CACHED_NUMBERS = 1 << 13 };
 
-typedef struct {
-    fg_isa isa;
-    const fg_formula *formula;
-    const fg_rows *inputs;
-    size_t block;     /* rows in a register */
-    double *values;   /* by register */
-    double *adjoints; /* likewise */
-    bool *varies;     /* by register: it differs between rows */
-    bool *learns;     /* by register: an input whose gradient is wanted flows into it */
-} machine;
-
-static void load_input(const machine *run, const fg_operation *operation, size_t first,
-                       size_t count, double *out) {
-    const fg_rows input = run->inputs[operation->input];
-    for (size_t i = 0; i < count; i++) {
-        out[i] = fg_row(input, first + i)[operation->component];
+static void trace_inputs(const fg_machine *machine, const fg_sums *gradients,
+                         fg_register_use *uses) {
+    for (size_t r = 0; r < machine->formula->length; r++) {
+        const fg_operation *operation = &machine->formula->operations[r];
+        if (operation->code == FG_OP_INPUT) {
+            uses[r].varies = machine->inputs[operation->input].stride > 0;
+            uses[r].learns = gradients && gradients[operation->input].data;
+        } else if (operation->code != FG_OP_CONSTANT) {
+            uses[r].varies = uses[operation->reads[0]].varies || uses[operation->reads[1]].varies;
+            uses[r].learns = uses[operation->reads[0]].learns || uses[operation->reads[1]].learns;
+        }
+        uses[r].needed = !gradients;
     }
 }
 
-/* NOLINTBEGIN(bugprone-branch-clone): it takes all loops under `omp simd` for the same */
-static void compute(fg_opcode code, size_t count, const double *xs, const double *zs,
-                    double *restrict out) {
-    switch (code) {
-#define VALUE(constant, name, value, ...)                                                          \
-    case constant:                                                                                 \
-        _Pragma("omp simd") for (size_t i = 0; i < count; i++) {                                   \
-            const double x = xs[i];                                                                \
-            const double z __attribute__((unused)) = zs[i];                                        \
-            out[i] = value;                                                                        \
-        }                                                                                          \
-        break;
-        FG_BINARIES(VALUE)
-        FG_FUNCTIONS(VALUE)
-    default:
-        break;
-    }
-}
-
-/* NOLINTEND(bugprone-branch-clone) */
-
-static void forward(const machine *run, size_t first, size_t count) {
-    for (size_t r = 0; r < run->formula->length; r++) {
-        const fg_operation *operation = &run->formula->operations[r];
-        double *out = run->values + r * run->block;
-        if (first > 0 && !run->varies[r]) {
+/* The slopes of a sum read no value, and those of a product read the other factor alone. */
+static void find_needs_of_slopes(const fg_formula *formula, fg_register_use *uses) {
+    for (size_t r = formula->length; r-- > 0;) {
+        const fg_opcode code = formula->operations[r].code;
+        if (fg_arity(code) == 0) {
             continue;
         }
-        const size_t distinct = run->varies[r] ? count : 1;
-        if (operation->code == FG_OP_CONSTANT) {
-            out[0] = operation->number;
-        } else if (operation->code == FG_OP_INPUT) {
-            load_input(run, operation, first, distinct, out);
-        } else if (operation->code == FG_OP_EXP && distinct > 1) {
-            fg_exp_all(run->isa, distinct, run->values + operation->reads[0] * run->block, 0, out);
-        } else {
-            compute(operation->code, distinct, run->values + operation->reads[0] * run->block,
-                    run->values + operation->reads[1] * run->block, out);
-        }
-        fg_fill(count - distinct, out[0], out + distinct);
+        fg_register_use *x = &uses[formula->operations[r].reads[0]];
+        fg_register_use *z = &uses[formula->operations[r].reads[1]];
+        const bool is_product = code == FG_OP_MULTIPLY;
+        uses[r].needed |=
+            uses[r].learns && code != FG_OP_ADD && code != FG_OP_SUBTRACT && !is_product;
+        x->needed |= uses[r].needed || (is_product && z->learns);
+        z->needed |= uses[r].needed || (is_product && x->learns);
     }
 }
 
-/* Where the adjoint is zero nothing is added, even through an infinite slope. */
-static void propagate(fg_opcode code, size_t count, const double *const values[3],
-                      const double *seeds, double *d_x, double *d_z) {
-    switch (code) {
-#define ADD_SLOPE(slope, into)                                                                     \
-    for (size_t i = 0; (into) && i < count; i++) {                                                 \
-        const double x __attribute__((unused)) = values[0][i];                                     \
-        const double z __attribute__((unused)) = values[1][i];                                     \
-        const double y __attribute__((unused)) = values[2][i];                                     \
-        (into)[i] += seeds[i] != 0 ? seeds[i] * (slope) : 0;                                       \
-    }
-#define BINARY_SLOPES(constant, name, value, in_x, in_z)                                           \
-    case constant:                                                                                 \
-        ADD_SLOPE(in_x, d_x) ADD_SLOPE(in_z, d_z) break;
-#define SLOPE(constant, name, value, in_x)                                                         \
-    case constant:                                                                                 \
-        ADD_SLOPE(in_x, d_x) break;
-        FG_BINARIES(BINARY_SLOPES)
-        FG_FUNCTIONS(SLOPE)
-    default:
-        break;
-    }
-}
-
-static void backward(const machine *run, size_t first, size_t count, fg_rows seeds,
-                     const fg_sums *gradients) {
-    const fg_formula *formula = run->formula;
-    const size_t block = run->block;
-    memset(run->adjoints, 0, formula->length * block * sizeof(double));
-    for (size_t output = 0; output < formula->size; output++) {
-        for (size_t i = 0; i < count; i++) {
-            run->adjoints[formula->outputs[output] * block + i] += fg_row(seeds, first + i)[output];
-        }
-    }
-    for (size_t r = formula->length; r-- > 0;) {
-        const fg_operation *operation = &formula->operations[r];
-        const double *adjoint = run->adjoints + r * block;
-        if (run->learns[r] && operation->code == FG_OP_INPUT) {
-            for (size_t i = 0; i < count; i++) {
-                fg_sum_row(gradients[operation->input], first + i)[operation->component] +=
-                    adjoint[i];
-            }
-        } else if (run->learns[r]) {
-            const size_t x = operation->reads[0];
-            const size_t z = operation->reads[1];
-            const double *const values[] = {run->values + x * block, run->values + z * block,
-                                            run->values + r * block};
-            propagate(operation->code, count, values, adjoint,
-                      run->learns[x] ? run->adjoints + x * block : NULL,
-                      run->learns[z] ? run->adjoints + z * block : NULL);
-        }
-    }
-}
-
-static fg_status prepare(machine *run, size_t count, const fg_sums *gradients, fg_arena *scratch) {
-    const size_t length = run->formula->length;
-    run->block =
-        fg_max_size(fg_min_size(fg_min_size(count, WIDEST_BLOCK), CACHED_NUMBERS / length), 1);
-    run->values = FG_TAKE(scratch, double, length * run->block);
-    run->adjoints = gradients ? FG_TAKE(scratch, double, length * run->block) : NULL;
-    run->varies = FG_ZEROS(scratch, bool, length);
-    run->learns = FG_ZEROS(scratch, bool, length);
+static fg_status prepare(fg_machine *machine, size_t count, const fg_sums *gradients,
+                         fg_arena *scratch) {
+    const size_t length = machine->formula->length;
+    const size_t cached = CACHED_NUMBERS / length / FG_MAX_WIDTH * FG_MAX_WIDTH;
+    machine->block =
+        fg_min_size(count, fg_max_size(NARROWEST_BLOCK, fg_min_size(cached, WIDEST_BLOCK)));
+    machine->values = FG_TAKE(scratch, double, length * machine->block);
+    machine->adjoints = gradients ? FG_ZEROS(scratch, double, length * machine->block) : NULL;
+    fg_register_use *uses = FG_ZEROS(scratch, fg_register_use, length);
     FG_TRY(scratch->status);
-    for (size_t r = 0; r < length; r++) {
-        const fg_operation *operation = &run->formula->operations[r];
-        if (operation->code == FG_OP_INPUT) {
-            run->varies[r] = run->inputs[operation->input].stride > 0;
-            run->learns[r] = gradients && gradients[operation->input].data;
-        } else if (operation->code != FG_OP_CONSTANT) {
-            run->varies[r] = run->varies[operation->reads[0]] || run->varies[operation->reads[1]];
-            run->learns[r] = run->learns[operation->reads[0]] || run->learns[operation->reads[1]];
-        }
+    machine->uses = uses;
+    trace_inputs(machine, gradients, uses);
+    if (gradients) {
+        find_needs_of_slopes(machine->formula, uses);
     }
     return FG_OK;
 }
 
-static void write_outputs(const machine *run, size_t count, double *out) {
-    const size_t size = run->formula->size;
+static void write_outputs(const fg_machine *machine, size_t count, double *out) {
+    const size_t size = machine->formula->size;
     for (size_t output = 0; output < size; output++) {
-        const double *values = run->values + run->formula->outputs[output] * run->block;
+        const double *values = machine->values + machine->formula->outputs[output] * machine->block;
         for (size_t i = 0; i < count; i++) {
             out[i * size + output] = values[i];
         }
@@ -161,17 +67,18 @@ static void write_outputs(const machine *run, size_t count, double *out) {
 /* Writes the outputs, or with `gradients` runs backwards from the seeds. */
 static fg_status execute(fg_context *context, const fg_formula *formula, const fg_rows *inputs,
                          size_t count, double *out, fg_rows seeds, const fg_sums *gradients) {
-    machine run = {.isa = context->isa, .formula = formula, .inputs = inputs};
+    const fg_machine_kernels *kernels = FG_KERNELS_FOR(fg_machine, context->isa);
+    fg_machine machine = {.formula = formula, .inputs = inputs};
     fg_arena scratch;
     fg_arena_init(&scratch, context);
-    fg_status status = prepare(&run, count, gradients, &scratch);
-    for (size_t first = 0; first < count && status == FG_OK; first += run.block) {
-        const size_t rows = fg_min_size(run.block, count - first);
-        forward(&run, first, rows);
+    fg_status status = prepare(&machine, count, gradients, &scratch);
+    for (size_t first = 0; first < count && status == FG_OK; first += machine.block) {
+        const size_t rows = fg_min_size(machine.block, count - first);
+        kernels->forward(&machine, first, rows);
         if (gradients) {
-            backward(&run, first, rows, seeds, gradients);
+            kernels->backward(&machine, first, rows, seeds, gradients);
         } else {
-            write_outputs(&run, rows, out + first * formula->size);
+            write_outputs(&machine, rows, out + first * formula->size);
         }
         status = fg_spend(context, 4 * (double)(rows * formula->length));
     }

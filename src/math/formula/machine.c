@@ -1,0 +1,163 @@
+#include "math/formula/machine.h"
+
+#include "math/dense.h"
+#include "math/special.h"
+#include "math/vector_inline.h"
+
+static double *values_of(const fg_machine *machine, size_t r) {
+    return machine->values + r * machine->block;
+}
+
+static double *adjoints_of(const fg_machine *machine, size_t r) {
+    return machine->uses[r].learns ? machine->adjoints + r * machine->block : NULL;
+}
+
+/* Forward */
+
+static void load(fg_rows input, size_t count, double *restrict out) {
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++) {
+        out[i] = input.data[i * input.stride];
+    }
+}
+
+/* The functions that the C library would take one number at a time. False for the others. */
+static bool compute_in_vectors(fg_opcode code, size_t count, const double *xs, double *out) {
+    if (code != FG_OP_EXP && code != FG_OP_LOG && code != FG_OP_LOGISTIC) {
+        return false;
+    }
+    for (size_t i = 0; i < count; i += FG_WIDTH) {
+        const size_t some = count - i < FG_WIDTH ? count - i : FG_WIDTH;
+        const fg_vector x = fg_load_some(xs + i, some, 1);
+        fg_vector y = code == FG_OP_LOG ? fg_log(x) : fg_exp(code == FG_OP_EXP ? x : fg_min(x, -x));
+        if (code == FG_OP_LOGISTIC) {
+            y = fg_select(x < 0, y, fg_splat(1)) / (1 + y);
+        }
+        fg_store_some(out + i, some, y);
+    }
+    return true;
+}
+
+/* NOLINTBEGIN(bugprone-branch-clone): it takes all loops under `omp simd` for the same */
+static void compute(fg_opcode code, size_t count, const double *xs, const double *zs,
+                    double *restrict out) {
+    if (count > 1 && compute_in_vectors(code, count, xs, out)) {
+        return;
+    }
+    switch (code) {
+#define VALUE(constant, name, value, ...)                                                          \
+    case constant:                                                                                 \
+        _Pragma("omp simd") for (size_t i = 0; i < count; i++) {                                   \
+            const double x = xs[i];                                                                \
+            const double z __attribute__((unused)) = zs[i];                                        \
+            out[i] = value;                                                                        \
+        }                                                                                          \
+        break;
+        FG_BINARIES(VALUE)
+        FG_FUNCTIONS(VALUE)
+    default:
+        break;
+    }
+}
+
+static void forward(const fg_machine *machine, size_t first, size_t count) {
+    for (size_t r = 0; r < machine->formula->length; r++) {
+        const fg_operation *operation = &machine->formula->operations[r];
+        const fg_register_use use = machine->uses[r];
+        if (!use.needed || (first > 0 && !use.varies)) {
+            continue;
+        }
+        double *out = values_of(machine, r);
+        const size_t distinct = use.varies ? count : 1;
+        if (operation->code == FG_OP_CONSTANT) {
+            out[0] = operation->number;
+        } else if (operation->code == FG_OP_INPUT) {
+            const fg_rows input = machine->inputs[operation->input];
+            load((fg_rows){fg_row(input, first) + operation->component, input.stride}, distinct,
+                 out);
+        } else {
+            compute(operation->code, distinct, values_of(machine, operation->reads[0]),
+                    values_of(machine, operation->reads[1]), out);
+        }
+        if (distinct < count) {
+            fg_fill(count - distinct, out[0], out + distinct);
+        }
+    }
+}
+
+/* Backward */
+
+/* Where the seed is zero nothing is added, even through an infinite slope. */
+static void propagate(fg_opcode code, size_t count, const double *xs, const double *zs,
+                      const double *ys, const double *seeds, double *d_x, double *d_z) {
+    switch (code) {
+#define ADD_SLOPE(slope, into)                                                                     \
+    if (into) {                                                                                    \
+        _Pragma("omp simd") for (size_t i = 0; i < count; i++) {                                   \
+            const double x __attribute__((unused)) = xs[i];                                        \
+            const double z __attribute__((unused)) = zs[i];                                        \
+            const double y __attribute__((unused)) = ys[i];                                        \
+            const double rate = slope;                                                             \
+            (into)[i] += seeds[i] * (seeds[i] != 0 ? rate : 0);                                    \
+        }                                                                                          \
+    }
+#define BINARY_SLOPES(constant, name, value, in_x, in_z)                                           \
+    case constant:                                                                                 \
+        ADD_SLOPE(in_x, d_x) ADD_SLOPE(in_z, d_z) break;
+#define SLOPE(constant, name, value, in_x)                                                         \
+    case constant:                                                                                 \
+        ADD_SLOPE(in_x, d_x) break;
+        FG_BINARIES(BINARY_SLOPES)
+        FG_FUNCTIONS(SLOPE)
+    default:
+        break;
+    }
+}
+
+/* NOLINTEND(bugprone-branch-clone) */
+
+static void credit(fg_sums gradient, size_t count, const double *adjoints) {
+    if (gradient.stride > 0) {
+        for (size_t i = 0; i < count; i++) {
+            gradient.data[i * gradient.stride] += adjoints[i];
+        }
+        return;
+    }
+    fg_vector sum = fg_splat(0);
+    for (size_t i = 0; i < count; i += FG_WIDTH) {
+        sum += fg_load_some(adjoints + i, count - i < FG_WIDTH ? count - i : FG_WIDTH, 0);
+    }
+    *gradient.data += fg_sum_across(sum);
+}
+
+static void backward(const fg_machine *machine, size_t first, size_t count, fg_rows seeds,
+                     const fg_sums *gradients) {
+    const fg_formula *formula = machine->formula;
+    for (size_t output = 0; output < formula->size; output++) {
+        double *adjoints = adjoints_of(machine, formula->outputs[output]);
+        for (size_t i = 0; adjoints && i < count; i++) {
+            adjoints[i] += fg_row(seeds, first + i)[output];
+        }
+    }
+    for (size_t r = formula->length; r-- > 0;) {
+        const fg_operation *operation = &formula->operations[r];
+        double *adjoints = adjoints_of(machine, r);
+        if (!adjoints) {
+            continue;
+        }
+        if (operation->code == FG_OP_INPUT) {
+            const fg_sums gradient = gradients[operation->input];
+            credit((fg_sums){fg_sum_row(gradient, first) + operation->component, gradient.stride},
+                   count, adjoints);
+        } else {
+            const size_t x = operation->reads[0];
+            const size_t z = operation->reads[1];
+            propagate(operation->code, count, values_of(machine, x), values_of(machine, z),
+                      values_of(machine, r), adjoints, adjoints_of(machine, x),
+                      adjoints_of(machine, z));
+        }
+        memset(adjoints, 0, count * sizeof *adjoints);
+    }
+}
+
+const fg_machine_kernels FG_KERNELS(fg_machine) = {forward, backward};
