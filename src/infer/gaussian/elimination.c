@@ -155,7 +155,8 @@ static void give_draw(void *user, size_t index, const double *values) {
 static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
     const fg_sparse_plan *plan;
     FG_TRY(fg_sparse_analyse(component->problem->context, component->network, &plan));
-    *analysis = (fg_analysis){fg_sparse_work(plan), fg_sparse_bytes(plan), (void *)plan};
+    *analysis = (fg_analysis){
+        .work = fg_sparse_work(plan), .bytes = fg_sparse_bytes(plan), .plan = (void *)plan};
     return FG_OK;
 }
 
