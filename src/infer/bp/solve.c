@@ -1,8 +1,16 @@
 #include "infer/bp/solve.h"
 
 #include "base/memory.h"
-#include "infer/bp/pairwise.h"
+#include "infer/bp/pairwise/solve.h"
 #include "infer/bp/shaping.h"
+
+/* `passing` may be NULL. */
+static fg_status try_vector_path(const fg_component *component, fg_passing *passing,
+                                 fg_outcome *outcome) {
+    return (passing && passing->held) || fg_is_shaped(component->problem)
+               ? FG_DECLINED
+               : fg_pairwise_solve(component, passing, NULL, outcome);
+}
 
 static fg_status sweep_and_weigh(fg_passing *passing, fg_outcome *outcome) {
     FG_TRY(fg_passing_shape(passing, passing->arena));
@@ -16,9 +24,7 @@ static fg_status sweep_and_weigh(fg_passing *passing, fg_outcome *outcome) {
 }
 
 fg_status fg_passing_solve(fg_passing *passing, fg_outcome *outcome) {
-    fg_status status = passing->held
-                           ? FG_DECLINED
-                           : fg_pairwise_solve(passing->component, passing->messages, outcome);
+    fg_status status = try_vector_path(passing->component, passing, outcome);
     if (status == FG_OK) {
         status = fg_passing_send_unary(passing);
     } else if (status == FG_DECLINED) {
@@ -44,7 +50,7 @@ static bool wants_adjoints(const fg_component *component) {
     return false;
 }
 
-/* Without adjoints, the tuned path needs nothing of the general one. */
+/* Without adjoints, the vector path needs nothing of the general one. */
 static fg_status run(const fg_component *component, const void *plan, fg_arena *scratch,
                      fg_outcome *outcome) {
     (void)plan;
@@ -53,9 +59,9 @@ static fg_status run(const fg_component *component, const void *plan, fg_arena *
         FG_TRY(fg_passing_open(component, scratch, &passing));
         return fg_passing_solve(&passing, outcome);
     }
-    const fg_status tuned = fg_pairwise_solve(component, NULL, outcome);
-    if (tuned != FG_DECLINED) {
-        return tuned;
+    const fg_status status = try_vector_path(component, NULL, outcome);
+    if (status != FG_DECLINED) {
+        return status;
     }
     FG_TRY(fg_passing_open(component, scratch, &passing));
     return sweep_and_weigh(&passing, outcome);
@@ -66,7 +72,10 @@ static fg_status best(const fg_component *component, const void *plan, fg_arena 
     (void)plan;
     fg_passing passing;
     FG_TRY(fg_passing_open(component, scratch, &passing));
-    FG_TRY(fg_passing_run(&passing, outcome));
+    const fg_status status = fg_pairwise_solve(component, &passing, NULL, outcome);
+    FG_TRY(status == FG_OK         ? fg_passing_send_unary(&passing)
+           : status == FG_DECLINED ? fg_passing_run(&passing, outcome)
+                                   : status);
     return fg_passing_decode(&passing, outcome);
 }
 

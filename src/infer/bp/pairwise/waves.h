@@ -8,9 +8,10 @@
  *
  * The line is cut into segments. Each first does the trapezoid that it can do alone; then the
  * triangles between them are filled in. Trapezoids may run at once, and so may triangles. */
-#ifndef FG_INFER_BP_WAVES_H
-#define FG_INFER_BP_WAVES_H
+#ifndef FG_INFER_BP_PAIRWISE_WAVES_H
+#define FG_INFER_BP_PAIRWISE_WAVES_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 typedef struct {
@@ -19,7 +20,9 @@ typedef struct {
     size_t segments; /* none shorter than 2 x half_sweeps */
 } fg_waves;
 
-typedef void fg_wave_step(void *user, size_t half_sweep, size_t position);
+/* `arrives` on the first visit of a trapezoid or triangle to the position. Its last visit there
+ * comes before it arrives half_sweeps positions further on. */
+typedef void fg_wave_step(void *user, size_t half_sweep, size_t position, bool arrives);
 
 void fg_wave_trapezoid(const fg_waves *waves, size_t segment, fg_wave_step *step, void *user);
 

@@ -1,0 +1,262 @@
+/* For kernel files: the steps that update a vector of links, and the loop over a range of them.
+ *
+ * A file that sends messages defines fg_update_links from these steps, and calls fg_send_range. The
+ * plain one is in link_kernels.c. Where links have 2, 3 or 4 states at both ends, those are
+ * constants in it, and the arrays of a crossing are registers. */
+#ifndef FG_INFER_BP_PAIRWISE_CROSSING_H
+#define FG_INFER_BP_PAIRWISE_CROSSING_H
+
+#include "infer/bp/pairwise/kernels.h"
+#include "infer/bp/pairwise/lanes.h"
+
+enum {
+    FG_ROWS_AT_ONCE = 4,                /* of a table */
+    FG_MOST_CONSTANT_STATES = 4,        /* see fg_send_range */
+    FG_TABLE_LOOKAHEAD = 64 * FG_GROUP, /* numbers */
+};
+
+/* The FG_WIDTH links from `link` on, as seen from one end. Arrays are by state. In a ragged group,
+ * a state that a link lacks has a belief of 0 and a message of 1. */
+typedef struct {
+    size_t states;
+    fg_vector own_states; /* of each link, if they are ragged */
+    fg_vector *belief;    /* of the node there */
+    fg_vector *old;       /* the message to it */
+    fg_vector *cavity;
+    fg_vector *message; /* the new one */
+} fg_link_end;
+
+typedef struct {
+    const fg_link_group *group;
+    size_t link;
+    bool ragged;
+    const double *table; /* packed, unless the group shares one */
+    fg_link_end ends[2];
+} fg_crossing;
+
+typedef struct {
+    fg_vector residual, least_sum, least_message;
+} fg_extremes;
+
+FG_INLINE void fg_update_links(const fg_pairwise_range *range, fg_crossing *it, fg_extremes *seen);
+
+FG_INLINE fg_lane_rows fg_message_rows(const fg_pairwise *net, const fg_crossing *it, size_t end) {
+    double *first = net->messages + it->group->first_message + end * FG_GROUP * it->ends[0].states;
+    fg_lane_rows rows;
+    FG_EACH_LANE(lane) {
+        rows.of[lane] = first + (it->link % FG_GROUP + lane) * it->ends[end].states;
+    }
+    return rows;
+}
+
+/* Reads the beliefs and the old messages at one end. */
+FG_INLINE void fg_fetch(const fg_pairwise *net, fg_crossing *it, size_t end) {
+    fg_link_end *at = &it->ends[end];
+    const fg_lane_rows messages = fg_message_rows(net, it, end);
+    fg_load_lanes(&messages, at->states, at->old, 1);
+    const uint32_t *places = net->end_belief[end] + it->link;
+    if (it->ragged) {
+        for (size_t lane = 0; lane < FG_WIDTH; lane++) {
+            const size_t own = fg_link_states(net, it->link + lane, (int)end);
+            at->own_states[lane] = (double)own;
+            for (size_t s = 0; s < at->states; s++) {
+                at->belief[s][lane] = s < own ? net->beliefs[places[lane] + s] : 0;
+            }
+        }
+        return;
+    }
+    fg_lane_rows beliefs;
+    FG_EACH_LANE(lane) {
+        beliefs.of[lane] = net->beliefs + places[lane];
+    }
+    fg_load_lanes(&beliefs, at->states, at->belief, 1);
+}
+
+/* Readies the links from `link` on, whose group's tables are, or are to be, at `packed`. `room` has
+ * FG_CROSSING_VECTORS for each state. */
+FG_INLINE void fg_open_crossing(const fg_pairwise *net, size_t link, size_t rows, size_t columns,
+                                const double *packed, fg_vector *room, fg_crossing *it) {
+    it->group = &net->groups[link / FG_GROUP];
+    it->link = link;
+    it->ragged = !__builtin_constant_p(rows) && it->group->ragged;
+    it->table = packed + link % FG_GROUP * rows * columns;
+    FG_EACH(end, 2) {
+        const size_t states = end ? columns : rows;
+        it->ends[end] =
+            (fg_link_end){states, {0}, room, room + states, room + 2 * states, room + 3 * states};
+        room += 4 * states;
+        fg_fetch(net, it, end);
+    }
+}
+
+/* Cavities from beliefs and old messages. Unless `to_scale`, which fg_measure needs, two states
+ * need no division: their cavity is taken times the product of the message's entries. That shrinks
+ * what underflow can lose and the sum that is checked alike. */
+FG_INLINE void fg_divide(fg_link_end *at, bool to_scale) {
+    if (__builtin_constant_p(at->states) && at->states == 2 && !to_scale) {
+        at->cavity[0] = at->belief[0] * at->old[1];
+        at->cavity[1] = at->belief[1] * at->old[0];
+        return;
+    }
+    FG_EACH(s, at->states) {
+        at->cavity[s] = at->belief[s] / at->old[s];
+    }
+}
+
+FG_INLINE fg_vector fg_table_entry(const fg_crossing *it, bool shared, size_t entry) {
+    if (shared) {
+        return fg_splat(it->group->shared[entry]);
+    }
+    if (!__builtin_constant_p(it->ends[0].states)) {
+        __builtin_prefetch(it->table + entry * FG_WIDTH + FG_TABLE_LOOKAHEAD);
+    }
+    return fg_load(it->table + entry * FG_WIDTH);
+}
+
+FG_INLINE fg_vector fg_gather_term(bool maximises, fg_vector sum, fg_vector term) {
+    return maximises ? fg_max(sum, term) : sum + term;
+}
+
+/* A few rows of the tables give the first end its messages, and add to those of the second. */
+FG_INLINE void fg_cross_rows(fg_crossing *it, size_t first, size_t count, bool shared,
+                             bool maximises) {
+    const fg_link_end *near = &it->ends[0];
+    const fg_link_end *far = &it->ends[1];
+    fg_vector sums[FG_ROWS_AT_ONCE] = {0};
+    fg_vector cavity[FG_ROWS_AT_ONCE];
+    FG_EACH(i, count) {
+        cavity[i] = near->cavity[first + i];
+    }
+    FG_EACH(j, far->states) {
+        fg_vector column = far->message[j];
+        FG_EACH(i, count) {
+            const fg_vector entry = fg_table_entry(it, shared, (first + i) * far->states + j);
+            sums[i] = fg_gather_term(maximises, sums[i], entry * far->cavity[j]);
+            column = fg_gather_term(maximises, column, entry * cavity[i]);
+        }
+        far->message[j] = column;
+    }
+    FG_EACH(i, count) {
+        near->message[first + i] = sums[i];
+    }
+}
+
+FG_INLINE void fg_cross_as(fg_crossing *it, bool shared, bool maximises) {
+    const size_t rows = it->ends[0].states;
+    FG_EACH(j, it->ends[1].states) {
+        it->ends[1].message[j] = fg_splat(0);
+    }
+    size_t first = 0;
+    for (; first + FG_ROWS_AT_ONCE <= rows; first += FG_ROWS_AT_ONCE) {
+        fg_cross_rows(it, first, FG_ROWS_AT_ONCE, shared, maximises);
+    }
+    if (rows & 2) {
+        fg_cross_rows(it, first, 2, shared, maximises);
+    }
+    if (rows & 1) {
+        fg_cross_rows(it, rows - 1, 1, shared, maximises);
+    }
+}
+
+/* The messages to both ends, not yet normalised, from the cavities. Each entry is read once. */
+FG_INLINE void fg_cross(fg_crossing *it, bool maximises) {
+    if (it->group->shared) {
+        fg_cross_as(it, true, maximises);
+    } else {
+        fg_cross_as(it, false, maximises);
+    }
+}
+
+/* Makes a new message sum to one, and notes whether it is safe. It must be 0 at states that its
+ * link lacks. */
+FG_INLINE void fg_normalise(const fg_crossing *it, fg_link_end *at, fg_extremes *seen) {
+    fg_vector sum = at->message[0];
+    FG_EACH(s, at->states - 1) {
+        sum += at->message[s + 1];
+    }
+    seen->least_sum = fg_min(sum, seen->least_sum);
+    const fg_vector scale = 1 / sum;
+    fg_vector least = fg_splat(1);
+    FG_EACH(s, at->states) {
+        at->message[s] *= scale;
+        if (it->ragged) {
+            at->message[s] = fg_select(at->own_states > (double)s, at->message[s], fg_splat(1));
+        }
+        least = fg_min(at->message[s], least);
+    }
+    seen->least_message = fg_min(least, seen->least_message);
+}
+
+/* The general path's residual: the move in a probability, or in the belief if that is more. */
+FG_INLINE fg_vector fg_measure(const fg_link_end *at) {
+    fg_vector furthest = {0};
+    FG_EACH(s, at->states) {
+        const fg_vector step = at->message[s] - at->old[s];
+        furthest = fg_max(fg_max(step, -step) * fg_max(at->cavity[s], fg_splat(1)), furthest);
+    }
+    return furthest;
+}
+
+FG_INLINE void fg_damp(fg_link_end *at, fg_vector share) {
+    FG_EACH(s, at->states) {
+        at->message[s] += share * (at->old[s] - at->message[s]);
+    }
+}
+
+/* Writes the new messages to one end over the old ones. */
+FG_INLINE void fg_put_messages(const fg_pairwise *net, const fg_crossing *it, size_t end) {
+    const fg_lane_rows rows = fg_message_rows(net, it, end);
+    fg_store_lanes(&rows, it->ends[end].states, it->ends[end].message);
+}
+
+/* Whether a lane is below `least`, or is NaN. */
+FG_INLINE bool fg_any_below(fg_vector vector, double least) {
+    return !(fg_max_across(-vector) <= -least);
+}
+
+FG_INLINE void fg_send_group(const fg_pairwise_range *range, size_t group, size_t rows,
+                             size_t columns, const double *packed, fg_extremes *seen) {
+    fg_vector registers[FG_CROSSING_VECTORS * FG_MOST_CONSTANT_STATES];
+    for (size_t link = group * FG_GROUP; link < (group + 1) * FG_GROUP; link += FG_WIDTH) {
+        fg_crossing it;
+        fg_open_crossing(range->net, link, rows, columns, packed,
+                         __builtin_constant_p(rows) ? registers : (fg_vector *)range->room, &it);
+        fg_update_links(range, &it, seen);
+    }
+}
+
+FG_INLINE fg_pairwise_result fg_send_range(const fg_pairwise_range *given) {
+    /* Copies, which stores cannot alias. */
+    const fg_pairwise net = *given->net;
+    fg_pairwise_range range = *given;
+    range.net = &net;
+
+    fg_extremes seen = {fg_splat(0), fg_splat(1), fg_splat(1)};
+    for (size_t index = range.first; index < range.end; index++) {
+        const fg_link_group *group = &net.groups[index];
+        const size_t rows = group->states[0];
+        const size_t columns = group->states[1];
+        double *packed =
+            range.packed + (group->first_packed - net.groups[range.first].first_packed);
+        for (size_t lane = 0; range.packs && !group->shared && lane < FG_GROUP; lane += FG_WIDTH) {
+            FG_KERNELS(fg_links).pack(given, index * FG_GROUP + lane,
+                                      packed + lane * rows * columns, NULL);
+        }
+        const size_t both = rows == columns && !group->ragged ? rows : 0;
+        if (both == 2) {
+            fg_send_group(&range, index, 2, 2, packed, &seen);
+        } else if (both == 3) {
+            fg_send_group(&range, index, 3, 3, packed, &seen);
+        } else if (both == 4) {
+            fg_send_group(&range, index, 4, 4, packed, &seen);
+        } else {
+            fg_send_group(&range, index, rows, columns, packed, &seen);
+        }
+    }
+    return (fg_pairwise_result){.residual = fg_max_across(seen.residual),
+                                .unsafe =
+                                    fg_any_below(seen.least_sum, FG_LEAST_SUM) ||
+                                    fg_any_below(seen.least_message, FG_LEAST_PAIRWISE_MESSAGE)};
+}
+
+#endif

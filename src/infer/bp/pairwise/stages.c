@@ -1,0 +1,227 @@
+#include "infer/bp/pairwise/stages.h"
+
+#include <math.h>
+
+#include "base/memory.h"
+#include "base/parallel.h"
+#include "infer/bp/pairwise/waves.h"
+
+enum {
+    TASK_WORK = 50000,    /* rough nanoseconds */
+    BATCH_WORK = 4000000, /* between calls to fg_spend */
+    MOST_TASKS = BATCH_WORK / TASK_WORK,
+    SEGMENT_WORK = 50000000, /* long, as the tables at a segment's ends are packed twice */
+    WAVE_BYTES = 6 << 20,    /* that should stay in the cache, for each thread */
+    FEWEST_SWEEPS = 3,       /* in a wave, to be worth packing the tables for */
+    MOST_SWEEPS = 8,
+    SEGMENT_SWEEPS = 4, /* a segment's least stripes, for each sweep of its wave */
+    PACKING_WORK = 4,   /* in sweeps */
+};
+
+typedef struct job job;
+typedef fg_pairwise_result job_part(const job *self, size_t part, int lane);
+
+struct job {
+    const fg_stages *stages;
+    fg_pairwise_range pattern;
+    job_part *do_part;
+
+    fg_pairwise_kernel *kernel; /* these three, or the waves */
+    size_t items, items_per_part;
+    fg_waves waves;
+
+    size_t first; /* part of the batch under way */
+    fg_pairwise_result results[MOST_TASKS];
+    fg_pairwise_result total;
+};
+
+static void add_result(fg_pairwise_result *total, fg_pairwise_result part) {
+    total->residual = fmax(total->residual, part.residual);
+    total->log_z += part.log_z;
+    total->unsafe |= part.unsafe;
+}
+
+static size_t link_work(const fg_pairwise *net) {
+    return fg_message_numbers(net) * (net->most_states + 8) / 16;
+}
+
+static fg_pairwise_kernel *node_kernel(const fg_stages *stages) {
+    return FG_KERNELS_FOR(fg_nodes, stages->context->isa)->believe;
+}
+
+static fg_pairwise_range range_of(const job *self, size_t first, size_t end, int lane) {
+    fg_pairwise_range range = self->pattern;
+    range.first = first;
+    range.end = end;
+    range.room = self->stages->room + (size_t)lane * fg_pairwise_room(range.net);
+    return range;
+}
+
+static void run_task(void *user, size_t index, int lane) {
+    job *self = user;
+    self->results[index] = self->do_part(self, self->first + index, lane);
+}
+
+static fg_status run_parts(job *self, job_part *do_part, size_t parts, size_t work_each) {
+    fg_context *context = self->stages->context;
+    const size_t batch = fg_min_size(
+        MOST_TASKS, fg_max_size(2 * (size_t)fg_lanes(context), BATCH_WORK / (work_each + 1)));
+    self->do_part = do_part;
+    for (self->first = 0; self->first < parts && !self->total.unsafe; self->first += batch) {
+        const size_t tasks = fg_min_size(batch, parts - self->first);
+        FG_TRY(fg_spend(context, (double)(tasks * work_each)));
+        fg_parallel(context, tasks, run_task, self);
+        for (size_t task = 0; task < tasks; task++) {
+            add_result(&self->total, self->results[task]);
+        }
+    }
+    return self->total.unsafe ? FG_DECLINED : FG_OK;
+}
+
+static fg_pairwise_result run_items(const job *self, size_t part, int lane) {
+    const size_t first = part * self->items_per_part;
+    fg_pairwise_range range =
+        range_of(self, first, fg_min_size(first + self->items_per_part, self->items), lane);
+    if (self->kernel == self->stages->send) {
+        range.packed = self->stages->packed + range.net->groups[first].first_packed;
+    }
+    return self->kernel(&range);
+}
+
+static fg_status run_kernel(job *self, fg_pairwise_kernel *kernel, size_t items, size_t work) {
+    const size_t wanted = 1 + work / TASK_WORK;
+    self->kernel = kernel;
+    self->items = items;
+    self->items_per_part = (items + wanted - 1) / wanted;
+    const size_t parts = (items + self->items_per_part - 1) / self->items_per_part;
+    return run_parts(self, run_items, parts, work / parts);
+}
+
+static fg_status run_nodes(job *self) {
+    const fg_pairwise *net = self->pattern.net;
+    return run_kernel(self, node_kernel(self->stages), net->network->node_count,
+                      fg_message_numbers(net) / 2);
+}
+
+fg_status fg_stages_believe(const fg_stages *stages) {
+    return run_nodes(&(job){.stages = stages, .pattern = stages->pattern});
+}
+
+fg_status fg_stages_weigh(const fg_stages *stages, double *log_z) {
+    const fg_pairwise *net = stages->pattern.net;
+    job self = {.stages = stages, .pattern = {.net = net, .weighs = true}};
+    FG_TRY(run_nodes(&self));
+    FG_TRY(run_kernel(&self, FG_KERNELS_FOR(fg_links, stages->context->isa)->weigh,
+                      net->group_count, PACKING_WORK * link_work(net)));
+    *log_z = net->log_scale + self.total.log_z;
+    return FG_OK;
+}
+
+typedef struct {
+    const job *job;
+    int lane;
+    fg_pairwise_result result; /* the residual is the last sweep's */
+} wave;
+
+static fg_pairwise_result send_stripe(const wave *self, size_t stripe, size_t sweep, bool arrives) {
+    const fg_stages *stages = self->job->stages;
+    const fg_pairwise *net = stages->pattern.net;
+    fg_pairwise_range range = range_of(self->job, net->stripes[stripe].first_group,
+                                       net->stripes[stripe + 1].first_group, self->lane);
+    range.measures = 2 * (sweep + 1) == self->job->waves.half_sweeps;
+    range.sweep += sweep;
+    if (stages->slot) {
+        const size_t slot = (size_t)self->lane * stages->depth + stripe % stages->depth;
+        range.packed = stages->packed + slot * stages->slot;
+        range.packs = arrives;
+    } else {
+        range.packed = stages->packed + net->groups[range.first].first_packed;
+        range.packs = range.sweep == 0;
+    }
+    return stages->send(&range);
+}
+
+static void update_position(void *user, size_t half_sweep, size_t position, bool arrives) {
+    wave *self = user;
+    if (position % 2 == 0) {
+        add_result(&self->result, send_stripe(self, position / 2, half_sweep / 2, arrives));
+        return;
+    }
+    const fg_stripe_start *stripe = &self->job->pattern.net->stripes[position / 2];
+    const fg_pairwise_range range =
+        range_of(self->job, stripe[0].first_node, stripe[1].first_node, self->lane);
+    add_result(&self->result, node_kernel(self->job->stages)(&range));
+}
+
+static fg_pairwise_result run_trapezoid(const job *self, size_t segment, int lane) {
+    wave part = {.job = self, .lane = lane};
+    fg_wave_trapezoid(&self->waves, segment, update_position, &part);
+    return part.result;
+}
+
+static fg_pairwise_result run_triangle(const job *self, size_t segment, int lane) {
+    wave part = {.job = self, .lane = lane};
+    fg_wave_triangle(&self->waves, segment, update_position, &part);
+    return part.result;
+}
+
+static fg_status run_wave(job *self, size_t depth) {
+    const fg_pairwise *net = self->pattern.net;
+    const size_t work = (depth + PACKING_WORK) * link_work(net);
+    const size_t lanes = (size_t)fg_lanes(self->stages->context);
+    const size_t segments = fg_min_size(lanes * (1 + work / lanes / SEGMENT_WORK),
+                                        net->stripe_count / (SEGMENT_SWEEPS * depth));
+    self->waves = (fg_waves){2 * net->stripe_count, 2 * depth, segments};
+    FG_TRY(run_parts(self, run_trapezoid, segments, work / segments));
+    return run_parts(self, run_triangle, segments - 1, work * depth / net->stripe_count);
+}
+
+fg_status fg_stages_sweep(fg_stages *stages, fg_sweeps *sweeps) {
+    const fg_pairwise *net = stages->pattern.net;
+    job self = {.stages = stages, .pattern = stages->pattern};
+    self.pattern.damping = sweeps->damping;
+    if (stages->depth > 1) {
+        sweeps->done = fg_min_size(sweeps->most, stages->depth);
+        FG_TRY(run_wave(&self, sweeps->done));
+    } else {
+        self.pattern.measures = true;
+        self.pattern.packs = self.pattern.sweep == 0;
+        FG_TRY(run_kernel(&self, stages->send, net->group_count, link_work(net)));
+        FG_TRY(run_nodes(&self));
+    }
+    stages->pattern.sweep += sweeps->done;
+    sweeps->residual = self.total.residual;
+    return FG_OK;
+}
+
+/* As many sweeps as the cache holds stripes, if there are stripes enough for two segments. */
+static size_t find_depth(const fg_pairwise *net, size_t *most_packed) {
+    size_t most_numbers = 1;
+    *most_packed = 0;
+    for (const fg_stripe_start *at = net->stripes; at < net->stripes + net->stripe_count; at++) {
+        const fg_link_group *first = &net->groups[at[0].first_group];
+        const fg_link_group *end = &net->groups[at[1].first_group];
+        const size_t packed = end->first_packed - first->first_packed;
+        const size_t beliefs =
+            net->first_belief[at[1].first_node] - net->first_belief[at[0].first_node];
+        *most_packed = fg_max_size(*most_packed, packed);
+        most_numbers = fg_max_size(most_numbers, packed + 2 * beliefs +
+                                                     (end->first_message - first->first_message));
+    }
+    const size_t depth = fg_min_size(WAVE_BYTES / sizeof(double) / most_numbers,
+                                     net->stripe_count / SEGMENT_SWEEPS / 2);
+    return depth < FEWEST_SWEEPS ? 1 : fg_min_size(depth, MOST_SWEEPS);
+}
+
+fg_status fg_stages_open(fg_stages *stages, fg_arena *arena) {
+    const fg_pairwise *net = stages->pattern.net;
+    const size_t lanes = (size_t)fg_lanes(stages->context);
+    const size_t all = net->groups[net->group_count].first_packed;
+    size_t slot;
+    stages->depth = find_depth(net, &slot);
+    const size_t in_waves = lanes * stages->depth * slot;
+    stages->slot = stages->depth > 1 && !stages->keeps_tables && in_waves < all / 2 ? slot : 0;
+    stages->packed = FG_TAKE(arena, double, stages->slot ? in_waves : all);
+    stages->room = FG_TAKE(arena, double, lanes *fg_pairwise_room(net));
+    return arena->status;
+}

@@ -1,0 +1,36 @@
+/* Running the vector kernels over a whole network, on every thread. Each call fails with
+ * FG_DECLINED if a kernel finds its numbers unsafe. Results do not depend on the threads.
+ *
+ * Where waves (waves.h) can do several sweeps at once, tables are packed as a wave comes to them
+ * and dropped as it leaves, so that they are never all copied. Otherwise they are packed once. */
+#ifndef FG_INFER_BP_PAIRWISE_STAGES_H
+#define FG_INFER_BP_PAIRWISE_STAGES_H
+
+#include "infer/bp/iterate.h"
+#include "infer/bp/pairwise/kernels.h"
+
+typedef struct {
+    fg_context *context;
+    fg_pairwise_kernel *send;
+    fg_pairwise_range pattern; /* what all ranges have: the net, and how its links are to send */
+    bool keeps_tables;         /* even in waves, as these are short or packing is costly */
+
+    /* Set by fg_stages_open. */
+    size_t depth;   /* sweeps in a wave, or 1 */
+    size_t slot;    /* numbers for one stripe's tables, or 0 if all are kept */
+    double *packed; /* all the tables, or `depth` slots for each thread */
+    double *room;   /* for each thread */
+} fg_stages;
+
+fg_status fg_stages_open(fg_stages *stages, fg_arena *arena);
+
+/* Beliefs from messages. */
+fg_status fg_stages_believe(const fg_stages *stages);
+
+/* As an fg_sweeper does. Beliefs are up to date before and after. */
+fg_status fg_stages_sweep(fg_stages *stages, fg_sweeps *sweeps);
+
+/* The Bethe estimate of log Z, as in bethe.c, with the tables as they were given. */
+fg_status fg_stages_weigh(const fg_stages *stages, double *log_z);
+
+#endif

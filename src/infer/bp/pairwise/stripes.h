@@ -1,0 +1,17 @@
+/* Cutting a pairwise network's nodes into stripes, so that no link skips one. The narrower they
+ * are, the more sweeps a wave (waves.h) can do in the cache. */
+#ifndef FG_INFER_BP_PAIRWISE_STRIPES_H
+#define FG_INFER_BP_PAIRWISE_STRIPES_H
+
+#include "infer/component.h"
+
+typedef struct {
+    uint32_t count;
+    uint32_t *of_node;
+} fg_stripes;
+
+/* All but the last have `least` nodes or more. Takes linear time. */
+fg_status fg_cut_stripes(const fg_network *network, uint32_t least, fg_arena *arena,
+                         fg_stripes *stripes);
+
+#endif
