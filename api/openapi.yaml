@@ -287,6 +287,9 @@ paths:
                   $ref: "#/components/schemas/Growth"
                   unevaluatedProperties: false
                   description: A forecast. The arrays grow for this call alone.
+                packed:
+                  type: boolean
+                  description: Moves the beliefs of single discrete elements to `packed`.
                 joint:
                   $ref: "#/components/schemas/References"
                   description: Asks for one belief over all these, and then for no others by default.
@@ -1801,6 +1804,17 @@ components:
         free_energy: {$ref: "#/components/schemas/Number"}
         report: {$ref: "#/components/schemas/Report"}
         beliefs: {$ref: "#/components/schemas/Beliefs"}
+        packed:
+          type: object
+          description: Many small beliefs in one array, which is quicker to send and to read.
+          required: [sizes, probs]
+          additionalProperties: false
+          properties:
+            sizes:
+              type: object
+              description: Each belief's number of states, in the order of `probs`.
+              additionalProperties: {type: integer}
+            probs: {$ref: "#/components/schemas/Array"}
         joint:
           type: object
           required: [variables, report]

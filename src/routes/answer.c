@@ -1,5 +1,7 @@
 #include "routes/answer.h"
 
+#include <string.h>
+
 #include "factord/formats.h"
 
 /* The numbers of each element referred to, along a leading axis unless it is a single one. */
@@ -54,6 +56,33 @@ static fg_value describe_belief(fg_arena *arena, const fg_query *query, const fg
     return fg_built_record(&record);
 }
 
+static bool is_packed(const question *asked, const fg_answer *answer, size_t belief) {
+    return asked->packed && asked->query.beliefs[belief].single && answer->beliefs[belief].probs;
+}
+
+/* Each belief's number of states, by its key, and then all their probabilities in that order. */
+static fg_value pack_beliefs(fg_arena *arena, const question *asked, const fg_answer *answer) {
+    const size_t count = asked->query.belief_count;
+    size_t total = 0;
+    for (size_t i = 0; i < count; i++) {
+        total += is_packed(asked, answer, i) ? answer->beliefs[i].variable->states : 0;
+    }
+    double *probs = FG_TAKE(arena, double, total);
+    double *next = probs;
+    fg_builder sizes = fg_build(arena, count);
+    for (size_t i = 0; probs && i < count; i++) {
+        if (is_packed(asked, answer, i)) {
+            const size_t states = answer->beliefs[i].variable->states;
+            fg_put(&sizes, asked->keys[i], fg_number((double)states));
+            next = mempcpy(next, answer->beliefs[i].probs, states * sizeof *next);
+        }
+    }
+    fg_builder packed = fg_build(arena, 2);
+    fg_put(&packed, "sizes", fg_built_record(&sizes));
+    fg_put(&packed, "probs", fg_stack(arena, probs, total, 0, NULL));
+    return fg_built_record(&packed);
+}
+
 void answer_put_text(fg_builder *record, const char *key, const char *text) {
     if (text) {
         fg_put(record, key, fg_text(text));
@@ -82,12 +111,17 @@ void answer_put_into(fg_builder *record, const question *asked, const fg_answer 
         return;
     }
     const fg_query *query = &asked->query;
-    fg_builder beliefs = fg_build(arena, query->belief_count);
+    fg_builder beliefs = fg_build(arena, asked->packed ? 0 : query->belief_count);
     for (size_t i = 0; i < query->belief_count; i++) {
-        fg_put(&beliefs, asked->keys[i],
-               describe_belief(arena, query, &answer->beliefs[i], &query->beliefs[i]));
+        if (!is_packed(asked, answer, i)) {
+            fg_put(&beliefs, asked->keys[i],
+                   describe_belief(arena, query, &answer->beliefs[i], &query->beliefs[i]));
+        }
     }
     fg_put(record, "beliefs", fg_built_record(&beliefs));
+    if (asked->packed) {
+        fg_put(record, "packed", pack_beliefs(arena, asked, answer));
+    }
 }
 
 void answer_put_revision(call *self) {
@@ -135,6 +169,9 @@ fg_status answer_as_table(call *self, const question *asked, bool forced) {
     if (asked->by_index) {
         return FG_FAIL(&self->context.error, FG_INVALID,
                        "for CSV, ask for elements as \"x[4,0,4]\", not with `var` and `index`");
+    }
+    if (asked->packed) {
+        return FG_FAIL(&self->context.error, FG_INVALID, "for CSV, leave out `packed`");
     }
     const fg_value answer = fg_built_record(&self->fields);
     fg_file table;

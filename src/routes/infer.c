@@ -77,10 +77,10 @@ static fg_status answer_once(call *self, const fg_value *input, const question *
 
 static fg_status infer(call *self) {
     fg_value input;
-    FG_TRY(input_read_cases(
-        self,
-        NAMES("data", "cases", "append", "beliefs", "joint", "quantiles", "seed", METHOD_FIELDS),
-        &input));
+    FG_TRY(input_read_cases(self,
+                            NAMES("data", "cases", "append", "beliefs", "packed", "joint",
+                                  "quantiles", "seed", METHOD_FIELDS),
+                            &input));
     const fg_value *data = fg_given(&input, "data");
     const fg_value *cases = fg_given(&input, "cases");
     const fg_value *append = fg_given(&input, "append");
@@ -90,6 +90,7 @@ static fg_status infer(call *self) {
     }
     question asked = question_default();
     FG_TRY(question_read(self, &input, "beliefs", &asked));
+    FG_TRY(fg_read_boolean(&self->context.error, &input, "packed", &asked.packed));
     if (fg_given(&input, "joint") && !fg_given(&input, "beliefs")) {
         asked.query.belief_count = 0;
         asked.keys = NULL;

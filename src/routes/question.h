@@ -13,6 +13,7 @@ enum { MAX_SWEEPS = 1000000000, MAX_QUANTILES = 1000 };
 typedef struct {
     fg_query query;
     const char *const *keys; /* of the beliefs in the reply; NULL if none were asked for */
+    bool packed;             /* the beliefs of single discrete elements go in one array */
     bool by_index; /* some belief was asked for by `var` and `index`, so its key lacks the latter */
 } question;
 

@@ -5,7 +5,10 @@
 #include "server/server.h"
 #include "server/stream.h"
 
-enum { TAG_ROOM = sizeof "\"18446744073709551615\"" };
+enum {
+    TAG_ROOM = sizeof "\"18446744073709551615\"",
+    LARGEST_JOINED = 32 << 10, /* bytes: to copy as many costs less than a second write */
+};
 
 static const char request_headers[] =
     "Authorization, Content-Type, Idempotency-Key, If-Match, Inference-Header-Content-Length, "
@@ -41,11 +44,15 @@ static fg_status describe_problem(call *refused) {
                            &refused->reply.body);
 }
 
+/* Only a plain buffer goes out in the same write as the head. */
 static struct MHD_Response *carry_body(call *answered) {
     const wire_body *body = &answered->reply.body;
-    if (body->count <= 1) { /* only a plain buffer goes out in the same write as the head */
-        void *bytes = body->count == 1 ? (void *)body->segments[0].bytes : NULL;
-        return MHD_create_response_from_buffer(body->length, bytes, MHD_RESPMEM_PERSISTENT);
+    if (body->count == 1 || body->length <= LARGEST_JOINED) {
+        const void *bytes =
+            body->count == 1 ? body->segments[0].bytes : wire_join(&answered->head, body);
+        return bytes ? MHD_create_response_from_buffer(body->length, (void *)bytes,
+                                                       MHD_RESPMEM_PERSISTENT)
+                     : NULL;
     }
     struct MHD_IoVec *pieces = FG_TAKE(&answered->head, struct MHD_IoVec, body->count);
     if (!pieces) {
