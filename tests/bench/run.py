@@ -8,13 +8,13 @@ from __future__ import annotations
 import argparse
 import importlib
 import importlib.metadata
-import os
 import platform
 import sys
 import traceback
 from pathlib import Path
 
 from bench import Bench, Result, Row, Skip
+from report import cost, figure, hardware, print_heading, print_line, select
 
 FOLDER = Path(__file__).resolve().parent
 HEADINGS = ["row", "work", "peer", "its cost", "ours", "ratio", "target", "met", "notes"]
@@ -25,16 +25,6 @@ def all_rows() -> list[Row]:
     return [row for path in families for row in importlib.import_module(path.stem).ROWS]
 
 
-def hardware() -> str:
-    lines = Path("/proc/cpuinfo").read_text().splitlines()
-    facts = {key.strip(): value.strip() for key, _, value in (x.partition(":") for x in lines)}
-    flags = facts.get("flags", "").split()
-    vectors = "AVX-512" if "avx512f" in flags else "AVX2" if "avx2" in flags else "no AVX2"
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
-    processor = facts.get("model name", platform.machine())
-    return f"{processor}, {len(os.sched_getaffinity(0))} cores, {vectors}, {memory:.0f} GiB"
-
-
 def versions() -> str:
     """Of the listed packages that the rows have imported."""
     listed = {word for path in FOLDER.glob("*_peers.txt") for word in path.read_text().split()}
@@ -42,14 +32,6 @@ def versions() -> str:
     used = {name.lower() for module in sys.modules for name in owners.get(module, ())}
     names = sorted(used & {name.lower() for name in listed | {"numpy"}})
     return ", ".join(f"{name} {importlib.metadata.version(name)}" for name in names)
-
-
-def figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
-def cost(value: float, unit: str) -> str:
-    return f"{figure(value * 1e3)} ms" if unit == "s" else f"{figure(value)} {unit}"
 
 
 def cells(row: Row, result: Result) -> list[str]:
@@ -63,10 +45,6 @@ def cells(row: Row, result: Result) -> list[str]:
         "yes" if ratio >= row.target else "**no**",
         result.note,
     ]
-
-
-def print_line(texts: list[str]) -> None:
-    print("| " + " | ".join(texts) + " |", flush=True)
 
 
 def report(row: Row) -> bool:
@@ -87,20 +65,8 @@ def report(row: Row) -> bool:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("prefixes", nargs="*", help="run only the rows whose names start so")
-    parser.add_argument("--list", action="store_true", help="name the rows and stop")
-    options = parser.parse_args()
-    rows = all_rows()
-    for prefix in options.prefixes:
-        if not any(row.name.startswith(prefix) for row in rows):
-            parser.error(f"no row's name starts with {prefix!r}; see --list")
-    rows = [row for row in rows if row.name.startswith(tuple(options.prefixes or [""]))]
-    if options.list:
-        print("\n".join(f"{row.name}: {row.work}" for row in rows))
-        return 0
-    print_line(HEADINGS)
-    print("|---" * len(HEADINGS) + "|")
+    _, rows = select(argparse.ArgumentParser(description=__doc__), all_rows())
+    print_heading(HEADINGS)
     outcomes = [report(row) for row in rows]
     print(f"\n{hardware()}. Python {platform.python_version()}, {versions()}.")
     return 0 if all(outcomes) else 1
