@@ -1,5 +1,6 @@
 /* The root of a revision, and reading from it. */
 #include <assert.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -64,19 +65,36 @@ fg_graph_memo *fg_memo_of(const fg_graph *graph) {
     return (fg_graph_memo *)&graph->memo;
 }
 
-_Atomic(void *) *fg_structure_memo(const fg_graph *graph) {
-    return graph->structure;
+fg_status fg_structure_memo(fg_context *context, const fg_graph *graph, fg_memo_kind kind,
+                            fg_derive *derive, const void **found) {
+    void *known = atomic_load(&graph->structure[kind]);
+    if (!known) {
+        void *made = NULL;
+        const fg_status status = derive(context, graph, &made);
+        if (status == FG_OK &&
+            atomic_compare_exchange_strong(&graph->structure[kind], &known, made)) {
+            known = made;
+        } else {
+            fg_release(made);
+        }
+        FG_TRY(status);
+    }
+    *found = known;
+    return FG_OK;
 }
 
-static void finish_slot(void *slot) {
-    fg_release(*(_Atomic(void *) *)slot);
+static void finish_slots(void *slots) {
+    for (int kind = 0; kind < FG_MEMO_COUNT; kind++) {
+        fg_release(((_Atomic(void *) *)slots)[kind]);
+    }
 }
 
 fg_status fg_renew_structure_memo(const fg_draft *draft) {
     fg_graph *graph = draft->graph;
     if (draft->restructured || !graph->structure) {
         fg_release(graph->structure);
-        graph->structure = fg_shared_new(draft->context, sizeof *graph->structure, finish_slot);
+        graph->structure =
+            fg_shared_new(draft->context, FG_MEMO_COUNT * sizeof *graph->structure, finish_slots);
     }
     return graph->structure ? FG_OK : draft->context->error.status;
 }

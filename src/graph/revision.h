@@ -48,10 +48,13 @@ typedef struct {
 } fg_graph_memo;
 fg_graph_memo *fg_memo_of(const fg_graph *graph);
 
-/* A slot for one shared object that is derived from the variables and factors alone. Revisions that
- * differ only in data or parameters have the same slot. It is set once, by compare-and-swap, and
- * released with the last of them. */
-_Atomic(void *) *fg_structure_memo(const fg_graph *graph);
+/* Shared objects that are derived from the variables and factors alone, and so serve all revisions
+ * that differ only in data or parameters. Each is made when it is first sought, by a function that
+ * may leave a new reference in *made even if it fails, and goes with the last such revision. */
+typedef enum { FG_MEMO_TWIN, FG_MEMO_CIRCUIT, FG_MEMO_COUNT } fg_memo_kind;
+typedef fg_status fg_derive(fg_context *context, const fg_graph *graph, void **made);
+fg_status fg_structure_memo(fg_context *context, const fg_graph *graph, fg_memo_kind kind,
+                            fg_derive *derive, const void **found);
 
 /* Whether some number of these elements is not clamped. */
 bool fg_has_gaps(const fg_graph *graph, size_t variable, fg_extent span);

@@ -1,7 +1,6 @@
 #include "graph/compact/compact.h"
 
 #include <ctype.h>
-#include <stdatomic.h>
 
 #include "base/cache.h"
 #include "base/memory.h"
@@ -126,28 +125,21 @@ static void finish_structure(void *object) {
     fg_graph_release(((structure *)object)->graph);
 }
 
-static fg_status structure_of(fg_context *context, const fg_graph *graph, const structure **found) {
-    _Atomic(void *) *memo = fg_structure_memo(graph);
-    void *known = atomic_load(memo);
-    if (!known) {
-        structure *made = fg_shared_new(
-            context, sizeof *made + fg_variable_slots(graph) * sizeof(fg_seat), finish_structure);
-        if (!made) {
-            return context->error.status;
-        }
-        fg_arena scratch;
-        fg_arena_init(&scratch, context);
-        const fg_status status = derive(context, graph, &scratch, made);
-        fg_arena_free(&scratch);
-        if (status == FG_OK && atomic_compare_exchange_strong(memo, &known, made)) {
-            known = made;
-        } else {
-            fg_release(made);
-        }
-        FG_TRY(status);
+static fg_status make_structure(fg_context *context, const fg_graph *graph, void **made) {
+    *made = fg_shared_new(context, sizeof(structure) + fg_variable_slots(graph) * sizeof(fg_seat),
+                          finish_structure);
+    if (!*made) {
+        return context->error.status;
     }
-    *found = known;
-    return FG_OK;
+    fg_arena scratch;
+    fg_arena_init(&scratch, context);
+    const fg_status status = derive(context, graph, &scratch, *made);
+    fg_arena_free(&scratch);
+    return status;
+}
+
+static fg_status structure_of(fg_context *context, const fg_graph *graph, const structure **found) {
+    return fg_structure_memo(context, graph, FG_MEMO_TWIN, make_structure, (const void **)found);
 }
 
 static fg_status seat_element(fg_context *context, const fg_column *from, size_t width,
