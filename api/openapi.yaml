@@ -549,7 +549,7 @@ paths:
               schema: {$ref: "#/components/schemas/Answer"}
             application/octet-stream: {}
             text/csv: {}
-        "414": {description: "The request's head is over 32 KiB. Use `POST /infer` for long lists."}
+        "414": {description: "The request's head is over 16 KiB. Use `POST /infer` for long lists."}
         default: {$ref: "#/components/responses/Problem"}
 
   /v1/graphs/{graph}/free-energy:

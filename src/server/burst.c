@@ -1,22 +1,20 @@
 #include "server/burst.h"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-
 #include "factord/context.h"
 
-enum { SMALL_BODY = 8192 };
+enum {
+    SMALL_BODY = 8192,
+    FEWEST_HANDED_OVER = 4, /* fewer are sent in the time that it takes to wake the sender */
+};
 
 static const double LONGEST_HOLD = 300e-6;
 
-/* The socket may have been closed since, which sent its reply; uncorking another does no harm. */
-static void set_cork(int socket, int corked) {
-    setsockopt(socket, IPPROTO_TCP, TCP_CORK, &corked, sizeof corked);
-}
-
 static void release(burst *self) {
-    for (size_t i = 0; i < self->count; i++) {
-        set_cork(self->sockets[i], 0);
+    if (self->count < FEWEST_HANDED_OVER ||
+        !sender_take(self->sender, self->sockets, self->count)) {
+        for (size_t i = 0; i < self->count; i++) {
+            set_cork(self->sockets[i], false);
+        }
     }
     self->count = 0;
 }
@@ -32,7 +30,7 @@ void burst_add(burst *self, int socket, size_t length) {
     if (length <= SMALL_BODY) {
         self->since = self->count == 0 ? now : self->since;
         self->sockets[self->count++] = socket;
-        set_cork(socket, 1);
+        set_cork(socket, true);
     }
 }
 

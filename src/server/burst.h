@@ -7,13 +7,13 @@
 #ifndef SERVER_BURST_H
 #define SERVER_BURST_H
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "server/sender.h"
 
-enum { BURST_REPLIES = 16 };
+enum { BURST_REPLIES = 12 };
 
-/* Starts zeroed. */
+/* Starts zeroed, but for the sender. */
 typedef struct {
+    sender *sender; /* or NULL, where there is no other core for one */
     size_t replies; /* in this run */
     bool crowded;   /* the last run with replies had several, so this one's first is held too */
     int sockets[BURST_REPLIES];

@@ -12,6 +12,7 @@
 enum {
     EXIT_USAGE = 2,
     MAX_THREADS = 256,
+    THREADS_TO_A_HEAP = 4,
     SPARE_DESCRIPTORS = 64,
     LARGEST_REUSED_BLOCK = 32 << 20, /* the most that malloc allows */
 };
@@ -104,17 +105,22 @@ static fg_status allow_descriptors(size_t connections, fg_error *error) {
 }
 
 /* NOLINTBEGIN(concurrency-mt-unsafe): no thread of ours has started */
-static void prepare_process(void) {
+static void ignore_signals(void) {
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN); /* a file at its size limit is a storage error like any other */
+}
 
+static void tune_malloc(size_t threads) {
     /* Left alone, malloc gives large blocks back at once, and each call faults them in anew. */
     mallopt(M_MMAP_THRESHOLD, LARGEST_REUSED_BLOCK);
     mallopt(M_TRIM_THRESHOLD, 2 * LARGEST_REUSED_BLOCK);
 
-    /* With a heap for each thread, what one has freed is of no use to the next. Our arenas call
-     * malloc seldom, so threads can share one. */
-    mallopt(M_ARENA_MAX, 1);
+    /* With a heap for each thread, what one has freed is of no use to the next; with one for all,
+     * many would queue for its lock. Our arenas call malloc seldom, so a few can share. */
+    mallopt(M_ARENA_MAX, (int)(threads + THREADS_TO_A_HEAP - 1) / THREADS_TO_A_HEAP);
+
+    /* Every call takes some large blocks, and each would first have to empty the fast bins. */
+    mallopt(M_MXFAST, 0);
 }
 /* NOLINTEND(concurrency-mt-unsafe) */
 
@@ -128,7 +134,8 @@ static fg_status run(options settings, fg_error *error) {
     FG_TRY(choose_isa(settings.isa, &isa, error));
     FG_TRY(allow_descriptors(settings.max_connections, error));
     fit_to_machine(&settings);
-    prepare_process();
+    ignore_signals();
+    tune_malloc(settings.threads);
     return server_run(&settings, isa, error);
 }
 

@@ -1,6 +1,13 @@
 #include "server/pump.h"
 
+#include "factord/context.h"
 #include "service/mailbox.h"
+
+#define NEVER UINT64_MAX
+
+/* A run moves each connection on by one read or write, so the daemon often has more to do at once.
+ * It may go on for this many seconds before the rest of the loop has its turn. */
+static const double LONGEST_TURN = 50e-6;
 
 void pump_kick(pump *self) {
     self->due = true;
@@ -16,20 +23,31 @@ static void on_timeout(uv_timer_t *handle) {
     pump_kick(handle->data);
 }
 
+/* Returns the milliseconds within which the daemon must run again. */
+static uint64_t run(pump *self) {
+    self->due = false;
+    MHD_run(self->daemon);
+    self->after_run(self);
+    MHD_UNSIGNED_LONG_LONG milliseconds = 0;
+    return self->due || MHD_get_timeout(self->daemon, &milliseconds) == MHD_YES ? milliseconds
+                                                                                : NEVER;
+}
+
 static void run_if_due(uv_prepare_t *handle) {
     pump *self = handle->data;
     if (!self->due) {
         return;
     }
-    self->due = false;
-    MHD_run(self->daemon);
-    MHD_UNSIGNED_LONG_LONG milliseconds = 0;
-    if (self->due || MHD_get_timeout(self->daemon, &milliseconds) == MHD_YES) {
-        uv_timer_start(&self->timeout, on_timeout, milliseconds, 0);
-    } else {
-        uv_timer_stop(&self->timeout);
+    const double until = fg_clock() + LONGEST_TURN;
+    uint64_t milliseconds = run(self);
+    while (milliseconds == 0 && fg_clock() < until) {
+        milliseconds = run(self);
     }
-    self->after_run(self);
+    if (milliseconds == NEVER) {
+        uv_timer_stop(&self->timeout);
+    } else {
+        uv_timer_start(&self->timeout, on_timeout, milliseconds, 0);
+    }
 }
 
 int pump_start(pump *self, uv_loop_t *loop, struct MHD_Daemon *daemon, void (*after_run)(pump *)) {

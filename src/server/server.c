@@ -10,7 +10,9 @@
 #include "service/timestamp.h"
 
 enum {
-    CONNECTION_MEMORY = 32 << 10, /* bounds a request's head, and each read of its body */
+    /* Bounds a request's head, and half of it each read of a body. The daemon clears all of it
+     * after each request, so more would push the rest of a busy server out of the cache. */
+    CONNECTION_MEMORY = 16 << 10,
     SHUTDOWN_POLL_MILLISECONDS = 5,
 };
 
@@ -100,7 +102,6 @@ static fg_status start_daemon(server *self, int socket, fg_error *error) {
         {MHD_OPTION_LISTEN_SOCKET, socket, NULL},
         {MHD_OPTION_CONNECTION_LIMIT, (intptr_t)settings->max_connections + SURPLUS_CONNECTIONS,
          NULL},
-
         {MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY, NULL},
         {MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1, NULL},
         {tls ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, self->certificate.text},
@@ -149,6 +150,9 @@ static void announce(server *self, const listener *bound) {
 }
 
 static fg_status serve(server *self, const listener *bound, fg_error *error) {
+    if (self->options->threads > 1 && !(self->burst.sender = sender_start())) {
+        return FG_FAIL(error, FG_OVERLOADED, "cannot start a thread");
+    }
     FG_TRY(connections_open(self, error));
     FG_TRY(watch_signals(self, error));
     FG_TRY(start_daemon(self, bound->socket, error));
@@ -160,6 +164,8 @@ static fg_status serve(server *self, const listener *bound, fg_error *error) {
 /* Undoes as much as was started. The loop's last run closes the handles and empties the log. */
 static void wind_up(server *self) {
     pump_stop(&self->pump);
+    sender_stop(self->burst.sender);
+    self->burst.sender = NULL;
     if (self->daemon) {
         MHD_run(self->daemon); /* takes back the connections that were resumed last */
         MHD_stop_daemon(self->daemon);
