@@ -55,6 +55,7 @@ include src/infer/build.am
 include src/infer/discrete/build.am
 include src/infer/gaussian/build.am
 include src/infer/kalman/build.am
+include src/infer/alike/build.am
 include src/infer/bp/build.am
 include src/infer/mixed/build.am
 include src/infer/grid/build.am

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "infer/alike/rows.h"
 #include "infer/gradient.h"
 #include "infer/lower.h"
 #include "infer/plate.h"
@@ -151,8 +152,20 @@ static double score_linear(const fg_plate *plate, size_t row, double weight, lin
            0.5 * ((double)rank * FG_LOG_TWO_PI + fg_dot(rank, work->white, work->white));
 }
 
-static fg_status score(fg_context *context, const fg_plate *plate, size_t first, size_t count,
-                       fg_scores *scores, linear_work *work) {
+static linear_work linear_work_new(fg_arena *arena, size_t height) {
+    return (linear_work){.transform = FG_TAKE(arena, double, height *height),
+                         .precision = FG_TAKE(arena, double, height *height),
+                         .complement = FG_TAKE(arena, double, height *height),
+                         .residual = FG_TAKE(arena, double, height),
+                         .magnitude = FG_TAKE(arena, double, height),
+                         .white = FG_TAKE(arena, double, height),
+                         .multiplier = FG_TAKE(arena, double, height)};
+}
+
+static fg_status score_one_by_one(fg_context *context, const fg_plate *plate, size_t first,
+                                  size_t count, fg_arena *scratch, fg_scores *scores) {
+    linear_work work = linear_work_new(scratch, plate->form.height);
+    FG_TRY(scratch->status);
     const double height = (double)plate->form.height;
     const double each = 15 + height * height * (plate->form.cov.stride > 0 ? height : 3);
     for (size_t row = first; row < first + count; row++) {
@@ -160,8 +173,8 @@ static fg_status score(fg_context *context, const fg_plate *plate, size_t first,
                    ? fg_spend(context, each * (double)fg_min_size(BLOCK, first + count - row))
                    : FG_OK);
         const double weight = scores->weights ? scores->weights[row] : 1;
-        const double value = score_linear(plate, row, weight, work);
-        scores->is_singular |= work->whitening.rank < plate->form.height;
+        const double value = score_linear(plate, row, weight, &work);
+        scores->is_singular |= work.whitening.rank < plate->form.height;
         if (!add_score(scores, row, value)) {
             break;
         }
@@ -236,16 +249,15 @@ fg_status fg_score_known(fg_context *context, const fg_plate *plate, size_t firs
     }
     fg_arena scratch;
     fg_arena_init(&scratch, context);
-    linear_work work = {.transform = FG_TAKE(&scratch, double, height *height),
-                        .precision = FG_TAKE(&scratch, double, height *height),
-                        .complement = FG_TAKE(&scratch, double, height *height),
-                        .residual = FG_TAKE(&scratch, double, height),
-                        .magnitude = FG_TAKE(&scratch, double, height),
-                        .white = FG_TAKE(&scratch, double, height),
-                        .multiplier = FG_TAKE(&scratch, double, height)};
-    const fg_status status = scratch.status == FG_OK
-                                 ? score(context, plate, first, count, scores, &work)
-                                 : scratch.status;
+    fg_status status = FG_DECLINED;
+    if (count >= FG_FEWEST_ALIKE && !scores->weights && !scores->log_density) {
+        const fg_piece piece = {.plate = plate, .state = -1, .next = -1, .leaf = -1};
+        status = fg_solve_alike(context, NULL, &piece, 1, first, count, &scratch, &scores->sum);
+        scores->impossible_row = first;
+    }
+    if (status == FG_DECLINED) {
+        status = score_one_by_one(context, plate, first, count, &scratch, scores);
+    }
     fg_arena_free(&scratch);
     return status;
 }

@@ -162,3 +162,20 @@ fg_status fg_make_adjoints(fg_arena *arena, fg_plate *plate) {
     form->d_cov = sums_for(arena, plate, form->cov.stride > 0, form->height * form->height);
     return arena->status;
 }
+
+static void clear_sums(fg_sums sums, size_t rows, size_t size) {
+    if (sums.data) {
+        memset(sums.data, 0, (sums.stride > 0 ? rows : 1) * size * sizeof *sums.data);
+    }
+}
+
+void fg_clear_adjoints(const fg_plate *plate) {
+    const fg_form *form = &plate->form;
+    const size_t rows = plate->batch.count;
+    clear_sums(form->counts, rows, form->size);
+    clear_sums(form->d_offset, rows, form->height);
+    clear_sums(form->d_cov, rows, form->height * form->height);
+    for (int port = 0; port < form->port_count; port++) {
+        clear_sums(form->ports[port].d_matrix, rows, form->height * form->ports[port].size);
+    }
+}

@@ -25,4 +25,7 @@ fg_status fg_drop_form(fg_arena *arena, fg_plate *plate);
  * matrices that differ. */
 fg_status fg_make_adjoints(fg_arena *arena, fg_plate *plate);
 
+/* Puts them back to zero, for a solver that had the plate to itself and declines after all. */
+void fg_clear_adjoints(const fg_plate *plate);
+
 #endif
