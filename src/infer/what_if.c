@@ -6,6 +6,7 @@
 
 #include "factord/live.h"
 #include "infer/densities.h"
+#include "infer/discrete/compiled.h"
 #include "infer/start.h"
 
 typedef struct {
@@ -94,7 +95,11 @@ static fg_status baseline_log_z(const what_if *trial, const fg_query *asked, boo
 static fg_status suppose(what_if *trial, const fg_graph *graph, const fg_value *data,
                          const fg_query *query, fg_answer *answer, double *log_evidence) {
     FG_TRY(add_private_data(trial, graph, data));
-    FG_TRY(fg_infer(trial->context, trial->supposed, query, trial->arena, answer));
+    const fg_status status =
+        fg_infer_compiled(trial->context, trial->supposed, query, trial->arena, answer);
+    FG_TRY(status == FG_DECLINED
+               ? fg_infer(trial->context, trial->supposed, query, trial->arena, answer)
+               : status);
     if (trial->supposed == trial->shared || isnan(answer->log_z) ||
         query->goal != FG_FIND_MARGINALS) {
         *log_evidence = trial->supposed == trial->shared ? 0 : NAN;

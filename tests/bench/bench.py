@@ -17,6 +17,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+import factord
 import numpy as np
 from harness import BINARY, Client, Server
 
@@ -99,6 +100,11 @@ class Bench(ExitStack):
     @cached_property
     def client(self) -> Client:
         return self.server.client()
+
+    @cached_property
+    def shipped(self) -> factord.Server:
+        """The client that users get, which costs less for each call than the tests' own."""
+        return self.enter_context(factord.connect(self.server.url))
 
     @staticmethod
     def program(name: str) -> Path:

@@ -65,19 +65,21 @@ def pyagrum_peers(network: Any, names: list[str]) -> dict[str, Callable[[Evidenc
 
 def against_pyagrum(file: str, bench: Bench) -> Result:
     stem, dot, packing = file.partition(".")
-    content = bench.data(f"bn/{stem}.bif{dot}{packing}").read_bytes()
+    path = bench.data(f"bn/{stem}.bif{dot}{packing}")
+    content = path.read_bytes()
     network = load(gzip.decompress(content) if packing else content)
     names = sorted(network.names())
-    graph = bench.client.create(content, query="format=bif")
+    graph = bench.shipped.load(stem, path)
 
     def arrays(answer: Any) -> list[Any]:
+        """Within its time, each contender makes one object for each variable."""
         if isinstance(answer, dict):
-            return [answer["beliefs"][name]["probs"] for name in names]
+            return [answer[name] for name in names]
         return [posterior.toarray() for posterior in answer]
 
     return bench.race(
         evidence_source(network),
-        lambda evidence: graph.post("infer", {"data": evidence}),
+        lambda evidence: graph.infer(evidence, packed=True).probs,
         pyagrum_peers(network, names),
         TOLERANCE,
         arrays,

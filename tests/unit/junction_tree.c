@@ -4,22 +4,6 @@
 #include "infer/solver.h"
 #include "table_model.h"
 
-static void add_random_factor(table_model *model, size_t most_ports) {
-    model_factor factor = {.entries = model_pick(model, 3),
-                           .rows = 1,
-                           .port_count = 1 + (int)model_pick(model, most_ports)};
-    for (int port = 0; port < factor.port_count; port++) {
-        factor.ports[port].variable = model_pick(model, model->variable_count);
-        /* Only a potential names a variable twice. */
-        for (int other = 0; other < port; other++) {
-            if (factor.ports[other].variable == factor.ports[port].variable) {
-                factor.entries = WEIGHTS;
-            }
-        }
-    }
-    model_add_factor(model, factor);
-}
-
 START_TEST(small_networks_are_as_enumerated) {
     context.isa = _i;
     int solved = 0;
@@ -30,7 +14,7 @@ START_TEST(small_networks_are_as_enumerated) {
             model_add_variable(model, 1 + model_pick(model, 4), 1, 0.15);
         }
         for (size_t count = model_pick(model, 12); count > 0; count--) {
-            add_random_factor(model, 4);
+            model_add_random_factor(model, 4);
         }
         const fg_graph *graph = model_graph(model);
         fg_query query = query_everything(graph);

@@ -106,6 +106,22 @@ static fg_value declare_factor(const table_model *model, size_t index) {
     return fg_built_record(&record);
 }
 
+void model_add_random_factor(table_model *model, size_t most_ports) {
+    model_factor factor = {.entries = model_pick(model, 3),
+                           .rows = 1,
+                           .port_count = 1 + (int)model_pick(model, most_ports)};
+    for (int port = 0; port < factor.port_count; port++) {
+        factor.ports[port].variable = model_pick(model, model->variable_count);
+        /* Only a potential names a variable twice. */
+        for (int other = 0; other < port; other++) {
+            if (factor.ports[other].variable == factor.ports[port].variable) {
+                factor.entries = WEIGHTS;
+            }
+        }
+    }
+    model_add_factor(model, factor);
+}
+
 const fg_graph *model_graph(const table_model *model) {
     fg_builder variables = fg_build(&arena, model->variable_count);
     fg_builder data = fg_build(&arena, model->variable_count);

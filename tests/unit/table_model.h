@@ -49,6 +49,9 @@ size_t model_add_variable(table_model *model, size_t states, size_t count, doubl
 /* Draws the factor's numbers. */
 void model_add_factor(table_model *model, model_factor factor);
 
+/* One row, over the first elements of some variables. */
+void model_add_random_factor(table_model *model, size_t most_ports);
+
 const fg_graph *model_graph(const table_model *model);
 
 /* Asks for every belief and each factor's energy, which is read off its counts. */

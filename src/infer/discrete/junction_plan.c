@@ -7,6 +7,7 @@
 #include "base/parallel.h"
 #include "infer/discrete/grouping.h"
 #include "infer/discrete/ordering.h"
+#include "infer/discrete/table_kernels.h"
 
 enum {
     MOST_TILE = 1 << 14, /* entries, so that it stays in the second cache */
@@ -14,10 +15,6 @@ enum {
     MOST_KEPT = 1 << 16, /* in all; past that, making a table again is as quick as fetching it */
     TILES_PER_LANE = 4,  /* a lane's scratch, in tiles */
 };
-
-/* For each table that a tile is multiplied by or summed into. */
-static const double work_per_operand = 40;
-static const double work_per_entry = 0.15;
 
 /* The network with each edge to a one-state node turned to another node of the same term, so that
  * such nodes join nothing. */
@@ -97,8 +94,7 @@ static double work_of(const fg_junction_plan *plan, uint32_t clique) {
     const double operands = 1.0 + tree->own_count[clique] +
                             (tree->first_term[clique + 1] - tree->first_term[clique]) +
                             (tree->first_child[clique + 1] - tree->first_child[clique]);
-    return operands * layout->tile_count * (work_per_operand + work_per_entry * layout->tile_size) +
-           layout->message_size;
+    return fg_table_work(operands * layout->tile_count, layout->tile_size) + layout->message_size;
 }
 
 static fg_status lay_out(const fg_network *network, fg_junction_plan *plan) {

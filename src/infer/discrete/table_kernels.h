@@ -19,6 +19,11 @@ static inline size_t fg_offset_room(size_t size) {
     return size + size / 2 + 2 * (size_t)FG_MAX_WIDTH;
 }
 
+/* Of multiplying a table by so many operands, or summing it into them, in fg_spend's units. */
+static inline double fg_table_work(double operands, double entries) {
+    return operands * (40 + 0.15 * entries);
+}
+
 typedef enum { FG_COPY, FG_MULTIPLY, FG_ADD } fg_combination;
 
 typedef struct {
