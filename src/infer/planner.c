@@ -17,6 +17,16 @@ static const double bearable_bytes = 16e9;
 #define ADDRESS(name) &(name),
 static const fg_solver *const solvers[] = {FG_SOLVERS(ADDRESS) NULL};
 
+/* By strain: what a solver under it is slow on, and those that do nearly as well there. */
+static const struct {
+    const char *where;
+    const fg_solver *rivals[4]; /* ending with NULL */
+} reliefs[] = {
+    [FG_MANY_PARTS] = {"on so many separate parts", {&fg_vmp_solver}},
+    [FG_MUCH_DATA] = {"on so much data", {&fg_vmp_solver, &fg_ep_solver, &fg_laplace_solver}},
+    [FG_JUMPS] = {"where the density jumps", {&fg_ep_solver}},
+};
+
 typedef struct {
     fg_problem *problem;
     const fg_chooser *chooser;
@@ -120,9 +130,39 @@ static fg_status check_cost(const fg_component *component, const fg_solver *solv
     return runs && analysis->work > context->allowance ? fg_spend(context, analysis->work) : FG_OK;
 }
 
+fg_status fg_analyse(const fg_solver *solver, const fg_component *component,
+                     fg_analysis *analysis) {
+    fg_arena scratch;
+    fg_arena_init(&scratch, component->problem->context);
+    *analysis = (fg_analysis){.scratch = &scratch};
+    const fg_status status = solver->analyse ? solver->analyse(component, analysis) : FG_OK;
+    analysis->scratch = NULL;
+    fg_arena_free(&scratch);
+    return status;
+}
+
+fg_status fg_give_way(const fg_component *component, fg_strain strain) {
+    const fg_query *query = component->problem->query;
+    for (const fg_solver *const *rival = reliefs[strain].rivals;
+         *rival && query->method == FG_METHOD_AUTO; rival++) {
+        fg_analysis analysis = {0};
+        const fg_status status = method_for(*rival, query->goal)
+                                     ? fg_analyse(*rival, component, &analysis)
+                                     : FG_DECLINED;
+        fg_release(analysis.plan);
+        if (status == FG_OK) {
+            return FG_FAIL(&component->problem->context->error, FG_DECLINED,
+                           "the method \"%s\" is far quicker %s", (*rival)->name,
+                           reliefs[strain].where);
+        }
+        FG_TRY(status == FG_DECLINED ? FG_OK : status);
+    }
+    return FG_OK;
+}
+
 static fg_status attempt(planner *plan, const fg_solver *solver, const fg_component *component) {
-    fg_analysis analysis = {0};
-    fg_status status = solver->analyse ? solver->analyse(component, &analysis) : FG_OK;
+    fg_analysis analysis;
+    fg_status status = fg_analyse(solver, component, &analysis);
     if (status == FG_OK) {
         status = check_cost(component, solver, &analysis);
     }

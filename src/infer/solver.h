@@ -9,6 +9,7 @@ typedef struct {
     double work;  /* of one run, in fg_spend's units */
     double bytes; /* of its scratch memory */
     void *plan;   /* a shared object (base/memory.h) for `run`, or NULL; the planner releases it */
+    fg_arena *scratch; /* given to the solver, and freed when `analyse` returns */
 } fg_analysis;
 
 /* Starts as exact and converged in one sweep. Texts are static or in the problem's arena. */
@@ -71,6 +72,21 @@ typedef struct {
 
 #define FG_DECLARE_SOLVER(name) extern const fg_solver name;
 FG_SOLVERS(FG_DECLARE_SOLVER)
+
+/* Calls the solver's `analyse`, if it has one. The caller releases the plan, whatever the outcome.
+ */
+fg_status fg_analyse(const fg_solver *solver, const fg_component *component, fg_analysis *analysis);
+
+/* What makes a solver slow on a component that it could take. */
+typedef enum {
+    FG_MANY_PARTS, /* the graph has thousands like it */
+    FG_MUCH_DATA,  /* so that the posterior is nearly Gaussian */
+    FG_JUMPS,      /* in the density, across several dimensions */
+} fg_strain;
+
+/* For a solver under strain, in `analyse` or at the start of `run`: FG_DECLINED if no method was
+ * asked for, and the planner has a quicker solver that does nearly as well there. */
+fg_status fg_give_way(const fg_component *component, fg_strain strain);
 
 /* fg_infer_densities with `chooser` in the planner's place, and NaN for beliefs that do not exist.
  * Every component comes as a network with nothing set aside, and goes to the solver that is

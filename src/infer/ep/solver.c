@@ -46,26 +46,19 @@ static fg_status check_group(const fg_ep_model *model, const fg_site_group *grou
                : FG_OK;
 }
 
-static fg_status estimate(const fg_component *component, fg_arena *scratch, fg_analysis *analysis) {
+static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
     fg_ep_model model;
     const fg_sparse_plan *plan;
-    FG_TRY(fg_ep_outline(&model, component, scratch));
+    FG_TRY(fg_ep_outline(&model, component, analysis->scratch));
     for (size_t i = 0; i < model.group_count; i++) {
         FG_TRY(check_group(&model, &model.groups[i]));
     }
     FG_TRY(fg_sparse_analyse(model.context, &model.network, &plan));
     const double sites = (double)model.site_count;
-    *analysis = (fg_analysis){USUAL_SWEEPS * (fg_sparse_work(plan) + WORK_PER_SITE * sites),
-                              fg_sparse_bytes(plan) + BYTES_PER_SITE * sites, (void *)plan};
+    *analysis = (fg_analysis){.work = USUAL_SWEEPS * (fg_sparse_work(plan) + WORK_PER_SITE * sites),
+                              .bytes = fg_sparse_bytes(plan) + BYTES_PER_SITE * sites,
+                              .plan = (void *)plan};
     return FG_OK;
-}
-
-static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
-    fg_arena scratch;
-    fg_arena_init(&scratch, component->problem->context);
-    const fg_status status = estimate(component, &scratch, analysis);
-    fg_arena_free(&scratch);
-    return status;
 }
 
 static fg_status run(const fg_component *component, const void *plan, fg_arena *scratch,

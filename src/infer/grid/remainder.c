@@ -71,8 +71,8 @@ static fg_status choose_solver(fg_remainder *r, fg_exact_part *part) {
     const fg_goal goal = r->query.goal;
     const fg_solver *solver =
         part->component.kind == FG_FORM_TABLE ? &fg_junction_tree_solver : &fg_elimination_solver;
-    fg_analysis analysis = {0};
-    const fg_status status = solver->analyse(&part->component, &analysis);
+    fg_analysis analysis;
+    const fg_status status = fg_analyse(solver, &part->component, &analysis);
     part->plan = analysis.plan;
     part->run = goal == FG_FIND_BEST    ? solver->best
                 : goal == FG_FIND_DRAWS ? solver->draw

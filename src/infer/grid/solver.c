@@ -53,20 +53,6 @@ static fg_status check_work(const fg_component *component, double work) {
     return FG_OK;
 }
 
-/* Unless the grid was asked for, declines if the other solver will take the component. */
-static fg_status give_way(const fg_component *component, const fg_solver *rival, const char *why) {
-    fg_analysis analysis = {0};
-    const fg_status status = component->problem->query->method == FG_METHOD_AUTO
-                                 ? rival->analyse(component, &analysis)
-                                 : FG_DECLINED;
-    fg_release(analysis.plan);
-    if (status == FG_OK) {
-        return FG_FAIL(&component->problem->context->error, FG_DECLINED, "the grid is slow %s",
-                       why);
-    }
-    return status == FG_DECLINED ? FG_OK : status;
-}
-
 /* About how many components like this one its plates hold. */
 static double count_siblings(fg_slices slices) {
     double fewest = INFINITY;
@@ -76,9 +62,9 @@ static double count_siblings(fg_slices slices) {
     return fewest;
 }
 
-static fg_status estimate(const fg_component *component, fg_arena *scratch, fg_analysis *analysis) {
+static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
     fg_grid_layout layout;
-    FG_TRY(fg_lay_out_grid(component, scratch, &layout));
+    FG_TRY(fg_lay_out_grid(component, analysis->scratch, &layout));
     const size_t *terms = layout.class_sizes;
     const double points = usual_points[layout.dimension];
     const double siblings = count_siblings(layout.slices);
@@ -89,21 +75,12 @@ static fg_status estimate(const fg_component *component, fg_arena *scratch, fg_a
         (fg_analysis){.work = WORK_PER_SEARCH + direct + others,
                       .bytes = BYTES_PER_POINT * (points + fg_network_size(component->network))};
     if (siblings * WORK_PER_SEARCH > brisk_work) {
-        FG_TRY(give_way(component, &fg_vmp_solver, "on so many separate parts"));
+        FG_TRY(fg_give_way(component, FG_MANY_PARTS));
     }
     if (terms[FG_TERM_COUPLED] == 0 && direct > brisk_work) {
-        FG_TRY(give_way(component, &fg_ep_solver, "on so much data"));
-        FG_TRY(give_way(component, &fg_laplace_solver, "on so much data"));
+        FG_TRY(fg_give_way(component, FG_MUCH_DATA));
     }
     return check_work(component, siblings * analysis->work);
-}
-
-static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
-    fg_arena scratch;
-    fg_arena_init(&scratch, component->problem->context);
-    const fg_status status = estimate(component, &scratch, analysis);
-    fg_arena_free(&scratch);
-    return status;
 }
 
 /* Nothing has a marginal or a draw. */
@@ -183,9 +160,7 @@ static fg_status integrate(grid *g) {
     }
     bool walled;
     FG_TRY(is_walled(g, &walled));
-    FG_TRY(walled && f->dimension > 1
-               ? give_way(component_of(g), &fg_ep_solver, "where the density jumps")
-               : FG_OK);
+    FG_TRY(walled && f->dimension > 1 ? fg_give_way(component_of(g), FG_JUMPS) : FG_OK);
     FG_TRY(fg_find_divergence(f, g->modes.modes, &axis));
     if (axis < 0) {
         /* Quantiles interpolate between cells, which takes a finer step. */

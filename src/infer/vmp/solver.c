@@ -72,24 +72,23 @@ static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
 }
 
 /* Whether all nodes but the parameters are barren, which the model shows before any row is read. */
-static fg_status is_all_observed(const fg_component *component, bool *observed) {
+static fg_status is_all_observed(const fg_component *component, fg_arena *scratch, bool *observed) {
     const fg_network *network = component->network;
-    fg_arena scratch;
-    fg_arena_init(&scratch, component->problem->context);
     fg_vmp_model model;
-    const fg_status status = fg_vmp_model_init(component, &scratch, &model);
+    FG_TRY(fg_vmp_model_init(component, scratch, &model));
     size_t settled = model.conjugate_count;
-    for (uint32_t term = 0; status == FG_OK && term < network->term_count; term++) {
+    for (uint32_t term = 0; term < network->term_count; term++) {
         settled += model.children[term] != FG_VMP_NONE;
     }
     *observed = settled == network->node_count;
-    fg_arena_free(&scratch);
-    return status;
+    fg_arena_free(scratch);
+    return FG_OK;
 }
 
 static fg_status analyse_closed_form(const fg_component *component, fg_analysis *analysis) {
     bool observed = false;
-    FG_TRY(has_parameters(component) ? is_all_observed(component, &observed) : FG_OK);
+    FG_TRY(has_parameters(component) ? is_all_observed(component, analysis->scratch, &observed)
+                                     : FG_OK);
     FG_TRY(observed ? make_plan(component, analysis) : FG_OK);
     return observed && is_exact(&((const fg_vmp *)analysis->plan)->model)
                ? FG_OK
