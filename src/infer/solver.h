@@ -54,6 +54,7 @@ typedef struct {
 /* clang-format off */
 #define FG_SOLVERS(X) \
     X(fg_hmm_solver) \
+    X(fg_alike_solver) \
     X(fg_kalman_solver) \
     X(fg_junction_tree_solver) \
     X(fg_elimination_solver) \
