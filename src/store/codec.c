@@ -22,6 +22,8 @@ enum {
 /* Bounds the recursion, both ways, so that nothing is written that could not be read. */
 enum { MAX_DEPTH = 256 };
 
+enum { NARROWED_AT_ONCE = 1024 };
+
 static size_t padding_after(size_t offset) {
     return -offset % sizeof(double);
 }
@@ -56,10 +58,6 @@ static fg_status put_text(codec_sink *sink, const char *text) {
     return put_bytes(sink, text, strlen(text) + 1);
 }
 
-static int8_t narrow(double number) {
-    return (int8_t)(fabs(number) <= INT8_MAX ? number : INT8_MIN);
-}
-
 static double widen(int8_t byte) {
     return byte == INT8_MIN ? NAN : (double)byte;
 }
@@ -70,22 +68,31 @@ static uint64_t bits_of(double number) {
     return bits;
 }
 
-/* Discrete data nearly always is, and so takes an eighth of the writing. */
+/* To add this and take it off again rounds a small number to a whole one, in any vector unit. */
+static const double ROUNDER = 0x1.8p52;
+
+/* Whether bytes can stand for the numbers, as for nearly all discrete data. */
 static bool is_narrow(const double *numbers, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        if (bits_of(widen(narrow(numbers[i]))) != bits_of(numbers[i])) {
-            return false;
+    uint64_t lost = 0;
+    for (size_t done = 0; done < count && !lost; done += NARROWED_AT_ONCE) {
+        const size_t end = fg_min_size(count, done + NARROWED_AT_ONCE);
+#pragma omp simd reduction(| : lost)
+        for (size_t i = done; i < end; i++) {
+            const double whole = numbers[i] + ROUNDER - ROUNDER;
+            lost |= bits_of(fabs(whole) <= INT8_MAX ? whole : NAN) ^ bits_of(numbers[i]);
         }
     }
-    return true;
+    return !lost;
 }
 
 static fg_status put_narrowed(codec_sink *sink, const double *numbers, size_t count) {
-    int8_t bytes[1024];
+    uint8_t bytes[NARROWED_AT_ONCE];
     for (size_t done = 0; done < count; done += sizeof bytes) {
         const size_t part = fg_min_size(count - done, sizeof bytes);
+#pragma omp simd
         for (size_t i = 0; i < part; i++) {
-            bytes[i] = narrow(numbers[done + i]);
+            const double number = numbers[done + i];
+            bytes[i] = (uint8_t)(int32_t)(number > INT8_MIN ? number : INT8_MIN);
         }
         FG_TRY(put_bytes(sink, bytes, part));
     }

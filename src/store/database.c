@@ -27,9 +27,9 @@ static fg_status check(database *db, int result) {
     }
 }
 
-fg_status db_open(database *db, const char *path, int flags, fg_error *error) {
+fg_status db_open(database *db, const char *path, int flags, const char *vfs, fg_error *error) {
     *db = (database){.error = error};
-    FG_TRY(check(db, sqlite3_open_v2(path, &db->connection, flags | SQLITE_OPEN_NOMUTEX, NULL)));
+    FG_TRY(check(db, sqlite3_open_v2(path, &db->connection, flags | SQLITE_OPEN_NOMUTEX, vfs)));
     return check(db, sqlite3_busy_timeout(db->connection, BUSY_MILLISECONDS));
 }
 
@@ -74,19 +74,25 @@ static int bind(sqlite3_stmt *statement, int index, const db_parameter *paramete
     }
 }
 
+static fg_status step_through(database *db, sqlite3_stmt *statement, const db_parameter *parameters,
+                              db_visitor *visit, void *user) {
+    for (int i = 0; parameters && i < sqlite3_bind_parameter_count(statement); i++) {
+        FG_TRY(check(db, bind(statement, i + 1, &parameters[i])));
+    }
+    int result;
+    while ((result = sqlite3_step(statement)) == SQLITE_ROW) {
+        FG_TRY(visit ? visit(user, statement) : FG_OK);
+    }
+    return check(db, result);
+}
+
 fg_status db_each(database *db, const char *sql, const db_parameter *parameters, db_visitor *visit,
                   void *user) {
     sqlite3_stmt *statement = NULL;
     FG_TRY(prepare(db, sql, &statement));
-    for (int i = 0; parameters && i < sqlite3_bind_parameter_count(statement); i++) {
-        FG_TRY(check(db, bind(statement, i + 1, &parameters[i])));
-    }
-    fg_status status = FG_OK;
-    for (int result = SQLITE_ROW; result == SQLITE_ROW && status == FG_OK;) {
-        result = sqlite3_step(statement);
-        status = result == SQLITE_ROW && visit ? visit(user, statement) : check(db, result);
-    }
+    const fg_status status = step_through(db, statement, parameters, visit, user);
     sqlite3_reset(statement);
+    sqlite3_clear_bindings(statement); /* which borrow, and outlast a reset */
     return status;
 }
 

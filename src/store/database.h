@@ -48,8 +48,9 @@ static inline db_parameter db_blob(const char *bytes, size_t length) {
     return (db_parameter){.type = SQLITE_BLOB, .integer = (int64_t)length, .bytes = bytes};
 }
 
-/* Call db_close even if this fails. Flags are those of sqlite3_open_v2. */
-fg_status db_open(database *db, const char *path, int flags, fg_error *error);
+/* Call db_close even if this fails. The flags and the file system, which may be NULL, are as
+ * sqlite3_open_v2 takes them. */
+fg_status db_open(database *db, const char *path, int flags, const char *vfs, fg_error *error);
 void db_close(database *db);
 
 /* Runs statements that are needed only once. */

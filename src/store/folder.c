@@ -107,7 +107,7 @@ static fg_status find_database(const data_folder *folder, bool *found, fg_error 
 
 static fg_status write_empty(const char *draft, fg_error *error) {
     database db;
-    fg_status status = db_open(&db, draft, SQLITE_OPEN_READWRITE, error);
+    fg_status status = db_open(&db, draft, SQLITE_OPEN_READWRITE, NULL, error);
     if (status == FG_OK) {
         status = db_script(&db, "PRAGMA journal_mode = OFF");
     }
@@ -121,7 +121,7 @@ static fg_status write_empty(const char *draft, fg_error *error) {
 /* VACUUM INTO reads in one transaction, which in WAL mode holds up no writer. */
 static fg_status write_copy(const char *draft, const char *original, fg_error *error) {
     database db;
-    fg_status status = db_open(&db, original, SQLITE_OPEN_READONLY, error);
+    fg_status status = db_open(&db, original, SQLITE_OPEN_READONLY, NULL, error);
     if (status == FG_OK) {
         status = schema_check(&db);
     }

@@ -4,7 +4,9 @@
 
 enum {
     CHECKPOINT_PAGES = 1000,
-    SLACK_PAGES = 1024, /* free pages that are not worth giving back */
+    USUAL_LOG_BYTES = 4 << 20, /* what those come to */
+    BUSY_PAGES = 100,          /* a log this long shows that it is worth reserving that much */
+    SLACK_PAGES = 1024,        /* free pages that are not worth giving back */
 };
 
 static int64_t unix_milliseconds(void) {
@@ -117,6 +119,15 @@ static store_call *take_group(store *journal, bool *stopping) {
     return group;
 }
 
+static void tend_log(store *journal) {
+    if (journal->log_pages >= CHECKPOINT_PAGES) {
+        checkpoint(journal, SQLITE_CHECKPOINT_PASSIVE);
+    } else if (journal->log_pages >= BUSY_PAGES && !journal->log_reserved) {
+        wal_reserve(&journal->db, USUAL_LOG_BYTES);
+        journal->log_reserved = true;
+    }
+}
+
 static void *serve(void *user) {
     store *journal = user;
     fg_error ignored;
@@ -128,9 +139,7 @@ static void *serve(void *user) {
         } else if (!stopping) {
             shrink(journal);
         }
-        if (journal->log_pages >= CHECKPOINT_PAGES) {
-            checkpoint(journal, SQLITE_CHECKPOINT_PASSIVE);
-        }
+        tend_log(journal);
     }
     journal->db.error = NULL;
     return NULL;
@@ -156,6 +165,14 @@ void journal_stop(store *journal) {
     }
 }
 
+static void await_answer(store *journal, const store_call *call) {
+    pthread_mutex_lock(&journal->lock);
+    while (!call->finished) {
+        pthread_cond_wait(&journal->answered, &journal->lock);
+    }
+    pthread_mutex_unlock(&journal->lock);
+}
+
 void journal_call(store *journal, store_method *method, store_call *call) {
     const bool blocking = !call->done;
     call->run = method;
@@ -164,11 +181,11 @@ void journal_call(store *journal, store_method *method, store_call *call) {
     pthread_mutex_lock(&journal->lock);
     *journal->last = call;
     journal->last = &call->next;
-    pthread_cond_signal(&journal->called);
-    while (blocking && !call->finished) {
-        pthread_cond_wait(&journal->answered, &journal->lock);
-    }
     pthread_mutex_unlock(&journal->lock);
+    pthread_cond_signal(&journal->called); /* after the lock, or the thread would wake to wait */
+    if (blocking) {
+        await_answer(journal, call);
+    }
 }
 
 fg_status journal_write_document(store *journal, const fg_value *value, stored_document *document) {

@@ -10,18 +10,21 @@
 #include "store/document.h"
 #include "store/folder.h"
 #include "store/store.h"
+#include "store/wal.h"
 
 struct store {
     fg_budget *budget;
     bool on_disk;
     data_folder folder;
+    wal_layer wal;
     struct compactor *compactor;
 
     /* The journal thread's own, once it has started. */
     database db;
-    int64_t last_id;  /* of entries and of pieces; none is used twice while the store is open */
-    int64_t now;      /* milliseconds since 1970, when the transaction began */
-    int log_pages;    /* written since the last checkpoint */
+    int64_t last_id; /* of entries and of pieces; none is used twice while the store is open */
+    int64_t now;     /* milliseconds since 1970, when the transaction began */
+    int log_pages;   /* written since the last checkpoint */
+    bool log_reserved;
     bool freed_pages; /* since the file was last shrunk */
     bool shrinking;
     char buffer[DOCUMENT_PIECE_BYTES];

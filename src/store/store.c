@@ -2,13 +2,14 @@
  * sound. */
 #include "store/store.h"
 
+#include <string.h>
+
 #include "base/memory.h"
 #include "store/compactor.h"
 #include "store/load.h"
 #include "store/schema.h"
 
 static const char settings[] =
-    "PRAGMA journal_mode = WAL;"
     "PRAGMA synchronous = FULL;"           /* flush the log at every commit */
     "PRAGMA journal_size_limit = 8388608;" /* or the log stays as large as the largest write */
     "PRAGMA secure_delete = FAST;"         /* or deleting costs as much as writing */
@@ -20,8 +21,19 @@ static void allow_checkpoint_on_close(store *journal, bool allowed) {
     sqlite3_db_config(journal->db.connection, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, !allowed, NULL);
 }
 
+/* Where SQLite cannot change the mode, it just names the one that it keeps. */
+static fg_status expect_wal(void *user, sqlite3_stmt *row) {
+    database *db = user;
+    const char *mode = NULL;
+    FG_TRY(db_column_text(db, row, 0, &mode));
+    return strcmp(mode, "wal") == 0
+               ? FG_OK
+               : FG_FAIL(db->error, FG_STORAGE,
+                         "SQLite cannot keep a write-ahead log there; use a local disk");
+}
+
 static fg_status open_in_memory(store *journal, fg_error *error) {
-    FG_TRY(db_open(&journal->db, ":memory:", SQLITE_OPEN_READWRITE, error));
+    FG_TRY(db_open(&journal->db, ":memory:", SQLITE_OPEN_READWRITE, NULL, error));
     journal_install_hooks(journal);
     return schema_create(&journal->db);
 }
@@ -34,7 +46,9 @@ static fg_status open_on_disk(fg_context *context, store *journal, const char *f
         return context->error.status;
     }
     FG_TRY(folder_hold(&journal->folder, folder, &context->error));
-    FG_TRY(db_open(db, journal->folder.database, SQLITE_OPEN_READWRITE, &context->error));
+    FG_TRY(wal_layer_open(&journal->wal, &context->error));
+    FG_TRY(db_open(db, journal->folder.database, SQLITE_OPEN_READWRITE, journal->wal.name,
+                   &context->error));
     allow_checkpoint_on_close(journal, false);
     FG_TRY(schema_check(db));
     FG_TRY(load_graphs(context, journal, visit, user));
@@ -44,6 +58,7 @@ static fg_status open_on_disk(fg_context *context, store *journal, const char *f
                        NULL, &journal->last_id));
     allow_checkpoint_on_close(journal, true);
     journal_install_hooks(journal);
+    FG_TRY(db_each(db, "PRAGMA journal_mode = WAL", NULL, expect_wal, db));
     FG_TRY(db_script(db, settings));
     document_drop_orphans(db); /* if the disk is too full for that, serve the graphs even so */
     journal->freed_pages = true;
@@ -89,6 +104,7 @@ void store_close(store *journal) {
         journal_stop(journal);
         compactor_free(journal->compactor);
         db_close(&journal->db);
+        wal_layer_close(&journal->wal);
         folder_release(&journal->folder);
         fg_deallocate(NULL, journal, sizeof *journal);
     }

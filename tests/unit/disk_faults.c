@@ -103,14 +103,14 @@ START_TEST(a_write_happens_whole_or_not_at_all_whichever_disk_call_fails) {
         ck_assert_int_eq(ledger_reply(&book, "key").kind, met_fault ? FG_NULL : FG_RECORD);
         ledger_finish(&book);
     }
-    ck_assert_int_gt(refusals, 10);
+    ck_assert_int_eq(refusals, 2); /* a small commit is one write and one flush */
 }
 
 /* The disk fails for good at some point in a large write, its snapshot or the final checkpoint. */
 START_TEST(nothing_is_lost_whenever_the_disk_fills) {
     const fg_value edit = ledger_clamp(0, COUNT, 2);
     long call = 1;
-    for (bool met_fault = true; met_fault; call += 5) {
+    for (bool met_fault = true; met_fault; call += 3) {
         ledger_start(&book);
         populate();
         plan_fault(call, true);
@@ -131,7 +131,7 @@ START_TEST(nothing_is_lost_whenever_the_disk_fills) {
         ledger_reopen(&book, book.folder);
         ledger_finish(&book);
     }
-    ck_assert_int_gt(call, 300);
+    ck_assert_int_gt(call, 100);
 }
 
 START_TEST(a_store_that_could_not_be_created_can_be_later) {
