@@ -13,7 +13,8 @@ enum {
     SHORT_MEMORY = 8,
     CHEAP_SIZE = 2000,
     MOST_TRIALS = 50,
-    MOST_MEASURED = 100, /* numbers */
+    MOST_MEASURED = 1000, /* numbers */
+    PATIENCE = 30,        /* steps before a metric is measured, besides one for every two numbers */
 };
 
 /* The Wolfe conditions: a step gains this share of what its slope promises, and ends on a slope
@@ -53,27 +54,8 @@ fg_status fg_lbfgs_init(fg_objective *objective, const fg_rule *rules, fg_lbfgs 
 }
 
 void fg_lbfgs_reset(fg_lbfgs *l) {
-    l->count = 0;
+    l->count = l->metric.count = l->unmeasured_steps = 0;
     l->measured = false;
-}
-
-bool fg_lbfgs_needs_measuring(const fg_lbfgs *l) {
-    size_t size = 0;
-    bool unknown = false;
-    EACH_MOVED(block, l) {
-        size += block->size;
-        unknown |= block->in_formula;
-    }
-    return unknown && size <= MOST_MEASURED;
-}
-
-fg_status fg_lbfgs_measure(fg_lbfgs *l, const fg_point *point) {
-    fg_lbfgs_reset(l);
-    EACH_MOVED(block, l) {
-        FG_TRY(fg_measure_stretches(l->objective, block, point, &l->trial, l->stretches));
-    }
-    l->measured = true;
-    return FG_OK;
 }
 
 /* The pair after the newest, zeroed. */
@@ -159,11 +141,51 @@ static void start_at(const fg_lbfgs *l, const fg_point *point) {
             fg_fill(block->size, 1, l->stretches + block->first);
         }
         for (size_t i = block->first; i < block->first + block->size; i++) {
-            l->scales[i] = l->guesses[i] * l->stretches[i];
+            const double kept = l->metric.count > 0 ? l->metric.scales[i] : 0;
+            l->scales[i] = kept > 0 ? kept : l->guesses[i] * l->stretches[i];
             if (is_held(l, i)) {
                 l->scales[i] = l->slopes[i] = 0;
             }
         }
+    }
+}
+
+fg_status fg_lbfgs_measure(fg_lbfgs *l, const fg_point *point) {
+    size_t size = 0;
+    bool unknown = false;
+    EACH_MOVED(block, l) {
+        size += block->size;
+        unknown |= block->in_formula;
+    }
+    if (!unknown || size > MOST_MEASURED ||
+        (l->measured && l->unmeasured_steps < PATIENCE + size / 2)) {
+        return FG_OK;
+    }
+    l->count = l->unmeasured_steps = 0;
+    if (l->measured) {
+        start_at(l, point);
+        return fg_measure_metric(l->objective, point, l->scales, &l->trial, &l->metric);
+    }
+    EACH_MOVED(block, l) {
+        FG_TRY(fg_measure_stretches(l->objective, block, point, &l->trial, l->stretches));
+    }
+    l->measured = true;
+    return FG_OK;
+}
+
+/* In place: slopes to those along directions of about equal curvature, and a step along those to
+ * one in the coordinates. */
+static void to_round(const fg_lbfgs *l, double *slopes) {
+    for (size_t i = 0; i < l->objective->space.size; i++) {
+        slopes[i] *= l->scales[i];
+    }
+    fg_slopes_in_basis(&l->metric, slopes);
+}
+
+static void from_round(const fg_lbfgs *l, double *step) {
+    fg_step_from_basis(&l->metric, step);
+    for (size_t i = 0; i < l->objective->space.size; i++) {
+        step[i] *= l->scales[i];
     }
 }
 
@@ -174,10 +196,14 @@ static void start_at(const fg_lbfgs *l, const fg_point *point) {
 static double first_guess(const fg_lbfgs *l, double objective) {
     const size_t n = l->objective->space.size;
     const double *step = l->count > 0 ? l->pairs[l->count - 1] : NULL;
+    double *slopes = memcpy(l->coordinates, step ? step + n : l->slopes, n * sizeof *slopes);
+    to_round(l, slopes);
     double size = 0;
     for (size_t i = 0; i < n; i++) {
-        const double scaled = l->scales[i] * (step ? step[n + i] : l->slopes[i]);
-        size = step ? size + scaled * scaled : fmax(size, fabs(scaled));
+        size = step ? size + slopes[i] * slopes[i] : fmax(size, fabs(slopes[i]));
+    }
+    if (!step && l->metric.count > 0) {
+        return 1;
     }
     if (size > 0 && !step && l->measured) {
         return fmax(1 / size, fmin(1, VISIBLE * fabs(objective) / size / size));
@@ -196,10 +222,9 @@ static double find_direction(const fg_lbfgs *l, double objective) {
         l->weights[k] = fg_dot(n, step, d) / fg_dot(n, step, step + n);
         fg_axpy(n, -l->weights[k], step + n, d);
     }
-    const double guess = first_guess(l, objective);
-    for (size_t i = 0; i < n; i++) {
-        d[i] = guess * l->scales[i] * (l->scales[i] * d[i]);
-    }
+    to_round(l, d);
+    fg_scale(n, first_guess(l, objective), d);
+    from_round(l, d);
     for (size_t k = 0; k < l->count; k++) {
         const double *step = l->pairs[k];
         fg_axpy(n, l->weights[k] - fg_dot(n, step + n, d) / fg_dot(n, step, step + n), step, d);
@@ -291,9 +316,11 @@ static fg_status search(fg_lbfgs *l, unsigned wanted, double slope, fg_point *po
 fg_status fg_lbfgs_step(fg_lbfgs *l, unsigned wanted, double negligible, fg_point *point,
                         fg_search *outcome) {
     const size_t n = l->objective->space.size;
-    FG_TRY(fg_spend(l->objective->context, (double)n * (100 + 8 * (double)l->count)));
+    FG_TRY(fg_spend(l->objective->context,
+                    (double)n * (100 + 8 * (double)l->count + 2 * (double)l->metric.count)));
     start_at(l, point);
     l->met_edge = false;
+    l->unmeasured_steps++;
     for (;;) {
         const double slope = find_direction(l, point->objective);
         *outcome = FG_SEARCH_SETTLED;

@@ -6,7 +6,7 @@
 #ifndef FG_LEARN_LBFGS_H
 #define FG_LEARN_LBFGS_H
 
-#include "learn/objective.h"
+#include "learn/metric.h"
 
 typedef struct {
     fg_objective *objective;
@@ -17,6 +17,8 @@ typedef struct {
     double *start, *slopes, *scales, *direction, *coordinates;
     double *guesses, *stretches; /* whose product is the scales */
     bool measured;               /* the stretches have been, and are kept */
+    fg_metric metric;
+    size_t unmeasured_steps; /* since the stretches or the metric were measured */
     fg_point trial, best;
     bool met_edge; /* the last search ran outside the model's domain */
 } fg_lbfgs;
@@ -26,9 +28,10 @@ fg_status fg_lbfgs_init(fg_objective *objective, const fg_rule *rules, fg_lbfgs 
 /* Starts afresh, as when it is given other parameters. */
 void fg_lbfgs_reset(fg_lbfgs *lbfgs);
 
-/* Whether it moves few numbers, some of whose scales cannot be guessed; and measuring those at a
- * point, which has its gradient. That clears the memory. */
-bool fg_lbfgs_needs_measuring(const fg_lbfgs *lbfgs);
+/* Measures at a point, which has its gradient, whatever is due: at first the scales, if some cannot
+ * be guessed, and then the metric, whenever the steps since have cost as much as that does. Either
+ * clears the memory. Nothing is due where it moves too many numbers. */
+
 fg_status fg_lbfgs_measure(fg_lbfgs *lbfgs, const fg_point *point);
 
 /* Takes up the memory that the parameters' optimisers hold, if they agree on its length. */

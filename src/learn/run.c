@@ -288,10 +288,8 @@ static void judge(fg_run *run, unsigned rules, fg_search searched) {
 
 static fg_status search(fg_run *run, unsigned wanted, fg_search *searched) {
     fg_lbfgs *lbfgs = &run->lbfgs;
-    if (seeks_convergence(run) && !lbfgs->measured && fg_lbfgs_needs_measuring(lbfgs)) {
-        FG_TRY(fg_lbfgs_measure(lbfgs, &run->point));
-        run->measured_at = run->point.objective;
-    }
+    run->measured_at = lbfgs->measured ? run->measured_at : run->point.objective;
+    FG_TRY(seeks_convergence(run) ? fg_lbfgs_measure(lbfgs, &run->point) : FG_OK);
     return fg_lbfgs_step(lbfgs, wanted, negligible(run), &run->point, searched);
 }
 

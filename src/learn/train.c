@@ -9,8 +9,8 @@
 #include "learn/stack.h"
 #include "math/dense.h"
 
-static const double SHRINK = 1e-3;
-enum { SHRINKS = 4 };
+static const double SHRINK = 0.125; /* exact, so that it can be taken back */
+enum { MOST_SHRINKS = 16 };
 
 fg_train_options fg_train_default(void) {
     return (fg_train_options){.steps = 5000,
@@ -44,17 +44,40 @@ static bool soften_tables(const fg_run *run, const fg_refits *refits) {
     return any;
 }
 
-/* Nothing is known of the units of what a formula multiplies, so its start may overflow. */
-static bool shrink_starts(const fg_run *run) {
+/* Returns whether there were any. */
+static bool scale_formula_starts(const fg_run *run, double scale) {
     bool any = false;
     FG_EACH_BLOCK(block, &run->objective->space) {
         if (block->in_formula && block->is_plain && !block->parameter->value) {
-            fg_scale(block->size, SHRINK, run->point.values + block->first);
-            fg_scale(block->size, SHRINK, run->state.stored + block->first);
+            fg_scale(block->size, scale, run->point.values + block->first);
+            fg_scale(block->size, scale, run->state.stored + block->first);
             any = true;
         }
     }
     return any;
+}
+
+/* Nothing is known of the units of what a formula multiplies, so its start may overflow, or lie so
+ * far out that the objective has no curvature to go by. It is shrunk until that is no longer so. */
+static fg_status shrink_starts(fg_run *run) {
+    const unsigned wanted = run->objective->cases.batch > 0 ? FG_ON_BATCH : 0;
+    if (!scale_formula_starts(run, 1)) {
+        return FG_OK;
+    }
+    FG_TRY(fg_evaluate(run->objective, wanted, &run->point));
+    for (int i = 0; i < MOST_SHRINKS; i++) {
+        const double before = run->point.objective;
+        if (isfinite(before) && run->options->tolerance == 0) {
+            break;
+        }
+        scale_formula_starts(run, SHRINK);
+        FG_TRY(fg_evaluate(run->objective, wanted, &run->point));
+        if (isfinite(before) && !(before - run->point.objective > fabs(run->point.objective) + 1)) {
+            scale_formula_starts(run, 1 / SHRINK);
+            break;
+        }
+    }
+    return FG_OK;
 }
 
 /* A table that is refitted keeps its zeros, unless the cases or a pseudocount contradict them. */
@@ -63,12 +86,8 @@ static fg_status run_first(fg_run *run, const fg_refits *refits) {
     if (run->options->pseudocount > 0) {
         soften_tables(run, refits);
     }
-    fg_status status = fg_run_steps(run);
-    for (int i = 0; i < SHRINKS && status != FG_OK && isinf(run->point.objective) &&
-                    run->steps == 0 && shrink_starts(run);
-         i++) {
-        status = fg_run_steps(run);
-    }
+    FG_TRY(shrink_starts(run));
+    const fg_status status = fg_run_steps(run);
     return status == FG_IMPOSSIBLE_DATA && soften_tables(run, refits) ? fg_run_steps(run) : status;
 }
 
