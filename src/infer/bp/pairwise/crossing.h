@@ -1,17 +1,22 @@
 /* For kernel files: the steps that update a vector of links, and the loop over a range of them.
  *
  * A file that sends messages defines fg_update_links from these steps, and calls fg_send_range. The
- * plain one is in link_kernels.c. Where links have 2, 3 or 4 states at both ends, those are
- * constants in it, and the arrays of a crossing are registers. */
+ * plain one is in link_kernels.c. Where links have the same states at both ends, up to
+ * FG_MOST_CONSTANT_STATES, those are constants in it, and the arrays of a crossing are registers.
+ */
 #ifndef FG_INFER_BP_PAIRWISE_CROSSING_H
 #define FG_INFER_BP_PAIRWISE_CROSSING_H
 
 #include "infer/bp/pairwise/kernels.h"
 #include "infer/bp/pairwise/lanes.h"
 
+#ifndef FG_MOST_CONSTANT_STATES
+#define FG_MOST_CONSTANT_STATES 4
+#endif
+
 enum {
     FG_ROWS_AT_ONCE = 4,                /* of a table */
-    FG_MOST_CONSTANT_STATES = 4,        /* see fg_send_range */
+    FG_PLANE_LOOKAHEAD = 8 * FG_GROUP,  /* numbers */
     FG_TABLE_LOOKAHEAD = 64 * FG_GROUP, /* numbers */
 };
 
@@ -20,7 +25,7 @@ enum {
 typedef struct {
     size_t states;
     fg_vector own_states; /* of each link, if they are ragged */
-    fg_vector *belief;    /* of the node there */
+    fg_vector *belief;    /* of the node there, at any scale */
     fg_vector *old;       /* the message to it */
     fg_vector *cavity;
     fg_vector *message; /* the new one */
@@ -40,52 +45,75 @@ typedef struct {
 
 FG_INLINE void fg_update_links(const fg_pairwise_range *range, fg_crossing *it, fg_extremes *seen);
 
-FG_INLINE fg_lane_rows fg_message_rows(const fg_pairwise *net, const fg_crossing *it, size_t end) {
-    double *first = net->messages + it->group->first_message + end * FG_GROUP * it->ends[0].states;
-    fg_lane_rows rows;
-    FG_EACH_LANE(lane) {
-        rows.of[lane] = first + (it->link % FG_GROUP + lane) * it->ends[end].states;
-    }
-    return rows;
+FG_INLINE double *fg_messages_to(const fg_pairwise *net, const fg_crossing *it, size_t end) {
+    return net->messages + it->group->first_message[end] +
+           it->link % FG_GROUP * fg_item_stride(net, it->ends[end].states);
 }
 
-/* Reads the beliefs and the old messages at one end. */
-FG_INLINE void fg_fetch(const fg_pairwise *net, fg_crossing *it, size_t end) {
+FG_INLINE void fg_load_planes(const double *first, size_t stride, size_t states, fg_vector *to) {
+    FG_EACH(s, states) {
+        if (!__builtin_constant_p(states) || states > 2) { /* too many streams to be followed */
+            __builtin_prefetch(first + s * stride + FG_PLANE_LOOKAHEAD);
+        }
+        to[s] = fg_load(first + s * stride);
+    }
+}
+
+FG_INLINE void fg_fetch_beliefs(const fg_pairwise *net, fg_crossing *it, size_t end) {
     fg_link_end *at = &it->ends[end];
-    const fg_lane_rows messages = fg_message_rows(net, it, end);
-    fg_load_lanes(&messages, at->states, at->old, 1);
-    const uint32_t *places = net->end_belief[end] + it->link;
-    if (it->ragged) {
+    const size_t first_lane = it->link % FG_GROUP;
+    if (it->group->beliefs_in_step) {
+        fg_load_planes(net->beliefs + it->group->first_belief[end] + first_lane, net->belief_stride,
+                       at->states, at->belief);
+        return;
+    }
+    fg_lane_rows rows;
+    FG_EACH_LANE(lane) {
+        rows.of[lane] = net->beliefs + it->group->list->beliefs[end][first_lane + lane];
+    }
+    if (net->in_planes) {
+        FG_EACH(s, at->states) {
+            at->belief[s] = fg_load_column(&rows, s * net->belief_stride);
+        }
+    } else if (!it->ragged) {
+        fg_load_lanes(&rows, at->states, at->belief);
+    } else {
         for (size_t lane = 0; lane < FG_WIDTH; lane++) {
             const size_t own = fg_link_states(net, it->link + lane, (int)end);
             at->own_states[lane] = (double)own;
             for (size_t s = 0; s < at->states; s++) {
-                at->belief[s][lane] = s < own ? net->beliefs[places[lane] + s] : 0;
+                at->belief[s][lane] = s < own ? rows.of[lane][s] : 0;
             }
         }
-        return;
     }
-    fg_lane_rows beliefs;
-    FG_EACH_LANE(lane) {
-        beliefs.of[lane] = net->beliefs + places[lane];
-    }
-    fg_load_lanes(&beliefs, at->states, at->belief, 1);
 }
 
-/* Readies the links from `link` on, whose group's tables are, or are to be, at `packed`. `room` has
+FG_INLINE void fg_fetch_messages(const fg_pairwise *net, fg_crossing *it, size_t end) {
+    fg_link_end *at = &it->ends[end];
+    if (net->in_planes) {
+        fg_load_planes(fg_messages_to(net, it, end), net->message_stride, at->states, at->old);
+    } else {
+        const fg_lane_rows rows = fg_rows_in_step(fg_messages_to(net, it, end), at->states);
+        fg_load_lanes(&rows, at->states, at->old);
+    }
+}
+
+/* Readies a vector of links, whose group's tables are, or are to be, at `packed`. `room` has
  * FG_CROSSING_VECTORS for each state. */
-FG_INLINE void fg_open_crossing(const fg_pairwise *net, size_t link, size_t rows, size_t columns,
-                                const double *packed, fg_vector *room, fg_crossing *it) {
-    it->group = &net->groups[link / FG_GROUP];
+FG_INLINE void fg_open_crossing(const fg_pairwise *net, const fg_link_group *group, size_t link,
+                                size_t rows, size_t columns, const double *packed, fg_vector *room,
+                                fg_crossing *it) {
+    it->group = group;
     it->link = link;
-    it->ragged = !__builtin_constant_p(rows) && it->group->ragged;
+    it->ragged = !__builtin_constant_p(rows) && group->ragged;
     it->table = packed + link % FG_GROUP * rows * columns;
     FG_EACH(end, 2) {
         const size_t states = end ? columns : rows;
         it->ends[end] =
             (fg_link_end){states, {0}, room, room + states, room + 2 * states, room + 3 * states};
         room += 4 * states;
-        fg_fetch(net, it, end);
+        fg_fetch_messages(net, it, end);
+        fg_fetch_beliefs(net, it, end);
     }
 }
 
@@ -105,7 +133,7 @@ FG_INLINE void fg_divide(fg_link_end *at, bool to_scale) {
 
 FG_INLINE fg_vector fg_table_entry(const fg_crossing *it, bool shared, size_t entry) {
     if (shared) {
-        return fg_splat(it->group->shared[entry]);
+        return fg_splat(it->group->table[entry]);
     }
     if (!__builtin_constant_p(it->ends[0].states)) {
         __builtin_prefetch(it->table + entry * FG_WIDTH + FG_TABLE_LOOKAHEAD);
@@ -167,13 +195,18 @@ FG_INLINE void fg_cross(fg_crossing *it, bool maximises) {
     }
 }
 
+FG_INLINE fg_vector fg_sum_states(size_t states, const fg_vector *by_state) {
+    fg_vector sum = by_state[0];
+    FG_EACH(s, states - 1) {
+        sum += by_state[s + 1];
+    }
+    return sum;
+}
+
 /* Makes a new message sum to one, and notes whether it is safe. It must be 0 at states that its
  * link lacks. */
 FG_INLINE void fg_normalise(const fg_crossing *it, fg_link_end *at, fg_extremes *seen) {
-    fg_vector sum = at->message[0];
-    FG_EACH(s, at->states - 1) {
-        sum += at->message[s + 1];
-    }
+    const fg_vector sum = fg_sum_states(at->states, at->message);
     seen->least_sum = fg_min(sum, seen->least_sum);
     const fg_vector scale = 1 / sum;
     fg_vector least = fg_splat(1);
@@ -189,10 +222,12 @@ FG_INLINE void fg_normalise(const fg_crossing *it, fg_link_end *at, fg_extremes 
 
 /* The general path's residual: the move in a probability, or in the belief if that is more. */
 FG_INLINE fg_vector fg_measure(const fg_link_end *at) {
+    const fg_vector scale = 1 / fg_sum_states(at->states, at->belief);
     fg_vector furthest = {0};
     FG_EACH(s, at->states) {
         const fg_vector step = at->message[s] - at->old[s];
-        furthest = fg_max(fg_max(step, -step) * fg_max(at->cavity[s], fg_splat(1)), furthest);
+        furthest =
+            fg_max(fg_max(step, -step) * fg_max(at->cavity[s] * scale, fg_splat(1)), furthest);
     }
     return furthest;
 }
@@ -205,8 +240,16 @@ FG_INLINE void fg_damp(fg_link_end *at, fg_vector share) {
 
 /* Writes the new messages to one end over the old ones. */
 FG_INLINE void fg_put_messages(const fg_pairwise *net, const fg_crossing *it, size_t end) {
-    const fg_lane_rows rows = fg_message_rows(net, it, end);
-    fg_store_lanes(&rows, it->ends[end].states, it->ends[end].message);
+    const fg_link_end *at = &it->ends[end];
+    double *first = fg_messages_to(net, it, end);
+    if (net->in_planes) {
+        FG_EACH(s, at->states) {
+            fg_store(first + s * net->message_stride, at->message[s]);
+        }
+    } else {
+        const fg_lane_rows rows = fg_rows_in_step(first, at->states);
+        fg_store_lanes(&rows, at->states, at->message);
+    }
 }
 
 /* Whether a lane is below `least`, or is NaN. */
@@ -214,43 +257,59 @@ FG_INLINE bool fg_any_below(fg_vector vector, double least) {
     return !(fg_max_across(-vector) <= -least);
 }
 
-FG_INLINE void fg_send_group(const fg_pairwise_range *range, size_t group, size_t rows,
-                             size_t columns, const double *packed, fg_extremes *seen) {
-    fg_vector registers[FG_CROSSING_VECTORS * FG_MOST_CONSTANT_STATES];
-    for (size_t link = group * FG_GROUP; link < (group + 1) * FG_GROUP; link += FG_WIDTH) {
-        fg_crossing it;
-        fg_open_crossing(range->net, link, rows, columns, packed,
-                         __builtin_constant_p(rows) ? registers : (fg_vector *)range->room, &it);
-        fg_update_links(range, &it, seen);
-    }
-}
-
-FG_INLINE fg_pairwise_result fg_send_range(const fg_pairwise_range *given) {
+/* Sends from a range's groups, from `first` to `end` or for as long as they have these states at
+ * both ends, which are a constant; with 0 they may have any. Returns the next group. */
+FG_INLINE size_t fg_send_alike(size_t states, const fg_pairwise_range *given, size_t first,
+                               size_t end, fg_extremes *all_seen) {
     /* Copies, which stores cannot alias. */
     const fg_pairwise net = *given->net;
     fg_pairwise_range range = *given;
     range.net = &net;
+    fg_extremes seen = *all_seen;
 
+    fg_vector registers[FG_CROSSING_VECTORS * FG_MOST_CONSTANT_STATES];
+    const size_t skipped = net.groups[range.first].first_packed;
+    const fg_link_group *group = &net.groups[first];
+    size_t link = first * FG_GROUP;
+    do {
+        fg_crossing it;
+        fg_open_crossing(&net, group, link - link % FG_WIDTH, states ? states : group->states[0],
+                         states ? states : group->states[1],
+                         range.packed + (group->first_packed - skipped),
+                         states ? registers : (fg_vector *)range.room, &it);
+        fg_update_links(&range, &it, &seen);
+        link += FG_WIDTH;
+        group += FG_WIDTH == FG_GROUP || link % FG_GROUP == 0;
+    } while (link < end * FG_GROUP && (!states || group->square == states));
+    *all_seen = seen;
+    return link / FG_GROUP;
+}
+
+/* Each has a function of its own, and so all the registers. */
+#define FG_DEFINE_SENDER(states)                                                                   \
+    static __attribute__((noinline)) size_t fg_send_##states(                                      \
+        const fg_pairwise_range *range, size_t first, size_t end, fg_extremes *seen) {             \
+        return (states) <= FG_MOST_CONSTANT_STATES                                                 \
+                   ? fg_send_alike(states, range, first, end, seen)                                \
+                   : end;                                                                          \
+    }
+FG_DEFINE_SENDER(0)
+FG_DEFINE_SENDER(2)
+FG_DEFINE_SENDER(3)
+FG_DEFINE_SENDER(4)
+FG_DEFINE_SENDER(5)
+FG_DEFINE_SENDER(6)
+
+static fg_pairwise_result fg_send_range(const fg_pairwise_range *range) {
+    static size_t (*const senders[])(const fg_pairwise_range *, size_t, size_t, fg_extremes *) = {
+        fg_send_0, fg_send_0, fg_send_2, fg_send_3, fg_send_4, fg_send_5, fg_send_6};
     fg_extremes seen = {fg_splat(0), fg_splat(1), fg_splat(1)};
-    for (size_t index = range.first; index < range.end; index++) {
-        const fg_link_group *group = &net.groups[index];
-        const size_t rows = group->states[0];
-        const size_t columns = group->states[1];
-        double *packed =
-            range.packed + (group->first_packed - net.groups[range.first].first_packed);
-        for (size_t lane = 0; range.packs && !group->shared && lane < FG_GROUP; lane += FG_WIDTH) {
-            FG_KERNELS(fg_links).pack(given, index * FG_GROUP + lane,
-                                      packed + lane * rows * columns, NULL);
-        }
-        const size_t both = rows == columns && !group->ragged ? rows : 0;
-        if (both == 2) {
-            fg_send_group(&range, index, 2, 2, packed, &seen);
-        } else if (both == 3) {
-            fg_send_group(&range, index, 3, 3, packed, &seen);
-        } else if (both == 4) {
-            fg_send_group(&range, index, 4, 4, packed, &seen);
-        } else {
-            fg_send_group(&range, index, rows, columns, packed, &seen);
+    for (size_t first = range->first; first < range->end;) {
+        const size_t end = range->packs ? FG_KERNELS(fg_links).pack(range, first) : range->end;
+        while (first < end) {
+            const size_t states = range->net->groups[first].square;
+            first =
+                senders[states <= FG_MOST_CONSTANT_STATES ? states : 0](range, first, end, &seen);
         }
     }
     return (fg_pairwise_result){.residual = fg_max_across(seen.residual),

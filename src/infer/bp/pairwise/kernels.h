@@ -1,18 +1,18 @@
 /* The vector kernels. Any number may run at once on ranges that do not overlap.
  *
- * Nothing that underflows in them can matter. Messages and local terms are at most 1, so a belief's
- * entry that underflows is below 1e-308 / FG_LEAST_BELIEF = 1e-158 once normalised, and its cavity
- * below 1e-108, beside outgoing entries of at least FG_LEAST_SUM x the least message = 1e-90. */
+ * Nothing that underflows in them can matter. Tables, messages and local terms are at most 1, so
+ * underflow takes at most 1e-908 / FG_LEAST_BELIEF = 1e-218 from a belief's entry, and 1e-168 from
+ * its cavity's, beside outgoing entries of at least FG_LEAST_SUM x the least message = 1e-150. */
 #ifndef FG_INFER_BP_PAIRWISE_KERNELS_H
 #define FG_INFER_BP_PAIRWISE_KERNELS_H
 
 #include "infer/bp/pairwise/layout.h"
 
-/* The least sums, before normalising, of a belief and of a message. */
-#define FG_LEAST_BELIEF 1e-150
-#define FG_LEAST_SUM 1e-40
+/* The least sums from which a belief and a message may be normalised. */
+#define FG_LEAST_BELIEF 1e-30
+#define FG_LEAST_SUM 1e-100
 
-/* A range of groups, or of nodes' positions, and what is to be done with it. */
+/* A range of groups, or of runs of nodes, and what is to be done with it. */
 typedef struct {
     const fg_pairwise *net;
     size_t first, end;
@@ -49,13 +49,16 @@ typedef struct {
     fg_pairwise_kernel *send;  /* messages from beliefs */
     fg_pairwise_kernel *weigh; /* the logs of the links' sums of table x cavities */
 
-    /* For crossing.h: a vector of links' tables, state by state, with a largest entry of 1. Unless
-     * it is NULL, log_scales gets what that takes out of each. */
-    void (*pack)(const fg_pairwise_range *range, size_t link, double *table, double *log_scales);
+    /* For crossing.h: packs the tables of as many of a range's groups, from `first` on, as the
+     * nearest cache holds, and returns the next. Each vector of them goes entry by entry, scaled to
+     * a largest of 1. */
+    size_t (*pack)(const fg_pairwise_range *range, size_t first);
 } fg_link_kernels;
 
 typedef struct {
-    fg_pairwise_kernel *believe; /* beliefs from messages. Their share is their normalisers' logs */
+    /* Beliefs from messages. If it weighs, all are normalised, and the normalisers are its share.
+     */
+    fg_pairwise_kernel *believe;
 } fg_node_kernels;
 
 FG_KERNELS_DECLARE(fg_link_kernels, fg_links);

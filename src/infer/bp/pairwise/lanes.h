@@ -9,7 +9,7 @@
 #include "math/vector_inline.h"
 
 /* Loops that unroll entirely where their count is a small constant. */
-#define FG_EACH(i, count) _Pragma("GCC unroll 4") for (size_t i = 0; (i) < (count); (i)++)
+#define FG_EACH(i, count) _Pragma("GCC unroll 6") for (size_t i = 0; (i) < (count); (i)++)
 #define FG_EACH_LANE(lane)                                                                         \
     _Pragma("GCC unroll 8") for (size_t lane = 0; (lane) < FG_WIDTH; (lane)++)
 
@@ -59,15 +59,13 @@ FG_INLINE size_t fg_pair_start(size_t pair, size_t count) {
     return 2 * pair + 2 <= count ? 2 * pair : count - 2;
 }
 
-/* Vector i goes to vectors[i x stride]. */
-FG_INLINE void fg_load_lanes(const fg_lane_rows *rows, size_t count, fg_vector *vectors,
-                             size_t stride) {
+FG_INLINE void fg_load_lanes(const fg_lane_rows *rows, size_t count, fg_vector *vectors) {
     FG_EACH(pair, (count + 1) / 2) {
         const size_t at = fg_pair_start(pair, count);
         const fg_vector even = fg_load_pairs(rows->of, at);
         const fg_vector odd = fg_load_pairs(rows->of + 1, at);
-        vectors[at * stride] = fg_interleave(even, odd, 0);
-        vectors[(at + 1) * stride] = fg_interleave(even, odd, 1);
+        vectors[at] = fg_interleave(even, odd, 0);
+        vectors[at + 1] = fg_interleave(even, odd, 1);
     }
 }
 
@@ -77,6 +75,23 @@ FG_INLINE void fg_store_lanes(const fg_lane_rows *rows, size_t count, const fg_v
         fg_store_pairs(rows->of, at, fg_interleave(vectors[at], vectors[at + 1], 0));
         fg_store_pairs(rows->of + 1, at, fg_interleave(vectors[at], vectors[at + 1], 1));
     }
+}
+
+FG_INLINE fg_lane_rows fg_rows_in_step(const double *first, size_t count) {
+    fg_lane_rows rows;
+    FG_EACH_LANE(lane) {
+        rows.of[lane] = (double *)first + lane * count;
+    }
+    return rows;
+}
+
+/* Number `at` of each row. */
+FG_INLINE fg_vector fg_load_column(const fg_lane_rows *rows, size_t at) {
+    fg_vector column = {0};
+    FG_EACH_LANE(lane) {
+        column[lane] = rows->of[lane][at];
+    }
+    return column;
 }
 
 #endif

@@ -1,15 +1,18 @@
 /* The kernels over links, which work on one link in each lane. */
+#define FG_MOST_CONSTANT_STATES 6
+
 #include <float.h>
 
 #include "base/memory.h"
 #include "infer/bp/pairwise/crossing.h"
 
-static void read_tables(const fg_pairwise *net, size_t link, size_t entries, fg_vector *table) {
-    fg_lane_rows sources;
-    FG_EACH_LANE(lane) {
-        sources.of[lane] = (double *)net->sources[link + lane];
+/* The tables, as they were given, of the links from `link` on. */
+FG_INLINE fg_lane_rows sources_of(const fg_link_group *group, size_t link, size_t entries) {
+    fg_lane_rows sources = fg_rows_in_step(group->table + link % FG_GROUP * entries, entries);
+    if (!group->tables_in_step) {
+        memcpy(sources.of, group->list->tables + link % FG_GROUP, sizeof sources.of);
     }
-    fg_load_lanes(&sources, entries, table, 1);
+    return sources;
 }
 
 /* The entries that a link lacks are `nothing`. */
@@ -20,7 +23,7 @@ static void read_ragged_tables(const fg_pairwise *net, size_t link, fg_vector no
         table[entry] = nothing;
     }
     for (size_t lane = 0; lane < FG_WIDTH; lane++) {
-        const double *source = net->sources[link + lane];
+        const double *source = net->groups[link / FG_GROUP].list->tables[link % FG_GROUP + lane];
         const size_t rows = fg_link_states(net, link + lane, 0);
         const size_t columns = fg_link_states(net, link + lane, 1);
         for (size_t i = 0; i < rows; i++) {
@@ -31,45 +34,115 @@ static void read_ragged_tables(const fg_pairwise *net, size_t link, fg_vector no
     }
 }
 
-/* While one vector of tables is worked on, the next comes from memory, a line for each entry. */
-FG_INLINE void fetch_ahead(const double *const *sources, size_t entry) {
-    __builtin_prefetch(sources[entry % FG_WIDTH] + (entry - entry % FG_WIDTH));
+/* fg_exp, for numbers that are not above 0. With AVX-512 it takes half the time, as
+ * exp x = 2^(k / 16) exp r, where 16 powers fit in two registers and |r| <= log(2) / 32. */
+FG_INLINE fg_vector exp_of_negative(fg_vector x) {
+#if FG_WIDTH == 8
+    const fg_vector low = {0x1.0000000000000p+0, 0x1.0b5586cf9890fp+0, 0x1.172b83c7d517bp+0,
+                           0x1.2387a6e756238p+0, 0x1.306fe0a31b715p+0, 0x1.3dea64c123422p+0,
+                           0x1.4bfdad5362a27p+0, 0x1.5ab07dd485429p+0};
+    const fg_vector high = {0x1.6a09e667f3bcdp+0, 0x1.7a11473eb0187p+0, 0x1.8ace5422aa0dbp+0,
+                            0x1.9c49182a3f090p+0, 0x1.ae89f995ad3adp+0, 0x1.c199bdd85529cp+0,
+                            0x1.d5818dcfba487p+0, 0x1.ea4afa2a490dap+0};
+    x = fg_max(fg_splat(-750), x);
+    const fg_vector rounded = x * M_LOG2E + FG_ROUNDER / 16;
+    const fg_vector k = rounded - FG_ROUNDER / 16;
+    const fg_vector r = (x - k * FG_LOG_TWO_HIGH) - k * FG_LOG_TWO_LOW;
+    const fg_vector r2 = r * r;
+    const fg_vector tail = (1. / 2 + r * (1. / 6)) +
+                           r2 * ((1. / 24 + r * (1. / 120)) + r2 * (1. / 720 + r * (1. / 5040)));
+    const fg_vector power = _mm512_permutex2var_pd(low, (__m512i)rounded, high);
+    return _mm512_scalef_pd(power + power * (r + r2 * tail), k);
+#else
+    return fg_exp(x);
+#endif
 }
 
-static void pack(const fg_pairwise_range *range, size_t link, double *packed, double *log_scales) {
-    const fg_pairwise *net = range->net;
-    const fg_link_group *group = &net->groups[link / FG_GROUP];
-    const size_t entries = (size_t)group->states[0] * group->states[1];
-    const int64_t bits = group->in_logs >> link % FG_GROUP;
-    const fg_mask in_logs = ((((fg_mask){0} + bits) >> fg_lane_numbers()) & 1) != 0;
-    fg_vector *table = (fg_vector *)packed;
+/* Takes exp(entry - high) while the next vector of tables comes from memory, a line an entry. */
+FG_INLINE void exponentiate(const fg_pairwise *net, size_t link, size_t entries, fg_vector high,
+                            fg_vector *table) {
+    const fg_link_group *next = &net->groups[(link + FG_WIDTH) / FG_GROUP];
+    const bool fetches = !__builtin_constant_p(entries) && next->links > 0 && !next->shared;
+    const fg_lane_rows ahead =
+        fetches ? sources_of(next, link + FG_WIDTH, (size_t)next->states[0] * next->states[1])
+                : (fg_lane_rows){0};
+    FG_EACH(entry, entries) {
+        if (fetches) {
+            __builtin_prefetch(ahead.of[entry % FG_WIDTH] + (entry - entry % FG_WIDTH));
+        }
+        table[entry] = exp_of_negative(table[entry] - high);
+    }
+}
+
+/* Raises tables to powers, whether or not they are in logarithms. */
+static void temper(size_t entries, fg_mask in_logs, fg_vector exponent, fg_vector high,
+                   fg_vector *table) {
+    const bool all_logs = fg_max_across(fg_select(in_logs, fg_splat(0), fg_splat(1))) == 0;
+    high = all_logs ? high : fg_select(in_logs, high, fg_log(high));
+    for (size_t entry = 0; entry < entries; entry++) {
+        const fg_vector logs =
+            all_logs ? table[entry] : fg_select(in_logs, table[entry], fg_log(table[entry]));
+        table[entry] = exp_of_negative(exponent * (logs - high));
+    }
+}
+
+FG_INLINE void pack_with(size_t entries, const fg_pairwise_range *range, size_t link,
+                         fg_vector *table, double *log_scales) {
+    const fg_link_group *group = &range->net->groups[link / FG_GROUP];
+    const fg_mask lanes = fg_lane_numbers() + (int64_t)(link % FG_GROUP);
+    const fg_mask in_logs = ((((fg_mask){0} + group->in_logs) >> lanes) & 1) != 0;
     if (group->ragged) {
-        read_ragged_tables(net, link, fg_select(in_logs, fg_splat(-INFINITY), fg_splat(0)), table);
+        read_ragged_tables(range->net, link, fg_select(in_logs, fg_splat(-INFINITY), fg_splat(0)),
+                           table);
     } else {
-        read_tables(net, link, entries, table);
+        const fg_lane_rows sources = sources_of(group, link, entries);
+        fg_load_lanes(&sources, entries, table);
     }
     fg_vector high = fg_select(in_logs, fg_splat(-DBL_MAX), fg_splat(DBL_MIN));
-    for (size_t entry = 0; entry < entries; entry++) {
-        high = fg_max(high, table[entry]);
+    FG_EACH(pair, (entries + 1) / 2) {
+        const fg_vector *both = table + fg_pair_start(pair, entries);
+        high = fg_max(high, fg_max(both[0], both[1]));
     }
-    const fg_vector scale = 1 / high;
-    const fg_vector exponent = range->exponents ? fg_load(range->exponents + link) : fg_splat(1);
-    const bool takes_logs = range->exponents && group->in_logs != UINT8_MAX;
-    const double *const *next =
-        net->sources + fg_min_size(link + FG_WIDTH, net->group_count * FG_GROUP - FG_WIDTH);
-    for (size_t entry = 0; entry < entries; entry++) {
-        fetch_ahead(next, entry);
-        const fg_vector scaled = fg_select(in_logs, table[entry] - high, table[entry] * scale);
-        if (takes_logs) {
-            const fg_vector logs = fg_log(table[entry]) - fg_log(high);
-            table[entry] = fg_exp(exponent * fg_select(in_logs, scaled, logs));
-        } else {
-            table[entry] = bits ? fg_select(in_logs, fg_exp(exponent * scaled), scaled) : scaled;
+    if (range->exponents || (group->in_logs != 0 && group->in_logs != UINT8_MAX)) {
+        temper(entries, in_logs, range->exponents ? fg_load(range->exponents + link) : fg_splat(1),
+               high, table);
+    } else if (group->in_logs) {
+        exponentiate(range->net, link, entries, high, table);
+    } else {
+        const fg_vector scale = 1 / high;
+        FG_EACH(entry, entries) {
+            table[entry] *= scale;
         }
     }
     if (log_scales) {
         fg_store(log_scales, fg_select(in_logs, high, fg_log(high)));
     }
+}
+
+static void pack_any(const fg_pairwise_range *range, size_t link, double *packed,
+                     double *log_scales) {
+    const uint16_t *states = range->net->groups[link / FG_GROUP].states;
+    pack_with((size_t)states[0] * states[1], range, link, (fg_vector *)packed, log_scales);
+}
+
+static size_t pack(const fg_pairwise_range *range, size_t first) {
+    enum { NUMBERS_AT_ONCE = 2048 };
+    const fg_link_group *groups = range->net->groups;
+    const size_t most = groups[first].first_packed + NUMBERS_AT_ONCE;
+    size_t index = first;
+    for (; index < range->end && groups[index].first_packed < most; index++) {
+        const fg_link_group *group = &groups[index];
+        double *packed = range->packed + (group->first_packed - groups[range->first].first_packed);
+        for (size_t lane = 0; lane < FG_GROUP && !group->shared; lane += FG_WIDTH) {
+            if (group->square == 2) {
+                pack_with(4, range, index * FG_GROUP + lane, (fg_vector *)packed, NULL);
+            } else {
+                pack_any(range, index * FG_GROUP + lane, packed, NULL);
+            }
+            packed += FG_WIDTH * (size_t)group->states[0] * group->states[1];
+        }
+    }
+    return index;
 }
 
 FG_INLINE void fg_update_links(const fg_pairwise_range *range, fg_crossing *it, fg_extremes *seen) {
@@ -92,11 +165,8 @@ FG_INLINE void fg_update_links(const fg_pairwise_range *range, fg_crossing *it, 
     }
 }
 
-static fg_pairwise_result send(const fg_pairwise_range *range) {
-    return fg_send_range(range);
-}
-
-/* Cavities are scaled so that each edge's integral is 1, which leaves no share for the edges. */
+/* From normalised beliefs, cavities are scaled so that each edge's integral is 1, which leaves no
+ * share for the edges. */
 static fg_pairwise_result weigh(const fg_pairwise_range *range) {
     const fg_pairwise *net = range->net;
     double *packed = range->room + net->most_states * FG_CROSSING_VECTORS * FG_GROUP;
@@ -105,11 +175,11 @@ static fg_pairwise_result weigh(const fg_pairwise_range *range) {
     for (size_t link = range->first * FG_GROUP; link < range->end * FG_GROUP; link += FG_WIDTH) {
         const fg_link_group *group = &net->groups[link / FG_GROUP];
         fg_crossing it;
-        fg_open_crossing(net, link, group->states[0], group->states[1], packed,
+        fg_open_crossing(net, group, link, group->states[0], group->states[1], packed,
                          (fg_vector *)range->room, &it);
         double log_scales[FG_WIDTH] = {0};
         if (!group->shared) {
-            pack(range, link, (double *)it.table, log_scales);
+            pack_any(range, link, (double *)it.table, log_scales);
         }
         fg_divide(&it.ends[0], true);
         fg_divide(&it.ends[1], true);
@@ -126,4 +196,4 @@ static fg_pairwise_result weigh(const fg_pairwise_range *range) {
                                 .unsafe = fg_any_below(least, FG_LEAST_SUM)};
 }
 
-const fg_link_kernels FG_KERNELS(fg_links) = {send, weigh, pack};
+const fg_link_kernels FG_KERNELS(fg_links) = {fg_send_range, weigh, pack};

@@ -1,107 +1,178 @@
-/* The kernel over nodes, which works on one node at a time, with its states in the lanes. */
+/* The kernel over runs of nodes. Only a node with many links, whose belief would be too small, is
+ * normalised in every sweep. */
 #include <float.h>
 
-#include "base/memory.h"
 #include "infer/bp/pairwise/kernels.h"
 #include "infer/bp/pairwise/lanes.h"
 
-enum { SAFE_PRODUCT = 6 }; /* so many messages cannot underflow */
+enum {
+    AT_ONCE = 4, /* vectors, or nodes */
+
+    FEW_BITS = 96, /* that a belief may lose to flat messages, and not be normalised */
+};
 
 typedef double two_states __attribute__((vector_size(2 * sizeof(double)), aligned(sizeof(double))));
 
+/* Arrays that are to be multiplied number by number. */
 typedef struct {
-    size_t states;
     const double *local;
     const double *messages;
-    const uint32_t *inlets, *end; /* into those */
+    const uint32_t *inlets; /* into those */
+    size_t degree;
     double *belief;
-} node;
+} product;
 
-/* Each of these two sets the belief and returns its normaliser, unless that is too small. */
-FG_INLINE double believe_two(const node *it) {
-    two_states product = *(const two_states *)it->local;
-    for (const uint32_t *inlet = it->inlets; inlet < it->end; inlet++) {
-        product *= *(const two_states *)(it->messages + *inlet);
+FG_INLINE void multiply_vectors(const product *of, size_t first, size_t vectors) {
+    fg_vector parts[AT_ONCE];
+    FG_EACH(i, vectors) {
+        parts[i] = fg_load(of->local + first + i * FG_WIDTH);
     }
-    const two_states sum = product + (two_states){product[1], product[0]};
-    *(two_states *)it->belief = product / sum;
-    return sum[0];
+    for (size_t k = 0; k < of->degree; k++) {
+        FG_EACH(i, vectors) {
+            parts[i] *= fg_load(of->messages + of->inlets[k] + first + i * FG_WIDTH);
+        }
+    }
+    FG_EACH(i, vectors) {
+        fg_store(of->belief + first + i * FG_WIDTH, parts[i]);
+    }
 }
 
-/* `count` states from `first` on of the product of some messages, times `product`. */
-FG_INLINE fg_vector multiply(const node *it, const uint32_t *inlet, const uint32_t *end,
-                             size_t first, size_t count, fg_vector product) {
-    for (; inlet < end; inlet++) {
-        product *= fg_load_some(it->messages + *inlet + first, count, 0);
+FG_INLINE void multiply(const product *of, size_t count) {
+    size_t at = 0;
+    for (; at + AT_ONCE * FG_WIDTH <= count; at += AT_ONCE * FG_WIDTH) {
+        multiply_vectors(of, at, AT_ONCE);
     }
-    return product;
+    for (; at + FG_WIDTH <= count; at += FG_WIDTH) {
+        multiply_vectors(of, at, 1);
+    }
+    if (at < count) {
+        fg_vector rest = fg_load_some(of->local + at, count - at, 0);
+        for (size_t k = 0; k < of->degree; k++) {
+            rest *= fg_load_some(of->messages + of->inlets[k] + at, count - at, 0);
+        }
+        fg_store_some(of->belief + at, count - at, rest);
+    }
 }
 
-FG_INLINE double believe_any(const node *it, fg_vector *room) {
-    const size_t whole = (it->states - 1) / FG_WIDTH * FG_WIDTH;
-    const size_t rest = it->states - whole;
-    const fg_vector last =
-        multiply(it, it->inlets, it->end, whole, rest, fg_load_some(it->local + whole, rest, 0));
-    fg_vector sums = last;
-    for (size_t s = 0; s < whole; s += FG_WIDTH) {
-        room[s / FG_WIDTH] = multiply(it, it->inlets, it->end, s, FG_WIDTH, fg_load(it->local + s));
-        sums += room[s / FG_WIDTH];
+/* For a few successive nodes with two states each, in rows. */
+FG_INLINE void multiply_pairs(const product *of, size_t nodes) {
+    two_states parts[AT_ONCE];
+    FG_EACH(i, nodes) {
+        parts[i] = ((const two_states *)of->local)[i];
     }
-    const double sum = fg_sum_across(sums);
-    const double scale = 1 / sum;
-    for (size_t s = 0; s < whole; s += FG_WIDTH) {
-        fg_store(it->belief + s, room[s / FG_WIDTH] * scale);
+    for (size_t k = 0; k < of->degree; k++) {
+        FG_EACH(i, nodes) {
+            parts[i] *= *(const two_states *)(of->messages + of->inlets[i * of->degree + k]);
+        }
     }
-    fg_store_some(it->belief + whole, rest, last * scale);
+    FG_EACH(i, nodes) {
+        ((two_states *)of->belief)[i] = parts[i];
+    }
+}
+
+FG_INLINE void next_node(const fg_pairwise *net, size_t states, size_t nodes, product *of) {
+    of->local += nodes * fg_item_stride(net, states);
+    of->belief += nodes * fg_item_stride(net, states);
+    of->messages += net->in_planes ? nodes : 0;
+    of->inlets += net->in_planes ? 0 : nodes * of->degree;
+}
+
+FG_INLINE void multiply_run(const fg_pairwise *net, product of, size_t nodes, size_t states) {
+    if (net->in_planes) {
+        for (size_t s = 0; s < states; s++) {
+            multiply(&of, nodes);
+            of.local += net->belief_stride;
+            of.belief += net->belief_stride;
+            of.messages += net->message_stride;
+        }
+        return;
+    }
+    for (; states == 2 && nodes >= AT_ONCE; nodes -= AT_ONCE) {
+        multiply_pairs(&of, AT_ONCE);
+        next_node(net, states, AT_ONCE, &of);
+    }
+    for (; nodes > 0; nodes--) {
+        multiply(&of, states);
+        next_node(net, states, 1, &of);
+    }
+}
+
+/* The logarithm of one state of a node's product of messages. */
+static double log_of_messages(const product *of, size_t at) {
+    double logarithm = 0;
+    double part = 1;
+    for (size_t k = 0; k < of->degree; k++) {
+        part *= of->messages[of->inlets[k] + at];
+        if (part < DBL_MIN / FG_LEAST_PAIRWISE_MESSAGE) {
+            logarithm += log(part);
+            part = 1;
+        }
+    }
+    return logarithm + log(part);
+}
+
+/* Finds a node's belief again, scaled to a largest of 1, and returns the log of that scale; or NaN,
+ * if an entry of `local` that may itself have underflowed could matter. */
+static double rescue(const fg_pairwise *net, const product *of, size_t states) {
+    double high = -INFINITY;
+    for (size_t s = 0, at = 0; s < states; s++, at += net->belief_stride) {
+        of->belief[at] =
+            log(fmax(of->local[at], DBL_MIN)) + log_of_messages(of, s * net->message_stride);
+        high = fmax(high, of->belief[at]);
+    }
+    bool doubtful = false;
+    for (size_t s = 0, at = 0; s < states; s++, at += net->belief_stride) {
+        const double value = exp(of->belief[at] - high);
+        const bool lost = of->local[at] < DBL_MIN;
+        doubtful |= lost && value > DBL_MIN / FG_LEAST_BELIEF;
+        of->belief[at] = lost ? 0 : value;
+    }
+    return doubtful ? NAN : high;
+}
+
+static double sum_of(const double *belief, size_t states, size_t stride) {
+    double sum = 0;
+    for (size_t s = 0; s < states; s++) {
+        sum += belief[s * stride];
+    }
     return sum;
 }
 
-/* For a node with many links, whose product underflows. Returns the log of the normaliser, or NaN
- * if an entry of `local` that may itself have underflowed could matter. */
-static double believe_in_logs(node it) {
-    double high = -INFINITY;
-    for (size_t s = 0; s < it.states; s += FG_WIDTH) {
-        const size_t count = fg_min_size(FG_WIDTH, it.states - s);
-        fg_vector logs = fg_log(fg_max(fg_load_some(it.local + s, count, 0), fg_splat(DBL_MIN)));
-        for (const uint32_t *inlet = it.inlets; inlet < it.end;) {
-            const uint32_t *end = inlet + fg_min_size(SAFE_PRODUCT, (size_t)(it.end - inlet));
-            logs += fg_log(multiply(&it, inlet, end, s, count, fg_splat(1)));
-            inlet = end;
+/* Returns the sum of the logs of the normalisers. Their product has its logarithm taken seldom. */
+static double normalise(const fg_pairwise *net, product of, size_t nodes, size_t states) {
+    double log_z = 0;
+    double part = 1;
+    for (; nodes > 0; nodes--, next_node(net, states, 1, &of)) {
+        double sum = sum_of(of.belief, states, net->belief_stride);
+        if (!(sum >= FG_LEAST_BELIEF)) {
+            log_z += rescue(net, &of, states);
+            sum = sum_of(of.belief, states, net->belief_stride);
         }
-        fg_store_some(it.belief + s, count, logs);
-        high = fmax(high, fg_max_across(logs));
+        const double scale = 1 / sum;
+        for (size_t s = 0; s < states; s++) {
+            of.belief[s * net->belief_stride] *= scale;
+        }
+        part *= sum;
+        if (nodes == 1 || part < 1e-200 || part > 1e200) {
+            log_z += log(part);
+            part = 1;
+        }
     }
-    double sum = 0;
-    for (size_t s = 0; s < it.states; s++) {
-        const double value = exp(it.belief[s] - high);
-        const bool lost = it.local[s] < DBL_MIN;
-        it.belief[s] = lost ? 0 : value;
-        sum += lost && value > DBL_MIN / FG_LEAST_BELIEF ? NAN : it.belief[s];
-    }
-    for (size_t s = 0; s < it.states; s++) {
-        it.belief[s] /= sum;
-    }
-    return high + log(sum);
+    return log_z;
 }
 
-static fg_pairwise_result believe(const fg_pairwise_range *given) {
-    const fg_pairwise net = *given->net; /* copies, which stores cannot alias */
-    const fg_pairwise_range range = *given;
+static fg_pairwise_result believe(const fg_pairwise_range *range) {
+    const fg_pairwise net = *range->net; /* a copy, which stores cannot alias */
+    const fg_node_run *end = net.runs + range->end;
     double log_z = 0;
-    for (size_t position = range.first; position < range.end; position++) {
-        const size_t at = net.first_belief[position];
-        const node it = {net.first_belief[position + 1] - at,
-                         net.local + at,
-                         net.messages,
-                         net.inlets + net.first_inlet[position],
-                         net.inlets + net.first_inlet[position + 1],
-                         net.beliefs + at};
-        const double sum =
-            it.states == 2 ? believe_two(&it) : believe_any(&it, (fg_vector *)range.room);
-        if (!(sum >= FG_LEAST_BELIEF)) {
-            log_z += believe_in_logs(it);
-        } else if (range.weighs) {
-            log_z += log(sum);
+    for (const fg_node_run *run = net.runs + range->first; run < end; run++) {
+        const size_t nodes = run[1].first_node - run->first_node;
+        const product of = {net.local + run->first_belief, net.messages,
+                            net.inlets + run->first_inlet, run->degree,
+                            net.beliefs + run->first_belief};
+        multiply_run(&net, of, nodes, run->states);
+        if (range->weighs || of.degree * (size_t)(32 - __builtin_clz(run->states - 1)) > FEW_BITS) {
+            log_z += normalise(range->net, of, nodes, run->states);
         }
     }
     return (fg_pairwise_result){.log_z = log_z, .unsafe = isnan(log_z)};

@@ -1,7 +1,5 @@
 #include "infer/bp/pairwise/solve.h"
 
-#include <string.h>
-
 #include "infer/bp/pairwise/stages.h"
 #include "math/dense.h"
 
@@ -13,18 +11,18 @@ static bool load_message(const fg_pairwise *net, const fg_passing *passing, size
     const fg_link_group *group = &net->groups[link / FG_GROUP];
     const size_t states = group->ragged ? fg_link_states(net, link, end) : group->states[end];
     const double *from = passing ? fg_message_on(passing, fg_link_edge(net, link, end)) : NULL;
-    double *to = net->messages + fg_message_place(group, end, link % FG_GROUP);
+    double *to = net->messages + fg_message_place(net, link, end);
     bool safe = true;
-    for (size_t s = 0; s < group->states[end]; s++) {
-        to[s] = s >= states ? 1 : from ? from[s] : 1 / (double)states;
-        safe &= to[s] >= FG_LEAST_PAIRWISE_MESSAGE;
+    for (size_t s = 0; s < group->states[end]; s++, to += net->message_stride) {
+        *to = s >= states ? 1 : from ? from[s] : 1 / (double)states;
+        safe &= *to >= FG_LEAST_PAIRWISE_MESSAGE;
     }
     return safe;
 }
 
 static fg_status load_messages(const fg_pairwise *net, const fg_passing *passing) {
+    fg_fill(net->message_numbers, 1 / (double)net->most_states, net->messages);
     if (!passing && net->fewest_states == net->most_states) {
-        fg_fill(fg_message_numbers(net), 1 / (double)net->most_states, net->messages);
         return FG_OK;
     }
     bool safe = true;
@@ -34,13 +32,28 @@ static fg_status load_messages(const fg_pairwise *net, const fg_passing *passing
     return safe ? FG_OK : FG_DECLINED;
 }
 
+static void copy_states(size_t states, const double *from, size_t stride, double *to) {
+    for (size_t s = 0; s < states; s++) {
+        to[s] = from[s * stride];
+    }
+}
+
 static void save_messages(const fg_pairwise *net, fg_passing *passing) {
     for (size_t link = 0; link < net->group_count * FG_GROUP; link++) {
         for (int end = 0; end < 2; end++) {
-            const size_t at = fg_message_place(&net->groups[link / FG_GROUP], end, link % FG_GROUP);
-            memcpy(fg_message_on(passing, fg_link_edge(net, link, end)), net->messages + at,
-                   fg_link_states(net, link, end) * sizeof(double));
+            copy_states(fg_link_states(net, link, end),
+                        net->messages + fg_message_place(net, link, end), net->message_stride,
+                        fg_message_on(passing, fg_link_edge(net, link, end)));
         }
+    }
+}
+
+static void give_marginals(const fg_component *component, const fg_pairwise *net) {
+    double probs[FG_MOST_PAIRWISE_STATES];
+    for (uint32_t node = 0; node < net->network->node_count; node++) {
+        copy_states(net->network->sizes[node], net->beliefs + net->belief_of[node],
+                    net->belief_stride, probs);
+        fg_give_probs(component, node, probs);
     }
 }
 
@@ -86,10 +99,7 @@ static fg_status solve_in(fg_arena *arena, const fg_component *component, fg_pas
     FG_TRY(fg_iterate(context, &query->sweeps, sweep, &self, outcome));
     if (query->goal != FG_FIND_BEST) {
         FG_TRY(fg_stages_weigh(&self.stages, &outcome->log_z));
-        for (uint32_t position = 0; position < component->network->node_count; position++) {
-            fg_give_probs(component, net.node_at[position],
-                          net.beliefs + net.first_belief[position]);
-        }
+        give_marginals(component, &net);
     }
     outcome->exact = false;
     if (passing) {

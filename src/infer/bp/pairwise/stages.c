@@ -11,9 +11,10 @@ enum {
     BATCH_WORK = 4000000, /* between calls to fg_spend */
     MOST_TASKS = BATCH_WORK / TASK_WORK,
     SEGMENT_WORK = 50000000, /* long, as the tables at a segment's ends are packed twice */
-    WAVE_BYTES = 6 << 20,    /* that should stay in the cache, for each thread */
+    WAVE_BYTES = 10 << 20,   /* that should stay in the cache, for each thread */
     FEWEST_SWEEPS = 3,       /* in a wave, to be worth packing the tables for */
-    MOST_SWEEPS = 8,
+    MOST_SWEEPS = 16,
+    FIRST_SWEEPS = 8,   /* waves then grow, and overshoot convergence by a quarter at most */
     SEGMENT_SWEEPS = 4, /* a segment's least stripes, for each sweep of its wave */
     PACKING_WORK = 4,   /* in sweeps */
 };
@@ -42,7 +43,7 @@ static void add_result(fg_pairwise_result *total, fg_pairwise_result part) {
 }
 
 static size_t link_work(const fg_pairwise *net) {
-    return fg_message_numbers(net) * (net->most_states + 8) / 16;
+    return net->message_numbers * (net->most_states + 8) / 16;
 }
 
 static fg_pairwise_kernel *node_kernel(const fg_stages *stages) {
@@ -99,8 +100,7 @@ static fg_status run_kernel(job *self, fg_pairwise_kernel *kernel, size_t items,
 
 static fg_status run_nodes(job *self) {
     const fg_pairwise *net = self->pattern.net;
-    return run_kernel(self, node_kernel(self->stages), net->network->node_count,
-                      fg_message_numbers(net) / 2);
+    return run_kernel(self, node_kernel(self->stages), net->run_count, net->message_numbers / 2);
 }
 
 fg_status fg_stages_believe(const fg_stages *stages) {
@@ -149,7 +149,7 @@ static void update_position(void *user, size_t half_sweep, size_t position, bool
     }
     const fg_stripe_start *stripe = &self->job->pattern.net->stripes[position / 2];
     const fg_pairwise_range range =
-        range_of(self->job, stripe[0].first_node, stripe[1].first_node, self->lane);
+        range_of(self->job, stripe[0].first_run, stripe[1].first_run, self->lane);
     add_result(&self->result, node_kernel(self->job->stages)(&range));
 }
 
@@ -181,7 +181,8 @@ fg_status fg_stages_sweep(fg_stages *stages, fg_sweeps *sweeps) {
     job self = {.stages = stages, .pattern = stages->pattern};
     self.pattern.damping = sweeps->damping;
     if (stages->depth > 1) {
-        sweeps->done = fg_min_size(sweeps->most, stages->depth);
+        const size_t bearable = fg_max_size(FIRST_SWEEPS, stages->pattern.sweep / 4);
+        sweeps->done = fg_min_size(fg_min_size(sweeps->most, bearable), stages->depth);
         FG_TRY(run_wave(&self, sweeps->done));
     } else {
         self.pattern.measures = true;
@@ -202,11 +203,13 @@ static size_t find_depth(const fg_pairwise *net, size_t *most_packed) {
         const fg_link_group *first = &net->groups[at[0].first_group];
         const fg_link_group *end = &net->groups[at[1].first_group];
         const size_t packed = end->first_packed - first->first_packed;
+        const size_t messages = end->first_message[0] - first->first_message[0] +
+                                end->first_message[1] - first->first_message[1];
         const size_t beliefs =
-            net->first_belief[at[1].first_node] - net->first_belief[at[0].first_node];
+            net->runs[at[1].first_run].first_belief - net->runs[at[0].first_run].first_belief;
         *most_packed = fg_max_size(*most_packed, packed);
-        most_numbers = fg_max_size(most_numbers, packed + 2 * beliefs +
-                                                     (end->first_message - first->first_message));
+        most_numbers = fg_max_size(most_numbers, packed + (net->in_planes ? net->most_states : 1) *
+                                                              (messages + 2 * beliefs));
     }
     const size_t depth = fg_min_size(WAVE_BYTES / sizeof(double) / most_numbers,
                                      net->stripe_count / SEGMENT_SWEEPS / 2);

@@ -74,7 +74,7 @@ static fg_status cut_by_distance(const fg_network *network, uint32_t least, fg_a
     search self = {.far_node = FG_TAKE(arena, uint32_t, edge_count),
                    .queue = FG_TAKE(arena, uint32_t, network->node_count),
                    .least = least,
-                   .stripes = {1, FG_TAKE(arena, uint32_t, network->node_count)}};
+                   .stripes = {1, FG_TAKE(arena, uint32_t, network->node_count), 0}};
     FG_TRY(fg_buckets_fill(arena, network->edge_node, edge_count, network->node_count,
                            &self.edges_at));
     for (uint32_t term = 0; term < network->term_count; term++) {
@@ -99,11 +99,14 @@ fg_status fg_cut_stripes(const fg_network *network, uint32_t least, fg_arena *ar
     const uint32_t bandwidth = find_bandwidth(network);
     const uint32_t width = bandwidth > least ? bandwidth : least;
     *stripes = (fg_stripes){(network->node_count - 1) / width + 1,
-                            FG_TAKE(arena, uint32_t, network->node_count)};
+                            FG_TAKE(arena, uint32_t, network->node_count), 0};
     FG_TRY(arena->status);
     for (uint32_t node = 0; node < network->node_count; node++) {
         stripes->of_node[node] = node / width;
     }
-    const bool like_a_square = width == least || width <= 2 * (uint64_t)stripes->count;
-    return like_a_square ? FG_OK : cut_by_distance(network, least, arena, stripes);
+    if (width > least && width > 2 * (uint64_t)stripes->count) { /* wider than a square */
+        return cut_by_distance(network, least, arena, stripes);
+    }
+    stripes->bandwidth = bandwidth;
+    return FG_OK;
 }

@@ -8,6 +8,8 @@
 typedef struct {
     uint32_t count;
     uint32_t *of_node;
+    uint32_t bandwidth; /* if they are numbered like a grid's, the most that linked nodes' numbers
+                           differ by; or 0 */
 } fg_stripes;
 
 /* All but the last have `least` nodes or more. Takes linear time. */
