@@ -91,17 +91,39 @@ def variance_ratios(graph):
     return np.array([found[name]["cov"] / truth[name]["cov"] for name in truth])
 
 
-def for_speed(inputs=("straightness",), rate=0.05):
-    """Damping and momentum, each linear in the inputs."""
-    x, zeros = f"[1, {', '.join(inputs)}]", [0] * (len(inputs) + 1)
-    outputs = {"damping": f"d @ {x}", "momentum": f"m @ {x}"}
-    return inferencer(list(inputs), outputs, {"d": zeros, "m": zeros}, rule="adam", rate=rate)
+def for_speed(rate=0.1):
+    """It starts as plain belief propagation."""
+    outputs = {
+        "extrapolation": "e",
+        "priority": "30 * exp(p * inward)",
+        "damping": "d @ [1, strength] / 4",
+    }
+    starts = {"e": 0, "p": 0, "d": [0, 0]}
+    return inferencer(["inward", "strength"], outputs, starts, rule="adam", rate=rate)
+
+
+def grid_ends(side):
+    cells = np.arange(side * side).reshape(side, side)
+    return np.append(cells[:, :-1], cells[:-1]), np.append(cells[:, 1:], cells[1:])
+
+
+def potts(rng, states=3, side=10):
+    ends = grid_ends(side)
+    tables = rng.uniform(0, 1.8, (len(ends[0]), 1, 1)) * np.eye(states)
+    fields = rng.normal(0, 0.3, (side * side, states))
+    over = [{"var": "s", "index": end} for end in ends]
+    return {
+        "variables": [{"name": "s", "type": "discrete", "states": states, "count": side * side}],
+        "factors": [
+            {"type": "potential", "over": ["s"], "log_values": {"each": fields}},
+            {"type": "potential", "over": over, "log_values": {"each": tables}},
+        ],
+    }
 
 
 def smooth_field(rng, side=10):
     """A Gaussian grid whose readings are weak beside the ties between neighbours."""
-    cells = np.arange(side * side).reshape(side, side)
-    ends = [np.append(cells[:, :-1], cells[:-1]), np.append(cells[:, 1:], cells[1:])]
+    ends = grid_ends(side)
     child, parent = ({"var": "x", "index": end} for end in ends)
     ties = {"each": rng.uniform(0.5, 2, len(ends[0]))}
     readings = {"mean": {"each": rng.normal(0, 5, side * side)}, "cov": rng.uniform(5, 30)}

@@ -116,7 +116,7 @@ PLAIN = inferencer(["loops"], {"damping": "loops"})
         (with_more(PLAIN, (), [define("loops", "2")]), "is an input"),
         (
             with_more(
-                PLAIN, (), [{"type": "prior", "name": "p", "of": "loops", "mean": 0, "cov": 1}]
+                PLAIN, (), [{"type": "loss", "name": "p", "of": "loops", "target": 0}]
             ),
             'factor "p" does not fit',
         ),
@@ -187,7 +187,7 @@ def test_it_learns_a_shorter_way_to_the_same_fixed_point(client):
     graph = client.create(smooth_field(rng, 6))
     plain = min((graph.post("infer", BP | {"damping": d}) for d in (0, 0.2)), key=sweeps)
     shaped = attach(graph, other).post("infer", BP)
-    assert 1.5 * sweeps(shaped) < sweeps(plain)
+    assert 2 * sweeps(shaped) < sweeps(plain)
     for moment in "mean", "cov":
         assert_allclose(shaped["beliefs"]["x"][moment], plain["beliefs"]["x"][moment], atol=1e-6)
 

@@ -42,19 +42,6 @@ typedef struct {
 
     void (*give_marginal)(void *self, uint32_t node, const double *belief);
     void (*give_adjoints)(void *self, uint32_t term, const double *cavities);
-
-    /* For shapers. `raised` may be the message; what that rules out stays ruled out. */
-    void (*raise)(size_t size, double power, const double *message, double *raised);
-    double (*certainty)(size_t size, const double *message); /* from 0 if it is flat, to 1 */
-
-    /* Moves a message on by a share of the step between two others, of which `to` may be itself. */
-    void (*push)(void *self, size_t size, double share, const double *from, const double *to,
-                 double *message);
-
-    /* For a term with two edges: the matrix by which the node at edge `ahead` (0 or 1), which has
-     * this cavity, follows the other. With n states or unknowns in all, `scratch` has n (n + 2). */
-    void (*transfer)(void *self, uint32_t term, bool ahead, const double *cavity, double *scratch,
-                     double *matrix);
 } fg_algebra;
 
 /* Messages are weights (weights.h) that sum to one. */

@@ -16,18 +16,10 @@ static double log_of_flat(size_t size) {
     return -log((double)size);
 }
 
-static bool any_faint(size_t size, const double *weights) {
-    bool faint = false;
-    for (size_t s = 0; s < size; s++) {
-        faint |= weights[s] < 0;
-    }
-    return faint;
-}
-
 static bool multiply(void *self, size_t size, const double *a, const double *b, double *product,
                      double *log_scale) {
     (void)self;
-    if (any_faint(size, a) || any_faint(size, b)) {
+    if (fg_any_faint(size, a) || fg_any_faint(size, b)) {
         for (size_t s = 0; s < size; s++) {
             product[s] = fg_log_of_weight(a[s]) + fg_log_of_weight(b[s]);
         }
@@ -85,7 +77,7 @@ static double distance(void *self, size_t size, const double *cavity, const doub
 static void damp(void *self, size_t size, double share, const double *old, double *message) {
     (void)self;
 
-    if (any_faint(size, old) || any_faint(size, message)) {
+    if (fg_any_faint(size, old) || fg_any_faint(size, message)) {
         for (size_t s = 0; s < size; s++) {
             message[s] = message[s] == 0 ? -INFINITY
                                          : fg_log_add(log(share) + fg_log_of_weight(old[s]),
@@ -116,65 +108,6 @@ static void give_marginal(void *opened, uint32_t node, const double *belief) {
     fg_give_probs(self->component, node, self->out);
 }
 
-static void raise_to(size_t size, double power, const double *message, double *raised) {
-    if (fabs(power) < 3 && !any_faint(size, message)) {
-        for (size_t s = 0; s < size; s++) {
-            raised[s] = message[s] == 0 ? 0 : pow(message[s], power);
-        }
-        fg_normalise_values(size, raised);
-        return;
-    }
-    for (size_t s = 0; s < size; s++) {
-        raised[s] = message[s] == 0 ? -INFINITY : power * fg_log_of_weight(message[s]);
-    }
-    fg_normalise_logs(size, raised);
-}
-
-/* No probability is taken below half of what it was to be, and faint ones are not pushed at all. */
-static void push(void *self, size_t size, double share, const double *from, const double *to,
-                 double *message) {
-    (void)self;
-    if (any_faint(size, from) || any_faint(size, to) || any_faint(size, message)) {
-        return;
-    }
-    for (size_t s = 0; s < size; s++) {
-        const double pushed = message[s] + share * (to[s] - from[s]);
-        message[s] = pushed > message[s] / 2 && message[s] > 0 ? pushed : message[s] / 2;
-    }
-    fg_normalise_values(size, message);
-}
-
-/* For two states, the square of the mean spin. */
-static double certainty(size_t size, const double *message) {
-    double squares = 0;
-    for (size_t s = 0; s < size; s++) {
-        squares += message[s] > 0 ? message[s] * message[s] : 0;
-    }
-    return size > 1 ? ((double)size * squares - 1) / (double)(size - 1) : 1;
-}
-
-/* P(ahead | behind), less a constant that takes away its eigenvalue of 1. */
-static void transfer(void *opened, uint32_t term, bool ahead, const double *cavity, double *scratch,
-                     double *matrix) {
-    const fg_network *network = ((fg_discrete_terms *)opened)->network;
-    const uint32_t *nodes = network->edge_node + network->first_edge[term];
-    const size_t rows = network->sizes[nodes[ahead]];
-    const size_t columns = network->sizes[nodes[!ahead]];
-    double *messages = scratch + rows + columns;
-    double *sent = messages + (ahead ? columns : 0);
-    double *behind = scratch + (ahead ? 0 : rows);
-    flatten(rows, scratch + (ahead ? columns : 0));
-    for (size_t j = 0; j < columns; j++) {
-        fg_fill(columns, 0, behind);
-        behind[j] = 1;
-        const bool possible = fg_discrete_send(opened, term, scratch, messages) &&
-                              multiply(opened, rows, sent, cavity, sent, NULL);
-        for (size_t i = 0; i < rows; i++) {
-            matrix[i * columns + j] = possible ? fg_value_of_weight(sent[i]) - 1 / (double)rows : 0;
-        }
-    }
-}
-
 const fg_algebra fg_discrete_algebra = {
     .width = width,
     .flatten = flatten,
@@ -188,8 +121,4 @@ const fg_algebra fg_discrete_algebra = {
     .weigh_term = fg_discrete_weigh_term,
     .give_marginal = give_marginal,
     .give_adjoints = fg_discrete_give_adjoints,
-    .raise = raise_to,
-    .push = push,
-    .certainty = certainty,
-    .transfer = transfer,
 };

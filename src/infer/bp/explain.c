@@ -36,7 +36,7 @@ static fg_status divide_discrete(explainer *self, const double *others) {
         }
     }
     const fg_algebra *algebra = self->passing->algebra;
-    algebra->raise(self->size, -1, others, self->proposal);
+    fg_discrete_shaping.raise(self->size, -1, others, self->proposal);
     algebra->multiply(self->passing->self, self->size, self->proposal, self->target, self->proposal,
                       NULL);
     return FG_OK;

@@ -1,242 +1,192 @@
-/* What an edge knows of its surroundings before any message has passed.
- *
- * A node's local belief is the product of its unary terms. A link is a term with two edges, and the
- * transfer along one of them is the matrix by which the node ahead follows the node behind, given
- * the local belief ahead. The gain of a loop is the trace of the product of its transfers: for a
- * single discrete loop, Z is the Bethe estimate times one plus that. A link's strength is the gain
- * of going along it and back, which for two states or scalars is a squared correlation. */
-#include <math.h>
-#include <string.h>
+#include "infer/bp/features.h"
 
 #include "base/memory.h"
-#include "infer/bp/shaping.h"
-#include "math/dense.h"
+#include "infer/bp/shaping_algebra.h"
 
-enum {
-    LONGEST_LOOP = 4,
-    MOST_EDGES_ON_A_LOOP = 12, /* at a node; the search costs the cube of this */
-};
-
-typedef struct {
-    fg_passing *passing;
-    double **local;     /* by node */
-    double **transfers; /* by edge: size ahead x size behind; NULL unless it is a link's */
-    double *products[2];
-
-    /* By edge, and 0 unless it is a link's. */
-    double *strength, *loops, *absolute, *squared;
-} survey;
-
-static uint32_t opposite(const fg_passing *passing, uint32_t edge) {
-    const uint32_t first = passing->network->first_edge[passing->edge_term[edge]];
-    return edge == first ? first + 1 : first;
+static fg_status find_places(fg_survey *survey, fg_arena *arena) {
+    const fg_network *network = survey->component->network;
+    double *place = survey->place = FG_ZEROS(arena, double, network->node_count);
+    uint32_t *met = FG_TAKE(arena, uint32_t, network->node_count);
+    bool *crossed = FG_ZEROS(arena, bool, network->term_count);
+    FG_TRY(arena->status);
+    uint32_t count = 0;
+    for (uint32_t explored = 0, root = 0; explored < network->node_count; explored++) {
+        for (; count == explored; root++) {
+            met[count] = root;
+            count += place[root] == 0;
+        }
+        place[met[explored]] = (explored + 1.0) / network->node_count;
+        const uint32_t *edges = &survey->edges_at.first[met[explored]];
+        for (uint32_t i = edges[0]; i < edges[1]; i++) {
+            const uint32_t term = survey->edge_term[survey->edges_at.items[i]];
+            for (uint32_t k = 0; !crossed[term] && k < fg_arity(network, term); k++) {
+                const uint32_t node = network->edge_node[network->first_edge[term] + k];
+                if (place[node] == 0) {
+                    place[node] = 1; /* until it is explored */
+                    met[count++] = node;
+                }
+            }
+            crossed[term] = true;
+        }
+    }
+    return FG_OK;
 }
 
-static fg_status find_local_beliefs(survey *self, fg_arena *arena) {
-    const fg_passing *passing = self->passing;
-    const fg_network *network = passing->network;
-    const fg_algebra *algebra = passing->algebra;
-    for (uint32_t node = 0; node < network->node_count; node++) {
-        const size_t width = algebra->width(network->sizes[node]);
-        self->local[node] = FG_TAKE(arena, double, width);
-        FG_TRY(arena->status);
-        fg_passing_start_product(passing, node, self->local[node]);
-    }
+static size_t transfer_size(const fg_component *component, uint32_t first_edge) {
+    return fg_freedom_at(component, first_edge) * fg_freedom_at(component, first_edge + 1);
+}
+
+static fg_status take_transfers(fg_survey *survey, fg_arena *arena) {
+    const fg_component *component = survey->component;
+    const fg_network *network = component->network;
+    size_t total = 0;
     for (uint32_t term = 0; term < network->term_count; term++) {
         const uint32_t edge = network->first_edge[term];
-        const size_t size = fg_size_at(passing, edge);
-        double *local = self->local[network->edge_node[edge]];
-        if (fg_arity(network, term) == 1 &&
-            !(algebra->send(passing->self, term, local, passing->proposals) &&
-              algebra->multiply(passing->self, size, local, passing->proposals, local, NULL))) {
-            return fg_passing_contradiction(passing, term);
+        if (fg_arity(network, term) == 2) {
+            total = fg_add_sizes(total, transfer_size(component, edge));
+            survey->most_freedom =
+                fg_max_size(survey->most_freedom, fg_max_size(fg_freedom_at(component, edge),
+                                                              fg_freedom_at(component, edge + 1)));
+        }
+    }
+    double *numbers = fg_arena_take(arena, total, 2 * sizeof(double));
+    survey->transfers = FG_ZEROS(arena, double *, network->first_edge[network->term_count]);
+    FG_TRY(arena->status);
+    for (uint32_t term = 0; term < network->term_count; term++) {
+        const uint32_t edge = network->first_edge[term];
+        for (uint32_t end = 0; end < 2 && fg_arity(network, term) == 2; end++) {
+            survey->transfers[edge + end] = numbers;
+            numbers += transfer_size(component, edge);
         }
     }
     return FG_OK;
 }
 
-static fg_status find_transfers(survey *self, fg_arena *arena) {
-    const fg_passing *passing = self->passing;
-    size_t largest = 0;
-    for (uint32_t edge = 0; edge < passing->edge_count; edge++) {
-        if (fg_arity(passing->network, passing->edge_term[edge]) == 2) {
-            largest = fg_max_size(largest, fg_size_at(passing, edge));
-        }
-    }
-    double *scratch = fg_arena_take(arena, 2 * largest, (2 * largest + 2) * sizeof(double));
-    self->products[0] = fg_arena_take(arena, largest, largest * sizeof(double));
-    self->products[1] = fg_arena_take(arena, largest, largest * sizeof(double));
-    for (uint32_t edge = 0; edge < passing->edge_count; edge++) {
-        const uint32_t term = passing->edge_term[edge];
-        if (fg_arity(passing->network, term) != 2) {
-            continue;
-        }
-        const size_t behind = fg_size_at(passing, opposite(passing, edge));
-        FG_TRY(fg_spend(passing->context, (double)behind * passing->work[term]));
-        self->transfers[edge] =
-            fg_arena_take(arena, fg_size_at(passing, edge), behind * sizeof(double));
-        FG_TRY(arena->status);
-        passing->algebra->transfer(passing->self, term, edge > passing->network->first_edge[term],
-                                   self->local[passing->network->edge_node[edge]], scratch,
-                                   self->transfers[edge]);
-    }
-    return arena->status;
-}
-
-/* Of the closed path along these edges. */
-static fg_status find_gain(const survey *self, const uint32_t *path, int length, double *gain) {
-    const size_t start = fg_size_at(self->passing, path[length - 1]);
-    const double *product = self->transfers[path[0]];
-    for (int i = 1; i < length; i++) {
-        const size_t behind = fg_size_at(self->passing, path[i - 1]);
-        const size_t ahead = fg_size_at(self->passing, path[i]);
-        double *next = self->products[i % 2];
-        FG_TRY(fg_spend(self->passing->context, 30 + (double)(ahead * behind * start)));
-        fg_fill(ahead * start, 0, next);
-        fg_multiply(ahead, start, behind, 1, self->transfers[path[i]], FG_AS_IS, product, FG_AS_IS,
-                    next);
-        product = next;
-    }
-    *gain = 0;
-    for (size_t i = 0; i < start; i++) {
-        *gain += product[i * start + i];
+static fg_status sum_by_node(const fg_network *network, const double *by_edge, fg_arena *arena,
+                             double **sums) {
+    *sums = FG_ZEROS(arena, double, network->node_count);
+    FG_TRY(arena->status);
+    for (uint32_t edge = 0; edge < network->first_edge[network->term_count]; edge++) {
+        (*sums)[network->edge_node[edge]] += by_edge[edge];
     }
     return FG_OK;
 }
 
-static bool has_visited(const fg_passing *passing, const uint32_t *path, int length,
-                        uint32_t edge) {
-    for (int i = 0; i < length; i++) {
-        if (passing->network->edge_node[path[i]] == passing->network->edge_node[edge] ||
-            passing->edge_term[path[i]] == passing->edge_term[edge]) {
-            return true;
-        }
+static bool any_wanted(const bool *wanted, fg_feature first) {
+    bool any = false;
+    for (int feature = (int)first; !fg_is_live(feature); feature++) {
+        any |= wanted[feature];
     }
-    return false;
+    return any;
 }
 
-/* Adds the loops that begin with this path to its first edge's sums. */
-static fg_status close_loops(survey *self, uint32_t *path, int length) {
-    const fg_passing *passing = self->passing;
-    const uint32_t *edge_node = passing->network->edge_node;
-    const uint32_t home = edge_node[opposite(passing, path[0])];
-    const uint32_t *edges = &passing->edges_at.first[edge_node[path[length - 1]]];
-    if (edges[1] - edges[0] > MOST_EDGES_ON_A_LOOP) {
-        return FG_OK;
+fg_status fg_survey_network(fg_survey *survey, const bool wanted[FG_FEATURE_COUNT],
+                            fg_arena *arena) {
+    const fg_network *network = survey->component->network;
+    const uint32_t edges = network->first_edge[network->term_count];
+    survey->room = FG_TAKE(arena, double, (size_t)FG_MESSAGE_MEAN *FG_EDGES_AT_ONCE);
+    FG_TRY(arena->status);
+    FG_TRY(fg_spend(survey->component->problem->context, 20.0 * edges));
+    if (wanted[FG_INWARD] || any_wanted(wanted, FG_LOOPS)) {
+        FG_TRY(fg_buckets_fill(arena, network->edge_node, edges, network->node_count,
+                               &survey->edges_at));
     }
-    FG_TRY(fg_spend(passing->context, 10.0 * (edges[1] - edges[0])));
-    for (uint32_t i = edges[0]; i < edges[1]; i++) {
-        const uint32_t back = passing->edges_at.items[i];
-        if (!self->transfers[back] || has_visited(passing, path, length, opposite(passing, back))) {
-            continue;
-        }
-        path[length] = opposite(passing, back);
-        if (edge_node[path[length]] == home) {
-            double gain;
-            FG_TRY(find_gain(self, path, length + 1, &gain));
-            self->loops[path[0]] += gain;
-            self->absolute[path[0]] += fabs(gain);
-            self->squared[path[0]] += gain * gain;
-        } else if (length + 1 < LONGEST_LOOP) {
-            FG_TRY(close_loops(self, path, length + 1));
-        }
+    FG_TRY(wanted[FG_INWARD] ? find_places(survey, arena) : FG_OK);
+    if (any_wanted(wanted, FG_STRENGTH)) {
+        survey->certainty = FG_TAKE(arena, double, network->node_count);
+        survey->strength = FG_ZEROS(arena, double, edges);
+        FG_TRY(take_transfers(survey, arena));
+        FG_TRY(fg_shaping_algebra_of(survey->component)->find_transfers(survey, arena));
+        fg_find_strengths(survey);
+        FG_TRY(sum_by_node(network, survey->strength, arena, &survey->strength_at));
+    }
+    if (any_wanted(wanted, FG_LOOPS)) {
+        survey->loops = FG_ZEROS(arena, double, edges);
+        survey->absolute = FG_ZEROS(arena, double, edges);
+        survey->squared = FG_ZEROS(arena, double, edges);
+        FG_TRY(fg_find_short_loops(survey, arena));
+        FG_TRY(sum_by_node(network, survey->loops, arena, &survey->loops_at));
     }
     return FG_OK;
 }
 
-static fg_status survey_links(survey *self, bool with_loops) {
-    for (uint32_t edge = 0; edge < self->passing->edge_count; edge++) {
-        if (self->transfers[edge]) {
-            uint32_t path[LONGEST_LOOP] = {edge, opposite(self->passing, edge)};
-            FG_TRY(find_gain(self, path, 2, &self->strength[edge]));
-            FG_TRY(with_loops ? close_loops(self, path, 1) : FG_OK);
-        }
-    }
-    return FG_OK;
+/* A number for each edge: one at its node, less one of its own. Either may be NULL, for zero. */
+typedef struct {
+    const double *by_node, *less;
+} quantity;
+
+static inline double value_at(const fg_network *network, quantity it, size_t edge) {
+    return (it.by_node ? it.by_node[network->edge_node[edge]] : 0) - (it.less ? it.less[edge] : 0);
 }
 
-/* By edge: the sum over the other edges at its node. */
-static double *sum_of_others(const fg_passing *passing, const double *by_edge, fg_arena *arena) {
-    const uint32_t *edge_node = passing->network->edge_node;
-    double *by_node = FG_ZEROS(arena, double, passing->network->node_count);
-    double *others = FG_TAKE(arena, double, passing->edge_count);
-    if (arena->status != FG_OK) {
-        return NULL;
+static const double *ahead(const fg_survey *survey, quantity it, const fg_edge_run *run,
+                           double *out) {
+    for (size_t i = 0; i < run->count; i++) {
+        out[i] = value_at(survey->component->network, it, run->first + i);
     }
-    for (uint32_t edge = 0; edge < passing->edge_count; edge++) {
-        by_node[edge_node[edge]] += by_edge[edge];
-    }
-    for (uint32_t edge = 0; edge < passing->edge_count; edge++) {
-        others[edge] = by_node[edge_node[edge]] - by_edge[edge];
-    }
-    return others;
+    return out;
 }
 
-/* Gives the numbers as one feature, and their mean over each term's other edges as another. */
-static void give(const fg_passing *passing, const double *by_edge, double *own, double *others) {
-    const fg_network *network = passing->network;
-    if (own) {
-        memcpy(own, by_edge, passing->edge_count * sizeof *own);
-    }
-    for (uint32_t term = 0; others && term < network->term_count; term++) {
-        const uint32_t first = network->first_edge[term];
-        const uint32_t arity = fg_arity(network, term);
+/* `scale` times the mean over the term's other edges. */
+static const double *behind(const fg_survey *survey, quantity it, double scale,
+                            const fg_edge_run *run, double *out) {
+    const fg_network *network = survey->component->network;
+    const size_t end = run->first + run->count;
+    for (size_t edge = run->first; edge < end;) {
+        const uint32_t *edges = &network->first_edge[survey->edge_term[edge]];
+        const uint32_t others = edges[1] - edges[0] - 1;
+        const double share = others > 1 ? scale / others : scale;
         double sum = 0;
-        for (uint32_t edge = first; edge < first + arity; edge++) {
-            sum += by_edge[edge];
+        for (uint32_t each = edges[0]; each < edges[1]; each++) {
+            sum += value_at(network, it, each);
         }
-        for (uint32_t edge = first; arity > 1 && edge < first + arity; edge++) {
-            others[edge] = (sum - by_edge[edge]) / (arity - 1);
-        }
-    }
-}
-
-static fg_status give_features(const survey *self, fg_arena *arena, double *const *features) {
-    const fg_passing *passing = self->passing;
-    const double *strength_ahead = sum_of_others(passing, self->strength, arena);
-    const double *loops_ahead = sum_of_others(passing, self->loops, arena);
-    double *certainty = FG_TAKE(arena, double, passing->edge_count);
-    FG_TRY(arena->status);
-    for (uint32_t edge = 0; edge < passing->edge_count; edge++) {
-        certainty[edge] = passing->algebra->certainty(
-            fg_size_at(passing, edge), self->local[passing->network->edge_node[edge]]);
-    }
-    give(passing, self->strength, features[FG_STRENGTH], NULL);
-    give(passing, strength_ahead, features[FG_STRENGTH_AHEAD], features[FG_STRENGTH_BEHIND]);
-    give(passing, certainty, features[FG_CERTAINTY_AHEAD], features[FG_CERTAINTY_BEHIND]);
-    give(passing, self->loops, features[FG_LOOPS], features[FG_LOOPS_BACK]);
-    give(passing, self->absolute, features[FG_LOOPS_ABSOLUTE], NULL);
-    give(passing, self->squared, features[FG_LOOPS_SQUARED], NULL);
-    give(passing, loops_ahead, features[FG_LOOPS_AHEAD], features[FG_LOOPS_BEHIND]);
-    return FG_OK;
-}
-
-static bool any_wanted(const fg_edge_values *edges, fg_feature first, fg_feature end) {
-    for (fg_feature feature = first; feature < end; feature++) {
-        if (edges->features[feature]) {
-            return true;
+        for (; edge < edges[1] && edge < end; edge++) {
+            out[edge - run->first] = share * (sum - value_at(network, it, edge));
         }
     }
-    return false;
+    return out;
 }
 
-fg_status fg_find_features(fg_passing *passing, fg_arena *arena, fg_edge_values *edges) {
-    if (!any_wanted(edges, FG_STRENGTH, FG_CHANGE)) {
-        return FG_OK;
+static const double *inward(const fg_survey *survey, const fg_edge_run *run, double *out) {
+    const quantity place = {survey->place, NULL};
+    behind(survey, place, 1, run, out);
+    for (size_t i = 0; i < run->count; i++) {
+        const bool to_earlier =
+            value_at(survey->component->network, place, run->first + i) < out[i];
+        out[i] = to_earlier ? out[i] : -out[i];
     }
-    survey self = {
-        .passing = passing,
-        .local = FG_TAKE(arena, double *, passing->network->node_count),
-        .transfers = FG_ZEROS(arena, double *, passing->edge_count),
-        .strength = FG_ZEROS(arena, double, passing->edge_count),
-        .loops = FG_ZEROS(arena, double, passing->edge_count),
-        .absolute = FG_ZEROS(arena, double, passing->edge_count),
-        .squared = FG_ZEROS(arena, double, passing->edge_count),
-    };
-    FG_TRY(arena->status);
-    FG_TRY(fg_spend(passing->context, 50.0 * passing->edge_count));
-    FG_TRY(find_local_beliefs(&self, arena));
-    FG_TRY(find_transfers(&self, arena));
-    FG_TRY(survey_links(&self, any_wanted(edges, FG_LOOPS, FG_CHANGE)));
-    return give_features(&self, arena, edges->features);
+    return out;
+}
+
+const double *fg_read_feature(const fg_survey *survey, fg_feature feature, const fg_edge_run *run) {
+    const quantity other_strengths = {survey->strength_at, survey->strength};
+    const quantity other_loops = {survey->loops_at, survey->loops};
+    const quantity certainty = {survey->certainty, NULL};
+    double *out = survey->room + (size_t)feature * FG_EDGES_AT_ONCE;
+    switch (feature) {
+    case FG_STRENGTH:
+        return survey->strength + run->first;
+    case FG_STRENGTH_BEHIND:
+        return behind(survey, other_strengths, 1, run, out);
+    case FG_STRENGTH_AHEAD:
+        return ahead(survey, other_strengths, run, out);
+    case FG_CERTAINTY_BEHIND:
+        return behind(survey, certainty, 1, run, out);
+    case FG_CERTAINTY_AHEAD:
+        return ahead(survey, certainty, run, out);
+    case FG_LOOPS:
+        return survey->loops + run->first;
+    case FG_LOOPS_BACK:
+        return behind(survey, (quantity){NULL, survey->loops}, -1, run, out);
+    case FG_LOOPS_ABSOLUTE:
+        return survey->absolute + run->first;
+    case FG_LOOPS_SQUARED:
+        return survey->squared + run->first;
+    case FG_LOOPS_BEHIND:
+        return behind(survey, other_loops, 1, run, out);
+    case FG_LOOPS_AHEAD:
+        return ahead(survey, other_loops, run, out);
+    default:
+        return inward(survey, run, out);
+    }
 }

@@ -145,47 +145,6 @@ static void give_marginal(void *opened, uint32_t node, const double *belief) {
     fg_give_moments(self->component, node, self->mean, self->cov, size);
 }
 
-static void raise_to(size_t size, double power, const double *message, double *raised) {
-    memmove(raised, message, fg_gaussian_width(size) * sizeof *raised);
-    fg_gaussian_message *it = (fg_gaussian_message *)raised;
-    fg_scale((size_t)(it->count - it->hard) * (size + 1), sqrt(power),
-             it->numbers + (size_t)it->hard * (size + 1));
-}
-
-/* False, with nothing added, if the message has no mean. */
-static bool add_mean(fg_gaussian_terms *self, size_t size, double scale, const double *message,
-                     double *sum) {
-    fg_system *system = system_of(self, size, message);
-    if (fg_system_eliminate(system, 0, size) < size) {
-        return false;
-    }
-    fg_system_solve(system, self->solution);
-    for (size_t i = 0; i < size; i++) {
-        sum[i] += scale * self->solution[i * (size + 1) + size];
-    }
-    return true;
-}
-
-/* Only the mean moves, as a precision might turn negative. */
-static void push(void *opened, size_t size, double share, const double *from, const double *to,
-                 double *message) {
-    fg_gaussian_terms *self = opened;
-    fg_gaussian_message *it = (fg_gaussian_message *)message;
-    double *step = self->mean;
-    fg_fill(size, 0, step);
-    if (add_mean(self, size, share, to, step) && add_mean(self, size, -share, from, step)) {
-        for (size_t i = (size_t)it->hard; i < (size_t)it->count; i++) {
-            double *row = it->numbers + i * (size + 1);
-            row[size] += fg_dot(size, row, step);
-        }
-    }
-}
-
-/* The share of directions in which it says anything. */
-static double certainty(size_t size, const double *message) {
-    return as_message(message)->count / (double)size;
-}
-
 const fg_algebra fg_gaussian_algebra = {
     .width = fg_gaussian_width,
     .flatten = flatten,
@@ -199,8 +158,4 @@ const fg_algebra fg_gaussian_algebra = {
     .weigh_term = fg_gaussian_weigh_term,
     .give_marginal = give_marginal,
     .give_adjoints = fg_gaussian_give_adjoints,
-    .raise = raise_to,
-    .push = push,
-    .certainty = certainty,
-    .transfer = fg_gaussian_transfer,
 };

@@ -265,7 +265,6 @@ double fg_gaussian_weigh_term(void *opened, uint32_t term, const double *cavitie
     return log_rest == -INFINITY ? log_rest : log_mass + log_rest;
 }
 
-/* The regression of the node ahead on the other. */
 void fg_gaussian_transfer(void *opened, uint32_t term, bool ahead, const double *cavity,
                           double *scratch, double *matrix) {
     fg_gaussian_terms *self = opened;

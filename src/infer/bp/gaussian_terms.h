@@ -24,6 +24,9 @@ fg_status fg_gaussian_open(const fg_component *component, const double *exponent
 bool fg_gaussian_send(void *opened, uint32_t term, const double *cavities, double *messages);
 double fg_gaussian_weigh_term(void *opened, uint32_t term, const double *cavities);
 void fg_gaussian_give_adjoints(void *opened, uint32_t term, const double *cavities);
+
+/* For a term with two edges: the regression of the node at edge `ahead` (0 or 1), which has this
+ * cavity, on the other. With n unknowns in all, `scratch` has n (n + 2). */
 void fg_gaussian_transfer(void *opened, uint32_t term, bool ahead, const double *cavity,
                           double *scratch, double *matrix);
 

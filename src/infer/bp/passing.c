@@ -127,6 +127,9 @@ fg_status fg_passing_send(fg_passing *passing, uint32_t term, const double *cavi
     }
     const uint32_t first = passing->network->first_edge[term];
     for (uint32_t edge = first; edge < passing->network->first_edge[term + 1]; edge++) {
+        if (shaped && fg_awaits_its_turn(passing, edge)) {
+            continue;
+        }
         const size_t size = fg_size_at(passing, edge);
         const size_t at = passing->offset[edge] - passing->offset[first];
         double *old = fg_message_on(passing, edge);

@@ -118,11 +118,8 @@ static fg_status update_and_queue(sweeper *sweep, uint32_t term, double damping)
     FG_TRY(fg_passing_update(sweep->passing, term, damping, &residual));
     for (uint32_t i = 0; i < fg_arity(network, term); i++) {
         const uint32_t edge = network->first_edge[term] + i;
-        const double priority = fg_is_shaped_term(sweep->passing, term)
-                                    ? fg_control_at(sweep->passing, FG_PRIORITY, edge)
-                                    : 1;
         fg_queue_raise(&sweep->stale, network->edge_node[edge],
-                       priority * sweep->passing->changes[i]);
+                       fg_priority_at(sweep->passing, edge) * sweep->passing->changes[i]);
     }
     return FG_OK;
 }
@@ -164,7 +161,8 @@ static fg_status sweep_by_schedule(sweeper *sweep, double damping, double *resid
         *residual = sweep->passing->forest && damping == 0 ? 0 : *residual;
         return FG_OK;
     default:
-        return pass(sweep, FORWARD, damping, residual);
+        return fg_has_turns(sweep->passing) ? fg_take_turns(sweep->passing, damping, residual)
+                                            : pass(sweep, FORWARD, damping, residual);
     }
 }
 
@@ -178,8 +176,8 @@ static fg_status queue_all(sweeper *sweep) {
 
 static fg_status sweep_once(void *user, fg_sweeps *sweeps) {
     sweeper *sweep = user;
+    FG_TRY(fg_shaping_begin_sweep(sweep->passing, sweep->schedule, sweeps));
     FG_TRY(sweep_by_schedule(sweep, sweeps->damping, &sweeps->residual));
-    FG_TRY(fg_shaping_refresh(sweep->passing));
     if (!sweep->passing->held) {
         return FG_OK;
     }

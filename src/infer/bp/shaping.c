@@ -1,161 +1,100 @@
 #include "infer/bp/shaping.h"
 
 #include <math.h>
-#include <string.h>
 
-#include "factord/attachment.h"
+#include "base/memory.h"
 
-#define NAME(constant, name, ...) name,
-const char *const fg_feature_names[] = {FG_FEATURES(NAME) NULL};
-const char *const fg_control_names[] = {FG_CONTROLS(NAME) NULL};
+/* Opening */
 
-#define RANGE(constant, name, ...) {__VA_ARGS__},
-static const struct { double neutral, least, most; } ranges[] = {FG_CONTROLS(RANGE)};
-
-bool fg_is_shaped(const fg_problem *problem) {
-    return problem->query->sweeps.shaper || fg_attached(problem->graph, FG_INFERENCER);
-}
-
-double fg_control_at(const fg_passing *passing, fg_control control, uint32_t edge) {
-    const double *values = passing->shaping->edges.controls[control];
-    if (!values || isnan(values[edge])) {
-        return ranges[control].neutral;
-    }
-    return values[edge] < ranges[control].least  ? ranges[control].least
-           : values[edge] > ranges[control].most ? ranges[control].most
-                                                 : values[edge];
-}
-
-/* Strips leaves until none is left. Nodes are the first vertices, and terms the others. */
-static fg_status find_loops(const fg_passing *passing, fg_arena *arena, bool *on_loop) {
-    const fg_network *network = passing->network;
-    const size_t nodes = network->node_count;
-    const size_t vertices = nodes + network->term_count;
-    size_t *neighbours = FG_ZEROS(arena, size_t, vertices); /* the exclusive or of those left */
-    uint32_t *degree = FG_ZEROS(arena, uint32_t, vertices);
-    FG_TRY(arena->status);
-    for (uint32_t edge = 0; edge < passing->edge_count; edge++) {
-        const size_t node = network->edge_node[edge];
-        const size_t term = nodes + passing->edge_term[edge];
-        degree[node]++;
-        degree[term]++;
-        neighbours[node] ^= term;
-        neighbours[term] ^= node;
-    }
-    for (size_t start = 0; start < vertices; start++) {
-        for (size_t leaf = start; degree[leaf] == 1; leaf = neighbours[leaf]) {
-            degree[leaf] = 0;
-            degree[neighbours[leaf]]--;
-            neighbours[neighbours[leaf]] ^= leaf;
-        }
-    }
-    for (uint32_t term = 0; term < network->term_count; term++) {
-        on_loop[term] = degree[nodes + term] > 0;
-    }
-    return FG_OK;
-}
-
-static double mean_control(const fg_passing *passing, fg_control control, uint32_t term) {
-    const uint32_t *edges = &passing->network->first_edge[term];
-    double sum = 0;
-    for (uint32_t edge = edges[0]; edge < edges[1]; edge++) {
-        sum += fg_control_at(passing, control, edge);
-    }
-    return fg_is_shaped_term(passing, term) ? sum / (edges[1] - edges[0]) : 1;
-}
-
-/* A Gaussian message has no negative powers, so there a counting number is at least 1. */
-static fg_status temper(const fg_passing *passing, fg_arena *arena) {
-    const fg_network *network = passing->network;
-    fg_shaping *shaping = passing->shaping;
-    const double least = passing->component->kind == FG_FORM_TABLE ? 0 : 1;
-    for (uint32_t term = 0; term < network->term_count; term++) {
-        shaping->fractions[term] = 1 / fmax(mean_control(passing, FG_COUNTING_NUMBER, term), least);
-        shaping->exponents[term] =
-            shaping->fractions[term] * mean_control(passing, FG_EMPHASIS, term);
-    }
+static fg_status temper(const fg_passing *passing, fg_arena *arena, fg_shaping *shaping) {
     shaping->tempered = passing->self;
-    if (!shaping->edges.controls[FG_COUNTING_NUMBER] && !shaping->edges.controls[FG_EMPHASIS]) {
+    if (!shaping->controls.exponents) {
         return FG_OK;
     }
-    float *work = FG_TAKE(arena, float, network->term_count);
+    float *work = FG_TAKE(arena, float, passing->network->term_count);
     FG_TRY(arena->status);
-    return passing->algebra->open(passing->component, shaping->exponents, arena, work,
+    return passing->algebra->open(passing->component, shaping->controls.exponents, arena, work,
                                   &shaping->tempered);
 }
 
-static fg_status take_features(const fg_passing *passing, fg_arena *arena, fg_shaping *shaping) {
-    for (int feature = 0; feature < FG_FEATURE_COUNT; feature++) {
-        if (shaping->shaper->reads[feature]) {
-            shaping->edges.features[feature] = FG_ZEROS(arena, double, passing->edge_count);
-            shaping->live |= feature >= FG_CHANGE;
-        }
+static fg_status take_points(const fg_passing *passing, fg_arena *arena, fg_shaping *shaping) {
+    const fg_shaper *shaper = shaping->controls.shaper;
+    size_t *first = shaping->first_coordinate =
+        FG_TAKE(arena, size_t, (size_t)passing->edge_count + 1);
+    FG_TRY(arena->status);
+    first[0] = 0;
+    for (uint32_t edge = 0; edge < passing->edge_count; edge++) {
+        const bool moves = shaping->controls.on_loop[passing->edge_term[edge]];
+        first[edge + 1] = first[edge] + (moves ? fg_size_at(passing, edge) : 0);
     }
-    if (shaping->shaper->reads[FG_STRAIGHTNESS]) {
-
-        shaping->last_step = FG_ZEROS(arena, double, passing->edge_count);
+    const size_t count = first[passing->edge_count];
+    if (shaper->sets[FG_MOMENTUM] || shaper->reads[FG_STRAIGHTNESS]) {
+        shaping->last_steps = FG_ZEROS(arena, double, count);
     }
-    return arena->status;
+    if (!shaper->sets[FG_EXTRAPOLATION]) {
+        return arena->status;
+    }
+    shaping->points = FG_TAKE(arena, double, count);
+    shaping->shares = FG_TAKE(arena, float, count);
+    return fg_extrapolator_open(passing->context, count, shaping->shares,
+                                passing->component->kind == FG_FORM_TABLE, arena,
+                                &shaping->extrapolator);
 }
 
-static void read_certainties(const fg_passing *passing) {
-    double *certainty = passing->shaping->edges.features[FG_MESSAGE_CERTAINTY];
+static fg_status refresh(const fg_passing *passing) {
+    const fg_shaping *shaping = passing->shaping;
+    double *mean = shaping->controls.features[FG_MESSAGE_MEAN];
+    double *certainty = shaping->controls.features[FG_MESSAGE_CERTAINTY];
+    for (uint32_t edge = 0; mean && edge < passing->edge_count; edge++) {
+        mean[edge] =
+            shaping->algebra->mean(fg_size_at(passing, edge), fg_message_on(passing, edge));
+    }
     for (uint32_t edge = 0; certainty && edge < passing->edge_count; edge++) {
         certainty[edge] =
-            passing->algebra->certainty(fg_size_at(passing, edge), fg_message_on(passing, edge));
+            shaping->algebra->certainty(fg_size_at(passing, edge), fg_message_on(passing, edge));
     }
+    return fg_controls_refresh(&shaping->controls, shaping->sweeps);
 }
 
 fg_status fg_passing_shape(fg_passing *passing, fg_arena *arena) {
-    const fg_problem *problem = passing->component->problem;
-    const fg_shaper *shaper = problem->query->sweeps.shaper;
     passing->shaping = NULL;
-    if (passing->forest || !fg_is_shaped(problem)) {
+    if (passing->forest || !fg_is_shaped(passing->component->problem)) {
         return FG_OK;
     }
-    FG_TRY(shaper
-               ? FG_OK
-               : fg_shaper_from(passing->context, fg_attached(problem->graph, FG_INFERENCER)->graph,
-                                arena, &shaper));
-    fg_shaping *shaping = FG_TAKE(arena, fg_shaping, 1);
+    fg_shaping *shaping = FG_ZEROS(arena, fg_shaping, 1);
     FG_TRY(arena->status);
-    *shaping = (fg_shaping){
-        .shaper = shaper,
-        .edges.count = passing->edge_count,
-        .on_loop = FG_TAKE(arena, bool, passing->network->term_count),
-        .exponents = FG_TAKE(arena, double, passing->network->term_count),
-        .fractions = FG_TAKE(arena, double, passing->network->term_count),
-        .former = fg_arena_copy(arena, passing->messages, passing->offset[passing->edge_count],
-                                sizeof(double)),
-        .reflected = FG_TAKE(arena, double, passing->widest),
-    };
-    FG_TRY(take_features(passing, arena, shaping));
-    FG_TRY(find_loops(passing, arena, shaping->on_loop));
-    FG_TRY(fg_find_features(passing, arena, &shaping->edges));
+    FG_TRY(fg_controls_open(passing->component, passing, arena, &shaping->controls));
+    shaping->algebra = fg_shaping_algebra_of(passing->component);
+    shaping->room = FG_TAKE(arena, double, 4 * passing->widest);
+    if (shaping->controls.values[FG_PRIORITY]) {
+        shaping->turns = FG_TAKE(arena, fg_turn, 2 * (size_t)passing->network->term_count);
+    }
+    FG_TRY(take_points(passing, arena, shaping));
+    FG_TRY(temper(passing, arena, shaping));
     passing->shaping = shaping;
-    read_certainties(passing);
-    FG_TRY(shaper->start(shaper, passing->context, &shaping->edges, arena, &shaping->state));
-    return temper(passing, arena);
+    return refresh(passing);
 }
+
+/* One term's update */
 
 const double *fg_shaping_reflect(const fg_passing *passing, uint32_t term, const double *cavities) {
     const fg_shaping *shaping = passing->shaping;
     const uint32_t *edges = &passing->network->first_edge[term];
-    if (shaping->fractions[term] == 1) {
+    const double fraction = fg_fraction_of(&shaping->controls, term);
+    if (fraction == 1) {
         return cavities;
     }
     for (uint32_t edge = edges[0]; edge < edges[1]; edge++) {
         const size_t size = fg_size_at(passing, edge);
         const size_t at = passing->offset[edge] - passing->offset[edges[0]];
-        double *reflected = shaping->reflected + at;
-        passing->algebra->raise(size, 1 - shaping->fractions[term], fg_message_on(passing, edge),
-                                reflected);
+        double *reflected = shaping->room + at;
+        shaping->algebra->raise(size, 1 - fraction, fg_message_on(passing, edge), reflected);
         if (!passing->algebra->multiply(passing->self, size, reflected, cavities + at, reflected,
                                         NULL)) {
             return cavities;
         }
     }
-    return shaping->reflected;
+    return shaping->room;
 }
 
 bool fg_shaping_send(const fg_passing *passing, uint32_t term, const double *cavities,
@@ -167,67 +106,100 @@ bool fg_shaping_send(const fg_passing *passing, uint32_t term, const double *cav
     }
     const uint32_t *edges = &passing->network->first_edge[term];
     for (uint32_t edge = edges[0]; edge < edges[1]; edge++) {
-        const double power = fg_control_at(passing, FG_CORRECTION, edge) / shaping->fractions[term];
+        const double power = fg_power_at(&shaping->controls, edge);
         if (power != 1) {
-            passing->algebra->raise(fg_size_at(passing, edge), power, messages, messages);
+            shaping->algebra->raise(fg_size_at(passing, edge), power, messages, messages);
         }
         messages += fg_width_at(passing, edge);
     }
     return true;
 }
 
-/* With steps a and b, 2 a.b / (a.a + b.b): 1 if they are equal, and -1 if one undoes the other. */
-static double find_straightness(const fg_passing *passing, uint32_t edge, const double *message) {
+/* Lengthens the step to the message by one share of itself and another of the step before. With
+ * steps a and b, straightness is 2 a.b / (a.a + b.b). */
+static void press_on(const fg_passing *passing, uint32_t edge, double overshoot, double *message) {
     const fg_shaping *shaping = passing->shaping;
     const size_t size = fg_size_at(passing, edge);
-    const double a = shaping->last_step[edge];
-    const double b = passing->algebra->distance(passing->self, size, NULL,
-                                                fg_message_on(passing, edge), message);
-    shaping->last_step[edge] = b;
-    if (a == 0 || b == 0) {
-        return 0;
+    const double momentum = fg_control_at(&shaping->controls, FG_MOMENTUM, edge);
+    double *last =
+        shaping->last_steps ? shaping->last_steps + shaping->first_coordinate[edge] : NULL;
+    double *from = shaping->room;
+    double *to = from + size;
+    shaping->algebra->locate(size, fg_message_on(passing, edge), from);
+    shaping->algebra->locate(size, message, to);
+    double along = 0;
+    double lengths = 0;
+    for (size_t i = 0; i < size; i++) {
+        const double before = last ? last[i] : 0;
+        const double step = (1 + overshoot) * (to[i] - from[i]) + momentum * before;
+        along += step * before;
+        lengths += step * step + before * before;
+        to[i] = from[i] + step;
+        if (last) {
+            last[i] = step;
+        }
     }
-    const double both = passing->algebra->distance(
-        passing->self, size, NULL, shaping->former + passing->offset[edge], message);
-    const double straightness = both * both / (a * a + b * b) - 1;
-    return straightness < 1 ? straightness : 1;
+    if (overshoot != 0 || momentum != 0) {
+        shaping->algebra->move(size, to, to + size, message);
+    }
+    if (shaping->controls.features[FG_STRAIGHTNESS]) {
+        shaping->controls.features[FG_STRAIGHTNESS][edge] = lengths > 0 ? 2 * along / lengths : 0;
+    }
 }
 
 void fg_shaping_steer(const fg_passing *passing, uint32_t edge, double change, double *message) {
-    const fg_shaping *shaping = passing->shaping;
-    const fg_algebra *algebra = passing->algebra;
-    const size_t size = fg_size_at(passing, edge);
-    const double *old = fg_message_on(passing, edge);
-    double *former = shaping->former + passing->offset[edge];
-    const double damping = fg_control_at(passing, FG_DAMPING, edge);
-    const double momentum = fg_control_at(passing, FG_MOMENTUM, edge);
+    const fg_controls *controls = &passing->shaping->controls;
+    const double damping = fg_control_at(controls, FG_DAMPING, edge);
     if (damping > 0) {
-        algebra->damp(passing->self, size, damping, old, message);
-    } else if (damping < 0) {
-        algebra->push(passing->self, size, -damping, old, message, message);
+        passing->algebra->damp(passing->self, fg_size_at(passing, edge), damping,
+                               fg_message_on(passing, edge), message);
     }
-    if (momentum != 0) {
-        algebra->push(passing->self, size, momentum, former, old, message);
+    if (damping < 0 || passing->shaping->last_steps) {
+        press_on(passing, edge, damping < 0 ? -damping : 0, message);
     }
-    double *const *features = shaping->edges.features;
-    if (features[FG_CHANGE]) {
-        features[FG_CHANGE][edge] = change;
+    if (controls->features[FG_CHANGE]) {
+        controls->features[FG_CHANGE][edge] = change;
     }
-    if (features[FG_STRAIGHTNESS]) {
-        features[FG_STRAIGHTNESS][edge] = find_straightness(passing, edge, message);
-    }
-    memcpy(former, old, fg_width_at(passing, edge) * sizeof *old);
 }
 
-fg_status fg_shaping_refresh(const fg_passing *passing) {
-    const fg_shaping *shaping = passing->shaping;
-    if (!shaping || !shaping->live) {
+/* Between rounds */
+
+static fg_status extrapolate(fg_passing *passing, double damping) {
+    fg_shaping *shaping = passing->shaping;
+    const size_t *first = shaping->first_coordinate;
+    const double *shares = shaping->controls.values[FG_EXTRAPOLATION];
+    for (uint32_t edge = 0; edge < passing->edge_count; edge++) {
+        shaping->algebra->locate(first[edge + 1] - first[edge], fg_message_on(passing, edge),
+                                 shaping->points + first[edge]);
+        for (size_t i = first[edge]; i < first[edge + 1]; i++) {
+            shaping->shares[i] = (float)shares[edge];
+        }
+    }
+    bool moved;
+    FG_TRY(fg_extrapolate(&shaping->extrapolator, damping, shaping->points, &moved));
+    for (uint32_t edge = 0; moved && edge < passing->edge_count; edge++) {
+        if (shares[edge] > 0) {
+            shaping->algebra->move(fg_size_at(passing, edge), shaping->points + first[edge],
+                                   shaping->room, fg_message_on(passing, edge));
+        }
+    }
+    fg_cavities_forget(passing);
+    return fg_spend(passing->context, 20.0 * passing->edge_count);
+}
+
+/* No two sweeps of the residual schedule are the same function, so they cannot be extrapolated. */
+fg_status fg_shaping_begin_sweep(fg_passing *passing, fg_schedule schedule, fg_sweeps *sweeps) {
+    fg_shaping *shaping = passing->shaping;
+    if (!shaping) {
         return FG_OK;
     }
-    double *sweep = shaping->edges.features[FG_SWEEP];
-    for (uint32_t edge = 0; sweep && edge < passing->edge_count; edge++) {
-        sweep[edge]++;
+    sweeps->damping = fg_sweep_damping(&shaping->controls, sweeps->damping);
+    if (shaping->sweeps % fg_round_length(&shaping->controls, schedule) == 0) {
+        FG_TRY(shaping->sweeps > 0 ? refresh(passing) : FG_OK);
+        FG_TRY(shaping->points && schedule != FG_SCHEDULE_RESIDUAL
+                   ? extrapolate(passing, sweeps->damping)
+                   : FG_OK);
     }
-    read_certainties(passing);
-    return shaping->shaper->refresh(shaping->state);
+    shaping->sweeps++;
+    return FG_OK;
 }

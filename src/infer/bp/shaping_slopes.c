@@ -23,6 +23,7 @@ enum { MOST_SWEEPS = 300 };
 
 typedef struct {
     fg_passing *passing;
+    const fg_controls *controls;
     double **jacobians; /* by term: rows are the states of n, and columns those of u */
     double *sent;       /* u, laid out like the messages, as are the next two */
     double *by_exponent;
@@ -41,11 +42,8 @@ static size_t start_of(const fg_passing *passing, uint32_t term) {
     return passing->offset[passing->network->first_edge[term]];
 }
 
-static double power_at(const fg_passing *passing, uint32_t edge) {
-    const uint32_t term = passing->edge_term[edge];
-    return fg_is_shaped_term(passing, term)
-               ? fg_control_at(passing, FG_CORRECTION, edge) / passing->shaping->fractions[term]
-               : 1;
+static double exponent_of(const adjoints *self, uint32_t term) {
+    return self->controls->exponents ? self->controls->exponents[term] : 1;
 }
 
 /* A state that is ruled out stays so, and has no slope. */
@@ -97,8 +95,7 @@ static fg_status linearise_all(adjoints *self) {
     float *work = FG_TAKE(passing->arena, float, count);
     FG_TRY(passing->arena->status);
     for (uint32_t term = 0; term < count; term++) {
-        exponents[term] =
-            passing->shaping->exponents[term] + (fg_is_shaped_term(passing, term) ? nudge : 0);
+        exponents[term] = exponent_of(self, term) + (fg_is_shaped_term(passing, term) ? nudge : 0);
     }
     void *hotter;
     FG_TRY(passing->algebra->open(passing->component, exponents, passing->arena, work, &hotter));
@@ -115,9 +112,9 @@ static void find_powered(const adjoints *self, uint32_t term) {
     for (uint32_t edge = edges[0]; edge < edges[1]; edge++) {
         const double *total = self->total[passing->network->edge_node[edge]];
         const double *v = self->v + passing->offset[edge];
-        const double power = power_at(passing, edge);
+        const double power = fg_power_at(self->controls, edge);
         for (size_t s = 0; s < fg_size_at(passing, edge); s++) {
-            *powered++ = power * (total[s] - passing->shaping->fractions[term] * v[s]);
+            *powered++ = power * (total[s] - fg_fraction_of(self->controls, term) * v[s]);
         }
     }
 }
@@ -162,18 +159,18 @@ static fg_status solve(const adjoints *self, bool *stable) {
 static void give_slopes(const adjoints *self, uint32_t term, double *const *by_control) {
     const fg_passing *passing = self->passing;
     const uint32_t *edges = &passing->network->first_edge[term];
-    const double a = passing->shaping->fractions[term];
+    const double a = fg_fraction_of(self->controls, term);
     const size_t start = start_of(passing, term);
     find_powered(self, term);
     const double by_exponent =
         fg_dot(width_of(passing, term), self->powered, self->by_exponent + start);
-    double by_a = by_exponent * passing->shaping->exponents[term] / a;
+    double by_a = by_exponent * exponent_of(self, term) / a;
     for (uint32_t edge = edges[0]; edge < edges[1]; edge++) {
         const size_t size = fg_size_at(passing, edge);
         const size_t at = passing->offset[edge];
         const double by_log_power = fg_dot(size, self->powered + at - start, self->sent + at);
         by_control[FG_CORRECTION][edge] =
-            by_log_power / fg_control_at(passing, FG_CORRECTION, edge);
+            by_log_power / fg_control_at(self->controls, FG_CORRECTION, edge);
         by_a -= by_log_power / a;
         for (size_t s = 0; s < size; s++) {
             by_a -= self->v[at + s] * finite_log(passing->messages[at + s]);
@@ -185,11 +182,13 @@ static void give_slopes(const adjoints *self, uint32_t term, double *const *by_c
     }
 }
 
-/* A control that is held at a bound has no slope. */
+/* A control that is held at a limit has no slope. */
 static void drop_bounded(const fg_passing *passing, fg_control control, double *slopes) {
-    const double *asked = passing->shaping->edges.controls[control];
-    for (uint32_t edge = 0; asked && edge < passing->edge_count; edge++) {
-        slopes[edge] = asked[edge] == fg_control_at(passing, control, edge) ? slopes[edge] : 0;
+    for (uint32_t edge = 0; edge < passing->edge_count; edge++) {
+        const double value = fg_control_at(&passing->shaping->controls, control, edge);
+        if (value == fg_limits_of[control].least || value == fg_limits_of[control].most) {
+            slopes[edge] = 0;
+        }
     }
 }
 
@@ -200,6 +199,7 @@ fg_status fg_shaping_slopes(fg_passing *passing, const double *by_node,
     const size_t numbers = passing->offset[passing->edge_count];
     adjoints self = {
         .passing = passing,
+        .controls = &passing->shaping->controls,
         .jacobians = FG_ZEROS(arena, double *, network->term_count),
         .sent = FG_TAKE(arena, double, numbers),
         .by_exponent = FG_TAKE(arena, double, numbers),

@@ -3,20 +3,29 @@
 #include "base/memory.h"
 #include "infer/bp/pairwise/solve.h"
 #include "infer/bp/shaping.h"
+#include "infer/bp/shaping_pairwise.h"
+
+static const char shaped_reason[] =
+    "Belief propagation, as the graph's Inferencer shapes it, is approximate.";
 
 /* `passing` may be NULL. */
 static fg_status try_vector_path(const fg_component *component, fg_passing *passing,
                                  fg_outcome *outcome) {
-    return (passing && passing->held) || fg_is_shaped(component->problem)
-               ? FG_DECLINED
-               : fg_pairwise_solve(component, passing, NULL, outcome);
+    if (passing && passing->held) {
+        return FG_DECLINED;
+    }
+    if (!fg_is_shaped(component->problem)) {
+        return fg_pairwise_solve(component, passing, NULL, outcome);
+    }
+    FG_TRY(fg_shape_pairwise(component, passing, outcome));
+    outcome->reason = shaped_reason;
+    return FG_OK;
 }
 
 static fg_status sweep_and_weigh(fg_passing *passing, fg_outcome *outcome) {
     FG_TRY(fg_passing_shape(passing, passing->arena));
     if (passing->shaping) {
-        outcome->reason =
-            "Belief propagation, as the graph's Inferencer shapes it, is approximate.";
+        outcome->reason = shaped_reason;
     }
     FG_TRY(fg_passing_run(passing, outcome));
     FG_TRY(fg_passing_weigh(passing, outcome));

@@ -5,10 +5,19 @@
 #define FG_INFER_BP_WEIGHTS_H
 
 #include <math.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 #define FG_FAINT 1e-100
 #define FG_LOG_FAINT (-230.25850929940458)
+
+static inline bool fg_any_faint(size_t size, const double *weights) {
+    bool faint = false;
+    for (size_t s = 0; s < size; s++) {
+        faint |= weights[s] < 0;
+    }
+    return faint;
+}
 
 static inline double fg_log_of_weight(double weight) {
     return weight < 0 ? weight : log(weight);

@@ -1,123 +1,201 @@
-/* A rule at every edge at once: each of its formulas runs over a plate with a row for each edge. */
+/* A rule at a run of edges: each of its factors is a plate with a row for each edge.
+ *
+ * What follows no live feature is worked out once. Of that, only what the live factors read is kept
+ * for every edge; or if the rule learns, the features too, from which the rest is made again. */
+#include "base/memory.h"
 #include "math/dense.h"
+#include "meta/inferencer/function.h"
 #include "meta/inferencer/rule.h"
 
+/* Arrays are by variable. */
 typedef struct {
     const fg_edge_rule *rule;
     fg_context *context;
-    fg_arena *arena;
-    size_t count;
-    double **values;  /* by variable: a row for each edge, unless the rule has its values */
-    fg_rows **inputs; /* by variable that is defined: what its formula reads */
-} plate;
+    size_t edge_count;
+    double **kept; /* a row for every edge, or NULL */
 
-static const fg_argument *input_of(const fg_rule_variable *entry, int input) {
-    return &entry->factor->arguments[entry->mean->first_input + input];
+    /* For the run under way. */
+    size_t first, count;
+    fg_rows *values;
+    double **gradients; /* laid out like the values; NULL where none is wanted */
+    fg_function_call *calls;
+    fg_arena scratch;
+} machine;
+
+static size_t size_of(const machine *self, size_t id) {
+    return self->rule->variables[id].variable->size;
 }
 
-/* Where an argument's numbers lie within its variable's, and how far apart the edges' are. */
-static fg_sums locate(const fg_edge_rule *rule, const fg_argument *argument,
-                      double *const *by_variable) {
-    const uint32_t id = argument->reference.variable;
-    const fg_rule_variable *read = &rule->variables[id];
-    double *numbers = by_variable[id];
-    return (fg_sums){numbers ? numbers + fg_element(&argument->reference, 0) * read->variable->size
-                             : NULL,
-                     read->values ? 0 : read->variable->size};
+static fg_operand operand_for(const machine *self, const fg_argument *argument) {
+    if (argument->source != FG_FROM_VARIABLE) {
+        return (fg_operand){.values = {argument->numbers, 0}, .known = true};
+    }
+    const uint32_t id = self->rule->same[argument->reference.variable];
+    const fg_rows values = self->values[id];
+    const size_t start = fg_element(&argument->reference, 0) * size_of(self, id);
+    double *gradient = self->gradients[id];
+    const size_t stride = self->rule->variables[id].values ? 0 : size_of(self, id);
+    return (fg_operand){
+        {values.data + start, values.stride}, true, {gradient ? gradient + start : NULL, stride}};
 }
 
-static fg_status evaluate(const plate *self, bool only_live) {
+static void copy_rows(size_t count, size_t size, fg_rows from, double *to) {
+    for (size_t i = 0; i < size; i++) {
+        for (size_t row = 0; row < count; row++) {
+            to[row * size + i] = fg_row(from, row)[i];
+        }
+    }
+}
+
+/* A variable has rows of its own even if they are all alike, as its gradient does. */
+static fg_status take_step(machine *self, uint32_t id) {
+    const fg_factor *factor = self->rule->variables[id].factor;
+    fg_operand *operands = FG_TAKE(&self->scratch, fg_operand, (size_t)factor->argument_count);
+    FG_TRY(self->scratch.status);
+    for (int i = 1; i < factor->argument_count; i++) {
+        operands[i] = operand_for(self, &factor->arguments[i]);
+    }
+    fg_function_call *call = &self->calls[id];
+    call->batch = (fg_batch){factor, self->count, operands};
+    FG_TRY(fg_call_function(self->context, &self->scratch, call));
+    self->values[id] = call->result;
+    if (call->result.stride == 0) {
+        double *rows = FG_TAKE(&self->scratch, double, self->count *size_of(self, id));
+        FG_TRY(self->scratch.status);
+        copy_rows(self->count, size_of(self, id), call->result, rows);
+        self->values[id] = (fg_rows){rows, size_of(self, id)};
+    }
+    return FG_OK;
+}
+
+static fg_status take_steps(machine *self, bool live) {
     const fg_edge_rule *rule = self->rule;
     for (size_t step = 0; step < rule->step_count; step++) {
-        const uint32_t id = rule->order[step];
-        if (rule->variables[id].live || !only_live) {
-            FG_TRY(fg_formula_evaluate(self->context, rule->variables[id].mean->formula,
-                                       self->inputs[id], self->count, self->values[id]));
+        if (fg_is_live(rule->variables[rule->order[step]].last_feature) == live) {
+            FG_TRY(take_step(self, rule->order[step]));
         }
     }
     return FG_OK;
 }
 
-static fg_status connect(plate *self, uint32_t id) {
-    const fg_rule_variable *entry = &self->rule->variables[id];
-    self->values[id] =
-        fg_arena_take(self->arena, self->count, entry->variable->size * sizeof(double));
-    self->inputs[id] = FG_TAKE(self->arena, fg_rows, (size_t)entry->mean->input_count);
-    FG_TRY(self->arena->status);
-    for (int i = 0; i < entry->mean->input_count; i++) {
-        const fg_argument *input = input_of(entry, i);
-        if (input->source == FG_FROM_VARIABLE) {
-            const fg_sums found = locate(self->rule, input, self->values);
-            self->inputs[id][i] = (fg_rows){found.data, found.stride};
+/* Starts a run with the values that are shared, given as features, or kept. */
+static void begin_run(machine *self, const fg_edge_run *edges) {
+    self->first = edges->first;
+    self->count = edges->count;
+    for (size_t id = 0; id < self->rule->variable_count; id++) {
+        const fg_rule_variable *entry = &self->rule->variables[id];
+        self->gradients[id] = NULL;
+        if (entry->feature >= 0 && edges->features[entry->feature]) {
+            self->values[id] = (fg_rows){edges->features[entry->feature], 1};
+        } else if (self->kept[id]) {
+            const size_t size = size_of(self, id);
+            self->values[id] = (fg_rows){self->kept[id] + edges->first * size, size};
         } else {
-            self->inputs[id][i] = (fg_rows){input->numbers, 0};
+            self->values[id] = (fg_rows){entry->values, 0};
         }
     }
-    return FG_OK;
 }
 
-fg_status fg_rule_start(const fg_shaper *shaper, fg_context *context, fg_edge_values *edges,
+static void give_results(const machine *self, const fg_edge_run *edges, bool live) {
+    for (int control = 0; control < FG_CONTROL_COUNT; control++) {
+        if (edges->controls[control]) {
+            copy_rows(self->count, 1, self->values[self->rule->outputs[control]],
+                      edges->controls[control]);
+        }
+    }
+    for (size_t id = 0; !live && id < self->rule->variable_count; id++) {
+        if (self->kept[id]) {
+            copy_rows(self->count, size_of(self, id), self->values[id],
+                      self->kept[id] + self->first * size_of(self, id));
+        }
+    }
+}
+
+fg_status fg_rule_evaluate(void *state, const fg_edge_run *edges, bool live) {
+    machine *self = state;
+    begin_run(self, edges);
+    const fg_status status = take_steps(self, live);
+    if (status == FG_OK) {
+        give_results(self, edges, live);
+    }
+    fg_arena_free(&self->scratch);
+    return status;
+}
+
+fg_status fg_rule_start(const fg_shaper *shaper, fg_context *context, size_t edge_count,
                         fg_arena *arena, void **state) {
     const fg_edge_rule *rule = (const fg_edge_rule *)shaper;
-    plate *self = *state = FG_TAKE(arena, plate, 1);
+    const size_t count = rule->variable_count;
+    machine *self = *state = FG_TAKE(arena, machine, 1);
     FG_TRY(arena->status);
-    *self = (plate){rule,
-                    context,
-                    arena,
-                    edges->count,
-                    FG_TAKE(arena, double *, rule->variable_count),
-                    FG_TAKE(arena, fg_rows *, rule->variable_count)};
-    FG_TRY(arena->status);
-    for (size_t id = 0; id < rule->variable_count; id++) {
+    *self = (machine){.rule = rule,
+                      .context = context,
+                      .edge_count = edge_count,
+                      .kept = FG_ZEROS(arena, double *, count),
+                      .values = FG_TAKE(arena, fg_rows, count),
+                      .gradients = FG_TAKE(arena, double *, count),
+                      .calls = FG_TAKE(arena, fg_function_call, count)};
+    fg_arena_init(&self->scratch, context);
+    for (size_t id = 0; id < count && arena->status == FG_OK; id++) {
         const fg_rule_variable *entry = &rule->variables[id];
-        self->values[id] = entry->feature >= 0 ? edges->features[entry->feature] : entry->values;
-    }
-    for (size_t step = 0; step < rule->step_count; step++) {
-        FG_TRY(connect(self, rule->order[step]));
-    }
-    for (int control = 0; control < FG_CONTROL_COUNT; control++) {
-        edges->controls[control] =
-            rule->outputs[control] < 0 ? NULL : self->values[rule->outputs[control]];
-    }
-    return evaluate(self, false);
-}
-
-fg_status fg_rule_refresh(void *state) {
-    return evaluate(state, true);
-}
-
-static fg_status pull_back_step(const plate *self, uint32_t id, double *const *adjoints) {
-    const fg_rule_variable *entry = &self->rule->variables[id];
-    fg_sums *wanted = FG_ZEROS(self->arena, fg_sums, (size_t)entry->mean->input_count);
-    FG_TRY(self->arena->status);
-    for (int i = 0; i < entry->mean->input_count; i++) {
-        if (input_of(entry, i)->source == FG_FROM_VARIABLE) {
-            wanted[i] = locate(self->rule, input_of(entry, i), adjoints);
+        const bool needed = entry->read_live || (rule->learns && entry->feature >= 0);
+        if (needed && !entry->values && !fg_is_live(entry->last_feature)) {
+            self->kept[id] = fg_arena_take(arena, edge_count, size_of(self, id) * sizeof(double));
         }
     }
-    return fg_formula_pull_back(self->context, entry->mean->formula, self->inputs[id], self->count,
-                                (fg_rows){adjoints[id], entry->variable->size}, wanted);
+    return arena->status;
 }
 
-fg_status fg_rule_pull_back(void *state, double *const slopes[FG_CONTROL_COUNT],
-                            double *const *gradients) {
-    const plate *self = state;
+static fg_status pull_back_run(machine *self, double *const *slopes, double *const *gradients) {
     const fg_edge_rule *rule = self->rule;
-    double **adjoints =
-        fg_arena_copy(self->arena, gradients, rule->variable_count, sizeof *adjoints);
-    for (size_t step = 0; adjoints && step < rule->step_count; step++) {
-        const uint32_t id = rule->order[step];
-        adjoints[id] = fg_arena_zeros(self->arena, self->count,
-                                      rule->variables[id].variable->size * sizeof(double));
+    for (size_t id = 0; id < rule->variable_count; id++) {
+        self->gradients[id] = rule->variables[id].factor
+                                  ? FG_ZEROS(&self->scratch, double, self->count *size_of(self, id))
+                                  : gradients[id];
     }
-    FG_TRY(self->arena->status);
+    FG_TRY(self->scratch.status);
+    FG_TRY(take_steps(self, false));
     for (int control = 0; control < FG_CONTROL_COUNT; control++) {
-        if (slopes[control] && rule->outputs[control] >= 0 && adjoints[rule->outputs[control]]) {
-            fg_axpy(self->count, 1, slopes[control], adjoints[rule->outputs[control]]);
+        if (slopes[control] && rule->shaper.sets[control] &&
+            self->gradients[rule->outputs[control]]) {
+            fg_axpy(self->count, 1, slopes[control] + self->first,
+                    self->gradients[rule->outputs[control]]);
         }
     }
     for (size_t step = rule->step_count; step-- > 0;) {
-        FG_TRY(pull_back_step(self, rule->order[step], adjoints));
+        const uint32_t id = rule->order[step];
+        if (!fg_is_live(rule->variables[id].last_feature)) {
+            FG_TRY(fg_pull_back_function(self->context, &self->calls[id], self->gradients[id],
+                                         &self->scratch));
+        }
     }
     return FG_OK;
+}
+
+static bool has_slope(double *const *slopes, const fg_edge_run *edges) {
+    for (int control = 0; control < FG_CONTROL_COUNT; control++) {
+        for (size_t i = 0; slopes[control] && i < edges->count; i++) {
+            if (slopes[control][edges->first + i] != 0) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+/* A run without slopes may never have been evaluated, so that nothing of it was kept. */
+fg_status fg_rule_pull_back(void *state, double *const slopes[FG_CONTROL_COUNT],
+                            double *const *gradients) {
+    machine *self = state;
+    fg_status status = FG_OK;
+    for (size_t first = 0; first < self->edge_count && status == FG_OK; first += FG_EDGES_AT_ONCE) {
+        const fg_edge_run edges = {
+            .first = first, .count = fg_min_size(FG_EDGES_AT_ONCE, self->edge_count - first)};
+        if (has_slope(slopes, &edges)) {
+            begin_run(self, &edges);
+            status = pull_back_run(self, slopes, gradients);
+            fg_arena_free(&self->scratch);
+        }
+    }
+    return status;
 }

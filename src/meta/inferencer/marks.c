@@ -125,9 +125,11 @@ static fg_status solve_and_pull_back(void *user, fg_passing *passing, fg_outcome
     const attempt *self = user;
     const fg_network *network = passing->network;
     FG_TRY(fg_passing_solve(passing, outcome));
-    if (!self->gradients || !passing->shaping || passing->component->kind != FG_FORM_TABLE) {
+    if (!self->gradients || passing->forest || passing->component->kind != FG_FORM_TABLE) {
         return FG_OK;
     }
+    /* The vector path leaves the messages, and nothing else. */
+    FG_TRY(passing->shaping ? FG_OK : fg_passing_shape(passing, passing->arena));
     size_t states = 0;
     for (uint32_t node = 0; node < network->node_count; node++) {
         states += network->sizes[node];
@@ -143,7 +145,7 @@ static fg_status solve_and_pull_back(void *user, fg_passing *passing, fg_outcome
         slopes_at(self, passing, node, by_node + states);
     }
     FG_TRY(fg_shaping_slopes(passing, by_node, by_control));
-    return fg_rule_pull_back(passing->shaping->state, by_control, self->gradients);
+    return fg_rule_pull_back(passing->shaping->controls.state, by_control, self->gradients);
 }
 
 static fg_status run(fg_context *context, attempt one, const fg_edge_rule *rule, double *mark) {
@@ -184,7 +186,8 @@ static fg_status add_differences(fg_context *context, attempt one, fg_edge_rule 
 
 fg_status fg_add_mark(fg_context *context, const fg_exercise *exercise, fg_edge_rule *rule,
                       double weight, double *sum, double *const *gradients) {
-    const bool by_differences = gradients && !exercise->discrete;
+    const bool by_differences =
+        gradients && (!exercise->discrete || rule->shaper.live[FG_CORRECTION]);
     const attempt one = {exercise, weight,
                          by_differences || !exercise->unknowns ? NULL : gradients};
     double mark = 0;

@@ -1,11 +1,12 @@
 #include "meta/inferencer/rule.h"
 
 #include <math.h>
-#include <string.h>
 
+#include "base/sets.h"
 #include "factord/inferencer.h"
 #include "factord/open.h"
 #include "math/dense.h"
+#include "meta/inferencer/function.h"
 
 typedef struct {
     fg_context *context;
@@ -37,52 +38,10 @@ static fg_status read_values(const reader *self, fg_rule_variable *entry) {
                                          variable->name);
 }
 
-/* Finds one of the inputs or outputs, which must have one of these names. */
-static fg_status find_wire(const reader *self, const char *role, fg_value wire,
-                           const char *const *names, int *index, fg_rule_variable **entry) {
-    *index = fg_word_index(names, wire.text);
-    const fg_variable *variable = fg_variable_named(self->graph, wire.text);
-    if (*index < 0 || !variable) {
-        return FG_FAIL(self->error, FG_INVALID, "an Inferencer has no %s \"%s\"; it may have %s",
-                       role, wire.text, fg_list_words(names).text);
-    }
-    *entry = &self->rule->variables[variable->id];
-    return variable->domain != FG_DISCRETE && !variable->is_array && variable->size == 1 &&
-                   !(*entry)->values
-               ? FG_OK
-               : FG_FAIL(self->error, FG_INVALID,
-                         "the Inferencer's %s \"%s\" must be one number, and neither clamped nor a "
-                         "parameter",
-                         role, wire.text);
-}
-
-static fg_status read_wires(const reader *self) {
-    fg_interface wires;
-    FG_TRY(fg_graph_interface(self->context, self->graph, self->arena, &wires));
-    if (!wires.is_open || wires.outputs.length == 0) {
-        return FG_FAIL(self->error, FG_INVALID, "an Inferencer needs `outputs`, from among %s",
-                       fg_list_words(fg_control_names).text);
-    }
-    int index;
-    fg_rule_variable *entry;
-    for (size_t i = 0; i < wires.inputs.length; i++) {
-        FG_TRY(
-            find_wire(self, "input", fg_item(&wires.inputs, i), fg_feature_names, &index, &entry));
-        entry->feature = index;
-        entry->live = index >= FG_CHANGE;
-        self->rule->shaper.reads[index] = true;
-    }
-    for (size_t i = 0; i < wires.outputs.length; i++) {
-        FG_TRY(find_wire(self, "output", fg_item(&wires.outputs, i), fg_control_names, &index,
-                         &entry));
-        self->rule->outputs[index] = (int)entry->variable->id;
-    }
-    return FG_OK;
-}
-
 static fg_rule_variable *variable_at(const fg_edge_rule *rule, const fg_argument *argument) {
-    return argument->source == FG_FROM_VARIABLE ? &rule->variables[argument->reference.variable]
-                                                : NULL;
+    return argument->source == FG_FROM_VARIABLE
+               ? &rule->variables[rule->same[argument->reference.variable]]
+               : NULL;
 }
 
 static bool is_of_an_edge(const fg_edge_rule *rule, const fg_argument *argument) {
@@ -90,59 +49,134 @@ static bool is_of_an_edge(const fg_edge_rule *rule, const fg_argument *argument)
     return entry && !entry->values;
 }
 
-/* Any other factor is about the parameters alone, and matters only to training. */
-static fg_status read_factor(const reader *self, const fg_factor *factor) {
-    fg_rule_variable *child = NULL;
-    const fg_argument *mean = NULL;
-    bool concerns_edges = false;
-    bool plain = factor->count == 1 && strcmp(factor->type->name, "gaussian") == 0;
-    for (const fg_argument *each = factor->arguments;
-         each < factor->arguments + factor->argument_count; each++) {
-        const char *channel = factor->type->channels[each->channel].name;
-        concerns_edges |= is_of_an_edge(self->rule, each);
-        if (each->in_formula) {
-            continue;
-        }
-        if (strcmp(channel, "of") == 0 && is_of_an_edge(self->rule, each)) {
-            child = variable_at(self->rule, each);
-        } else if (strcmp(channel, "mean") == 0 && each->source == FG_FROM_FORMULA) {
-            mean = each;
-        } else {
-            plain &= strcmp(channel, "cov") == 0 && fg_is_constant(each);
+bool fg_concerns_edges(const fg_edge_rule *rule, const fg_factor *factor) {
+    for (int i = 0; i < factor->argument_count; i++) {
+        if (is_of_an_edge(rule, &factor->arguments[i])) {
+            return true;
         }
     }
-    if (!concerns_edges) {
+    return false;
+}
+
+static bool can_be_defined(const fg_edge_rule *rule, const fg_argument *argument) {
+    return is_of_an_edge(rule, argument) && !variable_at(rule, argument)->variable->is_array;
+}
+
+static bool is_a_wire(const fg_edge_rule *rule, const fg_factor *factor) {
+    return factor->type->role == FG_ROLE_RELAY && can_be_defined(rule, &factor->arguments[0]) &&
+           can_be_defined(rule, &factor->arguments[1]);
+}
+
+static void merge_relayed(const reader *self) {
+    fg_edge_rule *rule = self->rule;
+    for (size_t id = 0; id < fg_factor_slots(self->graph); id++) {
+        const fg_factor *factor = fg_factor_at(self->graph, id);
+        if (factor && is_a_wire(rule, factor)) {
+            fg_sets_join(rule->same, factor->arguments[0].reference.variable,
+                         factor->arguments[1].reference.variable);
+        }
+    }
+    for (uint32_t id = 0; id < rule->variable_count; id++) {
+        rule->same[id] = fg_sets_root(rule->same, id);
+    }
+}
+
+/* Finds one of the inputs or outputs, which must have one of these names. */
+static fg_status find_port(const reader *self, const char *role, fg_value port,
+                           const char *const *names, int *index, uint32_t *id) {
+    *index = fg_word_index(names, port.text);
+    const fg_variable *variable = fg_variable_named(self->graph, port.text);
+    if (*index < 0 || !variable) {
+        return FG_FAIL(self->error, FG_INVALID, "an Inferencer has no %s \"%s\"; it may have %s",
+                       role, port.text, fg_list_words(names).text);
+    }
+    *id = self->rule->same[variable->id];
+    return variable->domain != FG_DISCRETE && !variable->is_array && variable->size == 1 &&
+                   !self->rule->variables[*id].values
+               ? FG_OK
+               : FG_FAIL(self->error, FG_INVALID,
+                         "the Inferencer's %s \"%s\" must be one number, and neither clamped nor a "
+                         "parameter",
+                         role, port.text);
+}
+
+static fg_status read_ports(const reader *self) {
+    fg_edge_rule *rule = self->rule;
+    fg_interface ports;
+    FG_TRY(fg_graph_interface(self->context, self->graph, self->arena, &ports));
+    if (!ports.is_open || ports.outputs.length == 0) {
+        return FG_FAIL(self->error, FG_INVALID, "an Inferencer needs `outputs`, from among %s",
+                       fg_list_words(fg_control_names).text);
+    }
+    int index;
+    uint32_t id;
+    for (size_t i = 0; i < ports.inputs.length; i++) {
+        FG_TRY(find_port(self, "input", fg_item(&ports.inputs, i), fg_feature_names, &index, &id));
+        fg_rule_variable *entry = &rule->variables[id];
+        if (entry->feature >= 0 && entry->feature != index) {
+            return FG_FAIL(self->error, FG_INVALID,
+                           "the Inferencer relays its input \"%s\" to its input \"%s\"",
+                           fg_feature_names[entry->feature], fg_feature_names[index]);
+        }
+        entry->last_feature = entry->feature = index;
+        rule->shaper.reads[index] = true;
+    }
+    for (size_t i = 0; i < ports.outputs.length; i++) {
+        FG_TRY(
+            find_port(self, "output", fg_item(&ports.outputs, i), fg_control_names, &index, &id));
+        rule->outputs[index] = id;
+        rule->shaper.sets[index] = true;
+    }
+    return FG_OK;
+}
+
+static fg_status read_factor(const reader *self, const fg_factor *factor) {
+    if (!fg_concerns_edges(self->rule, factor) || is_a_wire(self->rule, factor)) {
         return FG_OK;
     }
-    if (!plain || !child || !mean || child->variable->is_array ||
-        mean->size != child->variable->size) {
-        return FG_FAIL(
-            self->error, FG_INVALID,
-            "factor \"%s\" does not fit an Inferencer, where a variable is defined by "
-            "{\"type\": \"gaussian\", \"of\": it, \"mean\": a formula of its shape, \"cov\": 0}",
-            factor->name);
+    bool fits;
+    FG_TRY(fg_is_a_function(self->context, factor, self->arena, &fits));
+    if (!fits || !can_be_defined(self->rule, factor->arguments)) {
+        return FG_FAIL(self->error, FG_INVALID,
+                       "factor \"%s\" does not fit an Inferencer, where each variable is the `of` "
+                       "of one `gaussian` or `network`, or is relayed; and none is an array",
+                       factor->name);
     }
+    fg_rule_variable *child = variable_at(self->rule, factor->arguments);
     if (child->factor || child->feature >= 0) {
         return FG_FAIL(self->error, FG_INVALID, "factor \"%s\" defines \"%s\", which %s",
                        factor->name, child->variable->name,
                        child->factor ? "another factor does" : "is an input");
     }
     child->factor = factor;
-    child->mean = mean;
     return FG_OK;
 }
 
-/* Whether all that the variable reads is in order already. Notes if any of that is live. */
-static bool is_ready(const fg_edge_rule *rule, const bool *ordered, fg_rule_variable *entry) {
-    for (int i = 0; i < entry->mean->input_count; i++) {
-        const fg_rule_variable *read =
-            variable_at(rule, &entry->factor->arguments[entry->mean->first_input + i]);
-        if (read && !read->values && read->feature < 0 && !ordered[read->variable->id]) {
+static bool is_ready(const fg_edge_rule *rule, const bool *ordered, const fg_factor *factor) {
+    for (int i = 1; i < factor->argument_count; i++) {
+        const fg_rule_variable *read = variable_at(rule, &factor->arguments[i]);
+        if (read && read->factor && !ordered[read->variable->id]) {
             return false;
         }
-        entry->live |= read && read->live;
     }
     return true;
+}
+
+static void add_step(fg_edge_rule *rule, fg_rule_variable *entry) {
+    const fg_factor *factor = entry->factor;
+    for (int i = 1; i < factor->argument_count; i++) {
+        const fg_rule_variable *read = variable_at(rule, &factor->arguments[i]);
+        if (read && read->last_feature > entry->last_feature) {
+            entry->last_feature = read->last_feature;
+        }
+    }
+    for (int i = 1; fg_is_live(entry->last_feature) && i < factor->argument_count; i++) {
+        fg_rule_variable *read = variable_at(rule, &factor->arguments[i]);
+        if (read) {
+            read->read_live = true;
+        }
+    }
+    rule->order[rule->step_count++] = entry->variable->id;
 }
 
 static fg_status put_in_order(const reader *self) {
@@ -153,41 +187,42 @@ static fg_status put_in_order(const reader *self) {
         before = rule->step_count;
         FG_TRY(fg_spend(self->context, 30 * (double)rule->variable_count));
         for (uint32_t id = 0; id < rule->variable_count; id++) {
-            if (rule->variables[id].factor && !ordered[id] &&
-                is_ready(rule, ordered, &rule->variables[id])) {
+            fg_rule_variable *entry = &rule->variables[id];
+            if (entry->factor && !ordered[id] && is_ready(rule, ordered, entry->factor)) {
                 ordered[id] = true;
-                rule->order[rule->step_count++] = id;
+                add_step(rule, entry);
             }
         }
     }
-    for (size_t id = 0; id < rule->variable_count; id++) {
-        const fg_rule_variable *entry = &rule->variables[id];
+    for (uint32_t id = 0; id < rule->variable_count; id++) {
+        const fg_rule_variable *entry = &rule->variables[rule->same[id]];
         if (!entry->values && entry->feature < 0 && !entry->factor) {
             return FG_FAIL(self->error, FG_INVALID,
                            "nothing in the Inferencer defines \"%s\"; make it an input, a "
                            "parameter, or the `of` of a factor",
                            entry->variable->name);
         }
-    }
-    for (size_t id = 0; id < rule->variable_count; id++) {
         if (rule->variables[id].factor && !ordered[id]) {
             return FG_FAIL(self->error, FG_INVALID,
                            "the Inferencer defines \"%s\" through a circle of factors",
-                           rule->variables[id].variable->name);
+                           entry->variable->name);
         }
     }
     return FG_OK;
 }
 
-static fg_status check_fixed_points(const reader *self) {
-    for (int control = FG_COUNTING_NUMBER; control < FG_CONTROL_COUNT; control++) {
-        const int output = self->rule->outputs[control];
-        if (output >= 0 && self->rule->variables[output].live) {
+static fg_status find_live_controls(const reader *self) {
+    fg_edge_rule *rule = self->rule;
+    for (int control = 0; control < FG_CONTROL_COUNT; control++) {
+        const int feature =
+            rule->shaper.sets[control] ? rule->variables[rule->outputs[control]].last_feature : -1;
+        const int first_barred = (int)fg_limits_of[control].first_barred;
+        rule->shaper.live[control] = fg_is_live(feature);
+        if (feature >= first_barred) {
             return FG_FAIL(self->error, FG_INVALID,
-                           "\"%s\" moves the answer, so it may not follow an input that changes "
-                           "from sweep to sweep: %s",
-                           fg_control_names[control],
-                           fg_list_words(fg_feature_names + FG_CHANGE).text);
+                           "\"%s\" moves the answer, and follows \"%s\"; it may follow none of %s",
+                           fg_control_names[control], fg_feature_names[feature],
+                           fg_list_words(fg_feature_names + first_barred).text);
         }
     }
     return FG_OK;
@@ -198,25 +233,24 @@ fg_status fg_rule_read(fg_context *context, const fg_graph *graph, fg_arena *are
     const reader self = {context, &context->error, graph, arena, rule};
     const size_t count = fg_variable_slots(graph);
     FG_TRY(fg_spend(context, 200 * (double)(count + fg_factor_slots(graph))));
-    *rule = (fg_edge_rule){.shaper = {.start = fg_rule_start, .refresh = fg_rule_refresh},
+    *rule = (fg_edge_rule){.shaper = {.start = fg_rule_start, .evaluate = fg_rule_evaluate},
                            .variables = FG_TAKE(arena, fg_rule_variable, count),
+                           .same = fg_sets_new(arena, (uint32_t)count),
                            .variable_count = count,
                            .order = FG_TAKE(arena, uint32_t, count)};
     FG_TRY(arena->status);
-    for (int control = 0; control < FG_CONTROL_COUNT; control++) {
-        rule->outputs[control] = -1;
-    }
     for (size_t id = 0; id < count; id++) {
-        rule->variables[id] =
-            (fg_rule_variable){.variable = fg_variable_at(graph, id), .feature = -1};
+        rule->variables[id] = (fg_rule_variable){
+            .variable = fg_variable_at(graph, id), .feature = -1, .last_feature = -1};
         FG_TRY(read_values(&self, &rule->variables[id]));
     }
-    FG_TRY(read_wires(&self));
+    merge_relayed(&self);
+    FG_TRY(read_ports(&self));
     for (size_t id = 0; id < fg_factor_slots(graph); id++) {
         FG_TRY(fg_factor_at(graph, id) ? read_factor(&self, fg_factor_at(graph, id)) : FG_OK);
     }
     FG_TRY(put_in_order(&self));
-    return check_fixed_points(&self);
+    return find_live_controls(&self);
 }
 
 fg_status fg_shaper_from(fg_context *context, const fg_graph *inferencer, fg_arena *arena,

@@ -63,16 +63,6 @@ static fg_status add_marks(void *user, const fg_graph *graph, double *value,
     return FG_OK;
 }
 
-static bool defines_a_variable(const fg_edge_rule *rule, const fg_value *declaration) {
-    for (size_t step = 0; step < rule->step_count; step++) {
-        if (strcmp(rule->variables[rule->order[step]].factor->name,
-                   fg_field(declaration, "name")->text) == 0) {
-            return true;
-        }
-    }
-    return false;
-}
-
 static fg_status parameters_alone(fg_context *context, const fg_graph *inferencer,
                                   const fg_edge_rule *rule, fg_arena *arena,
                                   const fg_graph **alone) {
@@ -87,8 +77,9 @@ static fg_status parameters_alone(fg_context *context, const fg_graph *inference
     const fg_value *all = fg_field(&whole, "factors");
     fg_builder factors = fg_build(arena, all->length);
     for (size_t i = 0; i < all->length; i++) {
-        FG_TRY(fg_spend(context, 10 * (double)rule->step_count));
-        if (!defines_a_variable(rule, &all->items[i])) {
+        const fg_factor *factor =
+            fg_factor_named(inferencer, fg_field(&all->items[i], "name")->text);
+        if (!fg_concerns_edges(rule, factor)) {
             fg_push(&factors, all->items[i]);
         }
     }
@@ -128,7 +119,7 @@ static fg_status check_course(fg_error *error, const teacher *self,
                               const fg_sweep_options *sweeps) {
     const char *mover = NULL; /* of the answers */
     for (int control = FG_COUNTING_NUMBER; control < FG_CONTROL_COUNT; control++) {
-        mover = self->rule.outputs[control] >= 0 ? fg_control_names[control] : mover;
+        mover = self->rule.shaper.sets[control] ? fg_control_names[control] : mover;
     }
     if (self->course->aim == FG_FOR_SPEED && mover) {
         return FG_FAIL(
@@ -154,6 +145,7 @@ static fg_status prepare(teacher *self, const fg_graph *inferencer, const fg_tra
                          fg_arena *arena) {
     const fg_course *course = self->course;
     FG_TRY(fg_rule_read(self->context, inferencer, arena, &self->rule));
+    self->rule.learns = true;
     self->exercises = FG_TAKE(arena, fg_exercise, course->count);
     self->deck = FG_TAKE(arena, size_t, course->count);
     self->gradients = FG_TAKE(arena, double *, self->rule.variable_count);
