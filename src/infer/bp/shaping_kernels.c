@@ -48,13 +48,14 @@ FG_INLINE void steer(const fg_pairwise_range *range, fg_crossing *it, size_t end
     const size_t place = end * controls->links + it->link;
     const fg_link_end *at = &it->ends[end];
     const fg_vector momentum = controls->momenta ? fg_load(controls->momenta + place) : fg_splat(0);
-    const size_t first = fg_message_place(it->group, (int)end, it->link % FG_GROUP);
+    const size_t first = (size_t)(fg_messages_to(range->net, it, end) - range->net->messages);
+    const size_t stride = range->net->in_planes ? range->net->message_stride : FG_WIDTH;
     fg_vector along = {0};
     fg_vector lengths = fg_splat(DBL_MIN);
     FG_EACH(s, at->states) {
         fg_vector step = share * (at->message[s] - at->old[s]);
         if (controls->last_steps) {
-            double *last = controls->last_steps + first + s * FG_WIDTH;
+            double *last = controls->last_steps + first + s * stride;
             const fg_vector before = fg_load(last);
             step += momentum * before;
             along += step * before;
@@ -108,8 +109,4 @@ FG_INLINE void fg_update_links(const fg_pairwise_range *range, fg_crossing *it, 
     finish_end(range, it, 1, seen);
 }
 
-static fg_pairwise_result send(const fg_pairwise_range *range) {
-    return fg_send_range(range);
-}
-
-const fg_shaping_kernels FG_KERNELS(fg_shaped_links) = {send};
+const fg_shaping_kernels FG_KERNELS(fg_shaped_links) = {fg_send_range};

@@ -22,9 +22,10 @@ static void spread_shares(const helm *self) {
     for (size_t link = 0; link < self->lanes.links; link++) {
         const fg_link_group *group = &net->groups[link / FG_GROUP];
         for (int end = 0; end < 2; end++) {
-            float *shares = self->shares + fg_message_place(group, end, link % FG_GROUP);
+            float *shares = self->shares + fg_message_place(net, link, end);
             for (size_t s = 0; s < group->states[end]; s++) {
-                shares[s] = (float)by_edge[self->edges[(size_t)end * self->lanes.links + link]];
+                shares[s * net->message_stride] =
+                    (float)by_edge[self->edges[(size_t)end * self->lanes.links + link]];
             }
         }
     }
@@ -60,12 +61,17 @@ static void collect(const helm *self, const double *by_lane, double *by_edge) {
 static void read_messages(const helm *self, double (*read)(size_t, const double *),
                           double *by_edge) {
     const fg_pairwise *net = self->net;
+    double message[FG_MOST_PAIRWISE_STATES];
     for (size_t link = 0; by_edge && link < self->lanes.links; link++) {
         const fg_link_group *group = &net->groups[link / FG_GROUP];
         for (int end = 0; end < 2; end++) {
-            by_edge[self->edges[(size_t)end * self->lanes.links + link]] =
-                read(group->ragged ? fg_link_states(net, link, end) : group->states[end],
-                     net->messages + fg_message_place(group, end, link % FG_GROUP));
+            const size_t states =
+                group->ragged ? fg_link_states(net, link, end) : group->states[end];
+            const double *first = net->messages + fg_message_place(net, link, end);
+            for (size_t s = 0; s < states; s++) {
+                message[s] = first[s * net->message_stride];
+            }
+            by_edge[self->edges[(size_t)end * self->lanes.links + link]] = read(states, message);
         }
     }
 }
@@ -108,7 +114,7 @@ static double *take_if(bool wanted, size_t count, fg_arena *arena) {
 static fg_status take_lanes(helm *self, fg_arena *arena) {
     const fg_shaper *shaper = self->controls.shaper;
     const size_t links = self->net->group_count * FG_GROUP;
-    const size_t numbers = fg_message_numbers(self->net);
+    const size_t numbers = self->net->message_numbers;
     self->edges = FG_TAKE(arena, uint32_t, 2 * links);
     self->lanes = (fg_link_controls){
         .links = links,
@@ -125,7 +131,7 @@ static fg_status take_lanes(helm *self, fg_arena *arena) {
     if (!shaper->sets[FG_EXTRAPOLATION]) {
         return arena->status;
     }
-    self->shares = FG_TAKE(arena, float, numbers);
+    self->shares = FG_ZEROS(arena, float, numbers);
     return fg_extrapolator_open(self->controls.component->problem->context, numbers, self->shares,
                                 true, arena, &self->extrapolator);
 }
