@@ -1,91 +1,36 @@
 /* Builds a clique tree without ever forming the filled graph.
  *
- * Eliminating a term's first node joins all its other nodes, so a term fills in exactly as a star
- * around that node does, and costs time in proportion to its edges. The elimination tree (Liu) and
- * the size of each node's separator (Gilbert, Ng and Peyton) settle which nodes share a clique.
- * Only then are members listed, for the cliques that remain.
- *
- * A "step" is a place in the order of elimination. */
+ * The elimination tree and the size of each node's separator (Gilbert, Ng and Peyton) settle which
+ * nodes share a clique. Only then are members listed, for the cliques that remain. Steps, leaders
+ * and joins are as in clique_tree_joins.h. */
 #include "infer/clique_tree.h"
 
 #include "base/buckets.h"
+#include "infer/clique_tree_joins.h"
 
-#define NO_STEP UINT32_MAX
-
-enum { WORK_PER_ITEM = 30, WORK_PER_MEMBER = 4 };
+enum { WORK_PER_ITEM = 15, WORK_PER_MEMBER = 4 };
 
 /* A set of nodes, measured. Differences wrap, and their sums come out right. */
 typedef struct {
-    size_t nodes, size;
+    uint32_t nodes, size;
 } extent;
 
 typedef struct {
     const fg_network *network;
     const uint32_t *order;
     uint32_t step_count;
+    fg_joins joins;
     fg_arena *scratch;
-
-    uint32_t *edge_step;   /* by edge: when its node goes */
-    uint32_t *edge_leader; /* by edge: when the first node of its term goes */
-    fg_buckets edges;      /* by edge_step */
+    fg_arena *brief; /* for what only one stage needs */
 
     /* By step. */
-    uint32_t *parent;
     extent *separator;
     bool *folded; /* is in its parent's clique */
     uint32_t *clique;
+    uint32_t *spare; /* each stage's own */
 
     uint32_t *postorder; /* of steps */
 } builder;
-
-static fg_status place_edges(builder *b) {
-    const fg_network *network = b->network;
-    const uint32_t edge_count = network->first_edge[network->term_count];
-    uint32_t *step_of = FG_TAKE(b->scratch, uint32_t, b->step_count);
-    b->edge_step = FG_TAKE(b->scratch, uint32_t, edge_count);
-    b->edge_leader = FG_TAKE(b->scratch, uint32_t, edge_count);
-    FG_TRY(b->scratch->status);
-
-    for (uint32_t step = 0; step < b->step_count; step++) {
-        step_of[b->order[step]] = step;
-    }
-    for (uint32_t term = 0; term < network->term_count; term++) {
-        const uint32_t begin = network->first_edge[term];
-        const uint32_t end = network->first_edge[term + 1];
-        uint32_t leader = NO_STEP;
-        for (uint32_t edge = begin; edge < end; edge++) {
-            b->edge_step[edge] = step_of[network->edge_node[edge]];
-            leader = b->edge_step[edge] < leader ? b->edge_step[edge] : leader;
-        }
-        for (uint32_t edge = begin; edge < end; edge++) {
-            b->edge_leader[edge] = leader;
-        }
-    }
-    return fg_buckets_fill(b->scratch, b->edge_step, edge_count, b->step_count, &b->edges);
-}
-
-/* The root of a disjoint set, halving the path to it. */
-static uint32_t find_top(uint32_t *above, uint32_t step) {
-    while (above[step] != step) {
-        above[step] = above[above[step]];
-        step = above[step];
-    }
-    return step;
-}
-
-/* Each step adopts the roots of the earlier subtrees that it touches. */
-static void find_parents(builder *b, uint32_t *above) {
-    for (uint32_t step = 0; step < b->step_count; step++) {
-        b->parent[step] = NO_STEP;
-        above[step] = step;
-        for (uint32_t i = b->edges.first[step]; i < b->edges.first[step + 1]; i++) {
-            const uint32_t top = find_top(above, b->edge_leader[b->edges.items[i]]);
-            if (top != step) {
-                b->parent[top] = above[top] = step;
-            }
-        }
-    }
-}
 
 /* One sweep sizes the subtrees, and one back lays them out. An entry of `place` is first its
  * subtree's size, and then the end of the room that is left for its children. */
@@ -121,44 +66,65 @@ static extent extent_of(const builder *b, uint32_t step) {
     return (extent){1, b->network->sizes[b->order[step]]};
 }
 
+/* For each step, the later ones that are joined to it as their leader. */
+static fg_status list_followers(const builder *b, fg_buckets *followers) {
+    const fg_joins *joins = &b->joins;
+    const uint32_t count = joins->first[b->step_count];
+    uint32_t *first = FG_ZEROS(b->brief, uint32_t, (size_t)b->step_count + 1);
+    uint32_t *items = FG_TAKE(b->brief, uint32_t, count);
+    FG_TRY(b->brief->status);
+    for (uint32_t i = 0; i < count; i++) {
+        first[joins->joins[i].leader]++;
+    }
+    for (uint32_t step = 0; step < b->step_count; step++) {
+        first[step + 1] += first[step];
+    }
+    for (uint32_t step = 0; step < b->step_count; step++) {
+        for (uint32_t i = joins->first[step]; i < joins->first[step + 1]; i++) {
+            items[--first[joins->joins[i].leader]] = step;
+        }
+    }
+    *followers = (fg_buckets){first, items};
+    return FG_OK;
+}
+
 /* A node is in the separators on the paths up to it from the leaders of its terms. So it is counted
  * at each leader and discounted where that path meets the one before, and subtrees are summed. */
-static fg_status measure_separators(builder *b, uint32_t *above) {
-    const uint32_t edge_count = b->edges.first[b->step_count];
-    fg_buckets led;
-    FG_TRY(fg_buckets_fill(b->scratch, b->edge_leader, edge_count, b->step_count, &led));
-    uint32_t *last_leader = FG_TAKE(b->scratch, uint32_t, b->step_count);
-    FG_TRY(b->scratch->status);
+static fg_status measure_separators(builder *b) {
+    fg_buckets followers;
+    FG_TRY(list_followers(b, &followers));
+    uint32_t *above = b->spare;
+    uint32_t *last_leader = FG_TAKE(b->brief, uint32_t, b->step_count);
+    FG_TRY(b->brief->status);
 
     for (uint32_t step = 0; step < b->step_count; step++) {
         above[step] = last_leader[step] = step;
     }
     for (uint32_t place = 0; place < b->step_count; place++) {
         const uint32_t step = b->postorder[place];
-        for (uint32_t i = led.first[step]; i < led.first[step + 1]; i++) {
-            const uint32_t later = b->edge_step[led.items[i]];
-            if (later != step) {
-                const extent node = extent_of(b, later);
-                extend(&b->separator[step], node);
-                extend(&b->separator[find_top(above, last_leader[later])],
-                       (extent){-node.nodes, -node.size});
-                last_leader[later] = step;
-            }
+        for (uint32_t i = followers.first[step]; i < followers.first[step + 1]; i++) {
+            const uint32_t later = followers.items[i];
+            const extent node = extent_of(b, later);
+            extend(&b->separator[step], node);
+            extend(&b->separator[fg_top_step(above, last_leader[later])],
+                   (extent){-node.nodes, -node.size});
+            last_leader[later] = step;
         }
-        if (b->parent[step] != NO_STEP) {
-            above[step] = b->parent[step];
-            extend(&b->separator[b->parent[step]], b->separator[step]);
+        const uint32_t parent = b->joins.parent[step];
+        if (parent != FG_NO_STEP) {
+            above[step] = parent;
+            extend(&b->separator[parent], b->separator[step]);
         }
     }
+    fg_arena_free(b->brief);
     return FG_OK;
 }
 
 /* Folds into each step one child that costs nothing, and then those that the rule accepts. */
 static fg_status fold_steps(builder *b, fg_fold_rule *fold) {
     fg_buckets children;
-    FG_TRY(fg_buckets_fill(b->scratch, b->parent, b->step_count, b->step_count, &children));
-    size_t *own = FG_TAKE(b->scratch, size_t, b->step_count);
-    FG_TRY(b->scratch->status);
+    FG_TRY(fg_buckets_fill(b->brief, b->joins.parent, b->step_count, b->step_count, &children));
+    uint32_t *own = b->spare;
 
     for (uint32_t step = 0; step < b->step_count; step++) {
         const extent separator = b->separator[step];
@@ -180,6 +146,7 @@ static fg_status fold_steps(builder *b, fg_fold_rule *fold) {
             }
         }
     }
+    fg_arena_free(b->brief);
     return FG_OK;
 }
 
@@ -193,7 +160,7 @@ static uint32_t number_cliques(builder *b) {
     }
     for (uint32_t step = b->step_count; step-- > 0;) {
         if (b->folded[step]) {
-            b->clique[step] = b->clique[b->parent[step]];
+            b->clique[step] = b->clique[b->joins.parent[step]];
         }
     }
     return count;
@@ -211,7 +178,8 @@ static fg_status link_cliques(builder *b, fg_arena *arena, fg_clique_tree *tree)
         const uint32_t clique = b->clique[step];
         own_count[clique]++;
         if (!b->folded[step]) {
-            parent[clique] = b->parent[step] == NO_STEP ? FG_NO_CLIQUE : b->clique[b->parent[step]];
+            const uint32_t above = b->joins.parent[step];
+            parent[clique] = above == FG_NO_STEP ? FG_NO_CLIQUE : b->clique[above];
             first_member[clique + 1] = own_count[clique] + b->separator[step].nodes;
         }
     }
@@ -226,20 +194,6 @@ static fg_status link_cliques(builder *b, fg_arena *arena, fg_clique_tree *tree)
                              .children = children.items,
                              .first_member = first_member,
                              .own_count = own_count};
-    return FG_OK;
-}
-
-static fg_status list_terms(const builder *b, fg_arena *arena, fg_clique_tree *tree) {
-    const fg_network *network = b->network;
-    uint32_t *home = FG_TAKE(b->scratch, uint32_t, network->term_count);
-    FG_TRY(b->scratch->status);
-    for (uint32_t term = 0; term < network->term_count; term++) {
-        home[term] = b->clique[b->edge_leader[network->first_edge[term]]];
-    }
-    fg_buckets terms;
-    FG_TRY(fg_buckets_fill(arena, home, network->term_count, tree->clique_count, &terms));
-    tree->first_term = terms.first;
-    tree->terms = terms.items;
     return FG_OK;
 }
 
@@ -272,65 +226,90 @@ static uint32_t enrol_upwards(roster *r, uint32_t start, uint32_t node) {
     return r->filled[start] - 1;
 }
 
-/* Nodes join their cliques in the order of elimination, so every list comes out sorted. */
-static fg_status list_members(const builder *b, fg_arena *arena, fg_clique_tree *tree) {
+/* Nodes join their cliques in the order of elimination, so every list comes out sorted. Gives the
+ * places of the joins' edges, and that of each step in its own clique. */
+static fg_status list_members(const builder *b, fg_arena *arena, fg_clique_tree *tree,
+                              uint32_t *edge_place, uint32_t *own_place) {
     const size_t member_count = tree->first_member[tree->clique_count];
-    fg_buckets steps;
-    FG_TRY(fg_buckets_fill(b->scratch, b->clique, b->step_count, tree->clique_count, &steps));
     roster r = {.tree = tree,
                 .members = FG_TAKE(arena, uint32_t, member_count),
                 .in_parent = FG_TAKE(arena, uint32_t, member_count),
-                .filled = FG_ZEROS(b->scratch, uint32_t, tree->clique_count)};
-    uint32_t *edge_place = FG_TAKE(arena, uint32_t, b->edges.first[b->step_count]);
+                .filled = FG_ZEROS(b->brief, uint32_t, tree->clique_count)};
     FG_TRY(arena->status);
-    FG_TRY(b->scratch->status);
+    FG_TRY(b->brief->status);
 
-    for (uint32_t place = 0; place < b->step_count; place++) {
-        const uint32_t step = steps.items[place];
+    for (uint32_t step = 0; step < b->step_count; step++) {
         const uint32_t node = b->order[step];
+        own_place[step] = r.filled[b->clique[step]];
         enrol(&r, b->clique[step], node, 0);
-        for (uint32_t i = b->edges.first[step]; i < b->edges.first[step + 1]; i++) {
-            const uint32_t edge = b->edges.items[i];
-            edge_place[edge] = enrol_upwards(&r, b->clique[b->edge_leader[edge]], node);
+        for (uint32_t i = b->joins.first[step]; i < b->joins.first[step + 1]; i++) {
+            const fg_join join = b->joins.joins[i];
+            edge_place[join.edge] = enrol_upwards(&r, b->clique[join.leader], node);
         }
     }
     tree->members = r.members;
     tree->in_parent = r.in_parent;
-    tree->edge_place = edge_place;
+    return FG_OK;
+}
+
+/* Also gives the places of the leaders' edges. */
+static fg_status list_terms(const builder *b, fg_arena *arena, fg_clique_tree *tree,
+                            uint32_t *edge_place, const uint32_t *own_place) {
+    const fg_network *network = b->network;
+    uint32_t *home = FG_TAKE(b->brief, uint32_t, network->term_count);
+    FG_TRY(b->brief->status);
+    for (uint32_t term = 0; term < network->term_count; term++) {
+        const uint32_t leader = fg_leader_of(network, b->joins.step_of, term);
+        home[term] = b->clique[leader];
+        for (uint32_t e = network->first_edge[term]; e < network->first_edge[term + 1]; e++) {
+            if (network->edge_node[e] == b->order[leader]) {
+                edge_place[e] = own_place[leader];
+            }
+        }
+    }
+    fg_buckets terms;
+    FG_TRY(fg_buckets_fill(arena, home, network->term_count, tree->clique_count, &terms));
+    tree->first_term = terms.first;
+    tree->terms = terms.items;
     return FG_OK;
 }
 
 static fg_status build(fg_context *context, builder *b, fg_fold_rule *fold, fg_arena *arena,
                        fg_clique_tree *tree) {
-    const double items = (double)b->step_count + b->network->first_edge[b->network->term_count];
-    FG_TRY(fg_spend(context, WORK_PER_ITEM * items));
-    FG_TRY(place_edges(b));
-    b->parent = FG_TAKE(b->scratch, uint32_t, b->step_count);
+    FG_TRY(fg_find_joins(context, b->network, b->order, b->scratch, &b->joins));
+    FG_TRY(fg_spend(context, WORK_PER_ITEM * fg_network_size(b->network)));
     b->separator = FG_ZEROS(b->scratch, extent, b->step_count);
     b->folded = FG_ZEROS(b->scratch, bool, b->step_count);
     b->clique = FG_TAKE(b->scratch, uint32_t, b->step_count);
     b->postorder = FG_TAKE(b->scratch, uint32_t, b->step_count);
-    uint32_t *spare = FG_TAKE(b->scratch, uint32_t, b->step_count);
+    b->spare = FG_TAKE(b->scratch, uint32_t, b->step_count);
     FG_TRY(b->scratch->status);
 
-    find_parents(b, spare);
-    fg_find_postorder(b->step_count, b->parent, spare, b->postorder);
-    FG_TRY(measure_separators(b, spare));
+    fg_find_postorder(b->step_count, b->joins.parent, b->spare, b->postorder);
+    FG_TRY(measure_separators(b));
     FG_TRY(fold_steps(b, fold));
     FG_TRY(link_cliques(b, arena, tree));
-    FG_TRY(list_terms(b, arena, tree));
     FG_TRY(fg_spend(context, WORK_PER_MEMBER * (double)tree->first_member[tree->clique_count]));
-    return list_members(b, arena, tree);
+    uint32_t *edge_place = FG_TAKE(arena, uint32_t, b->network->first_edge[b->network->term_count]);
+    FG_TRY(arena->status);
+    tree->edge_place = edge_place;
+    FG_TRY(list_members(b, arena, tree, edge_place, b->spare));
+    return list_terms(b, arena, tree, edge_place, b->spare);
 }
 
 fg_status fg_clique_tree_build(fg_context *context, const fg_network *network,
                                const uint32_t *order, fg_fold_rule *fold, fg_arena *arena,
                                fg_clique_tree *tree) {
-    fg_arena scratch;
+    fg_arena scratch, brief;
     fg_arena_init(&scratch, context);
-    builder b = {
-        .network = network, .order = order, .step_count = network->node_count, .scratch = &scratch};
+    fg_arena_init(&brief, context);
+    builder b = {.network = network,
+                 .order = order,
+                 .step_count = network->node_count,
+                 .scratch = &scratch,
+                 .brief = &brief};
     const fg_status status = build(context, &b, fold, arena, tree);
+    fg_arena_free(&brief);
     fg_arena_free(&scratch);
     return status;
 }

@@ -1,70 +1,128 @@
-/* The fast path: the multifrontal factorisation H = U' D U of the information matrix H = A' A,
- * where A x - b is all the whitened residuals. It takes no hard rows, and says when it has lost too
- * many digits to be trusted. The calls come in order, the later ones only if it has not. */
+/* The fast path: the factorisation H = U' D U of the information matrix H = A' A, where A x - b is
+ * all the whitened residuals. It takes no hard rows, and says when it has lost too many digits.
+ *
+ * A method holds the factor in its own layout; what does not depend on that is here. Every method
+ * substitutes two columns forward as it factors:
+ *
+ *   the right side  A' b;
+ *   the probe       a random vector of the size of sqrt(diagonal(H)). It becomes a sample of how
+ *                   the rounding errors of all earlier rows add up in a pivot, which shows digits
+ *                   that were lost a few at a time. */
 #ifndef FG_INFER_GAUSSIAN_CHOLESKY_H
 #define FG_INFER_GAUSSIAN_CHOLESKY_H
 
-#include "infer/gaussian/assembly.h"
+#include <math.h>
 
-/* One thread's scratch. */
-typedef struct {
-    fg_assembly assembly;
-    double *stack;  /* of fronts */
-    double *vector; /* as wide as a front */
-    char apart[64]; /* keeps the next lane off this one's cache lines */
-} fg_cholesky_lane;
+#include "base/random.h"
+#include "infer/gaussian/reader.h"
 
-/* What one job adds up. */
+typedef struct fg_factorisation fg_factorisation;
+
+/* What a factorisation, or a part of one, adds up. */
 typedef struct {
-    double rows, offsets; /* how many rows, and b' b */
-    double log_pivots;    /* log det D */
-    double explained;     /* b' A x */
-    double magnitude;     /* the sum of H[j][j] x[j]^2, which rounding errors go with */
+    double rows, offsets;      /* how many rows, and b' b */
+    double explained;          /* b' A x */
+    double log_pivots, pivots; /* det D is exp(log_pivots) pivots, which spares most logarithms */
 } fg_cholesky_sums;
 
-typedef struct fg_cholesky_factors {
-    fg_sparse *system;
-    const fg_sparse_plan *plan;
-    double *panels, *parcels;
-    bool *opened;           /* by clique: its front has been cleared */
-    fg_cholesky_sums *sums; /* by job */
-    fg_cholesky_lane *lanes;
-    const fg_sink *sink; /* of this solve */
+/* The calls come in this order, and the later ones only if the factor is accurate. A method keeps
+ * one right side r, as inverse(U' D) r. It may keep that in the x that the calls are handed, which
+ * for `factor` is the system's means. */
+typedef struct {
+    /* Sets `factors`, once for each system. */
+    fg_status (*set_up)(fg_factorisation *cholesky);
+
+    /* Fills in `diagonal`, and moves its sums to `sums`. The right side is A' b. */
+    fg_status (*factor)(fg_factorisation *cholesky, bool *accurate);
+
+    /* x = inverse(H) r, which uses the right side up. */
+    fg_status (*solve)(const fg_factorisation *cholesky, double *x);
+
+    /* Makes x the right side, and returns x' inverse(H) x. */
+    double (*load)(const fg_factorisation *cholesky, double *x);
+
+    /* Draws a right side for which x has the covariance inverse(H). */
+    void (*load_noise)(const fg_factorisation *cholesky, fg_random *random, double *x);
+
+    /* Gives the sink its nodes and terms, by a selected inversion that may spoil the factor. */
+    fg_status (*invert)(fg_factorisation *cholesky, fg_arena *scratch);
+} fg_cholesky_method;
+
+extern const fg_cholesky_method fg_simplicial_method, fg_frontal_method;
+
+struct fg_factorisation {
+    const fg_sparse *system;
+    const fg_cholesky_method *method;
+    void *factors;    /* the method's own */
+    fg_reader reader; /* for the context's thread */
+
+    /* Of this solve. */
+    const fg_sink *sink;
     double most_pivot_loss, most_probe_loss;
+    fg_cholesky_sums sums;
+    bool may_have_dominant_term; /* a method may clear this: see fg_is_dominant */
 
     /* By unknown. If the means were refined, they are the rounded sum of the last two. */
     double *diagonal;
     double *centre, *correction;
     bool refined;
-} fg_cholesky_factors;
+};
 
-/* Sets up system->cholesky if need be. */
-fg_status fg_cholesky_factor(fg_sparse *system, const fg_sink *sink, fg_arena *scratch,
-                             bool *accurate);
+/* Solves the system and gives the sink all that it wants; or else gives nothing, and clears
+ * *accurate. Sets up system->cholesky if need be. */
+fg_status fg_cholesky_solve(fg_sparse *system, const fg_sink *sink, fg_arena *scratch,
+                            fg_solution *solution, bool *accurate);
 
-/* Fills in system->means, the misfit and log Z. */
-fg_status fg_cholesky_find_means(fg_cholesky_factors *factors, fg_solution *solution);
+/* For cholesky.c, from cholesky_means.c. The first fills in the means, the misfit and log Z. */
+fg_status fg_cholesky_find_means(fg_factorisation *cholesky, fg_solution *solution);
+fg_status fg_cholesky_draw(const fg_factorisation *cholesky, fg_arena *scratch);
 
-fg_status fg_cholesky_draw(const fg_cholesky_factors *factors, fg_arena *scratch);
+/* What follows is for the methods. */
 
-/* The selected inversion, as far as the sink needs it. */
-fg_status fg_cholesky_invert(fg_cholesky_factors *factors, fg_arena *scratch);
+/* Gives the sink the term that `reader` has read. `cov` is over the reader's columns. */
+void fg_cholesky_give_term(fg_factorisation *cholesky, fg_block cov);
 
-static inline double *fg_panel_of(const fg_cholesky_factors *factors, uint32_t clique) {
-    return factors->panels + factors->plan->panel_at[clique];
+/* Whether a term that has this share of a diagonal entry all but fixes the unknown by itself. Its
+ * multipliers lose as many digits as it outweighs all the others by. */
+static inline bool fg_is_dominant(double share, double diagonal) {
+    return share > 1e7 * (diagonal - share);
 }
 
-static inline fg_block fg_front_on(const fg_cholesky_factors *factors, int lane, uint32_t clique) {
-    const fg_sparse_plan *plan = factors->plan;
-    return (fg_block){factors->lanes[lane].stack + plan->front_at[clique],
-                      fg_shape_of(fg_front_of(&plan->fronts, clique)).stride};
+/* An unknown's entry of the probe: a fixed number between -2 and 2 that looks random, scaled. */
+static inline double fg_probe_for(uint32_t unknown, double diagonal) {
+    uint32_t bits = (unknown + 1) * 0x9E3779B1U;
+    bits = (bits ^ bits >> 15) * 0x85EBCA77U;
+    return (0x1p-30 * (double)bits - 2) * sqrt(diagonal);
 }
 
-/* Of a clique that tops its job: the separator's rows, extra columns included. */
-static inline fg_block fg_parcel_of(const fg_cholesky_factors *factors, uint32_t clique) {
-    const fg_sparse_plan *plan = factors->plan;
-    return (fg_block){factors->parcels + plan->parcel_at[plan->job[clique]],
-                      fg_front_of(&plan->fronts, clique).separator + FG_EXTRA_COLUMNS};
+/* Adds a part's sums to the whole's, and starts the part afresh. */
+static inline void fg_move_sums(fg_cholesky_sums *part, fg_cholesky_sums *whole) {
+    whole->rows += part->rows;
+    whole->offsets += part->offsets;
+    whole->explained += part->explained;
+    whole->log_pivots += part->log_pivots + log(part->pivots);
+    *part = (fg_cholesky_sums){.pivots = 1};
+}
+
+/* An unknown's row of D U, when its turn has come. */
+typedef struct {
+    double value, inverse;
+    double right_side, probe;
+} fg_pivot;
+
+/* Adds the pivot to the sums. False if it cannot be trusted. */
+static inline bool fg_take_pivot(const fg_factorisation *cholesky, uint32_t unknown, fg_pivot pivot,
+                                 fg_cholesky_sums *sums) {
+    const double product = sums->pivots * pivot.value;
+    if (product > 1e-200 && product < 1e200) {
+        sums->pivots = product;
+    } else {
+        sums->log_pivots += log(sums->pivots) + log(pivot.value);
+        sums->pivots = 1;
+    }
+    sums->explained += pivot.right_side * pivot.inverse * pivot.right_side;
+    return pivot.value * cholesky->most_pivot_loss > cholesky->diagonal[unknown] &&
+           pivot.probe * pivot.inverse * pivot.probe < cholesky->most_probe_loss;
 }
 
 #endif

@@ -21,8 +21,6 @@ static const double cancelled = 1e-10;
 /* A direction's entries stay within this factor of one, so that none decays into a zero. */
 static const double most_range = 1e150;
 
-enum { WORK_PER_TERM = 40 };
-
 /* Pins the columns that no row starts at. */
 static fg_status find_pins(fg_qr_sweep *sweep, fg_flatness flatness, bool *any) {
     for (uint32_t clique = 0; clique < sweep->fronts->tree.clique_count; clique++) {
@@ -110,10 +108,9 @@ fg_status fg_find_flatness(const fg_sparse *system, const fg_fronts *fronts, con
 static fg_status find_diagonal(fg_qr_sweep *sweep, double *diagonal) {
     fg_reader *reader = &sweep->reader;
     for (uint32_t term = 0; term < sweep->system->network->term_count; term++) {
-        FG_TRY(fg_spend(sweep->system->context, WORK_PER_TERM));
+        FG_TRY(fg_spend_on_term(sweep->system, term));
         fg_reader_read(reader, term);
-        const fg_block rows = {sweep->rows, reader->width + 1};
-        fg_reader_whiten(reader, rows);
+        const fg_block rows = fg_reader_whitened(reader);
         for (size_t i = 0; i + reader->equations.hard < reader->equations.height; i++) {
             for (size_t j = 0; j < reader->width; j++) {
                 diagonal[reader->unknowns[j]] +=
@@ -127,10 +124,9 @@ static fg_status find_diagonal(fg_qr_sweep *sweep, double *diagonal) {
 /* The whitened misfit that a direction gives a term, or zero if it cancels there. */
 static double plain_misfit(const fg_qr_sweep *sweep, const double *direction) {
     const fg_reader *reader = &sweep->reader;
-    const fg_block rows = {sweep->rows, reader->width + 1};
+    const fg_block rows = fg_reader_whitened(reader);
     double misfit = 0;
     double size = 0;
-    fg_reader_whiten(reader, rows);
     for (size_t i = 0; i + reader->equations.hard < reader->equations.height; i++) {
         double sum = 0;
         for (size_t j = 0; j < reader->width; j++) {
@@ -145,7 +141,7 @@ static double plain_misfit(const fg_qr_sweep *sweep, const double *direction) {
 
 static fg_status sum_plain_misfits(fg_qr_sweep *sweep, const double *direction, double *sum) {
     for (uint32_t term = 0; term < sweep->system->network->term_count; term++) {
-        FG_TRY(fg_spend(sweep->system->context, WORK_PER_TERM));
+        FG_TRY(fg_spend_on_term(sweep->system, term));
         fg_reader_read(&sweep->reader, term);
         *sum += plain_misfit(sweep, direction);
     }
@@ -199,10 +195,10 @@ static bool rows_sum_to_zero(const fg_reader *reader) {
 
 fg_status fg_shifts_freely(const fg_sparse *system, fg_arena *scratch, bool *shifts) {
     fg_reader reader;
-    FG_TRY(fg_reader_init(&reader, system, &system->plan->fronts, scratch));
+    FG_TRY(fg_reader_init(&reader, system, NULL, scratch));
     *shifts = system->network->node_count > 0;
     for (uint32_t term = 0; *shifts && term < system->network->term_count; term++) {
-        FG_TRY(fg_spend(system->context, WORK_PER_TERM));
+        FG_TRY(fg_spend_on_term(system, term));
         fg_reader_read(&reader, term);
         *shifts = rows_sum_to_zero(&reader);
     }

@@ -1,217 +1,173 @@
 /* Leaves are peeled off first, which disposes of chains, trees and hubs. What remains has loops,
- * and is ordered by approximate minimum degree. */
+ * and is ordered by approximate minimum degree, or by dissection where that does better. */
 #include "infer/gaussian/ordering.h"
 
 #include <limits.h>
 #include <string.h>
 #include <suitesparse/amd.h>
 
-#include "base/buckets.h"
 #include "base/cache.h"
 #include "base/memory.h"
+#include "infer/gaussian/dissection.h"
 
-enum { WORK_PER_EDGE = 15, AMD_WORK_PER_LINK = 80, GONE = -1 };
+enum { WORK_PER_ITEM = 5, AMD_WORK_PER_LINK = 80 };
 
-/* The nodes that share a term, in the arrays that AMD takes. */
+/* Dissection is tried where it takes a small share of the time that it may save. */
+static const double least_updates_per_link = 1500;
+
+#define PEELED UINT32_MAX
+
+/* A node's links to those that have not been peeled. A term of over two nodes counts as two links
+ * that stay. */
 typedef struct {
-    int node_count;
-    int *first, *degree;
-    int *neighbours;
-    size_t link_count, capacity;
-} adjacency;
+    uint32_t count;
+    uint32_t mixed; /* the XOR of their far ends: so the far end, once there is only one */
+} links;
 
-/* A term adds nothing if it has one edge, or the edges of the one before, as in a regression. */
-static bool joins_nodes(const fg_network *network, uint32_t term) {
-    const uint32_t *first = &network->first_edge[term];
-    const size_t count = first[1] - first[0];
-    if (count <= 2 || term == 0 || first[0] - first[-1] != count) {
-        return count > 1;
-    }
-    return memcmp(&network->edge_node[first[-1]], &network->edge_node[first[0]],
-                  count * sizeof(uint32_t)) != 0;
-}
-
-/* The terms that join each node to others. */
-static fg_status list_joining_terms(const fg_network *network, fg_arena *scratch,
-                                    fg_buckets *terms) {
-    const uint32_t edge_count = network->first_edge[network->term_count];
-    uint32_t *node_of = FG_TAKE(scratch, uint32_t, edge_count);
-    uint32_t *term_of = FG_TAKE(scratch, uint32_t, edge_count);
-    FG_TRY(scratch->status);
-    uint32_t count = 0;
+static void count_links(const fg_network *network, links *left) {
     for (uint32_t term = 0; term < network->term_count; term++) {
-        if (joins_nodes(network, term)) {
-            for (uint32_t e = network->first_edge[term]; e < network->first_edge[term + 1]; e++) {
-                node_of[count] = network->edge_node[e];
-                term_of[count++] = term;
-            }
+        const uint32_t *nodes = &network->edge_node[network->first_edge[term]];
+        const uint32_t count = network->first_edge[term + 1] - network->first_edge[term];
+        for (uint32_t i = 0; count > 1 && i < count; i++) {
+            left[nodes[i]].count += count == 2 ? 1 : 2;
+            left[nodes[i]].mixed ^= count == 2 ? nodes[1 - i] : 0;
         }
     }
-    FG_TRY(fg_buckets_fill(scratch, node_of, count, network->node_count, terms));
-    for (uint32_t i = 0; i < count; i++) {
-        terms->items[i] = term_of[terms->items[i]];
-    }
-    return FG_OK;
 }
 
-/* AMD works in place, and wants this much room for so many links. */
-static size_t room_for(size_t links, size_t nodes) {
-    return links + links / 4 + nodes;
-}
-
-static fg_status make_room(adjacency *graph, size_t more_links, fg_arena *scratch) {
-    const size_t needed = room_for(graph->link_count + more_links, (size_t)graph->node_count);
-    if (needed <= graph->capacity) {
-        return FG_OK;
-    }
-    if (needed > INT_MAX) {
-        return FG_FAIL(scratch->error, FG_TOO_EXPENSIVE,
-                       "over a billion pairs of variables share a factor");
-    }
-    graph->neighbours =
-        fg_arena_grow(scratch, graph->neighbours, &graph->capacity, needed, sizeof(int));
-    return scratch->status;
-}
-
-static fg_status find_neighbours(fg_context *context, const fg_network *network, fg_arena *scratch,
-                                 adjacency *graph) {
-    fg_buckets terms;
-    FG_TRY(list_joining_terms(network, scratch, &terms));
-    FG_TRY(make_room(graph, terms.first[network->node_count] + 2, scratch));
-    graph->first = FG_TAKE(scratch, int, network->node_count);
-    graph->degree = FG_TAKE(scratch, int, network->node_count);
-    uint32_t *met_by = FG_ZEROS(scratch, uint32_t, network->node_count); /* a node, plus one */
+/* Lists nodes with at most one link left, while there are any, and then the others. Gives how many
+ * are of the first kind. A chain goes from its oldest end. */
+static fg_status peel_leaves(const fg_network *network, fg_arena *scratch, uint32_t *order,
+                             uint32_t *peeled) {
+    links *left = FG_ZEROS(scratch, links, network->node_count);
     FG_TRY(scratch->status);
-
-    for (uint32_t node = 0; node < network->node_count; node++) {
-        size_t edges = 0;
-        graph->first[node] = (int)graph->link_count;
-        met_by[node] = node + 1;
-        for (uint32_t i = terms.first[node]; i < terms.first[node + 1]; i++) {
-            const uint32_t *first = &network->first_edge[terms.items[i]];
-            edges += first[1] - first[0];
-            FG_TRY(make_room(graph, first[1] - first[0], scratch));
-            for (uint32_t edge = first[0]; edge < first[1]; edge++) {
-                const uint32_t other = network->edge_node[edge];
-                graph->neighbours[graph->link_count] = (int)other;
-                graph->link_count += met_by[other] != node + 1;
-                met_by[other] = node + 1;
+    count_links(network, left);
+    uint32_t count = 0;
+    for (uint32_t start = 0; start < network->node_count; start++) {
+        for (uint32_t node = start; node <= start && left[node].count <= 1;) {
+            const links last = left[node];
+            order[count++] = node;
+            left[node].count = PEELED;
+            if (last.count == 1) {
+                left[last.mixed] =
+                    (links){left[last.mixed].count - 1, left[last.mixed].mixed ^ node};
+                node = last.mixed;
             }
         }
-        graph->degree[node] = (int)graph->link_count - graph->first[node];
-        FG_TRY(fg_spend(context, WORK_PER_EDGE + (double)edges));
     }
+    *peeled = count;
+    for (uint32_t node = 0; count < network->node_count; node++) {
+        if (left[node].count != PEELED) {
+            order[count++] = node;
+        }
+    }
+    fg_arena_free(scratch);
     return FG_OK;
 }
 
-/* Lists nodes with at most one neighbour left, while there are any, and returns how many. `left`
- * starts as the degrees, and is GONE for each of them. A chain goes from its oldest end. */
-static int peel_leaves(const adjacency *graph, int *left, uint32_t *order) {
-    int count = 0;
-    for (int start = 0; start < graph->node_count; start++) {
-        for (int node = start; node <= start && (left[node] == 0 || left[node] == 1);) {
-            const bool isolated = left[node] == 0;
-            order[count++] = (uint32_t)node;
-            left[node] = GONE;
-            if (isolated) {
-                break;
-            }
-            const int *neighbour = &graph->neighbours[graph->first[node]];
-            while (left[*neighbour] == GONE) {
-                neighbour++;
-            }
-            node = *neighbour;
-            left[node]--;
-        }
-    }
-    return count;
-}
+/* The nodes that peeling leaves. */
+typedef struct {
+    const fg_network *network;
+    uint32_t *nodes;
+    uint32_t count;
+} core;
 
-/* Drops the nodes that are GONE. `place` becomes the new number of each other, and `nodes` the old
- * number of each. */
-static void keep_the_rest(adjacency *graph, int *place, uint32_t *nodes) {
-    int count = 0;
-    for (int node = 0; node < graph->node_count; node++) {
-        if (place[node] != GONE) {
-            nodes[count] = (uint32_t)node;
-            place[node] = count++;
-        }
-    }
-    int links = 0;
-    for (int node = 0; node < count; node++) {
-        const int *neighbours = &graph->neighbours[graph->first[nodes[node]]];
-        const int degree = graph->degree[nodes[node]];
-        graph->first[node] = links;
-        for (int i = 0; i < degree; i++) {
-            if (place[neighbours[i]] != GONE) {
-                graph->neighbours[links++] = place[neighbours[i]];
-            }
-        }
-        graph->degree[node] = links - graph->first[node];
-    }
-    graph->node_count = count;
-    graph->link_count = (size_t)links;
-}
+typedef struct {
+    double updates;
+    int places[]; /* in the core's list */
+} core_order;
 
 /* Spoils the graph. amd_2 is the routine that allocates nothing itself. */
-static fg_status order_by_degree(fg_context *context, adjacency *graph, fg_arena *scratch,
-                                 int *order) {
+static fg_status order_by_degree(fg_context *context, fg_adjacency *graph, fg_arena *scratch,
+                                 core_order *order) {
     enum { SIZES, NEXT, HEADS, ELEMENTS, DEGREES, MARKS, ARRAYS };
     const size_t count = (size_t)graph->node_count;
     FG_TRY(fg_spend(context, AMD_WORK_PER_LINK * (double)graph->link_count));
-    int *work = FG_TAKE(scratch, int, ARRAYS *count);
+    int *work[ARRAYS];
+    for (int i = 0; i < ARRAYS; i++) {
+        work[i] = FG_TAKE(scratch, int, count);
+    }
     FG_TRY(scratch->status);
+    double info[AMD_INFO];
     amd_2(graph->node_count, graph->first, graph->neighbours, graph->degree,
-          (int)fg_min_size(graph->capacity, INT_MAX), (int)graph->link_count, work + SIZES * count,
-          work + NEXT * count, order, work + HEADS * count, work + ELEMENTS * count,
-          work + DEGREES * count, work + MARKS * count, NULL, NULL);
+          (int)fg_min_size(graph->capacity, INT_MAX), (int)graph->link_count, work[SIZES],
+          work[NEXT], order->places, work[HEADS], work[ELEMENTS], work[DEGREES], work[MARKS], NULL,
+          info);
+    order->updates = info[AMD_NMULTSUBS_LDL];
     return FG_OK;
 }
 
-/* Permutes `nodes`. The order is cached apart from the plan, since it outlasts changes to the
- * nodes' sizes and to which of them have readings. */
-static fg_status order_loops(fg_context *context, adjacency *graph, fg_arena *scratch,
-                             uint32_t *nodes) {
-    const size_t bytes = (size_t)graph->node_count * sizeof(int);
-    const uint32_t *unordered = fg_arena_copy(scratch, nodes, bytes, 1);
+static fg_status find_core_order(fg_context *context, core rest, fg_adjacency *graph,
+                                 fg_arena *scratch, core_order *order) {
+    FG_TRY(order_by_degree(context, graph, scratch, order));
+    if (order->updates < least_updates_per_link * (double)graph->link_count) {
+        return FG_OK;
+    }
+    fg_arena_free(scratch);
+    int *places = FG_TAKE(scratch, int, rest.count);
+    double updates;
+    FG_TRY(fg_find_adjacency(context, rest.network, rest.nodes, rest.count, scratch, graph));
+    FG_TRY(fg_dissect(context, graph, order->updates, scratch, places, &updates));
+    if (updates < order->updates) {
+        order->updates = updates;
+        memcpy(order->places, places, rest.count * sizeof *places);
+    }
+    return FG_OK;
+}
+
+static fg_status permute(core rest, const core_order *order, fg_arena *scratch) {
+    const uint32_t *unordered = fg_arena_copy(scratch, rest.nodes, rest.count, sizeof(uint32_t));
     FG_TRY(scratch->status);
-    const fg_key key = fg_key_mix(fg_key_mix(fg_key_start("minimum degree"), graph->degree, bytes),
-                                  graph->neighbours, graph->link_count * sizeof(int));
-    int *order = fg_cache_find(context->cache, key);
+    for (uint32_t i = 0; i < rest.count; i++) {
+        rest.nodes[i] = unordered[order->places[i]];
+    }
+    return FG_OK;
+}
+
+/* The order is cached apart from the plan, since it outlasts changes to the nodes' sizes and to
+ * which of them have readings. */
+static fg_status order_core(fg_context *context, core rest, fg_arena *scratch, double *updates) {
+    fg_adjacency graph;
+    FG_TRY(fg_find_adjacency(context, rest.network, rest.nodes, rest.count, scratch, &graph));
+    const size_t bytes = sizeof(core_order) + rest.count * sizeof(int);
+    fg_key key = fg_key_mix(fg_key_start("core order"), graph.degree, rest.count * sizeof(int));
+    key = fg_key_mix(key, graph.neighbours, graph.link_count * sizeof(int));
+    core_order *order = fg_cache_find(context->cache, key);
     fg_status status = FG_OK;
     if (!order) {
         order = fg_shared_new(context, bytes, NULL);
-        status = order ? order_by_degree(context, graph, scratch, order) : context->error.status;
+        if (!order) {
+            return context->error.status;
+        }
+        status = find_core_order(context, rest, &graph, scratch, order);
         if (status == FG_OK) {
             fg_cache_keep(context->cache, key, order, bytes);
         }
     }
-    for (int i = 0; order && i < graph->node_count; i++) {
-        nodes[i] = unordered[order[i]];
+    if (status == FG_OK) {
+        fg_arena_free(scratch);
+        *updates += order->updates;
+        status = permute(rest, order, scratch);
     }
     fg_release(order);
     return status;
 }
 
 static fg_status order_nodes(fg_context *context, const fg_network *network, fg_arena *scratch,
-                             uint32_t *order) {
-    FG_TRY(fg_spend(context, WORK_PER_EDGE * (double)network->first_edge[network->term_count]));
-    adjacency graph = {.node_count = (int)network->node_count};
-    FG_TRY(find_neighbours(context, network, scratch, &graph));
-    int *left = fg_arena_copy(scratch, graph.degree, network->node_count, sizeof(int));
-    FG_TRY(scratch->status);
-    const int peeled = peel_leaves(&graph, left, order);
-    if (peeled == graph.node_count) {
-        return FG_OK;
-    }
-    keep_the_rest(&graph, left, order + peeled);
-    return order_loops(context, &graph, scratch, order + peeled);
+                             uint32_t *order, double *updates) {
+    uint32_t peeled;
+    FG_TRY(fg_spend(context, WORK_PER_ITEM * fg_network_size(network)));
+    FG_TRY(peel_leaves(network, scratch, order, &peeled));
+    *updates = peeled;
+    const core rest = {network, order + peeled, network->node_count - peeled};
+    return rest.count > 0 ? order_core(context, rest, scratch, updates) : FG_OK;
 }
 
-fg_status fg_order_nodes(fg_context *context, const fg_network *network, uint32_t *order) {
+fg_status fg_order_nodes(fg_context *context, const fg_network *network, uint32_t *order,
+                         double *updates) {
     fg_arena scratch;
     fg_arena_init(&scratch, context);
-    const fg_status status = order_nodes(context, network, &scratch, order);
+    const fg_status status = order_nodes(context, network, &scratch, order, updates);
     fg_arena_free(&scratch);
     return status;
 }

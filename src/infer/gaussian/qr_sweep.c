@@ -18,12 +18,10 @@ static message_row *row_after(message_row *row, size_t separator) {
 
 fg_status fg_qr_sweep_init(fg_qr_sweep *sweep, const fg_sparse *system, const fg_fronts *fronts,
                            fg_arena *arena) {
-    *sweep = (fg_qr_sweep){
-        .system = system,
-        .fronts = fronts,
-        .arena = arena,
-        .messages = FG_ZEROS(arena, fg_qr_message, fronts->tree.clique_count),
-        .rows = FG_TAKE(arena, double, system->source.tallest *(system->plan->widest_term + 1))};
+    *sweep = (fg_qr_sweep){.system = system,
+                           .fronts = fronts,
+                           .arena = arena,
+                           .messages = FG_ZEROS(arena, fg_qr_message, fronts->tree.clique_count)};
     FG_TRY(fg_reader_init(&sweep->reader, system, fronts, arena));
     return fg_triangle_init(&sweep->triangle, system->kernels, fronts->widest, arena);
 }
@@ -60,11 +58,10 @@ static void insert_whitened_rows(fg_qr_sweep *sweep) {
     fg_reader *reader = &sweep->reader;
     const fg_equations *equations = &reader->equations;
     const size_t height = equations->height;
-    const fg_block rows = {sweep->rows, reader->width + 1};
     if (sweep->centre) {
         fg_reader_recentre(reader, sweep->centre);
     }
-    fg_reader_whiten(reader, rows);
+    const fg_block rows = fg_reader_whitened(reader);
     if (sweep->noise != 0) {
         fg_random random = fg_random_seeded(sweep->noise + reader->term);
         for (size_t i = 0; i + equations->hard < height; i++) {

@@ -21,7 +21,6 @@ typedef struct {
     fg_reader reader;
     fg_triangle triangle;
     fg_qr_message *messages; /* by clique */
-    double *rows;            /* one term's, whitened */
 
     bool unweighted;              /* takes the rows' bare coefficients, all as hard rows */
     const bool *pinned;           /* by unknown: is held at zero; or NULL */

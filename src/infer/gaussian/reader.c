@@ -1,14 +1,15 @@
 #include "infer/gaussian/reader.h"
 
-#include "base/memory.h"
 #include "math/dense.h"
+
+enum { LOW = 4 }; /* the greatest height that has code of its own */
 
 fg_status fg_reader_init(fg_reader *reader, const fg_sparse *system, const fg_fronts *fronts,
                          fg_arena *arena) {
     const size_t height = system->source.tallest;
     const size_t width = system->plan->widest_term;
     /* One piece of at least 256 bytes, so that no two threads' readers share a cache line. */
-    double *numbers = FG_ZEROS(arena, double, fg_padded(height * (width + 2) + 32));
+    double *numbers = FG_ZEROS(arena, double, fg_padded(height * (2 * width + 3) + 32));
     uint32_t *indices = FG_TAKE(arena, uint32_t, 2 * fg_padded(width + 32));
     FG_TRY(arena->status);
     *reader = (fg_reader){.system = system,
@@ -17,7 +18,8 @@ fg_status fg_reader_init(fg_reader *reader, const fg_sparse *system, const fg_fr
                                         .offset_size = numbers + height,
                                         .matrix = numbers + 2 * height},
                           .columns = indices,
-                          .unknowns = indices + width};
+                          .unknowns = indices + width,
+                          .whitened = numbers + height * (width + 2)};
     return FG_OK;
 }
 
@@ -45,7 +47,31 @@ void fg_reader_recentre(fg_reader *reader, const double *centre) {
     }
 }
 
-void fg_reader_whiten(const fg_reader *reader, fg_block rows) {
+/* A column at a time, for a height that is a small constant. */
+FG_INLINE void whiten_columns(size_t height, const fg_reader *reader, fg_block rows) {
+    const fg_equations *equations = &reader->equations;
+    const size_t width = reader->width;
+    double transform[LOW * LOW];
+    memcpy(transform, equations->transform, height * height * sizeof *transform);
+    for (size_t j = 0; j <= width; j++) {
+        double column[LOW];
+#pragma GCC unroll 4
+        for (size_t k = 0; k < height; k++) {
+            column[k] = j < width ? equations->matrix[k * width + j] : equations->offset[k];
+        }
+#pragma GCC unroll 4
+        for (size_t i = 0; i < height; i++) {
+            double sum = transform[i * height] * column[0];
+#pragma GCC unroll 4
+            for (size_t k = 1; k < height; k++) {
+                sum += transform[i * height + k] * column[k];
+            }
+            fg_block_row(rows, i)[j] = sum;
+        }
+    }
+}
+
+static void whiten_rows(const fg_reader *reader, fg_block rows) {
     const fg_equations *equations = &reader->equations;
     const size_t height = equations->height;
     const size_t width = reader->width;
@@ -67,6 +93,22 @@ void fg_reader_whiten(const fg_reader *reader, fg_block rows) {
     }
 }
 
+void fg_reader_whiten(const fg_reader *reader, fg_block rows) {
+    switch (reader->equations.transform ? reader->equations.height : 0) {
+    case 2:
+        whiten_columns(2, reader, rows);
+        break;
+    case 3:
+        whiten_columns(3, reader, rows);
+        break;
+    case LOW:
+        whiten_columns(LOW, reader, rows);
+        break;
+    default:
+        whiten_rows(reader, rows);
+    }
+}
+
 /* x (height x columns) becomes transform' x, or transform' x'. */
 static void unwhiten(const fg_reader *reader, size_t columns, double *x, fg_orientation x_is) {
     const size_t height = reader->equations.height;
@@ -77,7 +119,15 @@ static void unwhiten(const fg_reader *reader, size_t columns, double *x, fg_orie
 }
 
 void fg_reader_give(fg_reader *reader, fg_block cov, const fg_sink *sink) {
-    if (reader->equations.transform) {
+    if (reader->equations.transform && reader->equations.height == 1) {
+        const double weight = *reader->equations.transform;
+        *reader->multiplier *= weight;
+        *reader->complement *= weight;
+        *reader->complement *= weight;
+        for (size_t j = 0; j < reader->width; j++) {
+            reader->cross[j] *= weight;
+        }
+    } else if (reader->equations.transform) {
         unwhiten(reader, 1, reader->multiplier, FG_AS_IS);
         unwhiten(reader, reader->width, reader->cross, FG_AS_IS);
         unwhiten(reader, reader->equations.height, reader->complement, FG_AS_IS);

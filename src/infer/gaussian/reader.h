@@ -3,6 +3,7 @@
 #ifndef FG_INFER_GAUSSIAN_READER_H
 #define FG_INFER_GAUSSIAN_READER_H
 
+#include "base/memory.h"
 #include "infer/gaussian/plan.h"
 
 struct fg_sparse {
@@ -12,8 +13,9 @@ struct fg_sparse {
     const fg_sparse_plan *plan;
     fg_source_of_rows source;
     const fg_block_kernels *kernels;
+    double reading_work; /* of one pass over the terms */
     double *means;
-    struct fg_cholesky_factors *cholesky; /* NULL until it is first tried */
+    struct fg_factorisation *cholesky; /* NULL until it is first tried */
 };
 
 typedef struct {
@@ -24,13 +26,29 @@ typedef struct {
     size_t width;
     uint32_t *columns; /* of the term's front, for each column of its matrix */
     uint32_t *unknowns;
+    double *whitened;
 
     /* The posterior of the transformed residual, packed as in fg_linear_posterior. */
     double *multiplier, *complement, *cross;
     double *mean, *cov, *spare;
 } fg_reader;
 
-/* The second makes room for posteriors. */
+/* For a loop over `count` items that takes `work` in all: spends on a few thousand at a time. */
+static inline fg_status fg_spend_on_item(fg_context *context, uint32_t item, uint32_t count,
+                                         double work) {
+    enum { AT_A_TIME = 4096 };
+    return item % AT_A_TIME != 0
+               ? FG_OK
+               : fg_spend(context, work * (double)fg_min_size(AT_A_TIME, count - item) / count);
+}
+
+/* For a loop that reads every term. */
+static inline fg_status fg_spend_on_term(const fg_sparse *system, uint32_t term) {
+    return fg_spend_on_item(system->context, term, system->network->term_count,
+                            system->reading_work);
+}
+
+/* Without fronts, a term's columns are 0, 1, 2 and so on. The second makes room for posteriors. */
 fg_status fg_reader_init(fg_reader *reader, const fg_sparse *system, const fg_fronts *fronts,
                          fg_arena *arena);
 fg_status fg_reader_expect_posteriors(fg_reader *reader, const fg_sink *sink, fg_arena *arena);
@@ -42,7 +60,8 @@ static inline void fg_reader_read(fg_reader *reader, uint32_t term) {
     size_t width = 0;
     for (uint32_t edge = network->first_edge[term]; edge < network->first_edge[term + 1]; edge++) {
         const uint32_t *first = &system->plan->first_unknown[network->edge_node[edge]];
-        const uint32_t column = reader->fronts->edge_column[edge];
+        const uint32_t column =
+            reader->fronts ? reader->fronts->edge_column[edge] : (uint32_t)width;
         for (uint32_t k = 0, size = first[1] - first[0]; k < size; k++, width++) {
             reader->columns[width] = column + k;
             reader->unknowns[width] = first[0] + k;
@@ -57,6 +76,22 @@ void fg_reader_recentre(fg_reader *reader, const double *centre);
 
 /* Writes transform [matrix, offset]. */
 void fg_reader_whiten(const fg_reader *reader, fg_block rows);
+
+/* The same, in the reader's own room. */
+static inline fg_block fg_reader_whitened(const fg_reader *reader) {
+    const fg_equations *equations = &reader->equations;
+    const fg_block rows = {reader->whitened, reader->width + 1};
+    if (equations->height != 1) {
+        fg_reader_whiten(reader, rows);
+        return rows;
+    }
+    const double weight = equations->transform ? *equations->transform : 1;
+    for (size_t j = 0; j < reader->width; j++) {
+        rows.data[j] = weight * equations->matrix[j];
+    }
+    rows.data[reader->width] = weight * *equations->offset;
+    return rows;
+}
 
 /* Takes the posterior that has been filled in back through the transform, and on to the sink. `cov`
  * is that of the front. */

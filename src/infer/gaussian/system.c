@@ -11,12 +11,15 @@ fg_status fg_sparse_new(fg_context *context, const fg_network *network, const fg
     double *means = FG_TAKE(arena, double, plan->unknown_count);
     *system = FG_TAKE(arena, fg_sparse, 1);
     FG_TRY(arena->status);
+    const double entries = (double)source.tallest * (double)plan->widest_term;
+    const double reading_work = network->term_count * (20 + fmin(entries, 1e3));
     **system = (fg_sparse){.context = context,
                            .arena = arena,
                            .network = network,
                            .plan = plan,
                            .source = source,
                            .kernels = FG_KERNELS_FOR(fg_blocks, context->isa),
+                           .reading_work = reading_work,
                            .means = means};
     return FG_OK;
 }
@@ -33,14 +36,9 @@ static fg_status solve(fg_sparse *system, const fg_sink *sink, fg_arena *scratch
         return FG_OK;
     }
     bool accurate;
-    FG_TRY(fg_cholesky_factor(system, sink, scratch, &accurate));
-    if (!accurate) {
-        solution->unstable = sink->cholesky_only;
-        return sink->cholesky_only ? FG_OK : fg_qr_solve(system, sink, scratch, solution);
-    }
-    FG_TRY(fg_cholesky_find_means(system->cholesky, solution));
-    FG_TRY(sink->draw_count > 0 ? fg_cholesky_draw(system->cholesky, scratch) : FG_OK);
-    return sink->node || sink->term ? fg_cholesky_invert(system->cholesky, scratch) : FG_OK;
+    FG_TRY(fg_cholesky_solve(system, sink, scratch, solution, &accurate));
+    solution->unstable = !accurate && sink->cholesky_only;
+    return accurate || sink->cholesky_only ? FG_OK : fg_qr_solve(system, sink, scratch, solution);
 }
 
 fg_status fg_sparse_solve(fg_sparse *system, const fg_sink *sink, fg_solution *solution) {

@@ -1,0 +1,186 @@
+/* The multifrontal method's substitutions, and its selected inversion. The right side is a column
+ * of the panels. */
+#include "infer/gaussian/frontal.h"
+
+typedef struct {
+    const fg_frontal *factors;
+    double *x;
+} substitution;
+
+static fg_block panel_block(const fg_frontal *factors, uint32_t clique) {
+    return (fg_block){fg_panel_of(factors, clique),
+                      fg_shape_of(fg_front_of(&factors->plan->fronts, clique)).stride};
+}
+
+/* Solves for a clique's own unknowns, given those of its separator. */
+static void substitute_back(const fg_frontal *factors, uint32_t clique, double *vector, double *x) {
+    const fg_front front = fg_front_of(&factors->plan->fronts, clique);
+    const fg_block panel = panel_block(factors, clique);
+    for (size_t i = 0; i < front.own; i++) {
+        vector[i] = fg_block_row(panel, i)[front.width + FG_RIGHT_SIDE];
+    }
+    for (size_t j = front.own; j < front.width; j++) {
+        vector[j] = x[front.unknowns[j]];
+    }
+    factors->kernels->solve_backward(fg_shape_of(front), panel.data, vector);
+    for (size_t i = 0; i < front.own; i++) {
+        x[front.unknowns[i]] = vector[i];
+    }
+}
+
+static bool solve_job(void *user, uint32_t job, int lane) {
+    const substitution *pass = user;
+    const fg_buckets *cliques = &pass->factors->plan->cliques;
+    for (uint32_t at = cliques->first[job + 1]; at-- > cliques->first[job];) {
+        substitute_back(pass->factors, cliques->items[at], pass->factors->lanes[lane].vector,
+                        pass->x);
+    }
+    return true;
+}
+
+fg_status fg_frontal_solve(const fg_factorisation *cholesky, double *x) {
+    substitution pass = {cholesky->factors, x};
+    const fg_frontal_plan *plan = pass.factors->plan;
+    uint32_t stopped_at;
+    return fg_clique_tree_walk(cholesky->system->context, &plan->jobs, FG_OUTWARD, plan->job_work,
+                               solve_job, &pass, &stopped_at);
+}
+
+double fg_frontal_load(const fg_factorisation *cholesky, double *x) {
+    const fg_frontal *factors = cholesky->factors;
+    const fg_fronts *fronts = &factors->plan->fronts;
+    double *vector = factors->lanes[0].vector;
+    double explained = 0;
+    for (uint32_t clique = 0; clique < fronts->tree.clique_count; clique++) {
+        const fg_front front = fg_front_of(fronts, clique);
+        const fg_block panel = panel_block(factors, clique);
+        for (size_t j = 0; j < front.width; j++) {
+            vector[j] = x[front.unknowns[j]];
+        }
+        factors->kernels->solve_forward(fg_shape_of(front), panel.data, vector);
+        for (size_t i = 0; i < front.own; i++) {
+            double *row = fg_block_row(panel, i);
+            row[front.width + FG_RIGHT_SIDE] = row[i] * vector[i];
+            explained += row[i] * vector[i] * vector[i];
+        }
+        for (size_t j = front.own; j < front.width; j++) {
+            x[front.unknowns[j]] = vector[j];
+        }
+    }
+    return explained;
+}
+
+void fg_frontal_load_noise(const fg_factorisation *cholesky, fg_random *random, double *x) {
+    const fg_frontal *factors = cholesky->factors;
+    (void)x;
+    for (uint32_t clique = 0; clique < factors->plan->fronts.tree.clique_count; clique++) {
+        const fg_front front = fg_front_of(&factors->plan->fronts, clique);
+        for (size_t i = 0; i < front.own; i++) {
+            double *row = fg_block_row(panel_block(factors, clique), i);
+            row[front.width + FG_RIGHT_SIDE] = sqrt(row[i]) * fg_random_normal(random);
+        }
+    }
+}
+
+/* In the inversion each front becomes the covariance of its clique, starting from that of its
+ * separator, which is part of its parent's. */
+typedef struct {
+    const fg_frontal *factors;
+    const fg_sink *sink;
+    const bool *wanted; /* by clique */
+} inversion;
+
+static void gather(fg_front child, fg_block parent, fg_block separator) {
+    const uint32_t *places = child.in_parent;
+    for (size_t i = 0; i < child.separator; i++) {
+        const double *from = fg_block_row(parent, places[i]);
+        double *to = fg_block_row(separator, i);
+#pragma GCC unroll 4
+        for (size_t j = 0; j < child.separator; j++) {
+            to[j] = from[places[j]];
+        }
+    }
+}
+
+static void fetch_separator(const fg_frontal *factors, int lane, uint32_t clique, fg_block cov) {
+    const fg_fronts *fronts = &factors->plan->fronts;
+    const fg_front front = fg_front_of(fronts, clique);
+    const fg_block separator = fg_block_at(cov, front.own, front.own);
+    if (fg_has_parent_at_hand(factors->plan, clique)) {
+        gather(front, fg_front_on(factors, lane, fronts->tree.parent[clique]), separator);
+        return;
+    }
+    for (size_t i = 0; i < front.separator; i++) {
+        memcpy(fg_block_row(separator, i), fg_block_row(fg_parcel_of(factors, clique), i),
+               front.separator * sizeof(double));
+    }
+}
+
+static void send_parcels(const inversion *pass, uint32_t clique, fg_block cov) {
+    const fg_frontal_plan *plan = pass->factors->plan;
+    const fg_clique_tree *tree = &plan->fronts.tree;
+    for (uint32_t i = tree->first_child[clique]; i < tree->first_child[clique + 1]; i++) {
+        const uint32_t child = tree->children[i];
+        if (plan->job[child] != plan->job[clique] && pass->wanted[child]) {
+            gather(fg_front_of(&plan->fronts, child), cov, fg_parcel_of(pass->factors, child));
+        }
+    }
+}
+
+static void give_clique(const inversion *pass, int lane, uint32_t clique, fg_block cov) {
+    fg_factorisation *cholesky = pass->factors->cholesky;
+    const fg_sparse *system = cholesky->system;
+    const fg_fronts *fronts = &pass->factors->plan->fronts;
+    const fg_front front = fg_front_of(fronts, clique);
+    const fg_sink *sink = pass->sink;
+    double *mean = pass->factors->lanes[lane].vector;
+    for (size_t i = 0; i < front.own; i++) {
+        mean[i] = system->means[front.unknowns[i]];
+    }
+    fg_give_nodes(system, fronts, clique, mean, cov, sink);
+    const uint32_t *first_term = &fronts->tree.first_term[clique];
+    for (uint32_t i = first_term[0]; sink->term && i < first_term[1]; i++) {
+        if (sink->wants_term(sink->user, fronts->tree.terms[i])) {
+            fg_reader_read(&cholesky->reader, fronts->tree.terms[i]);
+            fg_cholesky_give_term(cholesky, cov);
+        }
+    }
+}
+
+static bool invert_job(void *user, uint32_t job, int lane) {
+    const inversion *pass = user;
+    const fg_frontal *factors = pass->factors;
+    const fg_frontal_plan *plan = factors->plan;
+    for (uint32_t i = plan->cliques.first[job + 1]; i-- > plan->cliques.first[job];) {
+        const uint32_t clique = plan->cliques.items[i];
+        if (pass->wanted[clique]) {
+            const fg_block cov = fg_front_on(factors, lane, clique);
+            fetch_separator(factors, lane, clique, cov);
+            factors->kernels->invert(fg_shape_of(fg_front_of(&plan->fronts, clique)),
+                                     fg_panel_of(factors, clique), cov.data);
+            send_parcels(pass, clique, cov);
+            give_clique(pass, lane, clique, cov);
+        }
+    }
+    return true;
+}
+
+fg_status fg_frontal_invert(fg_factorisation *cholesky, fg_arena *scratch) {
+    const fg_frontal *factors = cholesky->factors;
+    const fg_sink *sink = cholesky->sink;
+    fg_context *context = cholesky->system->context;
+    const fg_frontal_plan *plan = factors->plan;
+    inversion pass = {.factors = factors, .sink = sink};
+    FG_TRY(fg_mark_wanted(&plan->fronts, sink, scratch, &pass.wanted));
+    if (!sink->term) {
+        uint32_t stopped_at;
+        return fg_clique_tree_walk(context, &plan->jobs, FG_OUTWARD, plan->job_work, invert_job,
+                                   &pass, &stopped_at);
+    }
+    /* Terms add to sums that they share, so they come on one thread and in a fixed order. */
+    for (uint32_t job = plan->jobs.clique_count; job-- > 0;) {
+        FG_TRY(fg_spend(context, 2 * plan->job_work[job]));
+        invert_job(&pass, job, 0);
+    }
+    return FG_OK;
+}
