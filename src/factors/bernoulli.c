@@ -88,13 +88,18 @@ static fg_status pull_back(fg_context *context, const fg_batch *batch, const fg_
     const fg_input input = fg_input_of(batch, channel, 0);
     const size_t rows = fg_distinct_rows(form->counts.stride, batch->count);
     FG_TRY(fg_spend(context, 20 * (double)rows));
+    double probs[2 * BLOCK];
     for (size_t row = 0; row < rows; row++) {
+        if (channel == LOGIT && row % BLOCK == 0) {
+            fg_exp_all(context->isa, 2 * fg_min_size(BLOCK, rows - row), fg_row(form->table, row),
+                       0, probs);
+        }
         const double *counts = fg_sum_row(form->counts, row);
-        const double *table = fg_row(form->table, row);
+        const double *p = probs + 2 * (row % BLOCK);
         const double x = fg_number_at(&input, row, 0);
         fg_add_slope(&input, row, 0,
                      channel == LOGIT
-                         ? counts[0] * exp(table[1]) - counts[1] * exp(table[0])
+                         ? counts[0] * p[1] - counts[1] * p[0]
                          : per_probability(counts[0], 1 - x) - per_probability(counts[1], x));
     }
     return FG_OK;

@@ -8,6 +8,11 @@ typedef struct {
     bool varies; /* between rows: the value if it is fixed, and otherwise the slope */
 } trait;
 
+static trait trait_of(fg_source_place place, const fg_rows *inputs, const bool *unknown) {
+    return unknown[place.input] ? (trait){AFFINE, false}
+                                : (trait){FIXED, inputs[place.input].stride > 0};
+}
+
 static trait combine(fg_opcode code, trait x, trait z) {
     if (x.degree == FIXED && z.degree == FIXED) {
         return (trait){FIXED, x.varies || z.varies};
@@ -28,9 +33,10 @@ fg_status fg_formula_dependence(const fg_formula *formula, const fg_rows *inputs
     for (size_t r = 0; r < formula->length; r++) {
         const fg_operation *operation = &formula->operations[r];
         if (operation->code == FG_OP_INPUT) {
-            traits[r] = unknown[operation->input]
-                            ? (trait){AFFINE, false}
-                            : (trait){FIXED, inputs[operation->input].stride > 0};
+            traits[r] = trait_of(operation->places[0], inputs, unknown);
+        } else if (operation->code == FG_OP_DOT) {
+            traits[r] = combine(FG_OP_MULTIPLY, trait_of(operation->places[0], inputs, unknown),
+                                trait_of(operation->places[1], inputs, unknown));
         } else if (operation->code != FG_OP_CONSTANT) {
             traits[r] =
                 combine(operation->code, traits[operation->reads[0]], traits[operation->reads[1]]);

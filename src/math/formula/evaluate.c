@@ -2,15 +2,17 @@
 #include "base/memory.h"
 #include "math/formula/machine.h"
 
-enum { WIDEST_BLOCK = 256, NARROWEST_BLOCK = 2 * FG_MAX_WIDTH, CACHED_NUMBERS = 1 << 13 };
+enum { WIDEST_BLOCK = 256, NARROWEST_BLOCK = 2 * FG_MAX_WIDTH, CACHED_NUMBERS = 1 << 14 };
 
 static void trace_inputs(const fg_machine *machine, const fg_sums *gradients,
                          fg_register_use *uses) {
     for (size_t r = 0; r < machine->formula->length; r++) {
         const fg_operation *operation = &machine->formula->operations[r];
-        if (operation->code == FG_OP_INPUT) {
-            uses[r].varies = machine->inputs[operation->input].stride > 0;
-            uses[r].learns = gradients && gradients[operation->input].data;
+        if (operation->code == FG_OP_INPUT || operation->code == FG_OP_DOT) {
+            for (int side = 0; side < 2; side++) {
+                uses[r].varies |= machine->inputs[operation->places[side].input].stride > 0;
+                uses[r].learns |= gradients && gradients[operation->places[side].input].data;
+            }
         } else if (operation->code != FG_OP_CONSTANT) {
             uses[r].varies = uses[operation->reads[0]].varies || uses[operation->reads[1]].varies;
             uses[r].learns = uses[operation->reads[0]].learns || uses[operation->reads[1]].learns;
@@ -80,7 +82,7 @@ static fg_status execute(fg_context *context, const fg_formula *formula, const f
         } else {
             write_outputs(&machine, rows, out + first * formula->size);
         }
-        status = fg_spend(context, 4 * (double)(rows * formula->length));
+        status = fg_spend(context, (double)rows * formula->work);
     }
     fg_arena_free(&scratch);
     return status;

@@ -2,7 +2,8 @@
  * a time, and differentiated in reverse.
  *
  * Vectors and matrices exist only while parsing, as lists of the tape's registers, so evaluation,
- * derivatives and the test for being affine know scalars alone. */
+ * derivatives and the test for being affine know scalars alone. The one exception is the dot
+ * product of two inputs, which is a single operation. */
 #ifndef FG_MATH_FORMULA_H
 #define FG_MATH_FORMULA_H
 
@@ -55,6 +56,7 @@ typedef struct {
     size_t length;
     const uint32_t *outputs; /* registers */
     size_t size;
+    double work; /* for one row, in fg_spend's units */
 } fg_formula;
 
 /* Copies into `keep` the operations that the result depends on. */

@@ -12,7 +12,37 @@ static double *adjoints_of(const fg_machine *machine, size_t r) {
     return machine->uses[r].learns ? machine->adjoints + r * machine->block : NULL;
 }
 
+/* The components from a place on, in the rows from `first` on. */
+static fg_rows input_at(const fg_machine *machine, fg_source_place place, size_t first) {
+    const fg_rows input = machine->inputs[place.input];
+    return (fg_rows){fg_row(input, first) + place.component, input.stride};
+}
+
+static fg_sums gradient_at(const fg_sums *gradients, fg_source_place place, size_t first) {
+    const fg_sums gradient = gradients[place.input];
+    return (fg_sums){gradient.data ? fg_sum_row(gradient, first) + place.component : NULL,
+                     gradient.stride};
+}
+
+static size_t some_of(size_t left) {
+    return left < FG_WIDTH ? left : FG_WIDTH;
+}
+
 /* Forward */
+
+static void dot(size_t length, fg_rows xs, fg_rows zs, size_t count, double *out) {
+    const size_t whole = length / FG_WIDTH * FG_WIDTH;
+    for (size_t i = 0; i < count; i++) {
+        const double *x = fg_row(xs, i);
+        const double *z = fg_row(zs, i);
+        fg_vector sum =
+            fg_load_some(x + whole, length - whole, 0) * fg_load_some(z + whole, length - whole, 0);
+        for (size_t k = 0; k < whole; k += FG_WIDTH) {
+            sum += fg_load(x + k) * fg_load(z + k);
+        }
+        out[i] = fg_sum_across(sum);
+    }
+}
 
 static void load(fg_rows input, size_t count, double *restrict out) {
 #pragma GCC unroll 4
@@ -27,7 +57,7 @@ static bool compute_in_vectors(fg_opcode code, size_t count, const double *xs, d
         return false;
     }
     for (size_t i = 0; i < count; i += FG_WIDTH) {
-        const size_t some = count - i < FG_WIDTH ? count - i : FG_WIDTH;
+        const size_t some = some_of(count - i);
         const fg_vector x = fg_load_some(xs + i, some, 1);
         fg_vector y = code == FG_OP_LOG ? fg_log(x) : fg_exp(code == FG_OP_EXP ? x : fg_min(x, -x));
         if (code == FG_OP_LOGISTIC) {
@@ -72,9 +102,10 @@ static void forward(const fg_machine *machine, size_t first, size_t count) {
         if (operation->code == FG_OP_CONSTANT) {
             out[0] = operation->number;
         } else if (operation->code == FG_OP_INPUT) {
-            const fg_rows input = machine->inputs[operation->input];
-            load((fg_rows){fg_row(input, first) + operation->component, input.stride}, distinct,
-                 out);
+            load(input_at(machine, operation->places[0], first), distinct, out);
+        } else if (operation->code == FG_OP_DOT) {
+            dot(operation->length, input_at(machine, operation->places[0], first),
+                input_at(machine, operation->places[1], first), distinct, out);
         } else {
             compute(operation->code, distinct, values_of(machine, operation->reads[0]),
                     values_of(machine, operation->reads[1]), out);
@@ -125,9 +156,23 @@ static void credit(fg_sums gradient, size_t count, const double *adjoints) {
     }
     fg_vector sum = fg_splat(0);
     for (size_t i = 0; i < count; i += FG_WIDTH) {
-        sum += fg_load_some(adjoints + i, count - i < FG_WIDTH ? count - i : FG_WIDTH, 0);
+        sum += fg_load_some(adjoints + i, some_of(count - i), 0);
     }
     *gradient.data += fg_sum_across(sum);
+}
+
+/* One factor's gradient, from the other's values. */
+static void credit_dot(size_t length, fg_sums gradient, fg_rows other, size_t count,
+                       const double *adjoints) {
+    for (size_t i = 0; gradient.data && i < count; i++) {
+        double *sums = fg_sum_row(gradient, i);
+        const double *values = fg_row(other, i);
+        const double adjoint = adjoints[i];
+#pragma omp simd
+        for (size_t k = 0; k < length; k++) {
+            sums[k] += adjoint * values[k];
+        }
+    }
 }
 
 static void backward(const fg_machine *machine, size_t first, size_t count, fg_rows seeds,
@@ -146,9 +191,13 @@ static void backward(const fg_machine *machine, size_t first, size_t count, fg_r
             continue;
         }
         if (operation->code == FG_OP_INPUT) {
-            const fg_sums gradient = gradients[operation->input];
-            credit((fg_sums){fg_sum_row(gradient, first) + operation->component, gradient.stride},
-                   count, adjoints);
+            credit(gradient_at(gradients, operation->places[0], first), count, adjoints);
+        } else if (operation->code == FG_OP_DOT) {
+            for (int side = 0; side < 2; side++) {
+                credit_dot(operation->length,
+                           gradient_at(gradients, operation->places[side], first),
+                           input_at(machine, operation->places[1 - side], first), count, adjoints);
+            }
         } else {
             const size_t x = operation->reads[0];
             const size_t z = operation->reads[1];

@@ -8,6 +8,8 @@
 #include "base/memory.h"
 #include "factord/value.h"
 
+enum { SHORTEST_DOT = 6 }; /* a shorter one is quicker across rows than along one */
+
 static const uint32_t first_register = 0;
 static const fg_expression placeholder = {.size = 1, .registers = &first_register};
 
@@ -117,7 +119,7 @@ fg_status fg_tape_input(fg_formula_tape *tape, uint32_t input, int rank, const s
     }
     uint32_t *registers = shaped(tape, rank, rank > 0 ? shape[0] : 0, rank > 1 ? shape[1] : 0, out);
     for (uint32_t i = 0; registers && i < out->size; i++) {
-        registers[i] = emit(tape, (fg_operation){FG_OP_INPUT, .input = input, .component = i});
+        registers[i] = emit(tape, (fg_operation){FG_OP_INPUT, .places = {{input, i}, {input, i}}});
     }
     return tape->status;
 }
@@ -147,6 +149,34 @@ fg_expression fg_tape_binary(fg_formula_tape *tape, fg_opcode code, fg_expressio
     return out;
 }
 
+/* Whether these registers are components of one input that lie side by side. */
+static bool is_run(const fg_formula_tape *tape, const uint32_t *registers, size_t step,
+                   size_t count) {
+    const fg_source_place first = tape->operations[registers[0]].places[0];
+    bool follows = true;
+    for (size_t k = 0; k < count && follows; k++) {
+        const fg_operation *operation = &tape->operations[registers[k * step]];
+        follows = operation->code == FG_OP_INPUT && operation->places[0].input == first.input &&
+                  operation->places[0].component == first.component + k;
+    }
+    return follows;
+}
+
+static uint32_t dot(fg_formula_tape *tape, const uint32_t *x, const uint32_t *z, size_t z_step,
+                    size_t count) {
+    if (count >= SHORTEST_DOT && tape->status == FG_OK && is_run(tape, x, 1, count) &&
+        is_run(tape, z, z_step, count)) {
+        return emit(tape, (fg_operation){FG_OP_DOT, (uint32_t)count,
+                                         .places = {tape->operations[*x].places[0],
+                                                    tape->operations[*z].places[0]}});
+    }
+    uint32_t sum = apply(tape, FG_OP_MULTIPLY, x[0], z[0]);
+    for (size_t k = 1; k < count; k++) {
+        sum = apply(tape, FG_OP_ADD, sum, apply(tape, FG_OP_MULTIPLY, x[k], z[k * z_step]));
+    }
+    return sum;
+}
+
 fg_expression fg_tape_matmul(fg_formula_tape *tape, fg_expression x, fg_expression z) {
     if (x.rank == 0 || z.rank == 0 || x.shape[x.rank - 1] != z.shape[0]) {
         return misfit(tape, "take the matrix product of", &x, &z);
@@ -159,12 +189,8 @@ fg_expression fg_tape_matmul(fg_formula_tape *tape, fg_expression x, fg_expressi
     uint32_t *registers =
         shaped(tape, x.rank + z.rank - 2, x.rank == 2 ? rows : columns, columns, &out);
     for (size_t i = 0; registers && i < out.size; i++) {
-        for (size_t k = 0; k < inner; k++) {
-            const uint32_t product =
-                apply(tape, FG_OP_MULTIPLY, x.registers[i / columns * inner + k],
-                      z.registers[k * columns + i % columns]);
-            registers[i] = k == 0 ? product : apply(tape, FG_OP_ADD, registers[i], product);
-        }
+        registers[i] =
+            dot(tape, x.registers + i / columns * inner, z.registers + i % columns, columns, inner);
     }
     return out;
 }
@@ -286,8 +312,10 @@ fg_status fg_formula_finish(const fg_formula_tape *tape, const fg_expression *re
         renamed[result->registers[i]] = 1;
     }
     size_t length = 0;
+    double work = 0;
     for (size_t i = tape->length; i-- > 0;) {
         length += renamed[i];
+        work += renamed[i] * (4 + (double)tape->operations[i].length / 2);
         if (renamed[i] && fg_arity(tape->operations[i].code) > 0) {
             renamed[tape->operations[i].reads[0]] = renamed[tape->operations[i].reads[1]] = 1;
         }
@@ -307,6 +335,6 @@ fg_status fg_formula_finish(const fg_formula_tape *tape, const fg_expression *re
     for (size_t i = 0; i < result->size; i++) {
         outputs[i] = renamed[result->registers[i]];
     }
-    *formula = (fg_formula){operations, length, outputs, result->size};
+    *formula = (fg_formula){operations, length, outputs, result->size, work};
     return FG_OK;
 }

@@ -45,6 +45,7 @@
 typedef enum {
     FG_OP_CONSTANT,
     FG_OP_INPUT,
+    FG_OP_DOT, /* of two runs of inputs' components, which are read in place */
     FG_BINARIES(FG_OPCODE) FG_FUNCTIONS(FG_OPCODE)
 } fg_opcode;
 #undef FG_OPCODE
@@ -53,13 +54,16 @@ static inline int fg_arity(fg_opcode code) {
     return code < FG_OP_ADD ? 0 : code < FG_OP_EXP ? 2 : 1;
 }
 
+typedef struct {
+    uint32_t input, component;
+} fg_source_place;
+
 struct fg_operation {
     fg_opcode code;
+    uint32_t length; /* of a dot product */
     union {
         uint32_t reads[2];
-        struct {
-            uint32_t input, component;
-        };
+        fg_source_place places[2]; /* an input has the same one twice */
         double number;
     };
 };
