@@ -219,6 +219,11 @@ void fg_give_moments(const fg_component *component, uint32_t node, const double 
     if (at >= state->marginals.count) {
         return;
     }
+    if (size == 1) {
+        state->marginals.mean[at] = *mean;
+        state->marginals.cov[at] = *cov;
+        return;
+    }
     const size_t dimension = state->variable->dimension;
     const double *known = state->values ? state->values + element * size : NULL;
     if (!known || component->network->sizes[node] == size) {

@@ -8,9 +8,10 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
-from bench import Bench, Result, Row, SelfTimed, time_rounds
+from bench import Bench, Result, Row, SelfTimed, seeded, time_rounds
 from harness import Client, Server
 from numpy.typing import NDArray
 
@@ -35,6 +36,14 @@ class Field:
             for end in (-1, 0)
         )
         return Field(first, second, rng.normal(size=cells.size))
+
+    def information(self) -> Any:
+        """The sparse precision matrix of the posterior."""
+        from scipy import sparse
+
+        identity = sparse.identity(len(self.readings), format="csr")
+        links = identity[self.first] - identity[self.second]
+        return (links.T @ links / LINK_COV + identity / READING_COV).tocsc()
 
 
 def over_http(client: Client, field: Field) -> SelfTimed:
@@ -69,9 +78,7 @@ def cholmod(bench: Bench, threads: int) -> Callable[[Field], SelfTimed]:
         assert peer.stdin
         assert peer.stdout
         count = len(field.readings)
-        identity = sparse.identity(count, format="csr")
-        links = identity[field.first] - identity[field.second]
-        lower = sparse.tril(links.T @ links / LINK_COV + identity / READING_COV, format="csc")
+        lower = sparse.tril(field.information(), format="csc")
         structure = np.concatenate([[count, lower.nnz], lower.indptr, lower.indices])
         arrays = structure.astype(np.int32), lower.data, field.readings / READING_COV
         peer.stdin.writelines(array.tobytes() for array in arrays)
@@ -90,7 +97,22 @@ def against_cholmod(shape: tuple[int, ...], bench: Bench) -> Result:
     client = bench.enter_context(Server("--in-memory", "--quiet")).client()
     result = bench.race(partial(Field.draw, shape), partial(over_http, client), peers)
     stored = time_rounds(partial(Field.draw, shape), partial(over_http, bench.client))
-    return replace(result, note=f"in memory, like the peer; {1e3 * stored:.0f} ms with the journal")
+    note = f"in memory, like the peer; {1e3 * stored:.0f} ms with the journal"
+    return replace(result, note=f"{note}; {memory_note(shape)}")
+
+
+def memory_note(shape: tuple[int, ...]) -> str:
+    """Of one solve on a fresh server. The job holds the links' ends, the readings, the means and
+    variances, and a Cholesky factor, which is counted in SuperLU's minimum-degree order."""
+    from scipy.sparse.linalg import splu
+
+    field = Field.draw(shape, seeded(0))
+    factor = splu(
+        field.information(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
+    )
+    with Bench() as fresh:
+        over_http(fresh.client, field)
+        return fresh.memory_note(2 * len(field.first) + 3 * len(field.readings) + factor.L.nnz)
 
 
 def field_row(target: float, *shape: int) -> Row:
@@ -99,4 +121,4 @@ def field_row(target: float, *shape: int) -> Row:
     return Row(f"field/{size}", work, target, partial(against_cholmod, shape))
 
 
-ROWS = [field_row(2, 300, 300), field_row(1, 27, 25, 23)]
+ROWS = [field_row(2, 300, 300), field_row(2, 27, 25, 23)]

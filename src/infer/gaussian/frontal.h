@@ -39,11 +39,23 @@ static inline fg_block fg_front_on(const fg_frontal *factors, int lane, uint32_t
                       fg_shape_of(fg_front_of(&plan->fronts, clique)).stride};
 }
 
-/* Of a clique that tops its job: the separator's rows, extra columns included. */
-static inline fg_block fg_parcel_of(const fg_frontal *factors, uint32_t clique) {
+/* The rows of a symmetric matrix, each from its diagonal on, and with the extra columns. */
+typedef struct {
+    double *data;
+    size_t stride;
+    bool packed; /* there is no room for what lies below the diagonal */
+} fg_upper;
+
+/* To be indexed by column. */
+static inline double *fg_upper_row(fg_upper upper, size_t row) {
+    return upper.data + row * upper.stride - (upper.packed ? row * (row + 1) / 2 : 0);
+}
+
+/* Of a clique that tops its job: the separator's rows. */
+static inline fg_upper fg_parcel_of(const fg_frontal *factors, uint32_t clique) {
     const fg_frontal_plan *plan = factors->plan;
-    return (fg_block){factors->parcels + plan->parcel_at[plan->job[clique]],
-                      fg_front_of(&plan->fronts, clique).separator + FG_EXTRA_COLUMNS};
+    return (fg_upper){factors->parcels + plan->parcel_at[plan->job[clique]],
+                      fg_front_of(&plan->fronts, clique).separator + FG_EXTRA_COLUMNS, true};
 }
 
 #endif

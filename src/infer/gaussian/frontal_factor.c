@@ -45,10 +45,10 @@ static fg_block open_front(const fg_frontal *factors, int lane, uint32_t clique)
 }
 
 /* Adds a child's Schur complement to its parent's front. */
-static void extend_add(fg_front child, fg_block complement, size_t parent_width, fg_block parent) {
+static void extend_add(fg_front child, fg_upper complement, size_t parent_width, fg_block parent) {
     const uint32_t *places = child.in_parent;
     for (size_t i = 0; i < child.separator; i++) {
-        const double *from = fg_block_row(complement, i);
+        const double *from = fg_upper_row(complement, i);
         double *to = fg_block_row(parent, places[i]);
 #pragma GCC unroll 4
         for (size_t j = i; j < child.separator; j++) {
@@ -75,16 +75,17 @@ static void collect_parcels(const fg_frontal *factors, uint32_t clique, fg_block
 static void hand_up(const fg_frontal *factors, int lane, uint32_t clique, fg_block matrix) {
     const fg_fronts *fronts = &factors->plan->fronts;
     const fg_front front = fg_front_of(fronts, clique);
-    const fg_block complement = fg_block_at(matrix, front.own, front.own);
+    const fg_upper complement = {fg_block_at(matrix, front.own, front.own).data, matrix.stride,
+                                 false};
     if (fg_has_parent_at_hand(factors->plan, clique)) {
         const uint32_t parent = fronts->tree.parent[clique];
         extend_add(front, complement, fg_front_of(fronts, parent).width,
                    open_front(factors, lane, parent));
         return;
     }
-    const fg_block parcel = fg_parcel_of(factors, clique);
+    const fg_upper parcel = fg_parcel_of(factors, clique);
     for (size_t i = 0; i < front.separator; i++) {
-        memcpy(fg_block_row(parcel, i) + i, fg_block_row(complement, i) + i,
+        memcpy(fg_upper_row(parcel, i) + i, fg_upper_row(complement, i) + i,
                (parcel.stride - i) * sizeof(double));
     }
 }

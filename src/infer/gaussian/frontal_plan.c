@@ -4,6 +4,9 @@
 /* The work, in fg_spend's units, of one pass over a job that is worth cutting off. */
 static const double grain = 4e5;
 
+/* And how much more it must be for each entry of its top's Schur complement, which takes memory. */
+static const double parcel_worth = 8;
+
 /* Of one pass over a front: to visit it, to move its entries, and to eliminate. */
 static double front_work(size_t own, size_t separator) {
     const double width = (double)(own + separator);
@@ -38,7 +41,7 @@ static uint32_t cut_jobs(const fg_frontal_plan *plan, float *gathered, uint32_t 
         const double work =
             gathered[clique] + clique_work(plan, clique) + (is_root ? under_roots : 0);
         const bool tops =
-            work > grain + 3 * separator * separator || clique + 1 == tree->clique_count;
+            work > grain + parcel_worth * separator * separator || clique + 1 == tree->clique_count;
         job[clique] = tops ? count++ : FG_NO_CLIQUE;
         if (is_root) {
             under_roots = tops ? 0 : (float)work;
@@ -102,8 +105,8 @@ static fg_status place_panels_and_parcels(fg_frontal_plan *plan, fg_arena *arena
     for (uint32_t job = 0; job < plan->jobs.clique_count; job++) {
         const uint32_t top = plan->cliques.items[plan->cliques.first[job + 1] - 1];
         const size_t separator = fg_front_of(&plan->fronts, top).separator;
-        parcel_at[job + 1] =
-            fg_add_sizes(parcel_at[job], separator * (separator + FG_EXTRA_COLUMNS));
+        parcel_at[job + 1] = fg_add_sizes(parcel_at[job], separator * (separator + 1) / 2 +
+                                                              separator * FG_EXTRA_COLUMNS);
         plan->work += plan->job_work[job];
     }
     plan->panel_at = panel_at;

@@ -90,14 +90,30 @@ typedef struct {
     const bool *wanted; /* by clique */
 } inversion;
 
-static void gather(fg_front child, fg_block parent, fg_block separator) {
+static void gather(fg_front child, fg_block parent, fg_upper separator) {
     const uint32_t *places = child.in_parent;
     for (size_t i = 0; i < child.separator; i++) {
         const double *from = fg_block_row(parent, places[i]);
-        double *to = fg_block_row(separator, i);
+        double *to = fg_upper_row(separator, i);
 #pragma GCC unroll 4
-        for (size_t j = 0; j < child.separator; j++) {
+        for (size_t j = separator.packed ? i : 0; j < child.separator; j++) {
             to[j] = from[places[j]];
+        }
+    }
+}
+
+/* Fills in both triangles, a band of rows at a time so that the mirror image is whole lines. */
+static void unpack(size_t size, fg_upper parcel, fg_block square) {
+    for (size_t first = 0; first < size; first += FG_MAX_WIDTH) {
+        const size_t end = fg_min_size(size, first + FG_MAX_WIDTH);
+        for (size_t i = first; i < end; i++) {
+            memcpy(fg_block_row(square, i) + i, fg_upper_row(parcel, i) + i,
+                   (size - i) * sizeof(double));
+        }
+        for (size_t j = first; j < size; j++) {
+            for (size_t i = first; i < end && i < j; i++) {
+                fg_block_row(square, j)[i] = fg_block_row(square, i)[j];
+            }
         }
     }
 }
@@ -107,12 +123,10 @@ static void fetch_separator(const fg_frontal *factors, int lane, uint32_t clique
     const fg_front front = fg_front_of(fronts, clique);
     const fg_block separator = fg_block_at(cov, front.own, front.own);
     if (fg_has_parent_at_hand(factors->plan, clique)) {
-        gather(front, fg_front_on(factors, lane, fronts->tree.parent[clique]), separator);
-        return;
-    }
-    for (size_t i = 0; i < front.separator; i++) {
-        memcpy(fg_block_row(separator, i), fg_block_row(fg_parcel_of(factors, clique), i),
-               front.separator * sizeof(double));
+        gather(front, fg_front_on(factors, lane, fronts->tree.parent[clique]),
+               (fg_upper){separator.data, separator.stride, false});
+    } else {
+        unpack(front.separator, fg_parcel_of(factors, clique), separator);
     }
 }
 

@@ -18,9 +18,29 @@ fg_status fg_reader_init(fg_reader *reader, const fg_sparse *system, const fg_fr
                                         .offset_size = numbers + height,
                                         .matrix = numbers + 2 * height},
                           .columns = indices,
+                          .column_room = indices,
                           .unknowns = indices + width,
+                          .unknown_room = indices + width,
                           .whitened = numbers + height * (width + 2)};
+    for (uint32_t column = 0; column < width; column++) {
+        reader->column_room[column] = column;
+    }
     return FG_OK;
+}
+
+void fg_reader_list_unknowns(fg_reader *reader) {
+    const fg_network *network = reader->system->network;
+    const uint32_t *edges = &network->first_edge[reader->term];
+    uint32_t width = 0;
+    for (uint32_t edge = edges[0]; edge < edges[1]; edge++) {
+        const uint32_t *first = &reader->system->plan->first_unknown[network->edge_node[edge]];
+        const uint32_t column = reader->fronts ? reader->fronts->edge_column[edge] : width;
+        for (uint32_t k = 0, size = first[1] - first[0]; k < size; k++, width++) {
+            reader->column_room[width] = column + k;
+            reader->unknown_room[width] = first[0] + k;
+        }
+    }
+    reader->width = width;
 }
 
 fg_status fg_reader_expect_posteriors(fg_reader *reader, const fg_sink *sink, fg_arena *arena) {

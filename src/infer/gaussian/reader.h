@@ -24,8 +24,9 @@ typedef struct {
     uint32_t term;
     fg_equations equations;
     size_t width;
-    uint32_t *columns; /* of the term's front, for each column of its matrix */
-    uint32_t *unknowns;
+    const uint32_t *columns; /* of the term's front, for each column of its matrix */
+    const uint32_t *unknowns;
+    uint32_t *column_room, *unknown_room; /* for those, unless the network has them as they are */
     double *whitened;
 
     /* The posterior of the transformed residual, packed as in fg_linear_posterior. */
@@ -53,22 +54,22 @@ fg_status fg_reader_init(fg_reader *reader, const fg_sparse *system, const fg_fr
                          fg_arena *arena);
 fg_status fg_reader_expect_posteriors(fg_reader *reader, const fg_sink *sink, fg_arena *arena);
 
+/* For the next. */
+void fg_reader_list_unknowns(fg_reader *reader);
+
 static inline void fg_reader_read(fg_reader *reader, uint32_t term) {
     const fg_sparse *system = reader->system;
     const fg_network *network = system->network;
     system->source.read(system->source.user, term, &reader->equations);
-    size_t width = 0;
-    for (uint32_t edge = network->first_edge[term]; edge < network->first_edge[term + 1]; edge++) {
-        const uint32_t *first = &system->plan->first_unknown[network->edge_node[edge]];
-        const uint32_t column =
-            reader->fronts ? reader->fronts->edge_column[edge] : (uint32_t)width;
-        for (uint32_t k = 0, size = first[1] - first[0]; k < size; k++, width++) {
-            reader->columns[width] = column + k;
-            reader->unknowns[width] = first[0] + k;
-        }
-    }
     reader->term = term;
-    reader->width = width;
+    if (system->plan->unknown_count != network->node_count) {
+        fg_reader_list_unknowns(reader);
+        return;
+    }
+    const uint32_t edge = network->first_edge[term];
+    reader->width = network->first_edge[term + 1] - edge;
+    reader->unknowns = network->edge_node + edge;
+    reader->columns = reader->fronts ? reader->fronts->edge_column + edge : reader->column_room;
 }
 
 /* Makes the equations those of x - centre. Their offsets lose nothing to the cancellation. */

@@ -60,6 +60,14 @@ FG_INLINE double *link_between(size_t s, const fg_simplicial *factors, uint32_t 
     return factors->links + link * s * s;
 }
 
+/* Unlike memcpy, this lets the numbers stay in registers. */
+FG_INLINE void copy_numbers(size_t count, const double *from, double *to) {
+#pragma GCC unroll 9
+    for (size_t i = 0; i < count; i++) {
+        to[i] = from[i];
+    }
+}
+
 /* c -= a b, where c and b have so many columns. a is s x s, as it is or transposed. */
 FG_INLINE void subtract_product(size_t s, size_t columns, const double *a, fg_orientation a_is,
                                 const double *b, double *c) {
@@ -73,7 +81,7 @@ FG_INLINE void subtract_product(size_t s, size_t columns, const double *a, fg_or
             }
         }
     }
-    memcpy(c, sums, s * columns * sizeof *c);
+    copy_numbers(s * columns, sums, c);
 }
 
 /* b, which has so many columns, becomes inverse(U') b with the U of a factored pivot. */

@@ -179,7 +179,7 @@ FG_INLINE void update_later_cells(size_t s, const fg_simplicial *factors, size_t
                              factors->links + target * s * s);
         }
         divide_backward(s, s, pivot, unit);
-        memcpy(link, unit, s * s * sizeof *link);
+        copy_numbers(s * s, unit, link);
     }
 }
 
@@ -190,9 +190,9 @@ FG_INLINE bool take_out(size_t s, const fg_factorisation *cholesky, const fg_sim
     double *probe = factors->probe + cell * s;
     double pivot[LARGEST_BLOCK];
     double values[FG_LARGEST_CELL];
-    memcpy(pivot, factors->pivots + cell * s * s, s * s * sizeof *pivot);
+    copy_numbers(s * s, factors->pivots + cell * s * s, pivot);
     factor_pivot(s, pivot, values);
-    memcpy(factors->pivots + cell * s * s, pivot, s * s * sizeof *pivot);
+    copy_numbers(s * s, pivot, factors->pivots + cell * s * s);
     divide_forward(s, 1, pivot, right_side);
     divide_forward(s, 1, pivot, probe);
     update_later_cells(s, factors, cell, pivot, cholesky->system->means);

@@ -14,13 +14,13 @@ FG_INLINE fg_status solve(size_t s, const fg_factorisation *cholesky, double *x)
         FG_TRY(spend_on_cell(cholesky, turn));
         const size_t cell = plan->order[turn];
         double own[FG_LARGEST_CELL];
-        memcpy(own, x + cell * s, s * sizeof *own);
+        copy_numbers(s, x + cell * s, own);
         divide_backward(s, 1, factors.pivots + cell * s * s, own);
         for (size_t a = plan->first_link[cell]; a < plan->first_link[cell + 1]; a++) {
             subtract_product(s, 1, factors.links + a * s * s, FG_AS_IS, x + plan->later[a] * s,
                              own);
         }
-        memcpy(x + cell * s, own, s * sizeof *own);
+        copy_numbers(s, own, x + cell * s);
     }
     return FG_OK;
 }

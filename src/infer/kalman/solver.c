@@ -13,6 +13,7 @@
 #include "infer/solver.h"
 #include "infer/kalman/clamps.h"
 #include "infer/kalman/pass.h"
+#include "infer/plate.h"
 
 fg_status fg_kalman_decline(const kalman_pass *pass, const char *trouble) {
     return FG_FAIL(
@@ -59,22 +60,10 @@ static fg_status begin_pass(const fg_component *component, const kalman_schedule
     return fg_kalman_trail_init(schedule, arena, &pass->trail);
 }
 
-static void clear_sums(fg_sums sums, size_t rows, size_t size) {
-    for (size_t row = 0; sums.data && row < (sums.stride ? rows : 1); row++) {
-        fg_fill(size, 0, fg_sum_row(sums, row));
-    }
-}
-
 /* The chain has its plates to itself, so their adjoints were zero before it began. */
 static void take_back_adjoints(const fg_piece *pieces, size_t count) {
     for (size_t i = 0; i < count; i++) {
-        const fg_form *form = &pieces[i].plate->form;
-        const size_t rows = pieces[i].plate->batch.count;
-        clear_sums(form->d_offset, rows, form->height);
-        clear_sums(form->d_cov, rows, form->height * form->height);
-        for (int port = 0; port < form->port_count; port++) {
-            clear_sums(form->ports[port].d_matrix, rows, form->height * form->ports[port].size);
-        }
+        fg_clear_adjoints(pieces[i].plate);
     }
 }
 
