@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "graph/declaration.h"
 #include "graph/private.h"
 #include "infer/densities.h"
 #include "infer/loss_formula.h"
@@ -150,6 +151,8 @@ static fg_status join_sides(losses *l, fg_loss_term *term) {
     term->subject = FG_SUBJECT_BOTH;
     term->reference = fg_text(fg_private_name(l->graph, loss->name, &l->names, arena));
 
+    const fg_value declared = fg_factor_declaration(l->graph, loss, arena);
+    FG_TRY(arena->status);
     fg_builder variable = fg_build(arena, 4);
     fg_builder factor = fg_build(arena, 6);
     fg_put(&variable, "name", term->reference);
@@ -157,8 +160,7 @@ static fg_status join_sides(losses *l, fg_loss_term *term) {
     fg_put(&factor, "name", term->reference);
     fg_put(&factor, "of", term->reference);
     fg_put(&factor, "given",
-           list_of_two(arena, *fg_field(&loss->declaration, "of"),
-                       *fg_field(&loss->declaration, "target")));
+           list_of_two(arena, *fg_field(&declared, "of"), *fg_field(&declared, "target")));
     if (of->states) {
         define_pair(arena, of->states, target->states, &variable, &factor);
     } else {
@@ -197,7 +199,9 @@ static fg_status choose_subject(losses *l, fg_loss_term *term) {
     if (inferred[FG_LOSS_TARGET] ? !of_is_belief && target->states
                                  : of->source == FG_FROM_VARIABLE) {
         term->subject = of_is_belief ? FG_SUBJECT_OF : FG_SUBJECT_TARGET;
-        term->reference = *fg_field(&loss->declaration, of_is_belief ? "of" : "target");
+        const fg_value declared = fg_factor_declaration(l->graph, loss, l->scratch);
+        FG_TRY(l->scratch->status);
+        term->reference = *fg_field(&declared, of_is_belief ? "of" : "target");
         term->repeats = (of_is_belief ? of : target)->reference.single;
         return FG_OK;
     }

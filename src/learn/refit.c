@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "graph/declaration.h"
 #include "graph/private.h"
 #include "math/dense.h"
 
@@ -15,12 +16,12 @@ static const char *channel_of(const fg_refit *refit) {
 }
 
 fg_value fg_with_table(fg_arena *arena, const fg_refit *refit, fg_value table) {
-    const fg_value *declaration = &refit->factor->declaration;
-    fg_builder factor = fg_build(arena, declaration->length + 1);
+    const fg_value declaration = fg_factor_declaration(refit->graph, refit->factor, arena);
+    fg_builder factor = fg_build(arena, declaration.length + 1);
     fg_put(&factor, "name", fg_text(refit->factor->name));
-    for (size_t i = 0; i < declaration->length; i++) {
-        const bool is_table = strcmp(declaration->keys[i], channel_of(refit)) == 0;
-        fg_put(&factor, declaration->keys[i], is_table ? table : declaration->items[i]);
+    for (size_t i = 0; i < declaration.length; i++) {
+        const bool is_table = strcmp(declaration.keys[i], channel_of(refit)) == 0;
+        fg_put(&factor, declaration.keys[i], is_table ? table : declaration.items[i]);
     }
     return fg_built_record(&factor);
 }
@@ -33,7 +34,7 @@ static fg_status find_table(fg_error *error, const fg_graph *graph, fg_value nam
                        name.kind == FG_TEXT ? name.text : "");
     }
     for (int i = 0; i < factor->argument_count; i++) {
-        *refit = (fg_refit){factor, &factor->arguments[i], NULL};
+        *refit = (fg_refit){factor, &factor->arguments[i], NULL, graph};
         if (fg_word_index(table_channels, channel_of(refit)) >= 0 &&
             (refit->table->source == FG_FROM_CONSTANT || refit->table->source == FG_FROM_EACH)) {
             return FG_OK;

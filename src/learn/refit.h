@@ -9,6 +9,7 @@ typedef struct {
     const fg_factor *factor;
     const fg_argument *table;
     const char *parameter; /* its name */
+    const fg_graph *graph; /* that has the factor */
 } fg_refit;
 
 typedef struct {
