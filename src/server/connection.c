@@ -52,28 +52,28 @@ void connection_allow_bytes(connection *self, size_t bytes) {
     self->deadline += (double)bytes / SLOWEST_BYTES_A_SECOND;
 }
 
-void connection_suspend(connection *self) {
-    struct epoll_event interest = {.events = EPOLLRDHUP | EPOLLONESHOT, .data.ptr = self};
-    epoll_ctl(self->server->connections.hangups, EPOLL_CTL_ADD, self->socket, &interest);
-    self->suspended = true;
-    MHD_suspend_connection(self->link);
-}
-
 void connection_resume(connection *self) {
     if (self->suspended) {
-        epoll_ctl(self->server->connections.hangups, EPOLL_CTL_DEL, self->socket, NULL);
         self->suspended = false;
         MHD_resume_connection(self->link);
         pump_kick(&self->server->pump);
     }
 }
 
-static void let_go(connection *self) {
-    self->gone = true;
+static void abandon(connection *self) {
+    self->exchange.abandoned = true;
     if (self->exchange.phase == WORKING) {
         service_order(self->exchange.call, CALL_CANCEL);
     } else {
         connection_resume(self);
+    }
+}
+
+void connection_suspend(connection *self) {
+    self->suspended = true;
+    MHD_suspend_connection(self->link);
+    if (self->hung_up) {
+        abandon(self);
     }
 }
 
@@ -84,7 +84,11 @@ static void on_hangups(uv_poll_t *watch, int status, int events) {
     struct epoll_event found[HANGUPS_AT_ONCE];
     const int count = epoll_wait(set->hangups, found, HANGUPS_AT_ONCE, 0);
     for (int i = 0; i < count; i++) {
-        let_go(found[i].data.ptr);
+        connection *left = found[i].data.ptr;
+        left->hung_up = true;
+        if (left->suspended) {
+            abandon(left);
+        }
     }
 }
 
@@ -93,6 +97,9 @@ static void patrol(uv_timer_t *timer) {
     const double now = (double)uv_now(timer->loop) / 1000;
     connection *each;
     LIST_FOREACH (each, &set->all, in_all) {
+        if (each->hung_up) { /* this signals the end again, and discards nothing */
+            shutdown(each->socket, SHUT_RD);
+        }
         if (now < each->deadline) {
             continue;
         }
@@ -140,7 +147,7 @@ void connections_end_streams(connection_set *set) {
     connection *each;
     LIST_FOREACH (each, &set->all, in_all) {
         if (each->exchange.phase == STREAMING) {
-            let_go(each);
+            abandon(each);
         }
     }
 }
@@ -165,6 +172,12 @@ static void limit_stalls(const connection *self) {
     setsockopt(self->socket, IPPROTO_TCP, TCP_USER_TIMEOUT, &milliseconds, sizeof milliseconds);
 }
 
+/* Closing the socket ends the watch. */
+static void watch_for_hangup(connection *self) {
+    struct epoll_event interest = {.events = EPOLLRDHUP | EPOLLONESHOT, .data.ptr = self};
+    epoll_ctl(self->server->connections.hangups, EPOLL_CTL_ADD, self->socket, &interest);
+}
+
 static connection *welcome(server *owner, struct MHD_Connection *link) {
     connection *self = malloc(sizeof *self);
     if (self) {
@@ -177,6 +190,7 @@ static connection *welcome(server *owner, struct MHD_Connection *link) {
         owner->service.metrics.connections += !self->surplus;
         LIST_INSERT_HEAD(&owner->connections.all, self, in_all);
         limit_stalls(self);
+        watch_for_hangup(self);
         connection_enter(self, AWAITING_HEAD);
     }
     return self;

@@ -1,8 +1,8 @@
 /* Clients' connections: how many there may be, how slow they may be, and when they have gone.
  *
  * libmicrohttpd's timeout counts only silence, which a client that trickles bytes never reaches, so
- * each phase has a deadline here instead. And it does not watch a suspended connection, so that is
- * done here too. */
+ * each phase has a deadline here instead. And it does not watch a suspended connection, and misses
+ * an end of input that comes with the last bytes, so hang-ups are watched for here too. */
 #ifndef SERVER_CONNECTION_H
 #define SERVER_CONNECTION_H
 
@@ -39,6 +39,7 @@ typedef struct {
     int status;                                 /* as sent */
     subscription events;
     bool heartbeat_due;
+    bool abandoned; /* its call is being cancelled, or its stream ended */
 } exchange;
 
 typedef struct connection {
@@ -47,7 +48,8 @@ typedef struct connection {
     int socket;
     double deadline; /* in seconds of uv_now: the socket is shut then, unless it is a stream's
                         heartbeat */
-    bool surplus, suspended, gone;
+    bool surplus, suspended;
+    bool hung_up;    /* the client will send no more */
     bool unprompted; /* it is in the set's list of those */
     LIST_ENTRY(connection) in_all, in_unprompted;
     exchange exchange;
@@ -55,7 +57,7 @@ typedef struct connection {
 
 typedef struct {
     LIST_HEAD(, connection) all, unprompted;
-    int hangups; /* an epoll descriptor over the suspended */
+    int hangups; /* an epoll descriptor over all of them */
     uv_poll_t hangup_watch;
     uv_timer_t patrol;
 } connection_set;

@@ -118,7 +118,7 @@ static enum MHD_Result begin(connection *self, const char *url, const char *meth
         return MHD_NO;
     }
     head headers;
-    head_gather(self->link, &headers);
+    head_gather(self->link, &target->head, &headers);
     self->exchange = (exchange){
         .call = target,
         .method = fg_arena_text(&target->head, method, strlen(method)),
@@ -129,6 +129,10 @@ static enum MHD_Result begin(connection *self, const char *url, const char *meth
     target->request.id = request_id(owner, headers.request_id, &target->head);
     if (target->head.status != FG_OK) {
         return MHD_NO;
+    }
+    target->status = head_check_framing(&headers, &target->context.error);
+    if (target->status != FG_OK) {
+        return respond(self); /* before the body, so the daemon closes the connection */
     }
     target->status = admit(self, url, &headers);
     if (target->status == FG_OK && target->operation) {
@@ -196,7 +200,7 @@ enum MHD_Result exchange_advance(void *owner, struct MHD_Connection *link, const
     if (length > 0) {
         return receive(self, piece, length);
     }
-    if (self->gone) {
+    if (self->exchange.abandoned && self->exchange.call->status == FG_CANCELLED) {
         return MHD_NO;
     }
     return self->exchange.phase == RECEIVING ? submit(self) : respond(self);

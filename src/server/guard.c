@@ -41,7 +41,6 @@ static fg_status check_host(const options *settings, const char *host, fg_error 
 }
 
 static bool is_own_origin(const head *headers) {
-
     const bool browser_says_so =
         headers->fetch_site && strcmp(headers->fetch_site, "same-origin") == 0;
     return browser_says_so || names_host(headers->origin, headers->host);

@@ -33,24 +33,55 @@ static const struct {
     HEADER("Factord-No-Create", no_create),
 };
 
-/* The first of a name counts, as it does for the daemon's own framing of the body. */
-static enum MHD_Result gather_header(void *headers, enum MHD_ValueKind kind, const char *name,
+typedef struct {
+    head *headers;
+    fg_arena *arena;
+} header_reader;
+
+/* The daemon leaves white space at the end of a value. */
+static const char *trim(fg_arena *arena, const char *value, size_t length) {
+    size_t kept = length;
+    while (kept > 0 && (value[kept - 1] == ' ' || value[kept - 1] == '\t')) {
+        kept--;
+    }
+    return kept < length ? fg_arena_text(arena, value, kept) : value;
+}
+
+/* The first of a name counts. */
+static enum MHD_Result gather_header(void *user, enum MHD_ValueKind kind, const char *name,
                                      size_t length, const char *value, size_t value_length) {
     (void)kind;
-    (void)value_length;
+    const header_reader *reader = user;
+    head *headers = reader->headers;
     for (size_t i = 0; i < FG_LENGTH(wanted); i++) {
         if (length == wanted[i].length && strcasecmp(name, wanted[i].name) == 0) {
             const char **field = (const char **)((char *)headers + wanted[i].offset);
-            *field = *field ? *field : value;
+            if (field == &headers->transfer_encoding) {
+                *field = value; /* as the daemon reads it */
+            } else if (!*field) {
+                *field = trim(reader->arena, value, value_length);
+            }
+            headers->framings +=
+                field == &headers->content_length || field == &headers->transfer_encoding;
             break;
         }
     }
     return MHD_YES;
 }
 
-void head_gather(struct MHD_Connection *link, head *headers) {
+void head_gather(struct MHD_Connection *link, fg_arena *arena, head *headers) {
     *headers = (head){0};
-    MHD_get_connection_values_n(link, MHD_HEADER_KIND, gather_header, headers);
+    MHD_get_connection_values_n(link, MHD_HEADER_KIND, gather_header,
+                                &(header_reader){headers, arena});
+}
+
+fg_status head_check_framing(const head *headers, fg_error *error) {
+    const char *coding = headers->transfer_encoding;
+    if (headers->framings > 1 || (coding && strcasecmp(coding, "chunked") != 0)) {
+        return FG_FAIL(error, FG_MALFORMED,
+                       "give a body either one Content-Length or Transfer-Encoding: chunked");
+    }
+    return FG_OK;
 }
 
 static fg_status unescape(call *target, const char *text, size_t length, const char **plain) {
@@ -148,8 +179,7 @@ static const char *keep(call *target, const char *text) {
 }
 
 size_t head_declared_length(const head *headers) {
-    const bool counted = headers->content_length && !headers->transfer_encoding;
-    return counted ? strtoull(headers->content_length, NULL, 10) : 0;
+    return headers->content_length ? strtoull(headers->content_length, NULL, 10) : 0;
 }
 
 fg_status head_read_headers(call *target, const head *headers) {

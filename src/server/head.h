@@ -6,14 +6,20 @@
 
 #include "routes/route.h"
 
-/* The headers that are read. They borrow from the connection, and are NULL where absent. */
+/* The headers that are read. They borrow from the connection or the arena, and are NULL where
+ * absent. */
 typedef struct {
     const char *host, *origin, *fetch_site, *authorization, *request_id;
     const char *content_length, *transfer_encoding, *content_type, *json_length, *expect;
     const char *accept, *prefer, *if_match, *idempotency_key, *last_event_id, *no_create;
+    int framings; /* how many headers say where the body ends */
 } head;
 
-void head_gather(struct MHD_Connection *link, head *headers);
+/* A failure shows in the arena's status. */
+void head_gather(struct MHD_Connection *link, fg_arena *arena, head *headers);
+
+/* Refuses a body whose end the daemon would never find, or might find elsewhere than a proxy. */
+fg_status head_check_framing(const head *headers, fg_error *error);
 
 /* These put what they read in the call's head arena, and refuse as FG_MALFORMED. */
 fg_status head_read_path(call *target, const char *url, route_path *path);

@@ -1,6 +1,7 @@
 #include "server/respond.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "server/server.h"
 #include "server/stream.h"
@@ -127,7 +128,10 @@ static bool add_headers(struct MHD_Response *response, const connection *self) {
 
 enum MHD_Result respond(connection *self) {
     call *answered = self->exchange.call;
-    const reply *out = &answered->reply;
+    reply *out = &answered->reply;
+    if (out->stream && strcmp(self->exchange.method, "HEAD") == 0) {
+        out->stream = NULL; /* or the daemon would send a last chunk after the head */
+    }
     if (answered->status == FG_OK && out->stream) {
         answered->status = stream_open(self);
     }

@@ -63,7 +63,7 @@ static ssize_t read_stream(void *user, uint64_t position, char *buffer, size_t r
     if (room < EVENT_ROOM) { /* the request's head took nearly all of the connection's memory */
         return MHD_CONTENT_READER_END_WITH_ERROR;
     }
-    if (self->gone) {
+    if (self->exchange.abandoned) {
         return MHD_CONTENT_READER_END_OF_STREAM;
     }
     const ssize_t filled = fill(&self->exchange, buffer, room);

@@ -3,13 +3,14 @@
 import contextlib
 import http.client
 import signal
+import socket
 import ssl
 import subprocess
 import time
 
 import numpy as np
 import pytest
-from harness import Client, Server, eventually
+from harness import PATIENCE, Client, Server, eventually
 from serving import ASYNC, ENDLESS_TRAINING, RAIN, SLOW_LEARNER, connect, events, metric
 
 ADMIN, READER, LAB = "admin-token-0123456789", "reader-token-0123456789", "lab-token-0123456789"
@@ -251,3 +252,35 @@ def test_idle_and_trickling_clients_are_dropped(start_server):
             time.sleep(0.05 * bool(trickling))
         assert (trickling, idle.recv(1)) == ([], b"")
     resting.get("health")
+
+
+def converse(server, request):
+    """All that the server says to a client that sends this and no more, until it closes."""
+    with socket.create_connection(("127.0.0.1", server.port), timeout=PATIENCE) as link:
+        link.sendall(request, socket.MSG_MORE)  # so that the end arrives with it
+        link.shutdown(socket.SHUT_WR)
+        return link.makefile("rb").read()
+
+
+@pytest.mark.parametrize(
+    "framing",
+    [
+        b"Transfer-Encoding: gzip, chunked",
+        b"Transfer-Encoding: chunked\r\nContent-Length: 12",
+        b"Content-Length: 2\r\nContent-Length: 12",
+    ],
+)
+def test_a_body_with_no_sure_end_is_refused(server, framing):
+    request = b"PUT /v1/graphs/framed HTTP/1.1\r\n%s\r\n\r\n2\r\n{}\r\n0\r\n\r\n" % framing
+    reply = converse(server, request)
+    assert reply.startswith(b"HTTP/1.1 400")
+    assert reply.count(b"HTTP/1.1") == 1
+    assert b"one Content-Length" in reply
+
+
+def test_requests_sent_at_once_get_their_replies_and_nothing_more(server):
+    graph = server.client().create(RAIN)
+    head = f"HEAD {graph.base}/events HTTP/1.1\r\nHost: localhost \r\n\r\n".encode()
+    *replies, rest = converse(server, head * 3).split(b"\r\n\r\n")
+    assert [reply[:12] for reply in replies] == [b"HTTP/1.1 200"] * 3
+    assert rest == b""
