@@ -14,6 +14,7 @@
 typedef struct {
     uint64_t key;
     const double *message;
+    size_t width;
 } record;
 
 struct fg_messages {
@@ -44,6 +45,80 @@ void fg_messages_release(const fg_messages *messages) {
 
 static void finish(void *messages) {
     fg_arena_free(&((fg_messages *)messages)->arena);
+}
+
+static fg_status new_store(fg_context *context, fg_messages **made) {
+    *made = fg_shared_new(context, sizeof **made, finish);
+    if (!*made) {
+        return context->error.status;
+    }
+    fg_arena_init(&(*made)->arena, context);
+    return FG_OK;
+}
+
+/* Keys and messages outlive the process this way, so a change to either is one to the format of the
+ * server's store. */
+fg_value fg_messages_save(const fg_messages *messages, fg_arena *arena) {
+    size_t total = 0;
+    for (size_t i = 0; i < messages->count; i++) {
+        total += messages->records[i].width;
+    }
+    double *keys = FG_TAKE(arena, double, messages->count);
+    double *widths = FG_TAKE(arena, double, messages->count);
+    double *numbers = FG_TAKE(arena, double, total);
+    double *next = numbers;
+    for (size_t i = 0; numbers && i < messages->count; i++) {
+        const record *each = &messages->records[i];
+        memcpy(&keys[i], &each->key, sizeof *keys);
+        widths[i] = (double)each->width;
+        next = mempcpy(next, each->message, each->width * sizeof *next);
+    }
+    fg_builder saved = fg_build(arena, 4);
+    fg_put(&saved, "cavities", fg_boolean(messages->holds_cavities));
+    if (total > 0) {
+        fg_put(&saved, "keys", fg_stack(arena, keys, messages->count, 0, NULL));
+        fg_put(&saved, "widths", fg_stack(arena, widths, messages->count, 0, NULL));
+        fg_put(&saved, "numbers", fg_stack(arena, numbers, total, 0, NULL));
+    }
+    return fg_built_record(&saved);
+}
+
+/* One of no length, unless the record has such a tensor. */
+static fg_value saved_array(const fg_value *saved, const char *key) {
+    const fg_value *array = fg_field(saved, key);
+    return array && array->kind == FG_TENSOR ? *array : (fg_value){0};
+}
+
+static fg_status restore_into(fg_error *error, const fg_value *saved, fg_messages *to) {
+    const fg_value keys = saved_array(saved, "keys");
+    const fg_value widths = saved_array(saved, "widths");
+    const fg_value numbers = saved_array(saved, "numbers");
+    const double *kept = fg_arena_copy(&to->arena, numbers.numbers, numbers.length, sizeof *kept);
+    to->records = FG_TAKE(&to->arena, record, keys.length);
+    FG_TRY(to->arena.status);
+    for (size_t used = 0; to->count < keys.length; to->count++) {
+        const double width = to->count < widths.length ? widths.numbers[to->count] : NAN;
+        if (!(width >= 0 && width <= (double)(numbers.length - used))) {
+            return FG_FAIL(error, FG_INVALID, "the saved messages do not fit their widths");
+        }
+        record *each = &to->records[to->count];
+        *each = (record){.message = kept + used, .width = (size_t)width};
+        memcpy(&each->key, &keys.numbers[to->count], sizeof each->key);
+        used += each->width;
+    }
+    return fg_read_boolean(error, saved, "cavities", &to->holds_cavities);
+}
+
+fg_status fg_messages_restore(fg_context *context, const fg_value *saved, const fg_messages **to) {
+    fg_messages *restored;
+    FG_TRY(new_store(context, &restored));
+    const fg_status status = restore_into(&context->error, saved, restored);
+    if (status == FG_OK) {
+        *to = restored;
+    } else {
+        fg_release(restored);
+    }
+    return status;
 }
 
 static uint64_t mix(uint64_t key, uint64_t word) {
@@ -96,19 +171,19 @@ static fg_status build_index(session *self) {
     return FG_OK;
 }
 
-static fg_status find(session *self, uint64_t key, const double **message) {
+static fg_status find(session *self, uint64_t key, const record **found) {
     const fg_messages *from = self->from;
     if (self->next < from->count && from->records[self->next].key == key) {
-        *message = from->records[self->next++].message;
+        *found = &from->records[self->next++];
         return FG_OK;
     }
     if (!self->index) {
         FG_TRY(build_index(self));
     }
-    *message = NULL;
+    *found = NULL;
     for (size_t slot = key & self->mask; self->index[slot]; slot = (slot + 1) & self->mask) {
         if (self->index[slot]->key == key) {
-            *message = self->index[slot]->message;
+            *found = self->index[slot];
             self->next = (size_t)(self->index[slot] - from->records) + 1;
             break;
         }
@@ -127,15 +202,17 @@ fg_status fg_passing_hold(fg_passing *passing, uint32_t edge, const double *cavi
 
 static fg_status load(session *self, fg_passing *passing, const uint64_t *keys) {
     for (uint32_t edge = 0; edge < passing->edge_count; edge++) {
-        const double *found;
+        const size_t width = fg_width_at(passing, edge);
+        const record *found;
         FG_TRY(find(self, keys[edge], &found));
-        if (found) {
-            memcpy(fg_message_on(passing, edge), found, fg_width_at(passing, edge) * sizeof *found);
+        if (found && found->width == width) {
+            memcpy(fg_message_on(passing, edge), found->message, width * sizeof(double));
             passing->resumed = true;
         }
         if (self->from->holds_cavities) {
             FG_TRY(find(self, ~keys[edge], &found));
-            FG_TRY(found ? fg_passing_hold(passing, edge, found) : FG_OK);
+            FG_TRY(found && found->width == width ? fg_passing_hold(passing, edge, found->message)
+                                                  : FG_OK);
         }
     }
     return FG_OK;
@@ -148,11 +225,12 @@ static fg_status save(fg_messages *to, const fg_passing *passing, const uint64_t
                                            passing->offset[passing->edge_count], sizeof(double));
     FG_TRY(to->arena.status);
     for (uint32_t edge = 0; edge < passing->edge_count; edge++) {
-        to->records[to->count++] = (record){keys[edge], messages + passing->offset[edge]};
+        const size_t width = fg_width_at(passing, edge);
+        to->records[to->count++] = (record){keys[edge], messages + passing->offset[edge], width};
         if (passing->held && passing->held[edge]) {
-            to->records[to->count++] =
-                (record){~keys[edge], fg_arena_copy(&to->arena, passing->held[edge],
-                                                    fg_width_at(passing, edge), sizeof(double))};
+            to->records[to->count++] = (record){
+                ~keys[edge], fg_arena_copy(&to->arena, passing->held[edge], width, sizeof(double)),
+                width};
             to->holds_cavities = true;
         }
     }
@@ -202,11 +280,7 @@ fg_status fg_store_walk(fg_context *context, const fg_graph *graph, const fg_mes
                         fg_answer *answer, const fg_messages **to) {
     session self = {.from = from, .visit = visit, .user = user};
     if (to) {
-        self.to = fg_shared_new(context, sizeof *self.to, finish);
-        if (!self.to) {
-            return context->error.status;
-        }
-        fg_arena_init(&self.to->arena, context);
+        FG_TRY(new_store(context, &self.to));
     }
     const fg_status status = infer_in(&self, context, graph, query, false, arena, answer);
     if (status != FG_OK) {
