@@ -59,10 +59,12 @@ typedef struct {
     size_t spread_end;                /* the first step whose estimate has no spread */
     double *vectors[2], *matrices[2]; /* scratch */
 
-    /* The room of steady.c, leaves.c and adjoints.c, which each takes on first use. */
+    /* The room of steady.c, leaves.c, adjoints.c and regression.c, which each takes on first use.
+     */
     struct kalman_steady *steady;
     struct kalman_leaves *leaves;
     struct kalman_adjoints *adjoints;
+    struct kalman_regression *regression;
 } kalman_pass;
 
 typedef struct {
@@ -92,6 +94,10 @@ FG_KERNELS_DECLARE(kalman_steady_kernels, fg_kalman_steady);
 /* For the model's step. */
 fg_status fg_kalman_give_leaves(kalman_pass *pass, const kalman_estimate *posterior);
 fg_status fg_kalman_add_adjoints(kalman_pass *pass, const kalman_smoothed *smoothed);
+
+/* The model's step's smoothed covariance given the origin, from the next step's, with the sizes of
+ * the terms in its variances. False if there is no such way, or if the arena has failed. */
+bool fg_kalman_regress(kalman_pass *pass, const double *next_cov, double *cov, double *terms);
 
 /* Fails with FG_DECLINED, saying what went wrong at the model's step. */
 fg_status fg_kalman_decline(const kalman_pass *pass, const char *trouble);

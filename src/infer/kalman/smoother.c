@@ -11,6 +11,7 @@ typedef struct {
     kalman_message message; /* to the model's step */
     const kalman_run *run;  /* the latest that does not lie after that step */
     double *cov;            /* the posterior's, with the origin integrated out */
+    double *next_cov;       /* the posterior's at the step after, given the origin */
     kalman_settling settling;
 } smoother;
 
@@ -67,28 +68,20 @@ FG_INLINE void back_through_transition(size_t n, kalman_pass *pass, smoother *se
     }
 }
 
-/* False if a variance is lost in rounding. */
-FG_INLINE bool join_covs(size_t n, kalman_pass *pass, smoother *self) {
-    const kalman_estimate *filtered = &pass->estimate;
+/* Integrates the origin out of the posterior. False if a variance is lost beside its `terms`. */
+FG_INLINE bool complete_cov(size_t n, kalman_pass *pass, smoother *self, const double *terms) {
     kalman_estimate *posterior = &self->step.posterior;
-    multiply(n, NULL, 1, self->message.curvature, filtered->cov, pass->matrices[0]);
-    multiply(n, filtered->cov, -1, filtered->cov, pass->matrices[0], posterior->cov);
     symmetrise(n, posterior->cov);
     self->cov = posterior->cov;
     if (posterior->has_spread) {
-        multiply(n, filtered->spread, 1, filtered->cov, self->message.slope_spread,
-                 posterior->spread);
         transpose(n, posterior->spread, pass->matrices[0]);
         self->cov = pass->matrices[1];
         multiply(n, posterior->cov, 1, posterior->spread, pass->matrices[0], self->cov);
     }
-    double *terms = pass->vectors[0];
-    weigh_squares(n, self->message.curvature, padded(n) + 1, filtered->cov, terms);
     const double floor = variance_floor(&pass->model);
     for (size_t i = 0; i < n; i++) {
         double *variance = &self->cov[i * padded(n) + i];
-        if (!is_accurate(*variance, floor, terms[i] + diagonal(n, filtered->cov, i)) ||
-            isinf(*variance)) {
+        if (!is_accurate(*variance, floor, terms[i]) || isinf(*variance)) {
             return false;
         }
         if (*variance < 0) {
@@ -98,12 +91,38 @@ FG_INLINE bool join_covs(size_t n, kalman_pass *pass, smoother *self) {
     return true;
 }
 
+static __attribute__((noinline)) bool join_by_regression(kalman_pass *pass, smoother *self) {
+    double *terms = pass->vectors[0];
+    return fg_kalman_regress(pass, self->next_cov, self->step.posterior.cov, terms) &&
+           complete_cov(pass->model.size, pass, self, terms);
+}
+
+/* False if a variance is lost in rounding. */
+FG_INLINE bool join_covs(size_t n, kalman_pass *pass, smoother *self) {
+    const kalman_estimate *filtered = &pass->estimate;
+    kalman_estimate *posterior = &self->step.posterior;
+    swap_arrays(&posterior->cov, &self->next_cov);
+    multiply(n, NULL, 1, self->message.curvature, filtered->cov, pass->matrices[0]);
+    multiply(n, filtered->cov, -1, filtered->cov, pass->matrices[0], posterior->cov);
+    if (posterior->has_spread) {
+        multiply(n, filtered->spread, 1, filtered->cov, self->message.slope_spread,
+                 posterior->spread);
+    }
+    double *terms = pass->vectors[0];
+    weigh_squares(n, self->message.curvature, padded(n) + 1, filtered->cov, terms);
+    for (size_t i = 0; i < n; i++) {
+        terms[i] += diagonal(n, filtered->cov, i);
+    }
+    return complete_cov(n, pass, self, terms) || join_by_regression(pass, self);
+}
+
 FG_INLINE fg_status give_state(size_t n, kalman_pass *pass, smoother *self) {
     const size_t step = pass->model.step;
     const kalman_estimate *filtered = &pass->estimate;
     kalman_estimate *posterior = &self->step.posterior;
     posterior->has_spread = filtered->has_spread;
     if (!self->step.settled && !join_covs(n, pass, self)) {
+        FG_TRY(pass->arena->status);
         return fg_kalman_decline(pass, "a smoothed variance loses too many digits");
     }
     combine(n, filtered->mean, self->message.slope, filtered->cov, posterior->mean);
@@ -262,6 +281,7 @@ static fg_status run(kalman_pass *pass) {
         .step = {.posterior = new_estimate(pass->arena, n), .next = new_message(pass->arena, n)},
         .message = new_message(pass->arena, n),
         .run = pass->trail.last_run,
+        .next_cov = new_matrix(pass->arena, n),
     };
     FG_TRY(fg_kalman_settling_init(n, pass->arena, &self.settling));
     FG_TRY(smooth_steps(pass, &self));

@@ -7,9 +7,10 @@
  *     smoother   backwards: the state's marginals, and through leaves.c and adjoints.c the rest
  *     steady     both passes, where settling.c finds that the covariances have converged
  *
- * Time is linear in the steps and cubic in the state's size, or quadratic in a steady run. No
- * covariance is inverted. Each subtraction that could lose more than seven digits is checked, and
- * the chain is declined if one does, or if it has a flat direction or a redundant exact reading. */
+ * Time is linear in the steps and cubic in the state's size, or quadratic in a steady run. The
+ * process noise is never inverted. Each subtraction that could lose more than seven digits is
+ * checked. The chain is declined if one does and regression.c has no way round, or if it has a flat
+ * direction or a redundant exact reading. */
 #include "infer/solver.h"
 #include "infer/kalman/clamps.h"
 #include "infer/kalman/pass.h"
