@@ -83,6 +83,10 @@ paths:
           in: query
           description: Start at this revision, or later, as a graph does that comes from elsewhere.
           schema: {type: integer, minimum: 1, maximum: 1125899906842624}
+        - name: from
+          in: query
+          description: One of `--shards`, whose records of this name come along. `move` sets it.
+          schema: {type: string}
         - name: Factord-No-Create
           in: header
           description: Refuse as `not_found` unless the graph exists. A proxy over shards sets it.
@@ -549,7 +553,7 @@ paths:
               schema: {$ref: "#/components/schemas/Answer"}
             application/octet-stream: {}
             text/csv: {}
-        "414": {description: "The request's head is over 16 KiB. Use `POST /infer` for long lists."}
+        "414": {description: "The request's head is over 15 KiB. Use `POST /infer` for long lists."}
         default: {$ref: "#/components/responses/Problem"}
 
   /v1/graphs/{graph}/free-energy:
@@ -1198,6 +1202,21 @@ paths:
                 properties:
                   from: {type: string}
                   to: {type: string}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/graphs/{graph}/records:
+    parameters:
+      - $ref: "#/components/parameters/graph"
+    get:
+      operationId: records
+      tags: [shards]
+      summary: Give what follows the graph in a move, for the shard that takes it
+      description: Needs a token that may write. The contents are the servers' own affair.
+      responses:
+        "200":
+          description: Its history, the replies under its idempotency keys, and its message store.
+          content:
+            application/octet-stream: {}
         default: {$ref: "#/components/responses/Problem"}
 
   /v1/factor-types:

@@ -102,11 +102,15 @@ fg_builder answer_report(fg_arena *arena, const fg_report *report) {
     return record;
 }
 
+void answer_put_report(fg_builder *record, const fg_report *report) {
+    const fg_builder fields = answer_report(record->arena, report);
+    fg_put(record, "report", fg_built_record(&fields));
+}
+
 void answer_put_into(fg_builder *record, const question *asked, const fg_answer *answer) {
     fg_arena *arena = record->arena;
-    const fg_builder report = answer_report(arena, &answer->report);
     fg_put(record, "free_energy", fg_number(answer->free_energy));
-    fg_put(record, "report", fg_built_record(&report));
+    answer_put_report(record, &answer->report);
     if (!asked->keys) {
         return;
     }

@@ -23,6 +23,9 @@ void answer_put_into(fg_builder *record, const question *asked, const fg_answer 
 /* A report, which the caller may add to. */
 fg_builder answer_report(fg_arena *arena, const fg_report *report);
 
+/* Adds `report`. */
+void answer_put_report(fg_builder *record, const fg_report *report);
+
 /* Adds the text unless it is NULL. */
 void answer_put_text(fg_builder *record, const char *key, const char *text);
 

@@ -16,9 +16,8 @@ static fg_status find(call *self, const fg_value *input, question *asked, fg_ans
     double log_evidence;
     FG_TRY(fg_what_if(&self->context, self->revision.graph, fg_given(input, "data"), &asked->query,
                       &self->arena, answer, &log_evidence));
-    const fg_builder report = answer_report(&self->arena, &answer->report);
     answer_put_revision(self);
-    fg_put(&self->fields, "report", fg_built_record(&report));
+    answer_put_report(&self->fields, &answer->report);
     return FG_OK;
 }
 

@@ -50,11 +50,9 @@ static fg_status describe(call *self, fg_attachment_kind kind, const fg_attachme
 
 static fg_status set(call *self, fg_attachment_kind kind, fg_value record) {
     FG_TRY(change_check_not_training(self));
-    fg_value *edit = FG_TAKE(&self->arena, fg_value, 1);
+    const fg_value edit = input_wrap(&self->arena, fg_attachment_names[kind], record);
     FG_TRY(self->arena.status);
-    *edit = input_wrap(&self->arena, fg_attachment_names[kind], record);
-    FG_TRY(self->arena.status);
-    FG_TRY(change_edit(self, edit, 0));
+    FG_TRY(change_edit(self, &edit, 0));
     answer_put_revision(self);
     return FG_OK;
 }

@@ -4,6 +4,8 @@
 #include "routes/input.h"
 #include "routes/route.h"
 #include "service/change.h"
+#include "service/records.h"
+#include "service/shards.h"
 
 /* Far enough below 2^53 that every later revision is still a double. */
 static const size_t MAX_FIRST_REVISION = (size_t)1 << 50;
@@ -21,11 +23,7 @@ static fg_status create_from_file(call *self, const char *format) {
 static fg_status find_operand(void *user, fg_context *context, const char *name,
                               const fg_graph **graph) {
     (void)context;
-    revision pinned = {0};
-    FG_TRY(change_pin_operand(user, name, &pinned));
-    *graph = fg_graph_retain(pinned.graph);
-    revision_clear(&pinned);
-    return FG_OK;
+    return change_take_operand(user, name, graph);
 }
 
 static fg_status create_from_model(call *self, const fg_value *model) {
@@ -60,9 +58,11 @@ static fg_status put_graph(call *self) {
     fg_value query;
     bool replace = false;
     size_t least_revision = 0;
-    FG_TRY(input_read_query(self, NAMES("replace", "format", "revision"), &query));
+    const char *from = NULL;
+    FG_TRY(input_read_query(self, NAMES("replace", "format", "revision", "from"), &query));
     FG_TRY(fg_read_count(error, &query, "revision", 1, MAX_FIRST_REVISION, &least_revision));
     change_start_at(self, least_revision);
+    FG_TRY(shards_read(self, &query, "from", &from));
     FG_TRY(fg_read_boolean(error, &query, "replace", &replace));
     const bool exists = self->revision.graph != NULL;
     if (exists && !replace) {
@@ -74,6 +74,7 @@ static fg_status put_graph(call *self) {
     }
     const char *format = input_format(self);
     FG_TRY(format ? create_from_file(self, format) : create_from_document(self));
+    FG_TRY(from ? records_fetch(self, from) : FG_OK);
     answer_put_heading(&self->fields, name, &self->revision);
     if (!exists) {
         self->reply.status = 201;

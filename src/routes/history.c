@@ -11,20 +11,11 @@ static fg_status get_history(call *self) {
     fg_value input;
     FG_TRY(input_read_query(self, NAMES("before", "limit"), &input));
     size_t before = 0;
-    store_read read = {
-        .subject = self->request.graph, .limit = CHANGES_IN_A_PAGE, .arena = &self->arena};
+    store_read read = {.subject = self->request.graph, .limit = CHANGES_IN_A_PAGE};
     FG_TRY(fg_read_count(error, &input, "before", 1, INT64_MAX, &before));
     FG_TRY(fg_read_count(error, &input, "limit", 1, STORE_HISTORY_KEPT, &read.limit));
     read.before = before;
-
-    FG_TRY(call_leave_loop(self));
-    call_begin_waiting(self);
-    store_read_history(self->service->store, &read);
-    call_end_waiting(self);
-    if (read.call.error.status != FG_OK) {
-        *error = read.call.error;
-        return error->status;
-    }
+    FG_TRY(call_read_store(self, store_read_history, &read));
     if (read.answer.length == 0 && before == 0) {
         return registry_refuse_missing(self->request.graph, error);
     }

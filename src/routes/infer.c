@@ -53,17 +53,6 @@ static fg_status answer_cases(call *self, const fg_value *input, const question 
     return FG_OK;
 }
 
-/* Puts data that all the cases share into the call's own copy of the graph. */
-static fg_status suppose(call *self, const fg_value *data) {
-    const fg_value edit = input_wrap(&self->arena, "data", *data);
-    FG_TRY(self->arena.status);
-    const fg_graph *supposed;
-    FG_TRY(fg_graph_edit(&self->context, self->revision.graph, &edit, FG_EDIT_WHAT_IF, &supposed));
-    fg_graph_release(self->revision.graph);
-    self->revision.graph = supposed;
-    return FG_OK;
-}
-
 static fg_status answer_once(call *self, const fg_value *input, const question *asked,
                              const fg_value *data) {
     fg_answer answer;
@@ -86,7 +75,7 @@ static fg_status infer(call *self) {
     const fg_value *append = fg_given(&input, "append");
     FG_TRY(append ? append_privately(self, append) : FG_OK);
     if (cases && data) {
-        FG_TRY(suppose(self, data));
+        FG_TRY(question_suppose(self, data));
     }
     question asked = question_default();
     FG_TRY(question_read(self, &input, "beliefs", &asked));

@@ -1,7 +1,5 @@
 /* POST /teach, which trains an Inferencer on other graphs, and POST /messages/explain, which runs
  * message passing backwards. */
-#include <math.h>
-
 #include "factord/inferencer.h"
 #include "factord/messages.h"
 #include "routes/answer.h"
@@ -21,31 +19,20 @@ static fg_status read_lesson(call *self, const fg_value *item, fg_lesson *lesson
         FG_TRY(fg_read_text(error, item, "graph", &lesson->name));
         FG_TRY(fg_read_number(error, item, "weight", 0, 1e100, &lesson->weight));
     }
-    revision pinned = {0};
-    FG_TRY(change_pin_operand(self, lesson->name, &pinned));
-    lesson->graph = fg_graph_retain(pinned.graph);
-    revision_clear(&pinned);
-    return FG_OK;
+    return change_take_operand(self, lesson->name, &lesson->graph);
 }
 
 static fg_status read_options(fg_error *error, const fg_value *input, fg_course *course,
                               fg_train_options *options) {
     int aim = FG_FOR_ACCURACY;
     int truth = FG_METHOD_EXACT;
-    fg_method unused = FG_METHOD_BP;
-    const double tolerance = options->sweeps.tolerance;
-    FG_TRY(question_read_method(error, input, &unused, &options->sweeps));
-    options->sweeps.tolerance = tolerance; /* that field is the training's */
+    FG_TRY(question_read_training(error, input, options));
     FG_TRY(fg_read_number(error, input, "residual", 0, 1, &options->sweeps.tolerance));
-    FG_TRY(fg_read_number(error, input, "tolerance", 0, INFINITY, &options->tolerance));
     FG_TRY(fg_read_choice(error, input, "for", fg_aim_names, &aim));
     FG_TRY(fg_read_choice(error, input, "truth", fg_method_names, &truth));
-    FG_TRY(fg_read_count(error, input, "steps", 0, FG_MAX_STEPS, &options->steps));
-    FG_TRY(fg_read_count(error, input, "batch", 0, FG_MAX_COUNT, &options->batch));
-    options->parameters = fg_given(input, "parameters");
     course->aim = (fg_aim)aim;
     course->truth = (fg_method)truth;
-    return question_read_seed(error, input, &options->seed);
+    return FG_OK;
 }
 
 static fg_status teach(call *self) {
@@ -117,10 +104,9 @@ static fg_status explain(call *self) {
     FG_TRY(fg_messages_explain(&self->context, self->revision.graph, &element,
                                fg_field(&input, "marginal"), &query.sweeps, &self->arena, &message,
                                &report));
-    const fg_builder described = answer_report(&self->arena, &report);
     answer_put_revision(self);
     fg_put(&self->fields, "message", message);
-    fg_put(&self->fields, "report", fg_built_record(&described));
+    answer_put_report(&self->fields, &report);
     return FG_OK;
 }
 

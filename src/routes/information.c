@@ -60,19 +60,15 @@ static fg_status information(call *self) {
         &input));
     const fg_value *append = fg_given(&input, "append");
     FG_TRY(append ? append_privately(self, append) : FG_OK);
-    const fg_graph *supposed;
-    FG_TRY(fg_suppose(&self->context, self->revision.graph, fg_given(&input, "data"), &self->arena,
-                      &supposed));
-    fg_graph_release(self->revision.graph);
-    self->revision.graph = supposed;
+    FG_TRY(question_suppose(self, fg_given(&input, "data")));
 
     fg_query query = fg_query_default();
     fg_interest interest = {0};
     fg_ranking ranking;
     FG_TRY(read_question(self, &input, &query, &interest));
-    FG_TRY(fg_information(&self->context, supposed, &query, &interest, &self->arena, &ranking));
+    FG_TRY(fg_information(&self->context, self->revision.graph, &query, &interest, &self->arena,
+                          &ranking));
 
-    const fg_builder report = answer_report(&self->arena, &ranking.report);
     answer_put_revision(self);
     fg_put(&self->fields, "gain", fg_stack(&self->arena, ranking.gain, ranking.count, 0, NULL));
     if (ranking.standard_error) {
@@ -81,7 +77,7 @@ static fg_status information(call *self) {
     }
     fg_put(&self->fields, "best", name_best(self, &input, &query, &ranking));
     fg_put(&self->fields, "best_index", fg_number((double)ranking.best));
-    fg_put(&self->fields, "report", fg_built_record(&report));
+    answer_put_report(&self->fields, &ranking.report);
     return FG_OK;
 }
 

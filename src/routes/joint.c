@@ -39,7 +39,6 @@ static fg_value describe(call *self, const fg_joint *joint) {
         fg_push(&names, joint_name_element(self, &joint->elements[i]));
         fg_push(&states, labels ? *labels : fg_null());
     }
-    const fg_builder report = answer_report(arena, &joint->report);
     fg_builder record = fg_build(arena, 4);
     fg_put(&record, "variables", fg_built_list(&names));
     if (joint->probs) {
@@ -49,7 +48,7 @@ static fg_value describe(call *self, const fg_joint *joint) {
         fg_put(&record, "mean", fg_stack(arena, joint->mean, joint->size, 0, NULL));
         fg_put(&record, "cov", fg_stack(arena, joint->cov, joint->size, 1, &joint->size));
     }
-    fg_put(&record, "report", fg_built_record(&report));
+    answer_put_report(&record, &joint->report);
     return fg_built_record(&record);
 }
 

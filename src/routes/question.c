@@ -128,6 +128,26 @@ fg_status question_read_method(fg_error *error, const fg_value *input, fg_method
     return fg_read_count(error, input, "max_sweeps", 1, MAX_SWEEPS, &sweeps->max_sweeps);
 }
 
+fg_status question_read_training(fg_error *error, const fg_value *input,
+                                 fg_train_options *options) {
+    const double of_sweeps = options->sweeps.tolerance;
+    FG_TRY(question_read_method(error, input, &options->method, &options->sweeps));
+    options->sweeps.tolerance = of_sweeps;
+    FG_TRY(fg_read_number(error, input, "tolerance", 0, INFINITY, &options->tolerance));
+    FG_TRY(fg_read_count(error, input, "steps", 0, FG_MAX_STEPS, &options->steps));
+    FG_TRY(fg_read_count(error, input, "batch", 0, FG_MAX_COUNT, &options->batch));
+    options->parameters = fg_given(input, "parameters");
+    return question_read_seed(error, input, &options->seed);
+}
+
+fg_status question_suppose(call *self, const fg_value *data) {
+    const fg_graph *supposed;
+    FG_TRY(fg_suppose(&self->context, self->revision.graph, data, &self->arena, &supposed));
+    fg_graph_release(self->revision.graph);
+    self->revision.graph = supposed;
+    return FG_OK;
+}
+
 fg_status question_read_seed(fg_error *error, const fg_value *input, uint64_t *seed) {
     const size_t exact_as_double = (size_t)1 << 53;
     size_t read = *seed;

@@ -2,7 +2,7 @@
 #ifndef ROUTES_QUESTION_H
 #define ROUTES_QUESTION_H
 
-#include "factord/infer.h"
+#include "factord/learn.h"
 #include "service/call.h"
 
 /* The fields that question_read_method reads, for a route's list of those it knows. */
@@ -28,6 +28,13 @@ fg_status question_read_beliefs(call *self, const fg_value *input, const char *f
 /* Reads those of METHOD_FIELDS that are given. */
 fg_status question_read_method(fg_error *error, const fg_value *input, fg_method *method,
                                fg_sweep_options *sweeps);
+
+/* Likewise for a training, with `steps`, `batch`, `seed` and `parameters`. `tolerance` is then the
+ * training's, and not that of its sweeps. */
+fg_status question_read_training(fg_error *error, const fg_value *input, fg_train_options *options);
+
+/* Puts private data, unless that is NULL, into the call's own copy of the graph. */
+fg_status question_suppose(call *self, const fg_value *data);
 
 /* Reads `seed`, if it is given. */
 fg_status question_read_seed(fg_error *error, const fg_value *input, uint64_t *seed);

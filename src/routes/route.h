@@ -18,13 +18,6 @@ typedef struct {
 /* clang-format off */
 #define ROUTES(X) \
     X(infer_route) \
-    X(information_route) \
-    X(attach_inferencer_route) \
-    X(detach_inferencer_route) \
-    X(attach_optimizer_route) \
-    X(detach_optimizer_route) \
-    X(teach_route) \
-    X(explain_route) \
     X(append_route) \
     X(clamp_route) \
     X(beliefs_route) \
@@ -40,10 +33,17 @@ typedef struct {
     X(put_messages_route) \
     X(optimise_route) \
     X(train_route) \
-    X(explain_update_route) \
     X(statistics_route) \
     X(get_parameters_route) \
     X(put_parameters_route) \
+    X(information_route) \
+    X(attach_inferencer_route) \
+    X(detach_inferencer_route) \
+    X(attach_optimizer_route) \
+    X(detach_optimizer_route) \
+    X(teach_route) \
+    X(explain_route) \
+    X(explain_update_route) \
     X(list_graphs_route) \
     X(put_graph_route) \
     X(get_graph_route) \
@@ -51,6 +51,7 @@ typedef struct {
     X(export_route) \
     X(shard_route) \
     X(move_route) \
+    X(records_route) \
     X(history_route) \
     X(events_route) \
     X(list_jobs_route) \

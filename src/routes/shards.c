@@ -1,26 +1,19 @@
-/* Placing graphs on shards: GET /shard and POST /move. docs/deploying.md has the whole procedure.
- */
+/* Placing graphs on shards: GET /shard, POST /move and GET /records. docs/deploying.md has the
+ * whole procedure. */
 #include <string.h>
 
 #include "routes/input.h"
 #include "routes/route.h"
 #include "service/change.h"
+#include "service/records.h"
 #include "service/service.h"
 
 enum { BUILD_SECONDS = 600 };
 
-static fg_status check_sharded(call *self) {
-    if (self->service->shards.count == 0) {
-        return FG_FAIL(&self->context.error, FG_INVALID,
-                       "this server is no shard; start it with --shards and --shard-url");
-    }
-    return FG_OK;
-}
-
 /* The proxy sends this to where the name belongs, whether or not the graph is there yet. */
 static fg_status get_shard(call *self) {
     FG_TRY(input_read_none(self));
-    FG_TRY(check_sharded(self));
+    FG_TRY(shards_check(self));
     fg_put(&self->fields, "shard", fg_text(self->service->shards.own));
     return FG_OK;
 }
@@ -29,9 +22,9 @@ static fg_status copy_to(call *self, const char *url) {
     fg_value document;
     FG_TRY(call_leave_loop(self));
     FG_TRY(fg_graph_export(&self->context, self->revision.graph, &self->arena, &document));
-    const char *path =
-        fg_arena_printf(&self->arena, "/v1/graphs/%s?replace=true&revision=%llu",
-                        self->request.graph, (unsigned long long)self->revision.number);
+    const char *path = fg_arena_printf(
+        &self->arena, "/v1/graphs/%s?replace=true&revision=%llu&from=%s", self->request.graph,
+        (unsigned long long)self->revision.number, self->service->shards.own);
     shard_reply answer;
     return shards_ask(self, url, &(shard_request){"PUT", path, &document, BUILD_SECONDS}, &answer);
 }
@@ -42,21 +35,32 @@ static fg_status move_graph(call *self) {
     fg_error *error = &self->context.error;
     const shard_list *shards = &self->service->shards;
     fg_value input;
-    int to = 0;
+    const char *to = NULL;
     FG_TRY(input_read(self, NAMES("to"), &input));
-    FG_TRY(check_sharded(self));
+    FG_TRY(shards_check(self));
     FG_TRY(fg_require(error, &input, "to"));
-    FG_TRY(fg_read_choice(error, &input, "to", shards->urls, &to));
+    FG_TRY(shards_read(self, &input, "to", &to));
     fg_put(&self->fields, "from", fg_text(shards->own));
-    fg_put(&self->fields, "to", fg_text(shards->urls[to]));
-    if (strcmp(shards->urls[to], shards->own) == 0) {
+    fg_put(&self->fields, "to", fg_text(to));
+    if (strcmp(to, shards->own) == 0) {
         return FG_OK;
     }
     FG_TRY(change_check_not_training(self));
-    FG_TRY(copy_to(self, shards->urls[to]));
-    change_depart(self, shards->urls[to]);
+    FG_TRY(copy_to(self, to));
+    change_depart(self, to);
     return self->arena.status;
 }
+
+/* For the shard that a graph is moving to, so it takes the token that could move it. */
+static fg_status get_records(call *self) {
+    FG_TRY(input_read_none(self));
+    FG_TRY(shards_check(self));
+    FG_TRY(grant_check(&self->request.grant, self->request.graph, true, &self->context.error));
+    return records_put(self);
+}
+
+const route records_route = {"GET", GRAPH_PATH "/records",
+                             .operation = {"records", OPERATION_READ, .run = get_records}};
 
 const route shard_route = {"GET", GRAPH_PATH "/shard",
                            .operation = {"shard", OPERATION_SERVICE, .run = get_shard}};

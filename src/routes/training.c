@@ -9,24 +9,13 @@
 #include "service/change.h"
 
 static fg_status read_options(fg_error *error, const fg_value *input, fg_train_options *options) {
-
-    FG_TRY(fg_read_count(error, input, "steps", 0, FG_MAX_STEPS, &options->steps));
-    FG_TRY(fg_read_number(error, input, "tolerance", 0, INFINITY, &options->tolerance));
-    FG_TRY(question_read_seed(error, input, &options->seed));
+    FG_TRY(question_read_training(error, input, options));
     FG_TRY(fg_read_count(error, input, "restarts", 0, FG_MAX_RESTARTS, &options->restarts));
-    FG_TRY(fg_read_count(error, input, "batch", 0, FG_MAX_COUNT, &options->batch));
     FG_TRY(fg_read_number(error, input, "pseudocount", 0, INFINITY, &options->pseudocount));
-    FG_TRY(fg_read_boolean(error, input, "standard_errors", &options->standard_errors));
-
-    options->parameters = fg_given(input, "parameters");
     options->cases = fg_given(input, "cases");
     options->learn = fg_given(input, "learn");
     options->statistics = fg_given(input, "statistics");
-
-    const double inference_tolerance = options->sweeps.tolerance; /* the field is the training's */
-    FG_TRY(question_read_method(error, input, &options->method, &options->sweeps));
-    options->sweeps.tolerance = inference_tolerance;
-    return FG_OK;
+    return fg_read_boolean(error, input, "standard_errors", &options->standard_errors);
 }
 
 static fg_status learn(call *self, fg_train_options options) {

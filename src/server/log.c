@@ -13,8 +13,9 @@ struct logger {
     uv_fs_t request;
     bool writing, closing;
     size_t dropped;
-    int filling;   /* the page that takes new lines, while the other is written */
-    size_t length; /* of those lines */
+    uv_buf_t lines; /* that are being written */
+    int filling;    /* the page that takes new lines, while the other is written */
+    size_t length;  /* of those lines */
     char pages[2][PAGE_BYTES];
 };
 
@@ -30,6 +31,9 @@ static void on_timer(uv_timer_t *timer) {
 
 static void on_written(uv_fs_t *request) {
     logger *log = request->data;
+    for (size_t i = request->result > 0 ? (size_t)request->result : 0; i < log->lines.len; i++) {
+        log->dropped += log->lines.base[i] == '\n'; /* as when a pipe that does not block is full */
+    }
     uv_fs_req_cleanup(request);
     log->writing = false;
     if (log->closing || !uv_is_active((uv_handle_t *)&log->timer)) {
@@ -49,11 +53,11 @@ static void flush(logger *log) {
         return;
     }
     if (log->length > 0) {
-        const uv_buf_t lines = uv_buf_init(log->pages[log->filling], (unsigned)log->length);
+        log->lines = uv_buf_init(log->pages[log->filling], (unsigned)log->length);
         log->filling = !log->filling;
         log->length = 0;
-        log->writing = uv_fs_write(log->timer.loop, &log->request, STDERR_FILENO, &lines, 1, -1,
-                                   on_written) == 0;
+        log->writing = uv_fs_write(log->timer.loop, &log->request, STDERR_FILENO, &log->lines, 1,
+                                   -1, on_written) == 0;
         if (log->dropped > 0) {
             report_dropped(log);
         }

@@ -1,7 +1,7 @@
 #include "server/pump.h"
 
 #include "factord/context.h"
-#include "service/mailbox.h"
+#include "service/handles.h"
 
 #define NEVER UINT64_MAX
 

@@ -1,7 +1,8 @@
-/* The HTTP server. All of it runs on one thread, the loop's.
+/* The HTTP server. It runs on one thread, the loop's.
  *
  *     connection.h  sockets: their limit, their deadlines, and hanging up
  *     exchange.h    one request and its reply, through head.h, guard.h, the service and respond.h
+ *     burst.h       small replies under load, which one more thread helps to send
  *     stream.h      a reply that is a graph's events
  */
 #ifndef SERVER_SERVER_H

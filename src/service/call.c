@@ -185,6 +185,18 @@ void call_end_waiting(call *self) {
     scheduler_rejoin(self->service->scheduler, &self->task);
 }
 
+fg_status call_read_store(call *self, void (*ask)(store *, store_read *), store_read *read) {
+    FG_TRY(call_leave_loop(self));
+    read->arena = &self->arena;
+    call_begin_waiting(self);
+    ask(self->service->store, read);
+    call_end_waiting(self);
+    if (read->call.error.status != FG_OK) {
+        self->context.error = read->call.error;
+    }
+    return read->call.error.status;
+}
+
 fg_status call_send_bytes(call *self, const char *content_type, const void *bytes, size_t length) {
     const wire_segment *whole =
         fg_arena_copy(&self->arena, &(wire_segment){bytes, length}, 1, sizeof *whole);

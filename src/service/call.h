@@ -46,9 +46,10 @@ typedef struct {
     store_change kind;
     fg_value edit; /* null for a graph that no edit describes */
     unsigned flags;
-    const char *source; /* of a fork */
-    const char *detail; /* for the history */
-    bool departs;       /* for another shard */
+    const char *source;                /* of a fork */
+    const char *detail;                /* for the history */
+    bool departs;                      /* for another shard */
+    const fg_value *history, *replies; /* that come with a graph from another shard, or NULL */
 } change;
 
 typedef enum { CALL_CARRY_ON, CALL_STOP, CALL_CANCEL } call_order;
@@ -138,6 +139,9 @@ fg_status call_encode(call *self);
 fg_status call_leave_loop(call *self);
 void call_begin_waiting(call *self);
 void call_end_waiting(call *self);
+
+/* For a handler: makes one of the store's reads, into the call's arena, and waits for it. */
+fg_status call_read_store(call *self, void (*ask)(store *, store_read *), store_read *read);
 
 /* Makes bytes that outlive the call, or come from its arena, the reply's body. */
 fg_status call_send_bytes(call *self, const char *content_type, const void *bytes, size_t length);

@@ -86,6 +86,14 @@ fg_status change_pin_operand(call *self, const char *name, revision *pinned) {
     return pin(self, name, pinned, &remote);
 }
 
+fg_status change_take_operand(call *self, const char *name, const fg_graph **graph) {
+    revision pinned = {0};
+    FG_TRY(change_pin_operand(self, name, &pinned));
+    *graph = fg_graph_retain(pinned.graph);
+    revision_clear(&pinned);
+    return FG_OK;
+}
+
 fg_status change_fork(call *self, const char *source) {
     revision pinned = {0};
     bool remote;

@@ -26,12 +26,15 @@ void change_depart(call *self, const char *shard);
 /* Before any of those: the change takes at least this revision. */
 void change_start_at(call *self, uint64_t least);
 
-/* Takes over the caller's reference. Messages take no revision, and are not kept on disk. */
+/* Takes over the caller's reference. Messages take no revision. */
 void change_messages(call *self, const fg_messages *messages);
 
 /* Assigns another graph's published revision, from any shard, if the caller may read it. Clear it
  * afterwards. */
 fg_status change_pin_operand(call *self, const char *name, revision *pinned);
+
+/* Likewise, but gives a reference to the graph alone. */
+fg_status change_take_operand(call *self, const char *name, const fg_graph **graph);
 
 /* Refuses, as FG_BUSY, a change that a training under way would undo when it ends. */
 fg_status change_check_not_training(call *self);

@@ -105,14 +105,12 @@ static ssize_t print_event(uint64_t id, const event *happened, char *text) {
     fg_arena arena;
     fg_arena_init(&arena, &context);
     const fg_value data = describe(&arena, happened);
-    wire_body body;
-    const char *json = NULL;
-    if (arena.status == FG_OK && wire_write_json(&context, &data, &arena, &body) == FG_OK) {
-        json = wire_join(&arena, &body);
-    }
-    const int length = json ? snprintf(text, EVENT_ROOM, "id: %" PRIu64 "\nevent: %s\ndata: %s\n\n",
-                                       id, happened->type, json)
-                            : -1;
+    char json[EVENT_ROOM];
+    const int size = arena.status == FG_OK ? (int)wire_print_json(&data, json, sizeof json) : 0;
+    const int length =
+        size > 0 ? snprintf(text, EVENT_ROOM, "id: %" PRIu64 "\nevent: %s\ndata: %.*s\n\n", id,
+                            happened->type, size, json)
+                 : -1;
     fg_arena_free(&arena);
     return length < EVENT_ROOM ? length : -1;
 }

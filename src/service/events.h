@@ -17,7 +17,6 @@ typedef struct {
     const char *type;   /* "revision", "deleted", or the stage of some progress */
     const char *action; /* the operation behind it, or NULL */
     uint64_t revision;
-
     fg_progress progress; /* without a stage, only its free energy counts */
 } event;
 

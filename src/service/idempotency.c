@@ -79,6 +79,10 @@ static bool has_same_key(const call *self, const call *other) {
     return other->key && strcmp(other->key, self->key) == 0;
 }
 
+const char *idempotency_prefix(fg_arena *arena, const char *graph) {
+    return fg_arena_printf(arena, "%s ", graph);
+}
+
 static fg_status scope_key(call *self) {
     const request *asked = &self->request;
     const size_t length = strlen(asked->idempotency_key);

@@ -10,6 +10,9 @@
 
 enum { MAX_IDEMPOTENCY_KEY = 255 };
 
+/* What all of a graph's keys start with in the store; or NULL, as the arena's status shows. */
+const char *idempotency_prefix(fg_arena *arena, const char *graph);
+
 /* On the loop: replays the key's reply if there is one, and else goes on to writes_submit. */
 void idempotency_submit(call *self);
 

@@ -3,19 +3,9 @@
 #define SERVICE_MAILBOX_H
 
 #include <pthread.h>
-#include <stddef.h>
 #include <sys/queue.h>
-#include <uv.h>
 
-/* The struct that a member is embedded in. */
-#define OWNER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
-
-/* Closes any libuv handle, unless it is still zeroed. */
-static inline void close_if_open(void *handle) {
-    if (uv_handle_get_type(handle) != UV_UNKNOWN_HANDLE) {
-        uv_close(handle, NULL);
-    }
-}
+#include "service/handles.h"
 
 typedef struct letter {
     void (*deliver)(struct letter *letter); /* on the loop; may free or post the letter again */

@@ -187,7 +187,6 @@ void scheduler_submit(scheduler *self, scheduler_task *task) {
     task->worker = NULL;
     task->turn = 0;
     task->ticket = ++self->tickets;
-
     line_up(self, task);
     pthread_mutex_unlock(&self->lock);
 }

@@ -42,7 +42,7 @@ static fg_status restore(void *user, const store_graph *stored) {
     if (!entry) {
         return self->context.error.status;
     }
-    const revision state = {stored->revision, stored->graph, .place = stored->place};
+    const revision state = {stored->revision, stored->graph, stored->messages, stored->place};
     registry_set_tip(&self->registry, entry, &state);
     registry_publish(&self->registry, entry, &state);
     registry_leave(&self->registry, entry);

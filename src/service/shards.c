@@ -6,7 +6,7 @@
 #include "service/service.h"
 #include "wire/json.h"
 
-enum { CONNECT_SECONDS = 2, EXPORT_SECONDS = 120 };
+enum { CONNECT_SECONDS = 2 };
 
 static const char split_header[] = "Inference-Header-Content-Length";
 
@@ -58,6 +58,26 @@ void shards_close(shard_list *shards) {
         shards->curl.global_cleanup();
     }
     fg_arena_free(&shards->arena);
+}
+
+fg_status shards_check(call *self) {
+    if (self->service->shards.count == 0) {
+        return FG_FAIL(&self->context.error, FG_INVALID,
+                       "this server is no shard; start it with --shards and --shard-url");
+    }
+    return FG_OK;
+}
+
+fg_status shards_read(call *self, const fg_value *input, const char *field, const char **url) {
+    if (!fg_given(input, field)) {
+        return FG_OK;
+    }
+    const char *const *urls = self->service->shards.urls;
+    int chosen = 0;
+    FG_TRY(shards_check(self));
+    FG_TRY(fg_read_choice(&self->context.error, input, field, urls, &chosen));
+    *url = urls[chosen];
+    return FG_OK;
 }
 
 static size_t take_bytes(char *bytes, size_t one, size_t length, void *user) {
@@ -203,7 +223,7 @@ fg_status shards_fetch(call *self, const char *name, revision *fetched) {
     fg_error *error = &self->context.error;
     const shard_request export = {"GET",
                                   fg_arena_printf(&self->arena, "/v1/graphs/%s/export", name),
-                                  .patience = EXPORT_SECONDS};
+                                  .patience = SHARD_COPY_SECONDS};
     fg_error silence = {0}; /* of a shard that may have it */
     for (size_t i = 0; i < shards->count && is_graph_name(name); i++) {
         shard_reply answer;

@@ -10,6 +10,8 @@
 #include "service/call.h"
 #include "service/libcurl.h"
 
+enum { SHARD_COPY_SECONDS = 120 }; /* the patience for one to prepare a copy of a graph */
+
 /* Does not change once it is open, so any thread may read it. Empty for a lone server. */
 typedef struct {
     fg_arena arena;
@@ -33,6 +35,12 @@ typedef struct {
 /* `urls` is separated by commas, or NULL. Call this before other threads start. */
 fg_status shards_open(fg_context *context, const char *urls, const char *own, shard_list *shards);
 void shards_close(shard_list *shards);
+
+/* Refuses a call that makes no sense on a lone server. */
+fg_status shards_check(call *self);
+
+/* Reads a field that names one of the shards, if it is given. */
+fg_status shards_read(call *self, const fg_value *input, const char *field, const char **url);
 
 /* Blocks without holding a core, so on the loop it fails as FG_DEFERRED. A shard's refusal comes
  * back as this call's own, and a shard that does not answer as FG_OVERLOADED. The reply borrows

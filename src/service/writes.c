@@ -13,6 +13,10 @@ static bool changes_graph(const call *self) {
     return self->change.kind != STORE_NO_CHANGE;
 }
 
+static bool changes_messages(const call *self) {
+    return self->revision.messages != self->base.messages;
+}
+
 static bool drops_graph(const call *self) {
     return self->base.graph && changes_graph(self) && self->change.kind != STORE_EDIT;
 }
@@ -84,6 +88,9 @@ static void with_entry(call *self, call_step *step) {
 
 static void note_stored(call *self) {
     self->at_store = false;
+    if (self->entry->writer == self) {
+        self->entry->writer = NULL;
+    }
 }
 
 static void on_stored(letter *stored) {
@@ -104,11 +111,15 @@ static void send_to_store(call *self) {
         .flags = made->flags,
         .source = made->source,
         .source_place = self->revision.place,
+        .sets_messages = changes_messages(self),
+        .messages = self->revision.messages,
         .actor = *holder ? holder : NULL,
         .action = self->operation->name,
         .detail = made->detail,
         .key = self->key,
         .reply = &self->record,
+        .history = made->history,
+        .replies = made->replies,
     };
     self->at_store = true;
     store_submit(self->service->store, &self->write);
@@ -130,8 +141,11 @@ static fg_status commit(call *self) {
     if (drops_graph(self)) {
         jobs_end_rounds(&owner->jobs, entry->name);
     }
-    if (changes_graph(self) || self->key) {
+    if (changes_graph(self) || changes_messages(self) || self->key) {
         send_to_store(self);
+    }
+    if (changes_messages(self) && !changes_graph(self)) {
+        entry->writer = self; /* with no revision, the store could not refuse what builds on it */
     }
     return FG_OK;
 }

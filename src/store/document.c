@@ -93,5 +93,6 @@ fg_status document_read(database *db, sqlite3_stmt *row, int column, fg_arena *a
 fg_status document_drop_orphans(database *db) {
     return db_script(db, "DELETE FROM pieces WHERE document NOT IN ("
                          " SELECT pieces FROM entries WHERE pieces NOT NULL UNION ALL"
+                         " SELECT pieces FROM messages WHERE pieces NOT NULL UNION ALL"
                          " SELECT pieces FROM replies WHERE pieces NOT NULL)");
 }

@@ -5,6 +5,7 @@
 #include "store/compactor.h"
 #include "store/entries.h"
 #include "store/history.h"
+#include "store/messages.h"
 #include "store/replies.h"
 
 typedef struct {
@@ -100,6 +101,15 @@ static fg_status change_contents(store *journal, const store_write *write, head 
     }
 }
 
+static fg_status keep_records(store *journal, const store_write *write) {
+    if (write->sets_messages && journal->on_disk) {
+        FG_TRY(messages_keep(journal, write->name, write->messages));
+    }
+    FG_TRY(write->history ? history_adopt(journal, write->name, write->history) : FG_OK);
+    FG_TRY(write->replies ? replies_adopt(journal, write->replies) : FG_OK);
+    return write->key ? replies_keep(journal, write->key, write->reply) : FG_OK;
+}
+
 static fg_status run_write(store *journal, store_call *call) {
     store_write *write = (store_write *)call;
     head row;
@@ -119,7 +129,7 @@ static fg_status run_write(store *journal, store_call *call) {
         FG_TRY(history_record(journal, write));
     }
     write->place = row.entry;
-    return write->key ? replies_keep(journal, write->key, write->reply) : FG_OK;
+    return keep_records(journal, write);
 }
 
 void store_submit(store *journal, store_write *write) {

@@ -7,6 +7,9 @@
 /* Enough to tell who deleted a graph, without keeping much of every name ever used. */
 enum { KEPT_AFTER_DELETION = 10 };
 
+/* Of a change, after its revision. */
+static const char *const fields[] = {"time", "actor", "action", "detail"};
+
 fg_status history_record(store *journal, const store_write *write) {
     const int64_t revision = (int64_t)write->revision;
     const int64_t kept = write->change == STORE_DELETE ? KEPT_AFTER_DELETION : STORE_HISTORY_KEPT;
@@ -19,13 +22,34 @@ fg_status history_record(store *journal, const store_write *write) {
                           db_text(write->actor), db_text(write->action), db_text(write->detail)));
 }
 
+static fg_status adopt_change(database *db, const char *name, const fg_value *change) {
+    size_t revision = 0;
+    const char *texts[FG_LENGTH(fields)] = {0};
+    FG_TRY(fg_read_count(db->error, change, "revision", 1, INT64_MAX, &revision));
+    for (size_t i = 0; i < FG_LENGTH(fields); i++) {
+        FG_TRY(fg_read_text(db->error, change, fields[i], &texts[i]));
+    }
+    return db_run(db,
+                  "REPLACE INTO history (name, revision, time, actor, action, detail) VALUES"
+                  " (?, ?, round((julianday(?) - julianday('1970-01-01')) * 86400000), ?, ?, ?)",
+                  DB_WITH(db_text(name), db_integer((int64_t)revision), db_text(texts[0]),
+                          db_text(texts[1]), db_text(texts[2]), db_text(texts[3])));
+}
+
+fg_status history_adopt(store *journal, const char *name, const fg_value *changes) {
+    for (size_t i = 0; i < fg_length(changes); i++) {
+        const fg_value change = fg_item(changes, i);
+        FG_TRY(adopt_change(&journal->db, name, &change));
+    }
+    return FG_OK;
+}
+
 typedef struct {
     database *db;
     fg_builder changes;
 } listing;
 
 static fg_status list_change(void *user, sqlite3_stmt *row) {
-    static const char *const fields[] = {"time", "actor", "action", "detail"};
     listing *list = user;
     fg_arena *arena = list->changes.arena;
     fg_builder change = fg_build(arena, 1 + FG_LENGTH(fields));

@@ -6,4 +6,7 @@
 
 fg_status history_record(store *journal, const store_write *write);
 
+/* Adds the changes of a list that store_read_history gave. */
+fg_status history_adopt(store *journal, const char *name, const fg_value *changes);
+
 #endif

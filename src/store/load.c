@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "store/compactor.h"
+#include "store/messages.h"
 
 typedef struct {
     int64_t id, unclaimed;
@@ -79,7 +80,12 @@ static fg_status visit_name(void *user, sqlite3_stmt *row) {
     if (named.graph && spent > sqlite3_column_int64(row, ALLOWED)) {
         compactor_request(load->journal->compactor, named.name, named.place, spent, named.graph);
     }
-    const fg_status status = load->visit(load->user, &named);
+    fg_status status =
+        messages_load(load->context, &load->journal->db, named.name, &named.messages);
+    if (status == FG_OK) {
+        status = load->visit(load->user, &named);
+    }
+    fg_messages_release(named.messages);
     fg_graph_release(named.graph);
     return status;
 }

@@ -49,9 +49,23 @@ fg_status replies_keep(store *journal, const char *key, const fg_value *reply) {
                           db_integer(position), DOCUMENT_PARAMETERS(&document)));
 }
 
+fg_status replies_adopt(store *journal, const fg_value *list) {
+    fg_error *error = journal->db.error;
+    for (size_t i = 0; i < fg_length(list); i++) {
+        const fg_value item = fg_item(list, i);
+        const char *key = NULL;
+        FG_TRY(fg_require(error, &item, "key"));
+        FG_TRY(fg_require(error, &item, "reply"));
+        FG_TRY(fg_read_text(error, &item, "key", &key));
+        FG_TRY(replies_keep(journal, key, fg_field(&item, "reply")));
+    }
+    return FG_OK;
+}
+
 typedef struct {
     database *db;
     store_read *read;
+    fg_builder list;
 } search;
 
 static fg_status read_reply(void *user, sqlite3_stmt *row) {
@@ -60,7 +74,7 @@ static fg_status read_reply(void *user, sqlite3_stmt *row) {
 }
 
 static fg_status run_find(store *journal, store_call *call) {
-    search wanted = {&journal->db, (store_read *)call};
+    search wanted = {.db = &journal->db, .read = (store_read *)call};
     wanted.read->answer = fg_null();
     const fg_status status = db_each(
         &journal->db, "SELECT " DOCUMENT_COLUMNS " FROM replies WHERE key = ? AND time >= ?",
@@ -71,4 +85,36 @@ static fg_status run_find(store *journal, store_call *call) {
 
 void store_find_reply(store *journal, store_read *read) {
     journal_call(journal, run_find, &read->call);
+}
+
+static fg_status list_reply(void *user, sqlite3_stmt *row) {
+    search *found = user;
+    fg_arena *arena = found->read->arena;
+    const char *key = NULL;
+    fg_value reply;
+    FG_TRY(document_read(found->db, row, 1, arena, &reply));
+    FG_TRY(db_column_text(found->db, row, 0, &key));
+    fg_builder item = fg_build(arena, 2);
+    fg_put(&item, "key", fg_text(fg_arena_text(arena, key, strlen(key))));
+    fg_put(&item, "reply", reply);
+    fg_push(&found->list, fg_built_record(&item));
+    return arena->status;
+}
+
+/* Texts compare by their bytes, so the keys that start alike are a range of the index. */
+static fg_status run_list(store *journal, store_call *call) {
+    store_read *read = (store_read *)call;
+    search wanted = {&journal->db, read, fg_build(read->arena, 0)};
+    const fg_status status = db_each(
+        &journal->db,
+        "SELECT key, " DOCUMENT_COLUMNS " FROM replies WHERE key >= ?1"
+        " AND key < substr(?1, 1, length(?1) - 1) || char(unicode(substr(?1, -1)) + 1)"
+        " AND time >= ?2 ORDER BY time",
+        DB_WITH(db_text(read->subject), db_integer(oldest_time(journal))), list_reply, &wanted);
+    read->answer = fg_built_list(&wanted.list);
+    return journal_arena_outcome(journal, read->arena, status);
+}
+
+void store_list_replies(store *journal, store_read *read) {
+    journal_call(journal, run_list, &read->call);
 }

@@ -6,4 +6,7 @@
 
 fg_status replies_keep(store *journal, const char *key, const fg_value *reply);
 
+/* Keeps, as if they were new, the replies of a list that store_list_replies gave. */
+fg_status replies_adopt(store *journal, const fg_value *list);
+
 #endif

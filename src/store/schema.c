@@ -5,7 +5,7 @@
 
 #define APPLICATION_ID 0x66616364 /* "facd" */
 
-/* Raise this with any change to the tables, to codec.h or to what a stored edit means. */
+/* Raise this with any change to the tables, to codec.h or to what a stored document means. */
 #define FORMAT_VERSION 1
 
 #define QUOTE(text) #text
@@ -33,6 +33,10 @@ static const char tables[] =
     " pieces INTEGER, size INTEGER NOT NULL, checksum INTEGER NOT NULL, tail BLOB NOT NULL);"
     "CREATE INDEX replies_by_age ON replies (shelf, position);"
 
+    /* See messages.h. */
+    "CREATE TABLE messages (name TEXT PRIMARY KEY,"
+    " pieces INTEGER, size INTEGER NOT NULL, checksum INTEGER NOT NULL, tail BLOB NOT NULL);"
+
     /* All but the tail of a large document. See document.h. */
     "CREATE TABLE pieces (id INTEGER PRIMARY KEY, document INTEGER NOT NULL, bytes BLOB NOT NULL);"
     "CREATE INDEX pieces_by_document ON pieces (document);"
@@ -41,6 +45,8 @@ static const char tables[] =
     "CREATE TRIGGER entry_rewritten AFTER UPDATE OF pieces ON entries WHEN old.pieces NOT NULL"
     " BEGIN DELETE FROM pieces WHERE document = old.pieces; END;"
     "CREATE TRIGGER reply_deleted AFTER DELETE ON replies WHEN old.pieces NOT NULL"
+    " BEGIN DELETE FROM pieces WHERE document = old.pieces; END;"
+    "CREATE TRIGGER messages_deleted AFTER DELETE ON messages WHEN old.pieces NOT NULL"
     " BEGIN DELETE FROM pieces WHERE document = old.pieces; END;"
 
     /* Times are in milliseconds since 1970. */
@@ -73,5 +79,6 @@ fg_status schema_check(database *db) {
                        "upgrade factord",
                        version, FORMAT_VERSION);
     }
-    return db_each(db, "PRAGMA integrity_check(1)", NULL, expect_no_finding, db);
+    /* This reads each page once. integrity_check would also seek every row in every index. */
+    return db_each(db, "PRAGMA quick_check(1)", NULL, expect_no_finding, db);
 }

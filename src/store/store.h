@@ -7,7 +7,7 @@
 #ifndef STORE_STORE_H
 #define STORE_STORE_H
 
-#include "factord/graph.h"
+#include "factord/messages.h"
 
 enum {
     STORE_HISTORY_KEPT = 1000,          /* changes, for each graph */
@@ -24,7 +24,8 @@ typedef int64_t store_place;
 typedef struct {
     const char *name;
     uint64_t revision;
-    const fg_graph *graph; /* NULL if it was deleted; retain it to keep it */
+    const fg_graph *graph;       /* NULL if it was deleted; retain it to keep it */
+    const fg_messages *messages; /* or NULL; likewise */
     store_place place;
 } store_graph;
 
@@ -59,7 +60,7 @@ typedef enum {
     STORE_EDIT,   /* `edit` and `flags`, as fg_graph_edit took them */
     STORE_FORK,   /* create or replace, from `source`, in time independent of its size */
     STORE_DELETE,
-    STORE_NO_CHANGE, /* keeps the reply alone; `revision` and `graph` are not read */
+    STORE_NO_CHANGE, /* to the graph; `revision` and `graph` are not read */
 } store_change;
 
 typedef struct {
@@ -78,10 +79,17 @@ typedef struct {
     const char *source;
     store_place source_place; /* of the source's revision that `graph` is */
 
+    bool sets_messages;
+    const fg_messages *messages; /* or NULL for none */
+
     const char *actor, *action, *detail; /* who, which call and what, for history; may be NULL */
 
     const char *key; /* unless NULL, `reply` is kept under it, in the same commit */
     const fg_value *reply;
+
+    /* Unless NULL, what store_read_history and store_list_replies gave in another store. They are
+     * added, each item in the place of any with its revision or key. */
+    const fg_value *history, *replies;
 
     store_place place; /* out */
 } store_write;
@@ -91,7 +99,7 @@ void store_submit(store *journal, store_write *write);
 /* A read. Its answer borrows from the arena, which the journal's thread has until it is done. */
 typedef struct {
     store_call call;
-    const char *subject; /* a key, or a graph's name */
+    const char *subject; /* a key, the start of keys, or a graph's name */
     uint64_t before;     /* history only: revisions below this one; 0 for the newest */
     size_t limit;        /* history only */
     fg_arena *arena;
@@ -100,6 +108,9 @@ typedef struct {
 
 /* The reply kept under a key by any earlier write, or null. */
 void store_find_reply(store *journal, store_read *read);
+
+/* A list, oldest first, of {key, reply}. The subject, which they start with, is ASCII. */
+void store_list_replies(store *journal, store_read *read);
 
 /* A list, newest first, of {revision, time (RFC 3339), actor, action, detail}. */
 void store_read_history(store *journal, store_read *read);

@@ -27,4 +27,6 @@ CREATE INDEX pieces_by_document ON pieces (document);
 CREATE TRIGGER entry_deleted AFTER DELETE ON entries WHEN old.pieces NOT NULL BEGIN DELETE FROM pieces WHERE document = old.pieces; END;
 CREATE TRIGGER entry_rewritten AFTER UPDATE OF pieces ON entries WHEN old.pieces NOT NULL BEGIN DELETE FROM pieces WHERE document = old.pieces; END;
 CREATE TRIGGER reply_deleted AFTER DELETE ON replies WHEN old.pieces NOT NULL BEGIN DELETE FROM pieces WHERE document = old.pieces; END;
+CREATE TABLE messages (name TEXT PRIMARY KEY, pieces INTEGER, size INTEGER NOT NULL, checksum INTEGER NOT NULL, tail BLOB NOT NULL);
+CREATE TRIGGER messages_deleted AFTER DELETE ON messages WHEN old.pieces NOT NULL BEGIN DELETE FROM pieces WHERE document = old.pieces; END;
 COMMIT;

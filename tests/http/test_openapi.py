@@ -47,6 +47,7 @@ CALLS = [
     ("beliefs", "?variables=y[0],rain&quantiles=0.1,0.9", None, 200),
     ("free_energy", "?by=part", None, 200),
     ("shard", "", None, 422),
+    ("records", "", None, 422),
     ("move", "", {"to": "nowhere"}, 422),
     ("free_energy", "?by=factor", None, 200),
     ("step", "", {"sweeps": 2}, 200),

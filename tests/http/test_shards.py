@@ -190,6 +190,25 @@ def test_a_graph_moves_only_to_a_listed_shard_that_takes_it(cluster):
     assert graph.get()["revision"] == 1
 
 
+def test_history_keys_and_messages_move_with_a_graph(cluster):
+    cluster.start()
+    here, there = (cluster.shards[index].client(LAB_TOKEN) for index in range(2))
+    graph, neighbour = here.create(RAIN, "lab-1"), here.create(RAIN, "lab-1b")
+    moved = there.graph(graph.name)
+    key, body = {"Idempotency-Key": "once"}, {"data": {"wet": "yes"}, "beliefs": ["rain"]}
+    first = graph.post("clamp", body, headers=key)
+    neighbour.post("clamp", body, headers=key)
+    graph.post("clamp", {"release": ["wet"]})
+    graph.post("step", {"damping": 0.5})
+    history, messages = graph.get("history"), graph.get("messages")
+
+    graph.post("move", {"to": cluster.urls[1]})
+    assert moved.post("clamp", body, headers=key) == first
+    assert (moved.get("history"), moved.get("messages")) == (history, messages)
+    there.graph(neighbour.name).post("clamp", body, headers=key, status=404)
+    moved.put("?replace=true&from=http://elsewhere.invalid", RAIN, status=422)
+
+
 def test_adding_a_shard_loses_no_write(cluster):
     client = cluster.start(used=2)
     cluster.reconfigure(placed=2, wanted=3)

@@ -203,6 +203,32 @@ def test_a_spoilt_store_is_refused_and_left_alone(tmp_path, spoil, words):
     assert database.read_bytes() == spoilt
 
 
+@pytest.mark.parametrize("length", [3, 3000])
+def test_the_message_store_survives_a_kill(start_server, tmp_path, length):
+    link = {"type": "gaussian", "name": "link", "of": "x[1:]", "given": "x[:-1]", "cov": 1}
+    model = {
+        "variables": [{"name": "x", "type": "real", "count": length}],
+        "factors": [{"type": "prior", "of": "x", "mean": 1, "cov": 2}, link],
+    }
+    held = {"factor": "link", "channel": "of", "to": "factor", "mean": 5, "cov": 1}
+    step = {"schedule": "flooding", "damping": 0.5, "beliefs": ["x[1]"]}
+
+    def begin(client, name):
+        graph = client.create(model, name)
+        graph.post("step", step)
+        graph.put("messages", {"messages": [held]})
+        return graph
+
+    server = start_server(data=tmp_path)
+    begin(server.client(), "kept")
+    begin(server.client(), "replaced").put("?replace=true", model)
+    server.kill()
+    client = start_server(data=tmp_path).client()
+    for name, unbroken in ("kept", begin(client, "begun")), ("replaced", client.create(model)):
+        resumed = client.graph(name).post("step", step)
+        assert resumed["beliefs"] == unbroken.post("step", step)["beliefs"]
+
+
 def test_a_store_in_format_1_opens(start_server, tmp_path):
     with closing(sqlite3.connect(tmp_path / "factord.db")) as database:
         database.executescript(Path(__file__).with_name("store_format_1.sql").read_text())
