@@ -20,7 +20,8 @@ static void forget(store_graph graphs[LEDGER_NAMES]) {
 
 static fg_status note_loaded(void *user, const store_graph *graph) {
     store_graph *slot = &((ledger *)user)->loaded[graph->name[0] - '0'];
-    *slot = (store_graph){slot->name, graph->revision, fg_graph_retain(graph->graph), graph->place};
+    *slot = (store_graph){slot->name, graph->revision, fg_graph_retain(graph->graph),
+                          .place = graph->place};
     return FG_OK;
 }
 
@@ -137,7 +138,7 @@ fg_status ledger_settle(ledger *book, const store_write *write) {
     }
     store_graph *slot = &book->expected[write->name[0] - '0'];
     fg_graph_release(slot->graph);
-    *slot = (store_graph){write->name, write->revision, write->graph, write->place};
+    *slot = (store_graph){write->name, write->revision, write->graph, .place = write->place};
     return FG_OK;
 }
 
