@@ -17,6 +17,7 @@ typedef struct {
     const fg_sample *partner; /* the values that it multiplies, or NULL */
     double partner_variance;  /* in their place, or NaN */
     bool links;               /* its factor ties elements of one array together */
+    fg_first_layer layer;
 } setting;
 
 static bool links_one_array(const fg_factor *factor) {
@@ -43,7 +44,11 @@ static bool reaches_child(const fg_use *use) {
 
 static fg_status find_setting(fg_survey *survey, const fg_variable *variable, setting *around) {
     const fg_use use = fg_survey_use(survey, variable);
-    *around = (setting){variable, use, variable->size, variable->rank, NULL, NULL, NAN, false};
+    *around = (setting){.variable = variable,
+                        .use = use,
+                        .unit = variable->size,
+                        .rank = variable->rank,
+                        .partner_variance = NAN};
     if (use.meaning == FG_AS_NUMBER) {
         return FG_OK;
     }
@@ -59,7 +64,10 @@ static fg_status find_setting(fg_survey *survey, const fg_variable *variable, se
         around->child->size != use.factor->arguments->size) {
         around->child = NULL; /* that data lies beyond another layer, or is labels */
     }
-    if (use.partner) {
+    FG_TRY(fg_survey_first_layer(survey, variable, &around->layer));
+    if (around->layer.weights == variable) {
+        around->partner = &around->layer.inputs;
+    } else if (use.partner) {
         around->partner_variance = fg_survey_set_variance(survey, use.partner);
         FG_TRY(fg_survey_sample(survey, use.factor, use.partner, false, &around->partner));
     }
@@ -91,12 +99,14 @@ static size_t width_of(const setting *around) {
 /* The size at which a coefficient would explain all of the child by itself. */
 static double coefficient_size(const setting *around, size_t at) {
     const fg_sample *partner = around->partner;
-    const size_t width =
-        around->rank >= 2 || !around->use.partner ? width_of(around) : around->use.partner->size;
+    const size_t width = around->layer.weights                       ? around->layer.inputs.size
+                         : around->rank >= 2 || !around->use.partner ? width_of(around)
+                                                                     : around->use.partner->size;
     const size_t height = around->unit % width == 0 ? around->unit / width : 1;
     const double variance = child_variance(around, at / width % height, height);
     if (partner) {
-        const double mean = moment_for(partner, partner->mean, at % width, width);
+        const double mean = /* which biases take care of */
+            around->layer.biases ? 0 : moment_for(partner, partner->mean, at % width, width);
         return sqrt(variance /
                     (moment_for(partner, partner->variance, at % width, width) + mean * mean));
     }
@@ -229,6 +239,27 @@ static void confine(const fg_variable *variable, fg_interval support, double spr
     }
 }
 
+/* Moves a first layer's biases so that they hold at the mean of its inputs, not at zero. */
+static fg_status centre_biases(fg_context *context, fg_survey *survey, const fg_first_layer *layer,
+                               uint64_t seed, bool bold, double *biases) {
+    fg_arena scratch;
+    fg_arena_init(&scratch, context);
+    const double *weights = layer->set_weights;
+    fg_status status = FG_OK;
+    if (!weights || bold) {
+        double *start = FG_TAKE(&scratch, double, layer->weights->size);
+        status =
+            start ? fg_start(context, survey, layer->weights, seed, bold, start) : scratch.status;
+        weights = start;
+    }
+    if (status == FG_OK) {
+        fg_multiply(layer->biases->size, 1, layer->inputs.size, -1, weights, FG_AS_IS,
+                    layer->inputs.mean, FG_AS_IS, biases);
+    }
+    fg_arena_free(&scratch);
+    return status;
+}
+
 fg_status fg_start(fg_context *context, fg_survey *survey, const fg_variable *variable,
                    uint64_t seed, bool bold, double *values) {
     const size_t count = variable->count * variable->size;
@@ -239,6 +270,9 @@ fg_status fg_start(fg_context *context, fg_survey *survey, const fg_variable *va
 
     setting around;
     FG_TRY(find_setting(survey, variable, &around));
+    if (around.layer.biases_are_set && !bold) {
+        around.layer.biases = NULL; /* they will not start where they centre the inputs */
+    }
     if (variable->domain == FG_SIMPLEX) {
         /* Weights start level; the rows of a table have to tell states apart. */
         const size_t width = variable->shape[variable->rank - 1];
@@ -257,7 +291,9 @@ fg_status fg_start(fg_context *context, fg_survey *survey, const fg_variable *va
                                                 boldness * fg_random_normal(&random));
     }
     confine(variable, fg_survey_support(survey, variable), 0.3 * boldness, &random, values);
-    return FG_OK;
+    return around.layer.biases == variable
+               ? centre_biases(context, survey, &around.layer, seed, bold, values)
+               : FG_OK;
 }
 
 fg_status fg_default_start(fg_context *context, const fg_graph *graph, const fg_variable *variable,

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "factors/family.h"
+#include "factors/perceptron.h"
 #include "factors/types.h"
 #include "math/dense.h"
 
@@ -70,10 +71,7 @@ fg_use fg_use_of(const fg_factor *factor, const fg_argument *argument) {
     }
     const char *name = channel_name(factor, argument);
     if (strcmp(name, "weights") == 0) {
-        const int inputs = argument->channel - 1;
-        const bool reads_input =
-            argument[-1].channel == inputs && fg_arguments_in(factor, inputs) == 1;
-        return (fg_use){factor, argument, reads_input ? argument - 1 : NULL, FG_AS_WEIGHT};
+        return (fg_use){factor, argument, NULL, FG_AS_WEIGHT};
     }
     if (strcmp(name, "biases") == 0) {
         return (fg_use){factor, argument, NULL, FG_AS_BIAS};
@@ -362,4 +360,52 @@ fg_status fg_survey_sample(fg_survey *survey, const fg_factor *factor, const fg_
 double fg_survey_set_variance(const fg_survey *survey, const fg_argument *argument) {
     const note *noted = note_of(survey, argument);
     return noted && noted->set_variance > 0 ? noted->set_variance : NAN;
+}
+
+/* The parameter that is the whole of a channel's first argument, or NULL. */
+static const fg_variable *first_parameter(const fg_survey *survey, const fg_factor *factor,
+                                          int channel) {
+    const fg_argument *argument = fg_argument_of(factor, channel);
+    const note *noted = argument ? note_of(survey, argument) : NULL;
+    if (!noted || noted->use.argument != argument ||
+        !fg_parameter_of(survey->graph, argument->reference.variable)) {
+        return NULL;
+    }
+    const fg_variable *variable = fg_variable_at(survey->graph, argument->reference.variable);
+    return variable->count == 1 && variable->rank < 3 ? variable : NULL;
+}
+
+fg_status fg_survey_first_layer(fg_survey *survey, const fg_variable *variable,
+                                fg_first_layer *layer) {
+    const fg_use use = fg_survey_use(survey, variable);
+    *layer = (fg_first_layer){0};
+    if (use.meaning != FG_AS_WEIGHT && use.meaning != FG_AS_BIAS) {
+        return FG_OK;
+    }
+    const int inputs =
+        use.argument->channel - (use.meaning == FG_AS_WEIGHT ? FG_WEIGHTS_AFTER : FG_BIASES_AFTER);
+    const fg_variable *weights = first_parameter(survey, use.factor, inputs + FG_WEIGHTS_AFTER);
+    const fg_variable *biases = first_parameter(survey, use.factor, inputs + FG_BIASES_AFTER);
+    if (!weights || (variable != weights && variable != biases)) {
+        return FG_OK;
+    }
+    const size_t width = fg_input_width(use.factor, inputs);
+    double *both = FG_ZEROS(survey->arena, double, 2 * width);
+    FG_TRY(survey->arena->status);
+    fg_fill(width, 1, both + width);
+    const fg_argument *input = fg_argument_of(use.factor, inputs);
+    for (size_t column = 0; column < width; column += input++->size) {
+        const fg_sample *sample;
+        FG_TRY(fg_survey_sample(survey, use.factor, input, false, &sample));
+        if (sample) {
+            memcpy(both + column, sample->mean, input->size * sizeof *both);
+            memcpy(both + width + column, sample->variance, input->size * sizeof *both);
+        }
+    }
+    *layer = (fg_first_layer){weights,
+                              biases,
+                              fg_parameter_of(survey->graph, weights->id)->value,
+                              biases && fg_parameter_of(survey->graph, biases->id)->value,
+                              {.size = width, .mean = both, .variance = both + width}};
+    return FG_OK;
 }

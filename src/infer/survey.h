@@ -14,7 +14,7 @@ typedef enum {
     FG_AS_COEFFICIENT, /* multiplies `partner` */
     FG_AS_VARIANCE,
     FG_AS_PRECISION,
-    FG_AS_WEIGHT, /* of a perceptron; in its first layer, `partner` is its lone input */
+    FG_AS_WEIGHT, /* of a perceptron */
     FG_AS_BIAS,
 } fg_meaning;
 
@@ -57,6 +57,18 @@ fg_interval fg_survey_support(const fg_survey *survey, const fg_variable *variab
  * factors tie it to. *sample is NULL if there is none. */
 fg_status fg_survey_sample(fg_survey *survey, const fg_factor *factor, const fg_argument *argument,
                            bool nearby, const fg_sample **sample);
+
+/* The first layer of a perceptron, as it bears on a parameter that is its weights or its biases. */
+typedef struct {
+    const fg_variable *weights, *biases; /* NULL for one that is not a whole parameter */
+    const double *set_weights;           /* their value, or NULL */
+    bool biases_are_set;
+    fg_sample inputs; /* side by side, and with no rows; one without data counts as standard */
+} fg_first_layer;
+
+/* Leaves it all zero for any other parameter. */
+fg_status fg_survey_first_layer(fg_survey *survey, const fg_variable *variable,
+                                fg_first_layer *layer);
 
 /* The variance that constant noise gives an inferred variable, or NaN if it is learned or none. */
 double fg_survey_set_variance(const fg_survey *survey, const fg_argument *argument);

@@ -41,25 +41,30 @@ static fg_status merge_equal(fg_context *context, fg_cases *cases) {
     return FG_OK;
 }
 
-fg_status fg_cases_new(fg_context *context, const fg_value *list, size_t batch, uint64_t seed,
-                       fg_arena *arena, fg_cases *cases) {
-    fg_error *error = &context->error;
-    if (batch > 0 && !list) {
-        return fg_in_field(
-            error, "batch",
-            FG_FAIL(error, FG_INVALID, "a `batch` is drawn from `cases`: give them"));
-    }
-    const size_t count = list && list->kind == FG_LIST ? list->length : 1;
-    if (count == 0) {
-        return fg_in_field(error, "cases", FG_FAIL(error, FG_INVALID, "there are no cases"));
-    }
+fg_status fg_blank_cases(size_t count, size_t batch, uint64_t seed, fg_arena *arena,
+                         fg_cases *cases) {
     *cases = (fg_cases){.all = FG_TAKE(arena, fg_case, count),
                         .count = count,
                         .batch = batch < count ? batch : 0,
                         .random = fg_random_seeded(seed)};
     FG_TRY(arena->status);
     for (size_t i = 0; i < count; i++) {
-        cases->all[i] = (fg_case){list && list->kind == FG_LIST ? &list->items[i] : list, i, 1, 0};
+        cases->all[i] = (fg_case){NULL, i, 1, 0};
+    }
+    return FG_OK;
+}
+
+fg_status fg_cases_new(fg_context *context, const fg_value *list, size_t batch, uint64_t seed,
+                       fg_arena *arena, fg_cases *cases) {
+    fg_error *error = &context->error;
+    const bool is_list = list && list->kind == FG_LIST;
+    const size_t count = is_list ? list->length : 1;
+    if (count == 0) {
+        return fg_in_field(error, "cases", FG_FAIL(error, FG_INVALID, "there are no cases"));
+    }
+    FG_TRY(fg_blank_cases(count, batch, seed, arena, cases));
+    for (size_t i = 0; i < count; i++) {
+        cases->all[i].data = is_list ? &list->items[i] : list;
     }
     return count > 1 && cases->batch == 0 ? merge_equal(context, cases) : FG_OK;
 }
@@ -78,7 +83,9 @@ const fg_case *fg_next_batch(fg_cases *cases) {
 
 fg_status fg_in_case(fg_context *context, const fg_case *one, fg_status status) {
     fg_error *error = &context->error;
-    return one->data ? fg_in_field(error, "cases", fg_in_item(error, one->index, status)) : status;
+    return one->data && one->index != SIZE_MAX
+               ? fg_in_field(error, "cases", fg_in_item(error, one->index, status))
+               : status;
 }
 
 fg_status fg_apply_case(fg_context *context, const fg_graph *graph, const fg_case *one,

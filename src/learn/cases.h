@@ -7,7 +7,7 @@
 
 typedef struct {
     const fg_value *data; /* NULL for the graph as it is */
-    size_t index;         /* in the list that was given */
+    size_t index;         /* in the list that was given, or SIZE_MAX */
     double weight;        /* how many times it counts */
     uint64_t hash;
 } fg_case;
@@ -23,6 +23,10 @@ typedef struct {
 /* With no list there is one case, which has no data. Without batches, equal cases are merged. */
 fg_status fg_cases_new(fg_context *context, const fg_value *list, size_t batch, uint64_t seed,
                        fg_arena *arena, fg_cases *cases);
+
+/* Cases that have only their indices. */
+fg_status fg_blank_cases(size_t count, size_t batch, uint64_t seed, fg_arena *arena,
+                         fg_cases *cases);
 
 /* The next `batch` cases. Each pass draws them afresh, without replacement. */
 const fg_case *fg_next_batch(fg_cases *cases);

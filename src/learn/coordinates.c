@@ -141,3 +141,17 @@ void fg_to_slopes(const fg_space *space, const fg_block *block, const double *va
         }
     }
 }
+
+void fg_centre_slopes(const fg_block *block, double *slopes) {
+    const size_t width = block->size / block->biases->size;
+    for (size_t i = 0; i < block->biases->size; i++) {
+        fg_axpy(width, -slopes[block->biases->first + i], block->centre,
+                slopes + block->first + i * width);
+    }
+}
+
+void fg_uncentre_step(const fg_block *block, double *step) {
+    const size_t width = block->size / block->biases->size;
+    fg_multiply(block->biases->size, 1, width, -1, step + block->first, FG_AS_IS, block->centre,
+                FG_AS_IS, step + block->biases->first);
+}

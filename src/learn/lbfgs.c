@@ -176,6 +176,11 @@ fg_status fg_lbfgs_measure(fg_lbfgs *l, const fg_point *point) {
 /* In place: slopes to those along directions of about equal curvature, and a step along those to
  * one in the coordinates. */
 static void to_round(const fg_lbfgs *l, double *slopes) {
+    EACH_MOVED(block, l) {
+        if (block->biases && !l->measured) {
+            fg_centre_slopes(block, slopes);
+        }
+    }
     for (size_t i = 0; i < l->objective->space.size; i++) {
         slopes[i] *= l->scales[i];
     }
@@ -186,6 +191,11 @@ static void from_round(const fg_lbfgs *l, double *step) {
     fg_step_from_basis(&l->metric, step);
     for (size_t i = 0; i < l->objective->space.size; i++) {
         step[i] *= l->scales[i];
+    }
+    EACH_MOVED(block, l) {
+        if (block->biases && !l->measured) {
+            fg_uncentre_step(block, step);
+        }
     }
 }
 

@@ -8,6 +8,7 @@
 #include "graph/private.h"
 #include "infer/staged.h"
 #include "learn/collapse.h"
+#include "learn/row_batches.h"
 #include "learn/statistics.h"
 #include "math/dense.h"
 
@@ -16,7 +17,7 @@
 static fg_status check_case(const fg_objective *o, const fg_graph *applied) {
     FG_EACH_BLOCK(block, &o->space) {
         const size_t id = block->variable->id;
-        if (fg_has_data(applied, id) && !fg_has_data(o->whole, id)) {
+        if (fg_has_data(applied, id) && !fg_has_data(o->graphs.whole, id)) {
             return FG_FAIL(&o->context->error, FG_INVALID,
                            "\"%s\" is a parameter, which all cases share", block->variable->name);
         }
@@ -26,7 +27,7 @@ static fg_status check_case(const fg_objective *o, const fg_graph *applied) {
 
 static fg_status observe_case(fg_objective *o, fg_structure *structure, fg_case *one) {
     const fg_graph *applied;
-    FG_TRY(fg_apply_case(o->context, o->whole, one, &applied));
+    FG_TRY(fg_apply_case(o->context, o->graphs.whole, one, &applied));
     fg_status status = fg_in_case(o->context, one, check_case(o, applied));
     if (status == FG_OK) {
         status = fg_structure_observe(structure, applied);
@@ -35,8 +36,8 @@ static fg_status observe_case(fg_objective *o, fg_structure *structure, fg_case 
         status = fg_survey_observe(o->survey, applied);
     }
     if (status == FG_OK && o->cases.count == 1 && one->weight == 1) { /* it can stay in place */
-        fg_graph_release(o->whole);
-        o->whole = fg_graph_retain(applied);
+        fg_graph_release(o->graphs.whole);
+        o->graphs.whole = fg_graph_retain(applied);
         one->data = NULL;
     }
     fg_graph_release(applied);
@@ -54,8 +55,9 @@ static bool has_hidden_states(const fg_graph *graph, const fg_structure *structu
 
 /* With no data the clamped graph is the free one, and only losses and penalties are left. */
 static fg_status require_data(const fg_objective *o, const fg_structure *structure) {
-    bool any = o->bare || o->outside || o->proximal || fg_count_role(o->whole, FG_ROLE_LOSS) > 0;
-    for (size_t id = 0; id < fg_variable_slots(o->whole); id++) {
+    bool any = o->graphs.bare || o->outside || o->proximal ||
+               fg_count_role(o->graphs.whole, FG_ROLE_LOSS) > 0;
+    for (size_t id = 0; id < fg_variable_slots(o->graphs.whole); id++) {
         any |= fg_ever_observed(structure, id) && !o->space.block_of[id];
     }
     return any ? FG_OK
@@ -68,15 +70,32 @@ static fg_status require_data(const fg_objective *o, const fg_structure *structu
 static fg_status derive_graphs(fg_objective *o, const fg_structure *structure) {
     const fg_value penalties = fg_penalties(structure);
     if (penalties.length > 0) {
-        FG_TRY(fg_edit_field(o->context, o->whole, "remove", penalties, o->arena, &o->bare));
+        FG_TRY(fg_edit_field(o->context, o->graphs.whole, "remove", penalties, o->arena,
+                             &o->graphs.bare));
     }
     if (!o->fault) {
         return o->arena->status;
     }
     FG_TRY(require_data(o, structure));
     o->released = fg_released_when_free(structure, &o->has_inputs);
-    return fg_edit_field(o->context, o->whole, "remove", fg_absent_when_free(structure), o->arena,
-                         &o->free);
+    return fg_edit_field(o->context, o->graphs.whole, "remove", fg_absent_when_free(structure),
+                         o->arena, &o->graphs.free);
+}
+
+static fg_status shorten(const fg_objective *o, const fg_graph *graph, const fg_graph **shortened) {
+    return graph ? fg_with_rows(o->context, graph, o->rows.batch, shortened) : FG_OK;
+}
+
+static fg_status prepare_row_batches(fg_objective *o, const fg_train_options *options) {
+    size_t count;
+    FG_TRY(fg_count_rows(&o->context->error, o->graphs.whole, &count));
+    FG_TRY(fg_blank_cases(count, options->batch, options->seed, o->arena, &o->rows));
+    if (o->rows.batch == 0) {
+        return FG_OK;
+    }
+    FG_TRY(shorten(o, o->graphs.whole, &o->shortened.whole));
+    FG_TRY(shorten(o, o->graphs.bare, &o->shortened.bare));
+    return shorten(o, o->graphs.free, &o->shortened.free);
 }
 
 fg_status fg_objective_init(fg_context *context, const fg_graph *graph,
@@ -84,32 +103,36 @@ fg_status fg_objective_init(fg_context *context, const fg_graph *graph,
     *o = (fg_objective){.context = context,
                         .arena = arena,
                         .query = {.method = options->method, .sweeps = options->sweeps},
-                        .whole = fg_graph_retain(graph),
+                        .graphs.whole = fg_graph_retain(graph),
                         .outside = options->outside,
                         .seed = options->seed << 32};
     fg_structure *structure;
     const fg_factor **losses;
     FG_TRY(fg_space_new(context, graph, options->parameters, arena, &o->space));
     FG_TRY(fg_proximal_new(context, graph, &o->space, arena, &o->proximal));
-    FG_TRY(fg_set_ratios_aside(context, &o->space, arena, &o->whole));
+    FG_TRY(fg_set_ratios_aside(context, &o->space, arena, &o->graphs.whole));
     FG_TRY(fg_cases_new(context, options->cases, options->batch, options->seed, arena, &o->cases));
     FG_TRY(fg_survey_new(context, graph, arena, &o->survey));
-    FG_TRY(fg_structure_new(context, o->whole, arena, &structure));
+    FG_TRY(fg_structure_new(context, o->graphs.whole, arena, &structure));
     for (size_t i = 0; i < o->cases.count; i++) {
         FG_TRY(observe_case(o, structure, &o->cases.all[i]));
     }
     FG_TRY(fg_space_measure(&o->space, o->survey));
-    FG_TRY(fg_check_losses(context, o->whole, &o->space, structure, arena, &losses));
+    FG_TRY(fg_check_losses(context, o->graphs.whole, &o->space, structure, arena, &losses));
     o->fault = fg_structure_fault(structure);
-    o->has_hidden_states = has_hidden_states(o->whole, structure);
+    o->has_hidden_states = has_hidden_states(o->graphs.whole, structure);
     FG_TRY(options->statistics ? fg_accept_statistics(o, options, &o->fault) : FG_OK);
-    FG_TRY(
-        fg_em_plan_new(context, o->whole, &o->space, losses, structure, o->fault, arena, &o->em));
+    FG_TRY(fg_em_plan_new(context, o->graphs.whole, &o->space, losses, structure, o->fault, arena,
+                          &o->em));
     FG_EACH_BLOCK(block, &o->space) {
         block->has_closed_form &=
             !o->outside && (!o->statistics || block->variable->domain == FG_SIMPLEX);
     }
-    return o->statistics ? FG_OK : derive_graphs(o, structure);
+    FG_TRY(o->statistics ? FG_OK : derive_graphs(o, structure));
+    const bool has_one_case =
+        !options->cases || fg_length(options->cases) == 1 || options->cases->kind != FG_LIST;
+    return options->batch > 0 && has_one_case && !o->statistics ? prepare_row_batches(o, options)
+                                                                : FG_OK;
 }
 
 void fg_objective_drift(fg_objective *o, bool drifts) {
@@ -118,16 +141,21 @@ void fg_objective_drift(fg_objective *o, bool drifts) {
         o->messages[i] = NULL;
     }
     o->drifts = drifts;
-    o->warm = drifts && !fg_has_stages(o->whole) && o->query.method == FG_METHOD_BP &&
-              o->cases.count == 1 && o->cases.all->weight == 1 &&
-              fg_count_role(o->whole, FG_ROLE_LOSS) == 0;
+    o->warm = drifts && !fg_has_stages(o->graphs.whole) && o->query.method == FG_METHOD_BP &&
+              o->cases.count == 1 && o->cases.all->weight == 1 && !fg_on_batches(o) &&
+              fg_count_role(o->graphs.whole, FG_ROLE_LOSS) == 0;
+}
+
+static void release_family(const fg_graph_family *graphs) {
+    fg_graph_release(graphs->whole);
+    fg_graph_release(graphs->bare);
+    fg_graph_release(graphs->free);
 }
 
 void fg_objective_free(fg_objective *o) {
     fg_objective_drift(o, false);
-    fg_graph_release(o->whole);
-    fg_graph_release(o->bare);
-    fg_graph_release(o->free);
+    release_family(&o->graphs);
+    release_family(&o->shortened);
 }
 
 fg_point fg_point_new(const fg_objective *o) {
@@ -145,7 +173,7 @@ typedef struct {
     fg_arena arena;
     fg_em_step em;
     size_t answers;
-    const fg_graph *whole, *bare, *free; /* at the point */
+    fg_graph_family graphs; /* at the point */
 } evaluation;
 
 /* A report's texts may die with its answer. */
@@ -261,32 +289,50 @@ static fg_status add_case(evaluation *e, const fg_graph *graph, const fg_case *o
     return fg_in_case(context, one, status);
 }
 
-static fg_status add_cases(evaluation *e) {
-    fg_objective *o = e->objective;
-    const bool batched = (e->wanted & FG_ON_BATCH) && o->cases.batch > 0;
-    const fg_case *cases = batched ? fg_next_batch(&o->cases) : o->cases.all;
-    const size_t count = batched ? o->cases.batch : o->cases.count;
+/* Each case counts `scale` times its weight. */
+static fg_status add_cases(evaluation *e, const fg_case *cases, size_t count, double scale) {
+    const fg_objective *o = e->objective;
     double total = 0;
     for (size_t i = 0; i < count; i++) {
-        const double weight = cases[i].weight * (double)o->cases.count / (double)count;
+        const double weight = cases[i].weight * scale;
         const double with_penalties =
-            !e->bare ? weight : i == 0 && !(e->wanted & FG_WITHOUT_PENALTIES);
-        FG_TRY(add_case(e, e->whole, &cases[i], with_penalties));
-        FG_TRY(add_case(e, e->bare, &cases[i], weight - with_penalties));
-        FG_TRY(o->has_inputs ? add_case(e, e->free, &cases[i], -weight) : FG_OK);
+            !e->graphs.bare ? weight : i == 0 && !(e->wanted & FG_WITHOUT_PENALTIES);
+        FG_TRY(add_case(e, e->graphs.whole, &cases[i], with_penalties));
+        FG_TRY(add_case(e, e->graphs.bare, &cases[i], weight - with_penalties));
+        FG_TRY(o->has_inputs ? add_case(e, e->graphs.free, &cases[i], -weight) : FG_OK);
         total += weight;
     }
-    return e->free && !o->has_inputs ? add_free_graph(e, e->free, -total) : FG_OK;
+    return e->graphs.free && !o->has_inputs ? add_free_graph(e, e->graphs.free, -total) : FG_OK;
+}
+
+static bool takes_rows(const evaluation *e) {
+    return (e->wanted & FG_ON_BATCH) && e->objective->rows.batch > 0;
+}
+
+static fg_status add_data(evaluation *e) {
+    fg_objective *o = e->objective;
+    fg_cases *source = takes_rows(e) ? &o->rows : &o->cases;
+    if (!(e->wanted & FG_ON_BATCH) || source->batch == 0) {
+        return add_cases(e, source->all, source->count, 1);
+    }
+    const fg_case *batch = fg_next_batch(source);
+    const double scale = (double)source->count / (double)source->batch;
+    if (!takes_rows(e)) {
+        return add_cases(e, batch, source->batch, scale);
+    }
+    const fg_value data = fg_data_of_rows(o->graphs.whole, batch, source->batch, &e->arena);
+    FG_TRY(e->arena.status);
+    return add_cases(e, &(fg_case){&data, SIZE_MAX, 1, 0}, 1, scale);
 }
 
 static fg_status add_outside(evaluation *e) {
     const fg_objective *o = e->objective;
-    double **gradients = FG_ZEROS(&e->arena, double *, fg_variable_slots(e->whole));
+    double **gradients = FG_ZEROS(&e->arena, double *, fg_variable_slots(e->graphs.whole));
     FG_TRY(e->arena.status);
     FG_EACH_BLOCK(block, &o->space) {
         gradients[block->variable->id] = e->point->gradient + block->first;
     }
-    return o->outside->add(o->outside->user, e->whole, &e->point->objective,
+    return o->outside->add(o->outside->user, e->graphs.whole, &e->point->objective,
                            e->wanted & FG_WITH_GRADIENT ? gradients : NULL);
 }
 
@@ -309,10 +355,11 @@ static fg_status place_graphs(evaluation *e) {
                    fg_block_value(&e->arena, block, e->point->values));
         }
     }
-    const bool needs_bare =
-        o->cases.count > 1 || o->cases.all->weight > 1 || (e->wanted & FG_WITHOUT_PENALTIES);
-    const fg_graph *const from[] = {o->whole, needs_bare ? o->bare : NULL, o->free};
-    const fg_graph **const to[] = {&e->whole, &e->bare, &e->free};
+    const bool needs_bare = o->cases.count > 1 || o->cases.all->weight > 1 || takes_rows(e) ||
+                            (e->wanted & FG_WITHOUT_PENALTIES);
+    const fg_graph_family *graphs = takes_rows(e) ? &o->shortened : &o->graphs;
+    const fg_graph *const from[] = {graphs->whole, needs_bare ? graphs->bare : NULL, graphs->free};
+    const fg_graph **const to[] = {&e->graphs.whole, &e->graphs.bare, &e->graphs.free};
     for (size_t i = 0; i < FG_LENGTH(from); i++) {
         FG_TRY(from[i] ? fg_edit_field(o->context, from[i], "parameters", fg_built_record(&values),
                                        &e->arena, to[i])
@@ -330,7 +377,7 @@ static fg_status evaluate(evaluation *e) {
     if (o->statistics) {
         fg_read_statistics(o, point);
     } else {
-        FG_TRY(add_cases(e));
+        FG_TRY(add_data(e));
     }
     FG_TRY(o->outside ? add_outside(e) : FG_OK);
     add_pseudocounts(&o->space, point);
@@ -361,9 +408,7 @@ fg_status fg_evaluate(fg_objective *o, unsigned wanted, fg_point *point) {
     fg_fill(o->space.size, 0, point->gradient);
 
     const fg_status status = evaluate(&e);
-    fg_graph_release(e.whole);
-    fg_graph_release(e.bare);
-    fg_graph_release(e.free);
+    release_family(&e.graphs);
     fg_arena_free(&e.arena);
     if (status == FG_INVALID || status == FG_IMPOSSIBLE_DATA || status == FG_UNDERDETERMINED ||
         status == FG_COLLAPSE) {

@@ -29,6 +29,13 @@ static inline void fg_swap_points(fg_point *a, fg_point *b) {
     *b = held;
 }
 
+/* A graph, and those that are derived from it. All are owned. */
+typedef struct {
+    const fg_graph *whole;
+    const fg_graph *bare; /* without penalties; NULL if there are none */
+    const fg_graph *free; /* with a fault: without losses and penalties */
+} fg_graph_family;
+
 typedef struct {
     fg_context *context;
     fg_arena *arena;
@@ -38,12 +45,12 @@ typedef struct {
     fg_em_plan em;
     fg_proximal *proximal; /* or NULL */
     fg_cases cases;
-    const char *fault;     /* why the graph is not safe, or NULL */
-    const fg_graph *whole; /* owned, as are the next two */
-    const fg_graph *bare;  /* without penalties; NULL if there are none */
-    const fg_graph *free;  /* with a fault: without losses and penalties */
-    fg_value released;     /* in the free graph */
-    bool has_inputs;       /* the free graph differs from case to case */
+    fg_cases rows;     /* if batches are drawn from the one case's rows (row_batches.h) */
+    const char *fault; /* why the graph is not safe, or NULL */
+    fg_graph_family graphs;
+    fg_graph_family shortened; /* to a batch of rows */
+    fg_value released;         /* in the free graph */
+    bool has_inputs;           /* the free graph differs from case to case */
     bool has_hidden_states;
     fg_error obstacle; /* why the last point had no closed form, or no objective */
 
@@ -55,6 +62,10 @@ typedef struct {
     uint64_t seed;
     const fg_messages *messages[2]; /* of the clamped graph, and of the free one */
 } fg_objective;
+
+static inline bool fg_on_batches(const fg_objective *objective) {
+    return objective->cases.batch > 0 || objective->rows.batch > 0;
+}
 
 /* Whatever it returns, fg_objective_free follows. */
 fg_status fg_objective_init(fg_context *context, const fg_graph *graph,

@@ -38,8 +38,9 @@ static bool bends(const fg_objective *o, const fg_factor *factor, const fg_argum
 }
 
 static bool fits_a_curve(const fg_objective *o) {
-    for (size_t id = 0; o->space.size <= MOST_IN_CURVE && id < fg_factor_slots(o->whole); id++) {
-        const fg_factor *factor = fg_factor_at(o->whole, id);
+    for (size_t id = 0; o->space.size <= MOST_IN_CURVE && id < fg_factor_slots(o->graphs.whole);
+         id++) {
+        const fg_factor *factor = fg_factor_at(o->graphs.whole, id);
         for (int i = 0; factor && i < factor->argument_count; i++) {
             if (factor->arguments[i].source == FG_FROM_FORMULA &&
                 bends(o, factor, &factor->arguments[i])) {
@@ -58,8 +59,8 @@ static size_t count_unasked(const fg_run *first) {
         wanted &= !block->moves || !block->parameter->value;
     }
     double numbers = CASE_NUMBERS;
-    for (size_t id = 0; wanted && id < fg_variable_slots(o->whole); id++) {
-        const fg_variable *variable = fg_variable_at(o->whole, id);
+    for (size_t id = 0; wanted && id < fg_variable_slots(o->graphs.whole); id++) {
+        const fg_variable *variable = fg_variable_at(o->graphs.whole, id);
         numbers += (double)variable->count * (double)fg_max_size(variable->size, variable->states);
     }
     const size_t count =

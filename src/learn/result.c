@@ -94,7 +94,7 @@ static fg_value by_name(const fg_objective *o, const fg_refits *refits, const do
     FG_EACH_BLOCK(block, &o->space) {
         const fg_refit *refit = refit_of(&o->space, refits, block);
         const fg_variable *namesake =
-            refit ? fg_variable_named(o->whole, refit->factor->name) : NULL;
+            refit ? fg_variable_named(o->graphs.whole, refit->factor->name) : NULL;
         if (!namesake || !o->space.block_of[namesake->id]) {
             fg_put(&record, refit ? refit->factor->name : block->variable->name,
                    fg_block_value(o->arena, block, numbers));

@@ -66,7 +66,7 @@ static bool seeks_convergence(const fg_run *run) {
 
 /* The default rule keeps no state for adam, which it would take for that of L-BFGS. */
 bool fg_keeps_state(const fg_run *run, const fg_block *block) {
-    return block->optimiser.rule != FG_RULE_AUTO || run->objective->cases.batch == 0;
+    return block->optimiser.rule != FG_RULE_AUTO || !fg_on_batches(run->objective);
 }
 
 size_t fg_steps_taken(const fg_run *run, const fg_block *block) {
@@ -80,7 +80,7 @@ static bool has_em_steps_left(const fg_run *run, const fg_block *block) {
 }
 
 static fg_status choose_rule(fg_run *run, const fg_block *block) {
-    const bool batched = run->objective->cases.batch > 0;
+    const bool batched = fg_on_batches(run->objective);
     fg_rule rule = block->moves ? block->optimiser.rule : FG_RULE_AUTO;
     if (block->moves && rule == FG_RULE_AUTO) {
         const bool closed =
@@ -274,7 +274,7 @@ static bool only_creeps(const fg_run *run) {
 static void judge(fg_run *run, unsigned rules, fg_search searched) {
     const bool em_done = !(rules & bit(FG_RULE_EM)) || em_has_converged(run);
     if (hand_over(run, em_done && seeks_convergence(run)) || !seeks_convergence(run) ||
-        run->objective->cases.batch > 0) {
+        fg_on_batches(run->objective)) {
         return;
     }
     if (rules & LENSES) {
@@ -369,7 +369,7 @@ fg_status fg_run_steps(fg_run *run) {
                    block->size * sizeof(double));
         }
     }
-    if (status == FG_OK && o->cases.batch > 0 && run->steps < run->options->steps) {
+    if (status == FG_OK && fg_on_batches(o) && run->steps < run->options->steps) {
         run->point.objective = run->point.free_energy = NAN; /* only a batch has been there */
     }
     return status;

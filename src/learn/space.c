@@ -110,6 +110,18 @@ static void bound_noise(const fg_space *space, const fg_block *block) {
     }
 }
 
+static fg_status find_biases(const fg_space *space, fg_survey *survey, fg_block *block) {
+    fg_first_layer layer;
+    FG_TRY(fg_survey_first_layer(survey, block->variable, &layer));
+    const fg_block *biases = layer.biases ? space->block_of[layer.biases->id] : NULL;
+    if (biases && biases != block && block->is_plain && biases->is_plain && !block->is_tied &&
+        !biases->is_tied && block->optimiser.rule == biases->optimiser.rule) {
+        block->biases = biases;
+        block->centre = layer.inputs.mean;
+    }
+    return FG_OK;
+}
+
 fg_status fg_space_measure(fg_space *space, fg_survey *survey) {
     fg_fill(space->size, -INFINITY, space->least);
     fg_fill(space->size, INFINITY, space->most);
@@ -118,6 +130,7 @@ fg_status fg_space_measure(fg_space *space, fg_survey *survey) {
         block->meaning = use.meaning;
         block->in_formula = use.argument && use.argument->in_formula;
         FG_TRY(fg_typical_sizes(survey, block->variable, space->typical + block->first));
+        FG_TRY(find_biases(space, survey, block));
         if ((use.meaning == FG_AS_VARIANCE || use.meaning == FG_AS_PRECISION) &&
             block->variable->domain != FG_SIMPLEX &&
             is_matrix(block) == (use.argument->rank - use.argument->by_state == 2)) {

@@ -18,7 +18,7 @@
 #include "infer/survey.h"
 
 /* One parameter. */
-typedef struct {
+typedef struct fg_block {
     const fg_variable *variable;
     const fg_parameter *parameter;
     fg_optimiser optimiser;
@@ -31,6 +31,8 @@ typedef struct {
     bool is_tied;  /* by the attached Optimizer */
     bool has_closed_form;
     double pseudocount;
+    const struct fg_block *biases; /* of the weights of a first layer, if both move freely */
+    const double *centre;          /* and then the mean of its inputs */
 } fg_block;
 
 typedef struct {
@@ -75,6 +77,12 @@ void fg_to_values(const fg_space *space, const fg_block *block, double *coordina
 /* The gradient with respect to the coordinates, from that with respect to the values. */
 void fg_to_slopes(const fg_space *space, const fg_block *block, const double *values,
                   const double *gradient, double *slopes);
+
+/* W x + b is W (x - mean) + (b + W mean). Where inputs lie far from zero, W and b can only move
+ * together, along a narrow valley, so the default rule steps in W and b + W mean. These take slopes
+ * to those coordinates and a step back from them, in place, for a block that has `biases`. */
+void fg_centre_slopes(const fg_block *block, double *slopes);
+void fg_uncentre_step(const fg_block *block, double *step);
 
 /* The least variance of number i, which is on a diagonal, in a block of variances or precisions. */
 double fg_variance_floor(const fg_space *space, const fg_block *block, size_t i);

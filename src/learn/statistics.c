@@ -63,7 +63,7 @@ static fg_status gather(fg_objective *o, fg_arena *arena, fg_value *statistics) 
     vector[FINGERPRINT] *= vector[CASES];
     vector[CONTRASTIVE] = o->fault != NULL;
     FG_TRY(add_part(o, FG_WITHOUT_PENALTIES, 1, &point, vector + HEAD));
-    if (!o->bare) {
+    if (!o->graphs.bare) {
         return FG_OK;
     }
     double *penalties = vector + HEAD + part_length(&o->space);

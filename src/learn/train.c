@@ -60,7 +60,7 @@ static bool scale_formula_starts(const fg_run *run, double scale) {
 /* Nothing is known of the units of what a formula multiplies, so its start may overflow, or lie so
  * far out that the objective has no curvature to go by. It is shrunk until that is no longer so. */
 static fg_status shrink_starts(fg_run *run) {
-    const unsigned wanted = run->objective->cases.batch > 0 ? FG_ON_BATCH : 0;
+    const unsigned wanted = fg_on_batches(run->objective) ? FG_ON_BATCH : 0;
     if (!scale_formula_starts(run, 1)) {
         return FG_OK;
     }

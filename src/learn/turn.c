@@ -38,8 +38,14 @@ static bool finds_rate(const fg_turner *t, const fg_block *block) {
            optimiser_of(t, block).rule == FG_RULE_GRADIENT_DESCENT;
 }
 
-/* The default rule on batches: adam, with each coordinate in its own scale, so that the units of
- * the data do not matter. */
+/* The default rule on batches: adam, centred and with each coordinate in its own scale, so that the
+ * units of the data do not matter. */
+static bool is_scaled_adam(const fg_turner *t, const fg_block *block) {
+    return block->optimiser.rule == FG_RULE_AUTO && !block->is_tied &&
+           optimiser_of(t, block).rule == FG_RULE_ADAM;
+}
+
+/* Leaves the step alone in the coordinates. */
 static void put_in_scales(const fg_turner *t, const fg_block *block, const fg_point *point,
                           double *slots) {
     const fg_space *space = &t->objective->space;
@@ -47,14 +53,32 @@ static void put_in_scales(const fg_turner *t, const fg_block *block, const fg_po
     const size_t first = block->first;
     double *scales = t->rates;
     fg_guess_scales(space, block, point->values, scales);
+    memcpy(t->new_slopes + first, t->slopes + first, block->size * sizeof *t->slopes);
+    if (block->biases) {
+        fg_to_slopes(space, block->biases, point->values, point->gradient, t->new_slopes);
+        fg_centre_slopes(block, t->new_slopes);
+    }
     for (size_t i = first; i < first + block->size; i++) {
-        t->new_slopes[i] = scales[i] * t->slopes[i];
+        t->new_slopes[i] *= scales[i];
         t->coordinates[i] = 0;
     }
     fg_lens_put(t->objective->context->isa, &optimiser, t->steps[block - space->blocks],
                 block->size, t->new_slopes + first, t->coordinates + first, slots);
     for (size_t i = first; i < first + block->size; i++) {
-        t->coordinates[i] = t->start[i] + t->pace * scales[i] * t->coordinates[i];
+        t->coordinates[i] *= t->pace * scales[i];
+    }
+}
+
+static void take_scaled_steps(const fg_turner *t) {
+    FG_EACH_BLOCK(block, &t->objective->space) {
+        if (is_scaled_adam(t, block) && block->biases) {
+            fg_uncentre_step(block, t->coordinates);
+        }
+    }
+    FG_EACH_BLOCK(block, &t->objective->space) {
+        if (is_scaled_adam(t, block)) {
+            fg_axpy(block->size, 1, t->start + block->first, t->coordinates + block->first);
+        }
     }
 }
 
@@ -71,7 +95,7 @@ static void put(const fg_turner *t, const fg_block *block, const fg_point *point
         }
         return;
     }
-    if (block->optimiser.rule == FG_RULE_AUTO && !block->is_tied) {
+    if (is_scaled_adam(t, block)) {
         put_in_scales(t, block, point, slots);
         return;
     }
@@ -132,6 +156,7 @@ fg_status fg_turn_lenses(const fg_turner *t, const fg_point *point, const fg_len
             put(t, block, point, slots);
         }
     }
+    take_scaled_steps(t);
     if (o->proximal && fg_all_finite(o->space.size, t->coordinates)) {
         const fg_proposal proposal = {point->values, t->start, t->slopes, t->last_step, t->rates};
         FG_TRY(fg_proximal_step(o->proximal, &proposal, t->coordinates));

@@ -211,3 +211,23 @@ def test_a_ratio_with_no_classifier_is_refused_as_collapse(client):
     two_sites(model)
     graph = client.create(plain(model.document(init=False)))
     assert graph.post("train", {}, status=422)["code"] == "collapse"
+
+
+@pytest.mark.parametrize("body", [{"steps": 60}, {"steps": 60, "batch": 20}])
+def test_training_does_not_depend_on_the_inputs_origin_or_units(client, body):
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(size=(100, 2))
+    energies = []
+    for offset, unit in (0, 1), (2000, 0.1):
+        model = Model()
+        model.add(
+            "network",
+            of=model.observed("y", np.sin(2 * inputs[:, 0]) + inputs[:, 1]),
+            given=[model.observed(f"x{i}", offset + unit * inputs[:, i]) for i in range(2)],
+            weights=[model.parameter("W", np.ones((5, 2))), model.parameter("V", np.ones((1, 5)))],
+            biases=[model.parameter("b", np.ones(5)), model.parameter("c", [1])],
+            cov=0.01,
+        )
+        energies.append(client.create(model.document(init=False)).post("train", body)["trace"])
+    assert energies[0][-1] < energies[0][0] / 3
+    np.testing.assert_allclose(energies[1][:15], energies[0][:15], rtol=1e-4)

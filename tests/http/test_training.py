@@ -4,7 +4,7 @@ import learning_models as models
 import numpy as np
 import pytest
 from learning_models import Model, plain
-from scipy import special, stats
+from scipy import special, special, stats
 
 
 def assert_parameters(answer, rtol=1e-9, **expected):
@@ -245,6 +245,62 @@ def test_minibatches_approach_the_full_fit(client):
     mean = answer["parameters"]["mean"]
     assert (answer["report"]["rule"], mean) == ("adam", pytest.approx(data.mean(), abs=0.05))
     assert answer["free_energy"] == pytest.approx(-stats.norm.logpdf(data, mean).sum())
+
+
+def test_a_batch_of_rows_is_a_batch_of_cases(client):
+    """Rows, cases that can be stacked, and cases that are inferred one by one."""
+    x, noise = np.random.default_rng(0).normal(size=(2, 40))
+    y = np.where(noise > 1, np.nan, 2 * x + noise)
+    traces = []
+    for count in 40, None, 1:
+        model, array = Model(), {"count": count} if count else {}
+        model.add("prior", of=model.parameter("a", 0.5), cov=0.1)
+        model.add(
+            "gaussian",
+            of=model.variable("z", **array),
+            given=model.variable("x", **array),
+            A="a",
+            cov=1,
+        )
+        model.add("gaussian", of=model.variable("y", **array), given="z", cov=0.5)
+        graph = client.create(model.document(rate=0.01))
+        body = {"batch": 8, "steps": 12}
+        if count == 40:
+            graph.post("clamp", {"data": {"x": x, "y": y}})
+        else:
+            body["cases"] = plain([{"x": [a], "y": [b]} for a, b in zip(x, y, strict=True)])
+        traces.append(graph.post("optimise", body)["trace"])
+    assert len(set(traces[0])) == 12
+    np.testing.assert_allclose(traces[:2], [traces[2]] * 2, rtol=1e-10)
+
+
+@pytest.mark.parametrize("kind", ["bernoulli", "poisson"])
+def test_a_regression_on_uncentred_data_reaches_newtons_fit(client, kind):
+    rng = np.random.default_rng(0)
+    standard = rng.normal(size=(400, 12))
+    units = 10 ** rng.uniform(-2, 3, 12)
+    link = special.expit if kind == "bernoulli" else np.exp
+    means = link(standard.sum(1) / 5)
+    y = rng.binomial(1, means) if kind == "bernoulli" else rng.poisson(means)
+    design, fit = np.c_[standard, np.ones(400)], np.zeros(13)
+    for _ in range(20):
+        means = link(design @ fit)
+        variances = means * (1 - means) if kind == "bernoulli" else means
+        fit += np.linalg.solve(design.T * variances @ design, design.T @ (y - means))
+
+    model = Model()
+    model.observed("x", (standard + 500) * units)
+    model.parameter("w", np.zeros(12))
+    model.parameter("b", 0)
+    of = (
+        model.discrete("y", 2, count=400) if kind == "bernoulli" else model.variable("y", count=400)
+    )
+    model.add(
+        kind, of=of, **{"logit" if kind == "bernoulli" else "log_rate": {"formula": "w @ x + b"}}
+    )
+    answer = client.create({**model.document(init=False), "data": {"y": y}}).post("train", {})
+    assert answer["steps"] < 200
+    np.testing.assert_allclose(answer["parameters"]["w"] * units, fit[:12], atol=1e-4)
 
 
 def network():
