@@ -4,7 +4,7 @@
     python3 examples/train_ising_inferencer.py [http://127.0.0.1:8470] > ising-inferencer.json
 
 It is a small network from an edge's surroundings to a counting number and a correction, taught the
-exact marginals of 10x10 Ising grids: half ferromagnets, half spin glasses. It takes a few minutes.
+exact marginals of 10x10 Ising grids: half ferromagnets, half spin glasses. It takes a minute or two.
 """
 
 import json
@@ -69,15 +69,16 @@ def random_starts(rng: random.Random) -> Document:
         return [[round(rng.gauss(0, spread), 3) for _ in range(columns)] for _ in range(rows)]
 
     inward = matrix(HIDDEN, len(INPUTS), 1 / math.sqrt(len(INPUTS)))
-    return {"W": inward, "b": 0, "U": matrix(2, HIDDEN, 0.02), "V": 0, "c": 0}
+    return {"W": inward, "b": 0, "U": matrix(2, HIDDEN, 0.02), "c": 0}
 
 
 def inferencer(starts: Document) -> Document:
     """Its outputs are 1, which is plain belief propagation, where no short loop passes."""
     n, outputs = len(INPUTS), ["counting_number", "correction"]
-    shapes = {"W": [HIDDEN, n], "b": [HIDDEN], "U": [2, HIDDEN], "V": [2, n], "c": [2]}
-    shapes |= {"x": [n], "hidden": [HIDDEN], "y": [2]}
+    shapes = {"W": [HIDDEN, n], "b": [HIDDEN], "U": [2, HIDDEN], "c": [2], "y": [2]}
+    layers = {"weights": ["W", "U"], "biases": ["b", "c"]}
     scaled = ", ".join(f"{scale} * {name}" for name, scale in INPUTS.items())
+    gate = "min(100 * loops_absolute, 1)"
     return {
         "inputs": list(INPUTS),
         "outputs": outputs,
@@ -86,11 +87,9 @@ def inferencer(starts: Document) -> Document:
             *({"name": name, "type": "real", "shape": shape} for name, shape in shapes.items()),
         ],
         "factors": [
-            define("x", f"[{scaled}]"),
-            define("hidden", "tanh(W @ x + b)"),
-            define("y", "1.5 * tanh(U @ hidden + V @ x + c) * tanh(100 * loops_absolute)"),
-            define("counting_number", "exp(y[0])"),
-            define("correction", "exp(y[1] / 2)"),
+            {"type": "network", "of": "y", "given": {"formula": f"[{scaled}]"}, **layers},
+            define("counting_number", f"exp(2 * {gate} * y[0] / (1 + abs(y[0])))"),
+            define("correction", f"exp({gate} * y[1] / (1 + abs(y[1])))"),
             *optimisers(starts, STAGES[0][0]),
         ],
     }

@@ -110,6 +110,7 @@ PLAIN = inferencer(["loops"], {"damping": "loops"})
         (inferencer(["colour"], {"damping": "colour"}), 'no input "colour"'),
         (inferencer([], {"speed": "1"}), 'no output "speed"'),
         (inferencer(["change"], {"correction": "1 + change"}), '"correction" moves the answer'),
+        (inferencer(["message_mean"], {"emphasis": "2 + message_mean"}), 'follows "message_mean"'),
         (with_more(PLAIN, ["idle"]), 'defines "idle"'),
         (with_more(PLAIN, "ab", [define("a", "exp(b)"), define("b", "exp(a)")]), "circle"),
         (with_more(PLAIN, "w", [{"type": "optimiser", "of": "w"}]), '"w" has no value'),
@@ -145,15 +146,59 @@ def test_the_shipped_inferencer_corrects_grids_that_it_has_not_seen(client):
         assert plain > least * shaped
 
 
-def test_the_gradient_through_the_fixed_point_is_that_of_the_objective(client):
+def by_formulas():
     outputs = {
         "counting_number": "exp(w[0] + w[1] * loops)",
         "emphasis": "1 + w[2] * certainty_behind",
         "correction": "1 + w[3] * strength_ahead",
     }
-    start, rate = np.array([0.2, 0.3, 0.4, -0.05]), 1e-3
-    inputs = ["loops", "certainty_behind", "strength_ahead"]
-    model = inferencer(inputs, outputs, {"w": start}, rule="gradient_descent", rate=rate)
+    return inferencer(["loops", "certainty_behind", "strength_ahead"], outputs, {"w": [0] * 4})
+
+
+def by_other_factors():
+    """A network into a linear map, which is relayed to an output."""
+    network = {
+        "type": "network",
+        "of": "hidden",
+        "given": ["loops", {"formula": "w[0] * strength"}],
+        "weights": [{"formula": "[[w[1], 1], [-1, w[2]], [1, 1]]"}, [[1, 1, -1], [0.5, -1, 1]]],
+    }
+    linear = {
+        "type": "gaussian",
+        "of": "power",
+        "given": ["hidden", "strength"],
+        "A": [{"formula": "[[w[3], 0.2]]"}, 0.3],
+        "mean": 1.1,
+        "cov": 0,
+    }
+    relay = {"type": "relay", "over": ["counting_number", "power"]}
+    model = inferencer(["loops", "strength"], {}, {"w": [0] * 4})
+    model = with_more(model, ["power", "counting_number"], [relay, linear, network])
+    model["variables"].append({"name": "hidden", "type": "real", "shape": [2]})
+    return model | {"outputs": ["counting_number"]}
+
+
+def test_networks_linear_maps_and_relays_define_variables_as_formulas_do(client):
+    hidden = "[[1, 1, -1], [0.5, -1, 1]] @ tanh([[w[1], 1], [-1, w[2]], [1, 1]] @ x)"
+    formula = f"[w[3], 0.2] @ ({hidden}) + 0.3 * strength + 1.1"
+    formula = formula.replace("x", "[loops, w[0] * strength]")
+    same = inferencer(["loops", "strength"], {"counting_number": formula}, {"w": [0] * 4})
+    graph = client.create(ising(random.Random(0), True, 10))
+    found = [
+        marginals(attach(graph, client.create(model | {"parameters": {"w": [2, 3, 4, 0.5]}})), **BP)
+        for model in (by_other_factors(), same)
+    ]
+    assert_allclose(*found, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("model", "schedule"), [(by_formulas, "sequential"), (by_other_factors, "flooding")]
+)
+def test_the_gradient_through_the_fixed_point_is_that_of_the_objective(client, model, schedule):
+    start, rate, model = np.array([0.2, 0.3, 0.4, -0.05]), 1e-3, model()
+    next(f for f in model["factors"] if f["type"] == "optimiser").update(
+        rule="gradient_descent", rate=rate
+    )
     penalty = {"type": "prior", "of": "w", "mean": 0, "cov": 10}
     other, rng = client.create(with_more(model, (), [penalty])), np.random.default_rng(0)
     triple = {"type": "potential", "over": ["s[0]", "s[5]", "s[9]"], "values": rng.random([2] * 3)}
@@ -162,12 +207,12 @@ def test_the_gradient_through_the_fixed_point_is_that_of_the_objective(client):
 
     def teach(w, steps):
         other.put("parameters", {"w": w})
-        return other.post("teach", {"graphs": graphs, "steps": steps})
+        return other.post("teach", {"graphs": graphs, "steps": steps, "schedule": schedule})
 
     moves = 1e-5 * np.eye(4)
     slopes = [teach(start + m, 0)["objective"] - teach(start - m, 0)["objective"] for m in moves]
     gradient = (start - teach(start, 1)["parameters"]["w"]) / rate
-    assert_allclose(gradient, np.divide(slopes, 2e-5), atol=1e-4)
+    assert_allclose(gradient, np.divide(slopes, 2e-5), atol=2e-5)
 
 
 @pytest.mark.parametrize("truth", ["exact", "linear_response"])
@@ -183,7 +228,7 @@ def test_it_learns_the_variances_of_voltage_dividers(client, truth):
 def test_it_learns_a_shorter_way_to_the_same_fixed_point(client):
     other, rng = client.create(for_speed()), np.random.default_rng(0)
     graphs = [client.create(smooth_field(rng, 4)).name for _ in range(2)]
-    other.post("teach", {"graphs": graphs, "for": "speed", "steps": 12})
+    other.post("teach", {"graphs": graphs, "for": "speed", "steps": 5})
     graph = client.create(smooth_field(rng, 6))
     plain = min((graph.post("infer", BP | {"damping": d}) for d in (0, 0.2)), key=sweeps)
     shaped = attach(graph, other).post("infer", BP)
@@ -261,6 +306,20 @@ def test_linear_response_finds_the_covariances_on_loops(client):
     )
     assert np.abs(plain - exact).max() > 1e-3
     assert_allclose(response, exact, atol=1e-7)
+    exact, response = (
+        graph.post("infer", {"method": method, "joint": ["x[0]", "x[2]"]})["joint"]["cov"]
+        for method in ("exact", "linear_response")
+    )
+    assert_allclose(response, exact, atol=1e-7)
+
+
+def test_linear_response_finds_how_distant_spins_vary_together(client):
+    graph = client.create(ising(random.Random(1), False, 4))
+    exact, response = (
+        np.linalg.det(graph.post("infer", {"method": m, "joint": ["s[0]", "s[10]"]})["joint"]["probs"])
+        for m in ("exact", "linear_response")
+    )
+    assert response == pytest.approx(exact, rel=0.2)
 
 
 def test_one_call_alternates_an_inferencer_and_an_optimizer(client):

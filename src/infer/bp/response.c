@@ -170,8 +170,8 @@ static fg_status run(const fg_component *component, const void *plan, fg_arena *
     FG_TRY(fg_passing_give_marginals(&passing));
     FG_TRY(outcome->undefined ? FG_OK : fg_passing_give_adjoints(&passing));
     if (component->kind == FG_FORM_TABLE) {
-        outcome->reason = "Linear response corrects covariances, so discrete marginals are those "
-                          "of belief propagation.";
+        outcome->reason = "Linear response gives covariances, which `joint` asks for. Discrete "
+                          "marginals are those of belief propagation.";
         return FG_OK;
     }
     return passing.forest || !outcome->converged ? FG_OK : respond_all(&passing, outcome);
