@@ -13,8 +13,15 @@ from bench import Bench, Result, Row, assert_agree, time_rounds
 
 PLAIN = "plain BP"
 FIXED_DAMPINGS = (0, 0.1, 0.2, 0.3, 0.5)
+PATIENCE = 3000  # sweeps
 
-Family = Callable[[int], Any]  # a seed to a graph
+# Each makes a grid from a seed and a side.
+FAMILIES: dict[str, Callable[[int, int], Any]] = {
+    "ferromagnet": lambda seed, side: inferencing.ising(random.Random(seed), False, side),
+    "spin-glass": lambda seed, side: inferencing.ising(random.Random(seed), True, side),
+    "potts": lambda seed, side: inferencing.potts(np.random.default_rng(seed), 3, side),
+    "gaussian": lambda seed, side: inferencing.smooth_field(np.random.default_rng(seed), side),
+}
 
 
 def on_grids(glass: bool, side: int, count: int, bench: Bench) -> Result:
@@ -45,43 +52,58 @@ def on_dividers(bench: Bench) -> Result:
     return Result(100 * np.abs(shaped - 1).max(), 10, "the bound", "% at worst", note)
 
 
-def for_speed(family: Family, inputs: list[str], batch: int, steps: int, bench: Bench) -> Result:
-    client = bench.client
-    other = client.create(inferencing.for_speed(inputs, rate=0.02))
-    graphs = [client.create(family(seed)).name for seed in range(30)]
-    course = {"graphs": graphs, "for": "speed", "batch": batch, "steps": steps, "max_sweeps": 400}
-    other.post("teach", course)
+def solve(graph: Any, **options: Any) -> tuple[int, list[Any]]:
+    answer = graph.post("infer", {"method": "bp", **options}, binary=True)
+    (belief,) = answer["beliefs"].values()
+    return answer["report"]["sweeps"], [belief.get("probs", belief.get("mean"))]
 
-    def run(graph: Any, **options: Any) -> tuple[int, list[Any]]:
-        answer = graph.post("infer", {"method": "bp", **options}, binary=True)
-        (belief,) = answer["beliefs"].values()
-        return answer["report"]["sweeps"], [belief.get("probs", belief.get("mean"))]
 
+def taught_for_speed(bench: Bench, family: str, schedule: str) -> Any:
+    other = bench.client.create(inferencing.for_speed())
+    graphs = [bench.client.create(FAMILIES[family](seed, 10)).name for seed in range(20)]
+    course = {"graphs": graphs, "for": "speed", "batch": 2, "steps": 40, "max_sweeps": 400}
+    other.post("teach", course | {"schedule": schedule})
+    return other
+
+
+def for_speed(family: str, side: int, count: int, bench: Bench) -> Result:
+    """It is taught on small grids, under the schedule that the unseen ones get by default."""
+    other = taught_for_speed(bench, family, "auto" if side == 10 else "flooding")
     fixed, shaped = [], []
-    for seed in range(100, 160):
-        graph = client.create(family(seed))
-        runs = [run(graph, damping=damping) for damping in FIXED_DAMPINGS]
-        sweeps, found = run(inferencing.attach(graph, other))
-        assert_agree(found, runs[0][1], 1e-5, PLAIN)
+    for seed in range(100, 100 + count):
+        graph = bench.client.create(FAMILIES[family](seed, side))
+        runs = [solve(graph, damping=damping, max_sweeps=PATIENCE) for damping in FIXED_DAMPINGS]
+        sweeps, found = solve(inferencing.attach(graph, other), max_sweeps=PATIENCE)
+        assert_agree(found, min(runs, key=lambda run: run[0])[1], 1e-5, PLAIN)
         fixed.append([count for count, _ in runs])
         shaped.append(sweeps)
     means = np.mean(fixed, axis=0)
-    return Result(
-        np.mean(shaped), means.min(), f"damping {FIXED_DAMPINGS[means.argmin()]}", "sweeps"
+    median = np.median(np.array(fixed)[:, means.argmin()] / shaped)
+    peer = f"damping {FIXED_DAMPINGS[means.argmin()]}"
+    return Result(np.mean(shaped), means.min(), peer, "sweeps", f"median gain {median:.2f}x")
+
+
+def sweep_cost(shipped: bool, family: str, side: int, sweeps: int, bench: Bench) -> Result:
+    """Whole calls, so reading the edges and evaluating the rule count. Plain belief propagation
+    has whichever schedule sweeps fastest, and the Inferencer has that one too."""
+    graph = bench.client.create(FAMILIES[family](0, side))
+
+    def seconds_each(schedule: str) -> float:
+        options = {"schedule": schedule, "tolerance": 0, "max_sweeps": sweeps, "damping": 0}
+        done, _ = solve(graph, **options)
+        return time_rounds(lambda _: options, lambda given: solve(graph, **given)) / done
+
+    floods = family != "gaussian" and side > 10  # where the general path would take minutes
+    plain = {name: seconds_each(name) for name in ["flooding"] + ["sequential"] * (not floods)}
+    fastest = min(plain, key=plain.__getitem__)
+    other = (
+        bench.client.create(inferencing.shipped())
+        if shipped
+        else taught_for_speed(bench, family, fastest)
     )
-
-
-def sweep_cost(model: Callable[[], Any], bench: Bench) -> Result:
-    graph = bench.client.create(inferencing.ising(random.Random(0), False, 60))
-    options = {"method": "bp", "schedule": "sequential", "tolerance": 0, "max_sweeps": 50}
-    seconds = partial(time_rounds, lambda _: options, partial(graph.post, "infer"))
-    plain = seconds()
-    inferencing.attach(graph, bench.client.create(model()))
-    return Result(seconds() / plain, 5, "the bound", "plain sweeps")
-
-
-def pressing_on() -> Any:
-    return inferencing.for_speed() | {"parameters": {"d": [0, -0.1], "m": [0, 0.1]}}
+    inferencing.attach(graph, other)
+    note = f"{fastest}; a plain sweep takes {1e6 * plain[fastest]:.3g} us"
+    return Result(seconds_each(fastest) / plain[fastest], 5, "the bound", "plain sweeps", note)
 
 
 ROWS = [
@@ -106,40 +128,30 @@ ROWS = [
         for name in ("Grids_11", "Grids_12", "Grids_15")
     ),
     Row("inferencer/dividers", "Variances of voltage dividers, after teaching", 1, on_dividers),
-    Row(
-        "inferencer/speed-gaussian",
-        "Sweeps to converge on 10x10 Gaussian fields, after teaching",
-        2,
-        partial(
-            for_speed,
-            lambda seed: inferencing.smooth_field(np.random.default_rng(seed)),
-            ["straightness"],
+    *(
+        Row(
+            f"inferencer/speed-{family}-{side}",
+            f"Sweeps to converge after teaching, {side}x{side} {family}",
+            2,
+            partial(for_speed, family, side, count),
+        )
+        for side, count in [(10, 60), (40, 12)]
+        for family in FAMILIES
+        if side == 10 or family != "gaussian"
+    ),
+    *(
+        Row(
+            f"inferencer/cost-{kind}-{family}-{side}",
+            f"Each sweep of {sweeps} with {words}, {side}x{side} {family}",
             1,
-            50,
-        ),
-    ),
-    Row(
-        "inferencer/speed-ising",
-        "Sweeps to converge on 10x10 ferromagnets, after teaching",
-        2,
-        partial(
-            for_speed,
-            lambda seed: inferencing.ising(random.Random(seed), False),
-            ["straightness", "message_certainty", "strength", "strength_ahead"],
-            4,
-            100,
-        ),
-    ),
-    Row(
-        "inferencer/cost-speed",
-        "A sequential sweep with an Inferencer for speed",
-        1,
-        partial(sweep_cost, pressing_on),
-    ),
-    Row(
-        "inferencer/cost-shipped",
-        "A sequential sweep with the shipped Inferencer",
-        1,
-        partial(sweep_cost, inferencing.shipped),
+            partial(sweep_cost, kind == "shipped", family, side, sweeps),
+        )
+        for kind, words in [("shipped", "the shipped Inferencer"), ("speed", "one for speed")]
+        for family, side, sweeps in [
+            ("ferromagnet", 10, 200),
+            ("ferromagnet", 256, 200),
+            ("gaussian", 10, 200),
+            ("gaussian", 256, 20),
+        ]
     ),
 ]

@@ -1,6 +1,7 @@
 #include "infer/bp/controls.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/memory.h"
 #include "factord/attachment.h"
@@ -14,16 +15,16 @@ const char *const fg_control_names[] = {FG_CONTROLS(NAME) NULL};
 const fg_control_limits fg_limits_of[] = {FG_CONTROLS(LIMITS)};
 
 /* Flooding gets less done in a sweep than the other schedules, and is often far cheaper. */
-enum { FLOODED_ROUND = 4 };
+static const fg_rhythm flooded = {.leap = 4, .refresh = 8};
 
 bool fg_is_shaped(const fg_problem *problem) {
     return problem->query->sweeps.shaper || fg_attached(problem->graph, FG_INFERENCER);
 }
 
 /* A correction that lagged behind the messages would let them settle in the wrong place. */
-size_t fg_round_length(const fg_controls *controls, fg_schedule schedule) {
+fg_rhythm fg_rhythm_of(const fg_controls *controls, fg_schedule schedule) {
     const bool may_lag = schedule == FG_SCHEDULE_FLOODING && !controls->shaper->live[FG_CORRECTION];
-    return may_lag ? FLOODED_ROUND : 1;
+    return may_lag ? flooded : (fg_rhythm){1, 1};
 }
 
 double fg_sweep_damping(const fg_controls *controls, double asked) {
@@ -65,24 +66,31 @@ static fg_status find_loops(const fg_controls *controls, fg_arena *scratch) {
     return FG_OK;
 }
 
-static void bring_within_limits(const fg_control_limits limits, size_t count, const bool *heeded,
-                                double *values) {
+static void bring_within_limits(const fg_control_limits limits, size_t count, double *values) {
+#pragma omp simd
     for (size_t i = 0; i < count; i++) {
-        const double value = heeded[i] && !isnan(values[i]) ? values[i] : limits.plain;
+        const double value = isnan(values[i]) ? limits.plain : values[i];
         const double raised = value > limits.least ? value : limits.least;
         values[i] = raised < limits.most ? raised : limits.most;
+    }
+}
+
+/* Makes plain the controls of a run's edges that are off the loops. */
+static void leave_plain(const fg_controls *controls, fg_control control, const fg_edge_run *run) {
+    for (size_t i = 0; i < run->count; i++) {
+        if (!controls->on_loop[controls->edge_term[run->first + i]]) {
+            run->controls[control][i] = fg_limits_of[control].plain;
+        }
     }
 }
 
 /* With a survey it sets the controls that are not live, and without one the others. */
 static fg_status set_run(const fg_controls *controls, const fg_survey *survey, fg_edge_run *run) {
     const bool live = !survey;
-    bool heeded[FG_EDGES_AT_ONCE];
-    bool any_heeded = false;
-    for (size_t i = 0; i < run->count; i++) {
-        heeded[i] = controls->on_loop[controls->edge_term[run->first + i]];
-        any_heeded |= heeded[i];
-    }
+    const size_t first_term = controls->edge_term[run->first];
+    const size_t terms = controls->edge_term[run->first + run->count - 1] + 1 - first_term;
+    const bool any_heeded = memchr(controls->on_loop + first_term, true, terms);
+    const bool all_heeded = !memchr(controls->on_loop + first_term, false, terms);
     for (int control = 0; control < FG_CONTROL_COUNT; control++) {
         if (controls->values[control] && controls->shaper->live[control] == live) {
             run->controls[control] = controls->values[control] + run->first;
@@ -96,8 +104,11 @@ static fg_status set_run(const fg_controls *controls, const fg_survey *survey, f
     }
     FG_TRY(any_heeded ? controls->shaper->evaluate(controls->state, run, live) : FG_OK);
     for (int control = 0; control < FG_CONTROL_COUNT; control++) {
+        if (run->controls[control] && !all_heeded) {
+            leave_plain(controls, control, run);
+        }
         if (run->controls[control]) {
-            bring_within_limits(fg_limits_of[control], run->count, heeded, run->controls[control]);
+            bring_within_limits(fg_limits_of[control], run->count, run->controls[control]);
         }
     }
     return fg_spend(controls->component->problem->context, 5 * (double)run->count);

@@ -37,8 +37,11 @@ bool fg_has_live_controls(const fg_controls *controls);
 /* Sets the live controls, from the features as they are. */
 fg_status fg_controls_refresh(const fg_controls *controls, size_t sweeps_done);
 
-/* The sweeps between one refresh or extrapolation and the next. */
-size_t fg_round_length(const fg_controls *controls, fg_schedule schedule);
+/* The sweeps from one extrapolation to the next, and from one refresh: a multiple of that. */
+typedef struct {
+    size_t leap, refresh;
+} fg_rhythm;
+fg_rhythm fg_rhythm_of(const fg_controls *controls, fg_schedule schedule);
 
 /* The damping of a whole sweep, given the run's. A shaper's own takes the place of "as needed". */
 double fg_sweep_damping(const fg_controls *controls, double asked);

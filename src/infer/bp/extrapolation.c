@@ -8,7 +8,7 @@
 #include "math/dense.h"
 
 enum {
-    NUMBERS_IN_A_TASK = 1 << 15,
+    TASK_WIDTH = 1 << 14,
     PATIENCE = 2 * FG_ROUNDS_KEPT, /* rounds */
 };
 
@@ -16,14 +16,16 @@ enum {
 static const double ridge = 1e-10;
 
 static size_t tasks_in(const fg_history *history) {
-    return (history->count + NUMBERS_IN_A_TASK - 1) / NUMBERS_IN_A_TASK;
+    return (history->shape.width + TASK_WIDTH - 1) / TASK_WIDTH;
 }
 
-fg_status fg_extrapolator_open(fg_context *context, size_t count, const float *shares,
-                               bool positive, fg_arena *arena, fg_extrapolator *extrapolator) {
+fg_status fg_extrapolator_open(fg_context *context, fg_iterate_shape shape, fg_arena *arena,
+                               fg_extrapolator *extrapolator) {
+    const size_t followed = shape.planes > 1 ? shape.planes - 1 : 1;
+    const size_t count = followed * shape.width;
     *extrapolator = (fg_extrapolator){
         .context = context,
-        .history = {count, shares, positive, FG_TAKE(arena, double, count)},
+        .history = {shape, followed, FG_TAKE(arena, double, count)},
         .damping = NAN,
         .rest = PATIENCE,
     };
@@ -46,10 +48,10 @@ static void measure_part(void *user, size_t task, int lane) {
     (void)lane;
     const job *self = user;
     const fg_history *history = &self->extrapolator->history;
-    const size_t first = task * NUMBERS_IN_A_TASK;
+    const size_t first = task * TASK_WIDTH;
     self->extrapolator->parts[task] = (fg_overlaps){0};
     FG_KERNELS_FOR(fg_extrapolation, self->extrapolator->context->isa)
-        ->measure(history, self->x, first, fg_min_size(first + NUMBERS_IN_A_TASK, history->count),
+        ->measure(history, self->x, first, fg_min_size(first + TASK_WIDTH, history->shape.width),
                   &self->extrapolator->parts[task]);
 }
 
@@ -57,10 +59,10 @@ static void leap_part(void *user, size_t task, int lane) {
     (void)lane;
     const job *self = user;
     const fg_history *history = &self->extrapolator->history;
-    const size_t first = task * NUMBERS_IN_A_TASK;
+    const size_t first = task * TASK_WIDTH;
     FG_KERNELS_FOR(fg_extrapolation, self->extrapolator->context->isa)
         ->leap(history, self->weights, self->next, first,
-               fg_min_size(first + NUMBERS_IN_A_TASK, history->count), self->x);
+               fg_min_size(first + TASK_WIDTH, history->shape.width), self->x);
 }
 
 static fg_overlaps measure(fg_extrapolator *self, double *x) {
@@ -118,12 +120,13 @@ static bool must_rest(fg_extrapolator *self, double residual) {
 fg_status fg_extrapolate(fg_extrapolator *self, double damping, double *x, bool *moved) {
     fg_history *history = &self->history;
     *moved = false;
-    FG_TRY(fg_spend(self->context, 500 + 3 * (double)history->count));
+    const size_t count = history->followed * history->shape.width;
+    FG_TRY(fg_spend(self->context, 500 + 3 * (double)count));
     if (damping != self->damping) { /* G is another function from now on */
         self->damping = damping;
         self->least_residual = INFINITY;
         history->columns = 0;
-        memcpy(history->start, x, history->count * sizeof *x);
+        memcpy(history->start, x, count * sizeof *x);
         return FG_OK;
     }
     double weights[FG_ROUNDS_KEPT];

@@ -14,12 +14,20 @@
 
 enum { FG_ROUNDS_KEPT = 6 };
 
+/* How x is laid out. If it has several planes, they add up to the same at every step, so that the
+ * last need not be followed. */
+typedef struct {
+    size_t planes, width;
+    const float
+        *shares;   /* of its leap, for each number of a plane. They may change between rounds */
+    bool positive; /* no number may fall below half of what it was */
+} fg_iterate_shape;
+
 /* What the kernels read. Column `newest` of D and U lacks the residual of the round under way. */
 typedef struct {
-    size_t count;        /* numbers in x */
-    const float *shares; /* of its leap that each takes */
-    bool positive;       /* none may fall below half of what it was */
-    double *start;       /* x as the round began */
+    fg_iterate_shape shape;
+    size_t followed; /* planes */
+    double *start;   /* x as the round began */
     float *d[FG_ROUNDS_KEPT], *u[FG_ROUNDS_KEPT];
     int columns, newest;
 } fg_history;
@@ -30,7 +38,7 @@ typedef struct {
 } fg_overlaps;
 
 typedef struct {
-    /* Completes the newest column over a range of the numbers, and adds to the overlaps. */
+    /* Completes the newest column over a range of each plane, and adds to the overlaps. */
     void (*measure)(const fg_history *history, const double *x, size_t first, size_t end,
                     fg_overlaps *overlaps);
 
@@ -53,9 +61,8 @@ typedef struct {
     size_t resting, rest;  /* rounds without leaps: still to go, and next time */
 } fg_extrapolator;
 
-/* The shares are borrowed, and may change between rounds. */
-fg_status fg_extrapolator_open(fg_context *context, size_t count, const float *shares,
-                               bool positive, fg_arena *arena, fg_extrapolator *extrapolator);
+fg_status fg_extrapolator_open(fg_context *context, fg_iterate_shape shape, fg_arena *arena,
+                               fg_extrapolator *extrapolator);
 
 /* To be called before each round, with the damping that it will have. *moved says if x has leapt.
  */

@@ -1,8 +1,13 @@
 /* Each kernel takes its range in runs that stay in the first cache while every column passes. */
+#include <math.h>
+
 #include "base/memory.h"
 #include "infer/bp/extrapolation.h"
 
 enum { RUN = 512 };
+
+/* A smaller number in the last plane stays, as the rounding of the others would swamp it. */
+static const double least_implied = 1e-6;
 
 #define EACH(i, count) for (size_t i = 0; (i) < (count); (i)++)
 
@@ -44,13 +49,16 @@ static void measure_run(const fg_history *history, const double *x, size_t at, s
 static void measure(const fg_history *history, const double *x, size_t first, size_t end,
                     fg_overlaps *overlaps) {
     for (size_t at = first; at < end; at += RUN) {
-        measure_run(history, x, at, fg_min_size(RUN, end - at), overlaps);
+        for (size_t plane = 0; plane < history->followed; plane++) {
+            measure_run(history, x, plane * history->shape.width + at, fg_min_size(RUN, end - at),
+                        overlaps);
+        }
     }
 }
 
-static void leap_run(const fg_history *history, const double *weights, int next, size_t at,
-                     size_t count, double *x) {
-    float whole[RUN] = {0};
+static void find_leap(const fg_history *history, const double *weights, size_t at, size_t count,
+                      float *whole) {
+    memset(whole, 0, count * sizeof *whole);
     for (int j = 0; weights && j < history->columns; j++) {
         const float *u = history->u[j] + at;
         const float weight = (float)weights[j];
@@ -59,19 +67,40 @@ static void leap_run(const fg_history *history, const double *weights, int next,
             whole[i] -= weight * u[i];
         }
     }
-    const float *shares = history->shares + at;
-    const bool positive = history->positive;
-    double *start = history->start + at;
-    float *next_d = history->d[next] + at;
-    float *next_u = history->u[next] + at;
+}
+
+FG_INLINE double allowed(bool positive, double now, double step) {
+    const double least = positive ? -now / 2 : -INFINITY;
+    return step < least ? least : step;
+}
+
+static void leap_run(const fg_history *history, const double *weights, int next, size_t first,
+                     size_t count, double *x) {
+    const fg_iterate_shape shape = history->shape;
+    double others[RUN] = {0}; /* the sum of the steps in the planes so far */
+    size_t at = first;
+    for (size_t plane = 0; plane < history->followed; plane++, at += shape.width) {
+        float whole[RUN];
+        find_leap(history, weights, at, count, whole);
+        double *start = history->start + at;
+        float *next_d = history->d[next] + at;
+        float *next_u = history->u[next] + at;
 #pragma omp simd
-    EACH(i, count) {
-        const double now = x[at + i];
-        const double wanted = shares[i] * whole[i];
-        const double taken = positive && wanted < -now / 2 ? -now / 2 : wanted;
-        next_d[i] = (float)(start[i] - now);
-        next_u[i] = (float)taken;
-        x[at + i] = start[i] = now + taken;
+        EACH(i, count) {
+            const double now = x[at + i];
+            const double step = allowed(shape.positive, now, shape.shares[first + i] * whole[i]);
+            next_d[i] = (float)(start[i] - now);
+            next_u[i] = (float)step;
+            x[at + i] = start[i] = now + step;
+            others[i] += step;
+        }
+    }
+    if (weights && shape.planes > 1) {
+#pragma omp simd
+        EACH(i, count) {
+            const double now = x[at + i];
+            x[at + i] += now > least_implied ? allowed(shape.positive, now, -others[i]) : 0;
+        }
     }
 }
 

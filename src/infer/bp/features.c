@@ -9,6 +9,9 @@ static fg_status find_places(fg_survey *survey, fg_arena *arena) {
     uint32_t *met = FG_TAKE(arena, uint32_t, network->node_count);
     bool *crossed = FG_ZEROS(arena, bool, network->term_count);
     FG_TRY(arena->status);
+    fg_buckets edges_at;
+    FG_TRY(fg_buckets_fill(arena, network->edge_node, network->first_edge[network->term_count],
+                           network->node_count, &edges_at));
     uint32_t count = 0;
     for (uint32_t explored = 0, root = 0; explored < network->node_count; explored++) {
         for (; count == explored; root++) {
@@ -16,9 +19,9 @@ static fg_status find_places(fg_survey *survey, fg_arena *arena) {
             count += place[root] == 0;
         }
         place[met[explored]] = (explored + 1.0) / network->node_count;
-        const uint32_t *edges = &survey->edges_at.first[met[explored]];
+        const uint32_t *edges = &edges_at.first[met[explored]];
         for (uint32_t i = edges[0]; i < edges[1]; i++) {
-            const uint32_t term = survey->edge_term[survey->edges_at.items[i]];
+            const uint32_t term = survey->edge_term[edges_at.items[i]];
             for (uint32_t k = 0; !crossed[term] && k < fg_arity(network, term); k++) {
                 const uint32_t node = network->edge_node[network->first_edge[term] + k];
                 if (place[node] == 0) {
@@ -40,10 +43,12 @@ static fg_status take_transfers(fg_survey *survey, fg_arena *arena) {
     const fg_component *component = survey->component;
     const fg_network *network = component->network;
     size_t total = 0;
+    survey->is_scalar = true;
     for (uint32_t term = 0; term < network->term_count; term++) {
         const uint32_t edge = network->first_edge[term];
         if (fg_arity(network, term) == 2) {
             total = fg_add_sizes(total, transfer_size(component, edge));
+            survey->is_scalar &= transfer_size(component, edge) == 1;
             survey->most_freedom =
                 fg_max_size(survey->most_freedom, fg_max_size(fg_freedom_at(component, edge),
                                                               fg_freedom_at(component, edge + 1)));
@@ -87,10 +92,6 @@ fg_status fg_survey_network(fg_survey *survey, const bool wanted[FG_FEATURE_COUN
     survey->room = FG_TAKE(arena, double, (size_t)FG_MESSAGE_MEAN *FG_EDGES_AT_ONCE);
     FG_TRY(arena->status);
     FG_TRY(fg_spend(survey->component->problem->context, 20.0 * edges));
-    if (wanted[FG_INWARD] || any_wanted(wanted, FG_LOOPS)) {
-        FG_TRY(fg_buckets_fill(arena, network->edge_node, edges, network->node_count,
-                               &survey->edges_at));
-    }
     FG_TRY(wanted[FG_INWARD] ? find_places(survey, arena) : FG_OK);
     if (any_wanted(wanted, FG_STRENGTH)) {
         survey->certainty = FG_TAKE(arena, double, network->node_count);

@@ -15,11 +15,11 @@ typedef struct {
     const fg_component *component;
     const fg_passing *passing; /* may be NULL if the network is discrete */
     const uint32_t *edge_term;
-    fg_buckets edges_at; /* by node */
 
     /* By edge: freedom ahead x freedom behind numbers, or NULL unless it is a link's. */
     double **transfers;
     size_t most_freedom; /* of a node that has a link */
+    bool is_scalar;      /* every transfer is one number */
 
     double *strength, *loops, *absolute, *squared; /* by edge, and 0 unless it is a link's */
     double *certainty, *strength_at, *loops_at;    /* by node; the last two are sums */

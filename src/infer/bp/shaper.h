@@ -66,7 +66,7 @@ extern const char *const fg_feature_names[];
 extern const char *const fg_control_names[];
 extern const fg_control_limits fg_limits_of[];
 
-enum { FG_EDGES_AT_ONCE = 256 };
+enum { FG_EDGES_AT_ONCE = 512 };
 
 /* A run of at most that many edges. Each array starts at the first of them. */
 typedef struct {

@@ -36,9 +36,9 @@ static fg_status take_points(const fg_passing *passing, fg_arena *arena, fg_shap
     }
     shaping->points = FG_TAKE(arena, double, count);
     shaping->shares = FG_TAKE(arena, float, count);
-    return fg_extrapolator_open(passing->context, count, shaping->shares,
-                                passing->component->kind == FG_FORM_TABLE, arena,
-                                &shaping->extrapolator);
+    const fg_iterate_shape shape = {1, count, shaping->shares,
+                                    passing->component->kind == FG_FORM_TABLE};
+    return fg_extrapolator_open(passing->context, shape, arena, &shaping->extrapolator);
 }
 
 static fg_status refresh(const fg_passing *passing) {
@@ -194,11 +194,12 @@ fg_status fg_shaping_begin_sweep(fg_passing *passing, fg_schedule schedule, fg_s
         return FG_OK;
     }
     sweeps->damping = fg_sweep_damping(&shaping->controls, sweeps->damping);
-    if (shaping->sweeps % fg_round_length(&shaping->controls, schedule) == 0) {
-        FG_TRY(shaping->sweeps > 0 ? refresh(passing) : FG_OK);
-        FG_TRY(shaping->points && schedule != FG_SCHEDULE_RESIDUAL
-                   ? extrapolate(passing, sweeps->damping)
-                   : FG_OK);
+    const fg_rhythm rhythm = fg_rhythm_of(&shaping->controls, schedule);
+    if (shaping->sweeps > 0 && shaping->sweeps % rhythm.refresh == 0) {
+        FG_TRY(refresh(passing));
+    }
+    if (shaping->points && shaping->sweeps % rhythm.leap == 0 && schedule != FG_SCHEDULE_RESIDUAL) {
+        FG_TRY(extrapolate(passing, sweeps->damping));
     }
     shaping->sweeps++;
     return FG_OK;

@@ -3,43 +3,65 @@
 
 #include "infer/bp/pairwise/crossing.h"
 #include "infer/bp/shaping_pairwise.h"
+#include "infer/bp/shaping_powers.h"
 
-/* A multiple of x^power whose largest entry is 1. `raised` may be x. Two states have one ratio, and
- * so take half the logarithms. */
-FG_INLINE void raise_to(size_t states, fg_vector power, const fg_vector *x, fg_vector *raised) {
-    if (__builtin_constant_p(states) && states == 2) {
-        const fg_vector log_ratio = power * fg_log(x[1] / x[0]);
-        const fg_vector lesser = fg_exp(fg_min(log_ratio, -log_ratio));
-        raised[0] = fg_select(log_ratio > 0, lesser, fg_splat(1));
-        raised[1] = fg_select(log_ratio > 0, fg_splat(1), lesser);
-        return;
+/* Each end's message becomes a multiple of x^power whose largest entry is 1. The ends go step by
+ * step together, as each step is a long chain that would otherwise leave the processor idle. */
+FG_INLINE void raise_both(fg_crossing *it, const fg_vector power[2], fg_vector *const x[2]) {
+    fg_vector high[2] = {0};
+    FG_EACH(end, 2) {
+        fg_vector *logs = it->ends[end].message;
+        FG_EACH(s, it->ends[end].states - 1) {
+            logs[s + 1] = power[end] * fg_log2_of_ratio(x[end][s + 1], x[end][0]);
+            high[end] = fg_max(logs[s + 1], high[end]);
+        }
+        logs[0] = fg_splat(0);
     }
-    fg_vector high = fg_splat(-DBL_MAX);
-    for (size_t s = 0; s < states; s++) {
-        raised[s] = power * fg_log(x[s]);
-        high = fg_max(raised[s], high);
-    }
-    for (size_t s = 0; s < states; s++) {
-        raised[s] = fg_exp(raised[s] - high);
+    FG_EACH(end, 2) {
+        const size_t states = it->ends[end].states;
+        fg_vector *raised = it->ends[end].message;
+        if (__builtin_constant_p(states) && states == 2) {
+            const fg_mask rises = raised[1] > 0;
+            const fg_vector lesser = fg_exp2_of_negative(fg_min(raised[1], -raised[1]));
+            raised[0] = fg_select(rises, lesser, fg_splat(1));
+            raised[1] = fg_select(rises, fg_splat(1), lesser);
+            continue;
+        }
+        for (size_t s = 0; s < states; s++) {
+            raised[s] = fg_exp2_of_negative(raised[s] - high[end]);
+        }
     }
 }
 
-FG_INLINE void reflect(fg_link_end *at, fg_vector power) {
-    raise_to(at->states, power, at->old, at->message);
-    FG_EACH(s, at->states) {
-        at->cavity[s] *= at->message[s];
+FG_INLINE void reflect(fg_crossing *it, fg_vector power) {
+    raise_both(it, (fg_vector[]){power, power}, (fg_vector *[]){it->ends[0].old, it->ends[1].old});
+    FG_EACH(end, 2) {
+        FG_EACH(s, it->ends[end].states) {
+            it->ends[end].cavity[s] *= it->ends[end].message[s];
+        }
+    }
+}
+
+FG_INLINE void fill_lacking(fg_crossing *it, fg_link_end *at, fg_vector filling) {
+    for (size_t s = 0; it->ragged && s < at->states; s++) {
+        at->message[s] = fg_select(at->own_states > (double)s, at->message[s], filling);
     }
 }
 
 /* A power below 1 would enlarge what underflow had lost, so no entry may be small beforehand. */
-FG_INLINE void correct(const fg_crossing *it, fg_link_end *at, fg_vector power, fg_extremes *seen) {
-    FG_EACH(s, at->states) {
-        const fg_vector entry = at->message[s];
-        seen->least_sum =
-            fg_min(it->ragged ? fg_select(at->own_states > (double)s, entry, fg_splat(1)) : entry,
-                   seen->least_sum);
+FG_INLINE void correct(fg_crossing *it, const double *powers, size_t links, fg_extremes *seen) {
+    FG_EACH(end, 2) {
+        fg_link_end *at = &it->ends[end];
+        fill_lacking(it, at, at->message[0]);
+        FG_EACH(s, at->states) {
+            seen->least_sum = fg_min(at->message[s], seen->least_sum);
+        }
     }
-    raise_to(at->states, power, at->message, at->message);
+    raise_both(it, (fg_vector[]){fg_load(powers), fg_load(powers + links)},
+               (fg_vector *[]){it->ends[0].message, it->ends[1].message});
+    FG_EACH(end, 2) {
+        fill_lacking(it, &it->ends[end], fg_splat(0));
+    }
 }
 
 /* Takes `share` of the step to the new message, and adds momentum. */
@@ -74,9 +96,6 @@ FG_INLINE void finish_end(const fg_pairwise_range *range, fg_crossing *it, size_
     const fg_link_controls *controls = range->steering;
     const size_t place = end * controls->links + it->link;
     fg_link_end *at = &it->ends[end];
-    if (controls->powers) {
-        correct(it, at, fg_load(controls->powers + place), seen);
-    }
     fg_normalise(it, at, seen);
     if (range->measures) {
         if (controls->reflections) {
@@ -100,11 +119,14 @@ FG_INLINE void fg_update_links(const fg_pairwise_range *range, fg_crossing *it, 
     const fg_link_controls *controls = range->steering;
     FG_EACH(end, 2) {
         fg_divide(&it->ends[end], range->measures);
-        if (controls->reflections) {
-            reflect(&it->ends[end], fg_load(controls->reflections + it->link));
-        }
+    }
+    if (controls->reflections) {
+        reflect(it, fg_load(controls->reflections + it->link));
     }
     fg_cross(it, false);
+    if (controls->powers) {
+        correct(it, controls->powers + it->link, controls->links, seen);
+    }
     finish_end(range, it, 0, seen);
     finish_end(range, it, 1, seen);
 }

@@ -11,9 +11,8 @@ typedef struct {
     fg_controls controls;
     const fg_pairwise *net;
     uint32_t *edges; /* by end and then by link */
-    float *shares;   /* of the leap, laid out like the messages; or NULL */
+    float *shares;   /* of the leap, laid out like one plane of the messages; or NULL */
     fg_extrapolator extrapolator;
-    bool has_rounds; /* something is done between them */
 } helm;
 
 static void spread_shares(const helm *self) {
@@ -23,9 +22,8 @@ static void spread_shares(const helm *self) {
         const fg_link_group *group = &net->groups[link / FG_GROUP];
         for (int end = 0; end < 2; end++) {
             float *shares = self->shares + fg_message_place(net, link, end);
-            for (size_t s = 0; s < group->states[end]; s++) {
-                shares[s * net->message_stride] =
-                    (float)by_edge[self->edges[(size_t)end * self->lanes.links + link]];
+            for (size_t s = 0; s < (net->in_planes ? 1 : group->states[end]); s++) {
+                shares[s] = (float)by_edge[self->edges[(size_t)end * self->lanes.links + link]];
             }
         }
     }
@@ -87,22 +85,28 @@ static fg_status refresh(const helm *self, size_t sweeps_done) {
     return FG_OK;
 }
 
-static fg_status begin_round(helm *self, const fg_stages *stages, double damping) {
-    bool moved = false;
-    FG_TRY(refresh(self, stages->pattern.sweep));
-    FG_TRY(self->shares ? fg_extrapolate(&self->extrapolator, damping, self->net->messages, &moved)
-                        : FG_OK);
+static fg_status extrapolate(helm *self, const fg_stages *stages, double damping) {
+    bool moved;
+    FG_TRY(fg_extrapolate(&self->extrapolator, damping, self->net->messages, &moved));
     return moved ? fg_stages_believe(stages) : FG_OK;
+}
+
+/* Whether something that is done with this period is due. No wave may run past the next time. */
+static bool is_due(size_t period, size_t done, fg_sweeps *sweeps) {
+    sweeps->most = fg_min_size(sweeps->most, period - done % period);
+    return done % period == 0;
 }
 
 static fg_status sweep(void *user, fg_stages *stages, fg_sweeps *sweeps) {
     helm *self = user;
+    const fg_rhythm rhythm = fg_rhythm_of(&self->controls, FG_SCHEDULE_FLOODING);
+    const size_t done = stages->pattern.sweep;
     sweeps->damping = fg_sweep_damping(&self->controls, sweeps->damping);
-    if (self->has_rounds) {
-        const size_t length = fg_round_length(&self->controls, FG_SCHEDULE_FLOODING);
-        const size_t done = stages->pattern.sweep % length;
-        FG_TRY(done == 0 ? begin_round(self, stages, sweeps->damping) : FG_OK);
-        sweeps->most = fg_min_size(sweeps->most, length - done);
+    if (fg_has_live_controls(&self->controls) && is_due(rhythm.refresh, done, sweeps)) {
+        FG_TRY(refresh(self, done));
+    }
+    if (self->shares && is_due(rhythm.leap, done, sweeps)) {
+        FG_TRY(extrapolate(self, stages, sweeps->damping));
     }
     return fg_stages_sweep(stages, sweeps);
 }
@@ -113,8 +117,9 @@ static double *take_if(bool wanted, size_t count, fg_arena *arena) {
 
 static fg_status take_lanes(helm *self, fg_arena *arena) {
     const fg_shaper *shaper = self->controls.shaper;
-    const size_t links = self->net->group_count * FG_GROUP;
-    const size_t numbers = self->net->message_numbers;
+    const fg_pairwise *net = self->net;
+    const size_t links = net->group_count * FG_GROUP;
+    const size_t numbers = net->message_numbers;
     self->edges = FG_TAKE(arena, uint32_t, 2 * links);
     self->lanes = (fg_link_controls){
         .links = links,
@@ -131,9 +136,16 @@ static fg_status take_lanes(helm *self, fg_arena *arena) {
     if (!shaper->sets[FG_EXTRAPOLATION]) {
         return arena->status;
     }
-    self->shares = FG_ZEROS(arena, float, numbers);
-    return fg_extrapolator_open(self->controls.component->problem->context, numbers, self->shares,
-                                true, arena, &self->extrapolator);
+    const size_t width = net->in_planes ? net->message_stride : numbers;
+    self->shares = FG_ZEROS(arena, float, width);
+    const fg_iterate_shape shape = {
+        .planes = net->in_planes ? net->most_states : 1,
+        .width = width,
+        .shares = self->shares,
+        .positive = true,
+    };
+    return fg_extrapolator_open(self->controls.component->problem->context, shape, arena,
+                                &self->extrapolator);
 }
 
 static fg_status start(void *user, const fg_pairwise *net, fg_arena *arena,
@@ -158,7 +170,6 @@ static fg_status start(void *user, const fg_pairwise *net, fg_arena *arena,
     }
     *exponents = by_link;
     spread_controls(self, false);
-    self->has_rounds = self->shares || fg_has_live_controls(controls);
     return FG_OK;
 }
 

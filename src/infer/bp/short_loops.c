@@ -27,8 +27,8 @@ typedef struct {
 typedef struct {
     const fg_survey *survey;
     const uint32_t *edge_node;
-    bool *searchable;    /* by node */
-    uint32_t *last_path; /* by node: that ends there, or NONE */
+    fg_buckets steps_from; /* by node: to others that are searched through */
+    uint32_t *last_path;   /* by node: that ends there, or NONE */
     double *products[2];
     path paths[MOST_PATHS];
     uint32_t path_count;
@@ -59,7 +59,15 @@ void fg_find_strengths(const fg_survey *survey) {
     }
 }
 
-static double gain_of(const search *self, const uint32_t *steps, int length) {
+static double scalar_gain(double *const *transfers, const uint32_t *steps, int length) {
+    double gain = 1;
+    for (int i = 0; i < length; i++) {
+        gain *= *transfers[steps[i]];
+    }
+    return gain;
+}
+
+static double matrix_gain(const search *self, const uint32_t *steps, int length) {
     const fg_component *component = self->survey->component;
     double *const *transfers = self->survey->transfers;
     const size_t start = fg_freedom_at(component, steps[length - 1]);
@@ -68,13 +76,9 @@ static double gain_of(const search *self, const uint32_t *steps, int length) {
     for (int i = 1; i < length - 1; i++) {
         const size_t ahead = fg_freedom_at(component, steps[i]);
         double *next = self->products[i % 2];
-        if (ahead * behind * start == 1) {
-            *next = *transfers[steps[i]] * *product;
-        } else {
-            fg_fill(ahead * start, 0, next);
-            fg_multiply(ahead, start, behind, 1, transfers[steps[i]], FG_AS_IS, product, FG_AS_IS,
-                        next);
-        }
+        fg_fill(ahead * start, 0, next);
+        fg_multiply(ahead, start, behind, 1, transfers[steps[i]], FG_AS_IS, product, FG_AS_IS,
+                    next);
         product = next;
         behind = ahead;
     }
@@ -90,7 +94,8 @@ static void add_loop(search *self, const path *out, const path *back) {
         steps[length++] = fg_opposite(survey, back->second);
     }
     steps[length++] = fg_opposite(survey, back->first);
-    const double gain = gain_of(self, steps, length);
+    const double gain = survey->is_scalar ? scalar_gain(survey->transfers, steps, length)
+                                          : matrix_gain(self, steps, length);
     for (int i = 0; i < length; i++) {
         survey->loops[steps[i]] += gain;
         survey->absolute[steps[i]] += fabs(gain);
@@ -127,13 +132,9 @@ static void add_path(search *self, uint32_t first, uint32_t second) {
 
 /* Adds each path that is `first`, unless that is NONE, and then a step from `node`. */
 static void step_from(search *self, uint32_t home, uint32_t first, uint32_t node) {
-    const fg_survey *survey = self->survey;
-    for (uint32_t i = survey->edges_at.first[node]; i < survey->edges_at.first[node + 1]; i++) {
-        if (!survey->transfers[survey->edges_at.items[i]]) {
-            continue;
-        }
-        const uint32_t step = fg_opposite(survey, survey->edges_at.items[i]);
-        if (self->edge_node[step] > home && self->searchable[self->edge_node[step]]) {
+    for (uint32_t i = self->steps_from.first[node]; i < self->steps_from.first[node + 1]; i++) {
+        const uint32_t step = self->steps_from.items[i];
+        if (self->edge_node[step] > home) {
             add_path(self, first == NONE ? step : first, first == NONE ? NONE : step);
         }
     }
@@ -151,33 +152,46 @@ static void search_from(search *self, uint32_t home) {
     }
 }
 
+static fg_status list_steps(search *self, fg_arena *arena) {
+    const fg_survey *survey = self->survey;
+    const fg_network *network = survey->component->network;
+    const uint32_t edges = network->first_edge[network->term_count];
+    uint32_t *links = FG_ZEROS(arena, uint32_t, network->node_count);
+    uint32_t *origin = FG_TAKE(arena, uint32_t, edges);
+    FG_TRY(arena->status);
+    for (uint32_t edge = 0; edge < edges; edge++) {
+        links[self->edge_node[edge]] += survey->transfers[edge] != NULL;
+    }
+    for (uint32_t edge = 0; edge < edges; edge++) {
+        const uint32_t from =
+            survey->transfers[edge] ? self->edge_node[fg_opposite(survey, edge)] : NONE;
+        const bool searched =
+            from != NONE && links[from] <= MOST_LINKS && links[self->edge_node[edge]] <= MOST_LINKS;
+        origin[edge] = searched ? from : NONE;
+    }
+    return fg_buckets_fill(arena, origin, edges, network->node_count, &self->steps_from);
+}
+
 fg_status fg_find_short_loops(const fg_survey *survey, fg_arena *arena) {
     const fg_network *network = survey->component->network;
     const size_t most = survey->most_freedom;
     search self = {
         .survey = survey,
         .edge_node = network->edge_node,
-        .searchable = FG_TAKE(arena, bool, network->node_count),
         .last_path = FG_TAKE(arena, uint32_t, network->node_count),
         .products = {fg_arena_take(arena, most, most * sizeof(double)),
                      fg_arena_take(arena, most, most * sizeof(double))},
     };
     FG_TRY(arena->status);
+    FG_TRY(list_steps(&self, arena));
     for (uint32_t node = 0; node < network->node_count; node++) {
-        size_t links = 0;
-        for (uint32_t i = survey->edges_at.first[node]; i < survey->edges_at.first[node + 1]; i++) {
-            links += survey->transfers[survey->edges_at.items[i]] != NULL;
-        }
-        self.searchable[node] = links <= MOST_LINKS;
         self.last_path[node] = NONE;
     }
     const double work_per_loop = 20 + (double)(most * most * most);
     for (uint32_t home = 0; home < network->node_count; home++) {
-        if (self.searchable[home]) {
-            search_from(&self, home);
-            FG_TRY(fg_spend(survey->component->problem->context,
-                            10.0 * self.path_count + work_per_loop * (double)self.loop_count));
-        }
+        search_from(&self, home);
+        FG_TRY(fg_spend(survey->component->problem->context,
+                        10.0 * self.path_count + work_per_loop * (double)self.loop_count));
     }
     return FG_OK;
 }

@@ -2,6 +2,8 @@
  *
  * What follows no live feature is worked out once. Of that, only what the live factors read is kept
  * for every edge; or if the rule learns, the features too, from which the rest is made again. */
+#include <string.h>
+
 #include "base/memory.h"
 #include "math/dense.h"
 #include "meta/inferencer/function.h"
@@ -40,6 +42,10 @@ static fg_operand operand_for(const machine *self, const fg_argument *argument) 
 }
 
 static void copy_rows(size_t count, size_t size, fg_rows from, double *to) {
+    if (from.stride == size) {
+        memcpy(to, from.data, count * size * sizeof *to);
+        return;
+    }
     for (size_t i = 0; i < size; i++) {
         for (size_t row = 0; row < count; row++) {
             to[row * size + i] = fg_row(from, row)[i];
