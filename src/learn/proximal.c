@@ -7,6 +7,7 @@
 #include "factord/learn.h"
 #include "factors/input.h"
 #include "factors/loss.h"
+#include "graph/declaration.h"
 #include "graph/private.h"
 #include "math/dense.h"
 
@@ -215,10 +216,14 @@ static fg_value pull_of_split(solving *s, const split *one, fg_arena *arena) {
         centres[i] = one->copy[i] - s->rate * one->force[i] +
                      (to_constant ? number_of(s->proximal, loss, FG_LOSS_TARGET, i, NULL) : 0);
     }
+    const fg_value declared = fg_factor_declaration(s->proximal->optimizer, loss, arena);
+    if (arena->status != FG_OK) {
+        return fg_null();
+    }
     fg_builder sides = fg_build(arena, 2);
-    fg_push(&sides, *fg_field(&loss->declaration, "of"));
-    fg_push(&sides, *fg_field(&loss->declaration, "target"));
-    return pull(s, arena, to_constant ? *fg_field(&loss->declaration, "of") : fg_built_list(&sides),
+    fg_push(&sides, *fg_field(&declared, "of"));
+    fg_push(&sides, *fg_field(&declared, "target"));
+    return pull(s, arena, to_constant ? *fg_field(&declared, "of") : fg_built_list(&sides),
                 each_of(arena, centres, loss->count, &loss->arguments->size), fg_number(s->rate));
 }
 
