@@ -13,7 +13,8 @@ AC_PROG_RANLIB
 PKG_PROG_PKG_CONFIG
 
 PKG_CHECK_MODULES([ENGINE], [libxxhash zlib expat])
-PKG_CHECK_MODULES([SERVER], [libmicrohttpd >= 0.9.75 libuv libcjson sqlite3 gnutls])
+PKG_CHECK_MODULES([SERVER], [libmicrohttpd >= 0.9.75 libuv >= 1.44 libcjson >= 1.7.13
+    sqlite3 >= 3.37 gnutls])
 PKG_CHECK_MODULES([CURL], [libcurl >= 7.83]) # for its header: see src/service/libcurl.h
 PKG_CHECK_MODULES([CHECK], [check], [],
     [AC_MSG_WARN([Check was not found, so "make check" will not build])])
