@@ -115,6 +115,19 @@ static const fg_solver *always_junction_tree(const fg_component *component) {
     return &general_path;
 }
 
+/* Returns whether the chain's own solver answered. */
+static bool agrees_with_the_junction_tree(const fg_graph *graph, const fg_query *query) {
+    fg_answer expected;
+    fg_answer answer;
+    const fg_status status = fg_infer_with(
+        &context, graph, query, &(fg_chooser){always_junction_tree, NULL}, &arena, &expected);
+    ck_assert_int_eq(fg_infer(&context, graph, query, &arena, &answer), status);
+    if (status == FG_OK) {
+        assert_same_answer(query, &answer, &expected);
+    }
+    return status == FG_OK && is_fused(answer.report.method);
+}
+
 START_TEST(long_chains_agree_with_the_junction_tree) {
     static const size_t states[] = {2, 3, 4, 5, 8, 9, 12, 17, 26, 35, 41, 50, 64, 70};
     context.isa = _i;
@@ -125,18 +138,44 @@ START_TEST(long_chains_agree_with_the_junction_tree) {
             random_chain(seed, count, count > 12 ? 20 + seed * 100 / count : 240 + 8 * seed);
         const fg_graph *graph = model_graph(model);
         const fg_query query = random_query(model, graph);
-        fg_answer expected;
-        fg_answer answer;
-        const fg_status status = fg_infer_with(
-            &context, graph, &query, &(fg_chooser){always_junction_tree, NULL}, &arena, &expected);
-        ck_assert_int_eq(fg_infer(&context, graph, &query, &arena, &answer), status);
-        if (status == FG_OK) {
-            assert_same_answer(&query, &answer, &expected);
-            fused += is_fused(answer.report.method);
+        if (agrees_with_the_junction_tree(graph, &query)) {
+            fused++;
             assert_joint_states(model, graph, 100, false);
         }
     }
     ck_assert_int_gt(fused, 36);
+}
+END_TEST
+
+/* One matrix all along. The likelier that it makes staying put, the longer the halos have to be,
+ * until none will do. */
+START_TEST(chains_in_segments_agree_with_the_junction_tree) {
+    context.isa = _i;
+    int fused = 0;
+    for (uint64_t seed = 0; seed < 14; seed++) {
+        table_model *model = model_new(seed + 14 * (uint64_t)_i);
+        const size_t states = 2 + seed % 7;
+        const size_t length = 4096 + (seed % 3 ? model_pick(model, 1500) : 0);
+        model->spread = (double[]){0.1, 1, 1, 20}[model_pick(model, 4)];
+        model->zeros = 0;
+        model_add_variable(model, states, length, model_pick(model, 2) ? 0 : 0.001);
+        model_add_variable(model, 3, length, 1);
+        model_add_factor(model,
+                         (model_factor){.entries = LOG_WEIGHTS,
+                                        .rows = length - 1,
+                                        .port_count = 2,
+                                        .ports = {{STATE, seed % 2}, {STATE, 1 - seed % 2}}});
+        const double stay = (double[]){0, 0, 4, 12}[model_pick(model, 4)];
+        for (size_t i = 0; i < states; i++) {
+            model->factors[0].numbers[i * (states + 1)] += stay;
+        }
+        add_site(model, length);
+        add_site(model, length);
+        const fg_graph *graph = model_graph(model);
+        const fg_query query = random_query(model, graph);
+        fused += agrees_with_the_junction_tree(graph, &query);
+    }
+    ck_assert_int_gt(fused, 10);
 }
 END_TEST
 
@@ -195,6 +234,7 @@ void add_tests(TCase *tests) {
     const int isa_count = (int)fg_isa_best() + 1;
     tcase_add_loop_test(tests, short_chains_are_as_enumerated, 0, isa_count);
     tcase_add_loop_test(tests, long_chains_agree_with_the_junction_tree, 0, isa_count);
+    tcase_add_loop_test(tests, chains_in_segments_agree_with_the_junction_tree, 0, isa_count);
     tcase_add_loop_test(tests, a_state_that_underflows_from_both_ends_can_still_win, 0, isa_count);
     tcase_add_loop_test(tests, a_forbidden_transition_is_named, 0, 5);
 }

@@ -5,9 +5,8 @@
  * into posteriors. So both threads are busy throughout, and the only memory that grows with the
  * chain is one row for each wanted step: the answer's own, when the whole chain is asked for. */
 #include "base/memory.h"
-#include "base/parallel.h"
 #include "infer/discrete/dead_end.h"
-#include "infer/discrete/hmm_sweep.h"
+#include "infer/discrete/hmm_segments.h"
 #include "infer/solver.h"
 
 enum {
@@ -15,10 +14,6 @@ enum {
     LEAST_BLOCK = 32,
     MOST_BLOCK = 256,
 };
-
-/* In fg_spend's units. */
-static const double least_shared_work = 1e5;
-static const double slice = 3e6;
 
 static double work_per_step(const fg_hmm *hmm) {
     const double pitch = (double)hmm->pitch;
@@ -86,6 +81,7 @@ static fg_hmm lay_out(const fg_component *component) {
     hmm.pitch = (hmm.states + unit - 1) / unit * unit;
     hmm.block_length = fg_min_size(fg_max_size(BLOCK_ENTRIES / hmm.pitch, LEAST_BLOCK),
                                    fg_min_size(MOST_BLOCK, fg_max_size(hmm.length, 1)));
+    hmm.block_length = fg_suits_segments(&hmm) ? FG_LANE_BLOCK : hmm.block_length;
     hmm.block_count = blocks_in(&hmm, hmm.length);
     choose_ranges(&hmm);
     return hmm;
@@ -116,23 +112,6 @@ static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
     return FG_OK;
 }
 
-/* Both sweeps on their way through some blocks, from `at` up or down to `end`. */
-typedef struct {
-    fg_sweep *sweeps;
-    fg_sweep_job *job;
-    size_t at[2], end[2];
-    size_t turn[2]; /* how many blocks each takes now */
-} stage;
-
-static void take_turn(void *user, size_t heading, int lane) {
-    (void)lane;
-    const stage *s = user;
-    fg_sweep *sweep = &s->sweeps[heading];
-    for (size_t i = 0; i < s->turn[heading] && !sweep->failed; i++) {
-        s->job(sweep, heading == FG_FORWARD ? s->at[heading] + i : s->at[heading] - 1 - i);
-    }
-}
-
 static const fg_piece_table *covering(const fg_piece_tables *tables, size_t block, size_t step) {
     for (size_t i = tables->first_listed[block + 1]; i-- > tables->first_listed[block];) {
         const fg_piece_table *table = &tables->tables[tables->listed[i]];
@@ -160,34 +139,16 @@ static fg_status check_sweeps(const fg_sweep *sweeps) {
     return first->failed ? refuse(first) : FG_OK;
 }
 
-static fg_status run_stage(const fg_hmm *hmm, stage s) {
-    fg_context *context = hmm->problem->context;
-    const double block_work = (double)hmm->block_length * work_per_step(hmm);
-    const size_t most_blocks = (size_t)(slice / block_work) + 1;
-    while (s.at[FG_FORWARD] < s.end[FG_FORWARD] || s.at[FG_BACKWARD] > s.end[FG_BACKWARD]) {
-        const size_t up = fg_min_size(s.end[FG_FORWARD] - s.at[FG_FORWARD], most_blocks);
-        const size_t down = fg_min_size(s.at[FG_BACKWARD] - s.end[FG_BACKWARD], most_blocks);
-        s.turn[FG_FORWARD] = up;
-        s.turn[FG_BACKWARD] = down;
-        FG_TRY(fg_spend(context, (double)(up + down) * block_work));
-        if ((double)fg_min_size(up, down) * block_work >= least_shared_work) {
-            fg_parallel(context, 2, take_turn, &s);
-        } else {
-            take_turn(&s, FG_FORWARD, 0);
-            take_turn(&s, FG_BACKWARD, 0);
-        }
-        FG_TRY(check_sweeps(s.sweeps));
-        s.at[FG_FORWARD] += up;
-        s.at[FG_BACKWARD] -= down;
-    }
-    return FG_OK;
+static fg_status run_stage(fg_sweep *sweeps, fg_sweep_stage stage) {
+    stage.work = (double)sweeps->hmm->block_length * work_per_step(sweeps->hmm);
+    FG_TRY(fg_sweeps_run(sweeps, stage));
+    return check_sweeps(sweeps);
 }
 
 static fg_status run_to_middle(const fg_hmm *hmm, fg_sweep *sweeps, fg_sweep_job *job) {
-    return run_stage(hmm, (stage){.sweeps = sweeps,
-                                  .job = job,
-                                  .at = {0, hmm->block_count},
-                                  .end = {hmm->middle, hmm->middle}});
+    return run_stage(sweeps, (fg_sweep_stage){.job = job,
+                                              .at = {0, hmm->block_count},
+                                              .end = {hmm->middle, hmm->middle}});
 }
 
 static fg_status trace_paths(const fg_hmm *hmm, fg_sweep *backward, uint64_t seed,
@@ -207,20 +168,26 @@ static fg_status trace_paths(const fg_hmm *hmm, fg_sweep *backward, uint64_t see
     return FG_OK;
 }
 
-static fg_status run_linked(const fg_hmm *hmm, fg_sweep *sweeps, fg_arena *scratch,
-                            fg_outcome *outcome) {
+static fg_status run_linked(fg_hmm *hmm, fg_sweep *sweeps, fg_arena *scratch, fg_outcome *outcome) {
+    const size_t rows = rows_to_store(hmm);
+    hmm->stored = rows > 0 ? FG_TAKE(scratch, double, fg_multiply_sizes(rows, hmm->states))
+                           : hmm->chain->state->marginals.probs;
+    hmm->stored_in_logs = FG_TAKE(scratch, bool, hmm->block_count);
+    FG_TRY(scratch->status);
     FG_TRY(run_to_middle(hmm, sweeps, fg_sweep_approach));
     outcome->log_z = fg_sweeps_meet(&sweeps[FG_FORWARD], &sweeps[FG_BACKWARD]);
     FG_TRY(check_sweeps(sweeps));
     if (fg_draw_count(hmm->problem->query) > 0) {
         return trace_paths(hmm, &sweeps[FG_BACKWARD], outcome->seed, scratch);
     }
-    FG_TRY(run_stage(hmm, (stage){.sweeps = sweeps,
-                                  .job = fg_sweep_conclude,
-                                  .at = {hmm->middle, hmm->middle},
-                                  .end = {hmm->end_wanted, hmm->first_wanted}}));
-    fg_sweep_hand_in_pairs(&sweeps[FG_FORWARD]);
-    fg_sweep_hand_in_pairs(&sweeps[FG_BACKWARD]);
+    return run_stage(sweeps, (fg_sweep_stage){.job = fg_sweep_conclude,
+                                              .at = {hmm->middle, hmm->middle},
+                                              .end = {hmm->end_wanted, hmm->first_wanted}});
+}
+
+static fg_status run_independent(const fg_hmm *hmm, fg_sweep *sweeps, fg_outcome *outcome) {
+    FG_TRY(run_to_middle(hmm, sweeps, fg_sweep_independent));
+    outcome->log_z = (double)(sweeps[FG_FORWARD].log_scale + sweeps[FG_BACKWARD].log_scale);
     return FG_OK;
 }
 
@@ -231,10 +198,6 @@ static fg_status prepare(fg_hmm *hmm, fg_arena *scratch, fg_sweep *sweeps) {
                                 hmm->block_count, scratch, &hmm->links));
     FG_TRY(fg_piece_tables_make(context, chain->sites, chain->site_count, hmm->block_length,
                                 hmm->block_count, scratch, &hmm->sites));
-    const size_t rows = rows_to_store(hmm);
-    hmm->stored = rows > 0 ? FG_TAKE(scratch, double, fg_multiply_sizes(rows, hmm->states))
-                           : chain->state->marginals.probs;
-    hmm->stored_in_logs = FG_TAKE(scratch, bool, hmm->block_count);
     FG_TRY(fg_sweep_init(&sweeps[FG_FORWARD], hmm, FG_FORWARD, scratch));
     return fg_sweep_init(&sweeps[FG_BACKWARD], hmm, FG_BACKWARD, scratch);
 }
@@ -245,12 +208,15 @@ static fg_status run(const fg_component *component, const void *plan, fg_arena *
     fg_hmm hmm = lay_out(component);
     fg_sweep sweeps[2];
     FG_TRY(prepare(&hmm, scratch, sweeps));
-    if (!hmm.is_independent) {
-        FG_TRY(run_linked(&hmm, sweeps, scratch, outcome));
-    } else {
-        FG_TRY(run_to_middle(&hmm, sweeps, fg_sweep_independent));
-        outcome->log_z = (double)(sweeps[FG_FORWARD].log_scale + sweeps[FG_BACKWARD].log_scale);
+    fg_status status =
+        fg_suits_segments(&hmm) ? fg_solve_in_segments(&hmm, sweeps, &outcome->log_z) : FG_DECLINED;
+    if (status == FG_DECLINED) {
+        status = hmm.is_independent ? run_independent(&hmm, sweeps, outcome)
+                                    : run_linked(&hmm, sweeps, scratch, outcome);
     }
+    FG_TRY(status);
+    fg_sweep_hand_in_pairs(&sweeps[FG_FORWARD]);
+    fg_sweep_hand_in_pairs(&sweeps[FG_BACKWARD]);
     fg_piece_tables_hand_in(&hmm.links);
     fg_piece_tables_hand_in(&hmm.sites);
     return FG_OK;

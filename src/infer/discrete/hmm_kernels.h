@@ -16,6 +16,8 @@
 /* Numbers that stay within this factor of 1 can be divided by and multiplied together. */
 #define FG_SAFE_RANGE 0x1p400
 
+typedef enum { FG_FORWARD, FG_BACKWARD } fg_heading;
+
 typedef struct {
     size_t states, pitch, count;
 } fg_block_shape;

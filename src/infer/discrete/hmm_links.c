@@ -71,6 +71,14 @@ void fg_sweep_list_links(fg_sweep *sweep) {
     }
 }
 
+double *fg_pairs_of(const fg_hmm *hmm, fg_link_matrix *matrix) {
+    if (!matrix->has_pairs) {
+        memset(matrix->pairs, 0, hmm->pitch * hmm->pitch * sizeof(double));
+        matrix->has_pairs = true;
+    }
+    return matrix->pairs;
+}
+
 static void hand_in(const fg_hmm *hmm, fg_link_matrix *matrix) {
     const fg_link_run *source = &matrix->source;
     for (size_t i = 0; matrix->has_pairs && i < hmm->states; i++) {

@@ -127,6 +127,17 @@ void fg_piece_tables_hand_in(const fg_piece_tables *tables) {
     }
 }
 
+void fg_piece_tables_clear_counts(const fg_piece_tables *tables) {
+    for (size_t i = 0; i < tables->count; i++) {
+        const fg_piece_table *table = &tables->tables[i];
+        const size_t rows = table->counts->stride > 0 ? table->end - table->first : 1;
+        for (int heading = 0; heading < 2 && table->counts->data; heading++) {
+            memset(table->counts[heading].data, 0,
+                   rows * table->piece->plate->form.size * sizeof(double));
+        }
+    }
+}
+
 static bool is_input(const fg_piece *piece, int port) {
     return port != piece->state && port != piece->next && port != piece->leaf;
 }

@@ -6,8 +6,6 @@
 #include "infer/component.h"
 #include "infer/discrete/hmm_kernels.h"
 
-typedef enum { FG_FORWARD, FG_BACKWARD } fg_heading;
-
 /* A site's table that many rows share is copied with the state as its last axis. Counts that rows
  * share are summed apart for each heading, as the two may run at once. */
 typedef struct {
@@ -35,6 +33,8 @@ fg_status fg_piece_tables_make(fg_context *context, const fg_piece *pieces, size
 
 /* Adds the counts that were summed apart to those of the forms. */
 void fg_piece_tables_hand_in(const fg_piece_tables *tables);
+
+void fg_piece_tables_clear_counts(const fg_piece_tables *tables);
 
 /* Where the entries for `count` steps start, given their known ports, in an array with `row_stride`
  * between rows. A step whose leaf is missing gets FG_NO_OFFSET. */

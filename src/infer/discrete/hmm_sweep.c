@@ -264,18 +264,14 @@ static void credit_links(fg_sweep *sweep) {
             continue;
         }
         fg_link_matrix *matrix = fg_sweep_matrix(sweep, run);
-        if (!matrix->has_pairs) {
-            memset(matrix->pairs, 0, hmm->pitch * hmm->pitch * sizeof(double));
-            matrix->has_pairs = true;
-        }
         const ptrdiff_t row = row_after(sweep, first);
         sweep->algebra->add_pairs(some_rows(sweep, fg_min_size(run->end, end) - first),
                                   sweep->beliefs + row - next_row(sweep), matrix->entries,
-                                  sweep->evidence + row, matrix->pairs);
+                                  sweep->evidence + row, fg_pairs_of(hmm, matrix));
     }
 }
 
-static void give_posteriors(fg_sweep *sweep) {
+void fg_sweep_give_posteriors(fg_sweep *sweep, const double *posteriors) {
     const fg_hmm *hmm = sweep->hmm;
     const fg_marginals *wanted = &hmm->chain->state->marginals;
     const size_t first = fg_max_size(wanted->first, sweep->first_step);
@@ -283,10 +279,10 @@ static void give_posteriors(fg_sweep *sweep) {
         fg_min_size(wanted->first + wanted->count, sweep->first_step + sweep->shape.count);
     if (first < end) {
         hmm->kernels->pack(some_rows(sweep, end - first),
-                           sweep->messages + (first - sweep->first_step) * hmm->pitch,
+                           posteriors + (first - sweep->first_step) * hmm->pitch,
                            wanted->probs + (first - wanted->first) * hmm->states);
     }
-    fg_sweep_credit_sites(sweep, sweep->messages);
+    fg_sweep_credit_sites(sweep, posteriors);
 }
 
 void fg_sweep_conclude(fg_sweep *sweep, size_t block) {
@@ -298,7 +294,7 @@ void fg_sweep_conclude(fg_sweep *sweep, size_t block) {
     }
     leave_block(sweep);
     credit_links(sweep);
-    give_posteriors(sweep);
+    fg_sweep_give_posteriors(sweep, sweep->messages);
 }
 
 /* Leaves the posteriors in the messages, and each step's log Z in the totals. */
@@ -332,6 +328,6 @@ void fg_sweep_independent(fg_sweep *sweep, size_t block) {
     if (!normalise_evidence(sweep, block, false) && !normalise_evidence(sweep, block, true)) {
         fail(sweep);
     } else if (is_wanted(sweep->hmm, block)) {
-        give_posteriors(sweep);
+        fg_sweep_give_posteriors(sweep, sweep->messages);
     }
 }

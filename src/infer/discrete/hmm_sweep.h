@@ -70,6 +70,8 @@ typedef struct {
     fg_link_matrix matrices[FG_MOST_MATRICES]; /* the ones used last */
     size_t matrix_count, oldest_matrix;
 
+    struct fg_tiling *tiling; /* while it works on segments */
+
     bool failed, overflowed;
     size_t failed_step; /* where no state is possible, or the logarithms overflow */
 } fg_sweep;
@@ -91,13 +93,24 @@ typedef void fg_sweep_job(fg_sweep *sweep, size_t block);
 fg_status fg_sweep_init(fg_sweep *sweep, const fg_hmm *hmm, fg_heading heading, fg_arena *arena);
 size_t fg_sweep_bytes(const fg_hmm *hmm);
 void fg_sweep_open_block(fg_sweep *sweep, size_t block, bool in_logs);
-void fg_sweep_approach(fg_sweep *sweep, size_t block); /* before the sweeps meet */
-void fg_sweep_conclude(fg_sweep *sweep, size_t block); /* after: gives posteriors and counts */
-void fg_sweep_independent(fg_sweep *sweep,
-                          size_t block); /* all at once, where there are no links */
+void fg_sweep_approach(fg_sweep *sweep, size_t block);    /* before the sweeps meet */
+void fg_sweep_conclude(fg_sweep *sweep, size_t block);    /* after: gives posteriors and counts */
+void fg_sweep_independent(fg_sweep *sweep, size_t block); /* both, where there are no links */
+
+/* Hands the posteriors of the block in hand to the marginals, and to the sites. */
+void fg_sweep_give_posteriors(fg_sweep *sweep, const double *posteriors);
 
 /* log Z, once both have come to the middle. */
 double fg_sweeps_meet(fg_sweep *forward, const fg_sweep *backward);
+
+/* hmm_stage.c. By heading, a sweep does the job for each index from `at` up or down to `end`. Both
+ * stop soon after one has failed. */
+typedef struct {
+    fg_sweep_job *job;
+    double work; /* of one job */
+    size_t at[2], end[2];
+} fg_sweep_stage;
+fg_status fg_sweeps_run(fg_sweep *sweeps, fg_sweep_stage stage);
 
 /* hmm_sites.c. The first fills in the evidence, using the messages as scratch. */
 void fg_sweep_weigh_sites(fg_sweep *sweep);
@@ -107,6 +120,7 @@ const fg_marginals *fg_leaf_marginals(const fg_problem *problem, const fg_piece 
 /* hmm_links.c. Where there is no link, as at the chain's ends, there is one of all ones. */
 void fg_sweep_list_links(fg_sweep *sweep);
 fg_link_matrix *fg_sweep_matrix(fg_sweep *sweep, const fg_link_run *run);
+double *fg_pairs_of(const fg_hmm *hmm, fg_link_matrix *matrix); /* to be added to */
 void fg_sweep_hand_in_pairs(fg_sweep *sweep);
 
 /* hmm_paths.c. Paths, at the step that they have been traced back to. */

@@ -1,0 +1,241 @@
+#include "infer/discrete/hmm_lanes.h"
+
+#include <float.h>
+
+#include "base/memory.h"
+#include "math/vector_inline.h"
+#include "math/vector_square.h"
+
+/* Every loop over the states is unrolled, in a copy of its function for each number of them. */
+#define FOR_STATES(i) _Pragma("GCC unroll 8") for (size_t i = 0; i < states; i++)
+#define FOR_LANES(i) _Pragma("GCC unroll 8") for (size_t i = 0; i < FG_WIDTH; i++)
+#define EACH_STATE_COUNT(X) X(2) X(3) X(4) X(5) X(6) X(7) X(8)
+
+/* Two messages within this factor of 1 can be multiplied, and hide what underflow has lost. */
+static const double widest_range = 0x1p300;
+
+FG_INLINE double *row_of(double *rows, size_t states, ptrdiff_t row) {
+    return rows + row * (ptrdiff_t)(states * FG_WIDTH);
+}
+
+/* Where a row of the tile is in the chain. */
+FG_INLINE fg_vector steps_at(const fg_hmm_tile *tile, ptrdiff_t row) {
+    return __builtin_convertvector(fg_lane_numbers(), fg_vector) * (double)tile->length +
+           (double)((ptrdiff_t)tile->first_step + row);
+}
+
+FG_INLINE fg_mask is_within(fg_vector steps, double end) {
+    return (steps >= 0) & (steps < end);
+}
+
+/* Turning blocks into rows, and back */
+
+FG_INLINE void take_rows(const fg_lane_source *sources, size_t states, double *row) {
+    const double *numbers[FG_WIDTH];
+    FOR_LANES(lane) {
+        numbers[lane] = sources[lane].numbers;
+    }
+    for (size_t r = 0; r < FG_LANE_BLOCK; r++, row += states * FG_WIDTH) {
+#pragma GCC unroll 4
+        for (size_t at = 0; at < states; at += FG_WIDTH) {
+            fg_vector square[FG_WIDTH];
+            FOR_LANES(lane) {
+                square[lane] = fg_load_some(numbers[lane] + sources[lane].offsets[r] + at,
+                                            fg_min_size(states - at, FG_WIDTH), 0);
+            }
+            fg_transpose_square(square);
+            FOR_LANES(i) {
+                if (at + i < states) {
+                    fg_store(row + (at + i) * FG_WIDTH, square[i]);
+                }
+            }
+        }
+    }
+}
+
+/* A vector that is longer than the pitch spills into the next row, before that is written. */
+FG_INLINE void give_rows(const double *row, size_t states, size_t pitch, double *const *blocks) {
+    double *to[FG_WIDTH];
+    memcpy((void *)to, (const void *)blocks, sizeof to);
+    for (size_t r = 0; r < FG_LANE_BLOCK; r++, row += states * FG_WIDTH) {
+#pragma GCC unroll 4
+        for (size_t at = 0; at < states; at += FG_WIDTH) {
+            fg_vector square[FG_WIDTH];
+            FOR_LANES(i) {
+                square[i] = at + i < states ? fg_load(row + (at + i) * FG_WIDTH) : fg_splat(0);
+            }
+            fg_transpose_square(square);
+            FOR_LANES(lane) {
+                fg_store(to[lane] + r * pitch + at, square[lane]);
+            }
+        }
+    }
+}
+
+/* Makes each step's largest 1, and gives log Z what that takes from the steps that count. */
+static void exponentiate(fg_hmm_tile *tile, ptrdiff_t first) {
+    const size_t size = tile->states * FG_WIDTH;
+    double *const start = row_of(tile->evidence, tile->states, first);
+    double *const end = start + FG_LANE_BLOCK * size;
+    fg_vector steps = steps_at(tile, first);
+    fg_vector shifts = fg_splat(0);
+    for (double *row = start; row < end; row += size, steps += 1) {
+        fg_vector most = fg_splat(-DBL_MAX);
+        for (size_t at = 0; at < size; at += FG_WIDTH) {
+            most = fg_max(fg_load(row + at), most);
+        }
+        for (size_t at = 0; at < size; at += FG_WIDTH) {
+            fg_store(row + at, fg_load(row + at) - most);
+        }
+        shifts += fg_select(is_within(steps, (double)tile->chain_length), most, fg_splat(0));
+    }
+    for (double *some = start; some < end; some += FG_WIDTH) {
+        fg_store(some, fg_exp(fg_load(some)));
+    }
+    tile->log_z += first >= 0 && first < tile->length ? fg_sum_across(shifts) : 0;
+}
+
+/* The recursion */
+
+typedef struct {
+    fg_vector belief[FG_MOST_LANE_STATES], message[FG_MOST_LANE_STATES];
+    fg_vector steps;       /* the next that it takes, counted from the chain's end behind it */
+    fg_vector least, most; /* of the first entries of all messages */
+    fg_bits exponents;     /* of all that was divided out */
+} runner;
+
+/* No entry of a message is far from its first, as no entry of the matrix is from another. */
+FG_INLINE void send(runner *run, const double *matrix, size_t states) {
+    FOR_STATES(j) {
+        fg_vector sum = run->belief[0] * matrix[j];
+        FOR_STATES(i) {
+            sum = i > 0 ? sum + run->belief[i] * matrix[i * states + j] : sum;
+        }
+        run->message[j] = fg_select(run->steps == 0, fg_splat(1), sum);
+    }
+    run->least = fg_min(run->least, run->message[0]);
+    run->most = fg_max(run->most, run->message[0]);
+}
+
+/* belief = message * evidence, over the power of two that is nearest below the message. */
+FG_INLINE void absorb(runner *run, const double *evidence, size_t states, double chain_length) {
+    const fg_mask within = is_within(run->steps, chain_length);
+    const fg_bits exponent = (fg_bits)run->message[0] >> 52;
+    const fg_vector scale = (fg_vector)((2 * 1023 - exponent) << 52);
+    FOR_STATES(i) {
+        const fg_vector product = run->message[i] * fg_load(evidence + i * FG_WIDTH);
+        run->belief[i] = fg_select(within, product * scale, run->belief[i]);
+    }
+    run->exponents += (exponent - 1023) & (fg_bits)within;
+    run->steps += 1;
+}
+
+/* Turns a row of forward beliefs into posteriors, and adds the pairs of the link after it. */
+FG_INLINE void meet(const runner *backward, const fg_hmm_tile *tile, size_t states, double *row,
+                    fg_vector *pairs) {
+    fg_vector total = fg_splat(0);
+    FOR_STATES(i) {
+        total += fg_load(row + i * FG_WIDTH) * backward->message[i];
+    }
+    const fg_vector scale = 1 / total;
+    const fg_mask has_link = is_within(backward->steps - 1, (double)tile->chain_length - 1);
+    FOR_STATES(i) {
+        const fg_vector before = fg_load(row + i * FG_WIDTH) * scale;
+        fg_store(row + i * FG_WIDTH, before * backward->message[i]);
+        if (tile->pairs) {
+            FOR_STATES(j) {
+                pairs[i * states + j] +=
+                    fg_select(has_link, before, fg_splat(0)) * backward->belief[j];
+            }
+        }
+    }
+}
+
+/* Returns the logarithm of the belief's sum. */
+FG_INLINE fg_vector mark_seam(const runner *run, size_t states, fg_seam *seam) {
+    fg_vector total = fg_splat(0);
+    FOR_STATES(i) {
+        fg_store(seam->ratios[i], run->message[i] / run->message[0]);
+        total += run->belief[i];
+    }
+    return fg_log(total) + M_LN2 * __builtin_convertvector((fg_mask)run->exponents, fg_vector);
+}
+
+FG_INLINE bool run_through(fg_hmm_tile *shared, size_t states, bool forward) {
+    const fg_hmm_tile tile = *shared; /* which no store can change */
+    const fg_heading heading = forward ? FG_FORWARD : FG_BACKWARD;
+    const ptrdiff_t start = forward ? -tile.halo : tile.length + tile.halo - 1;
+    const fg_vector steps = steps_at(&tile, start);
+    runner run = {.belief = {fg_splat(1)},
+                  .steps = forward ? steps : (double)tile.chain_length - 1 - steps,
+                  .least = fg_splat(1),
+                  .most = fg_splat(1)};
+    fg_vector pairs[FG_MOST_LANE_STATES * FG_MOST_LANE_STATES] = {0};
+    double matrix[FG_MOST_LANE_STATES * FG_MOST_LANE_STATES];
+    for (size_t at = 0; at < states * states; at++) {
+        const size_t from = at / states;
+        const size_t to = at % states;
+        matrix[at] = tile.matrix[forward ? from * tile.pitch + to : to * tile.pitch + from];
+    }
+    fg_vector log_z = fg_splat(0);
+    for (ptrdiff_t done = -tile.halo;; done++) {
+        send(&run, matrix, states);
+        if (done == 0 || done == tile.length) {
+            log_z =
+                mark_seam(&run, states, (done ? shared->exits : shared->entries) + heading) - log_z;
+        }
+        if (done == tile.length) {
+            break;
+        }
+        const ptrdiff_t row = forward ? done : tile.length - 1 - done;
+        if (!forward && done >= 0) {
+            meet(&run, &tile, states, row_of(tile.beliefs, states, row), pairs);
+        }
+        absorb(&run, row_of(tile.evidence, states, row), states, (double)tile.chain_length);
+        if (forward && done >= 0 && tile.beliefs) {
+            FOR_STATES(i) {
+                fg_store(row_of(tile.beliefs, states, row) + i * FG_WIDTH, run.belief[i]);
+            }
+        }
+    }
+    shared->log_z += forward ? fg_sum_across(log_z) : 0;
+    for (size_t i = 0; !forward && tile.pairs && i < states * states; i++) {
+        tile.pairs[i / states * tile.pitch + i % states] += fg_sum_across(pairs[i]);
+    }
+    return fg_max_across(-run.least) <= -1 / widest_range &&
+           fg_max_across(run.most) <= widest_range;
+}
+
+/* The copies */
+
+static void take_evidence(fg_hmm_tile *tile, ptrdiff_t first, const fg_lane_source *sources,
+                          bool in_logs) {
+#define TAKE(count)                                                                                \
+    if (tile->states == (count)) {                                                                 \
+        take_rows(sources, count, row_of(tile->evidence, count, first));                           \
+    }
+    EACH_STATE_COUNT(TAKE)
+    if (in_logs) {
+        exponentiate(tile, first);
+    }
+}
+
+static void give_posteriors(const fg_hmm_tile *tile, ptrdiff_t first, double *const *blocks) {
+#define GIVE(count)                                                                                \
+    if (tile->states == (count)) {                                                                 \
+        give_rows(row_of(tile->beliefs, count, first), count, tile->pitch, blocks);                \
+    }
+    EACH_STATE_COUNT(GIVE)
+}
+
+static bool sweep(fg_hmm_tile *tile, fg_heading heading) {
+#define RUN(count)                                                                                 \
+    if (tile->states == (count)) {                                                                 \
+        return heading == FG_FORWARD ? run_through(tile, count, true)                              \
+                                     : run_through(tile, count, false);                            \
+    }
+    EACH_STATE_COUNT(RUN)
+    return false;
+}
+
+const fg_lane_kernels FG_KERNELS(fg_hmm_lanes) = {FG_WIDTH, take_evidence, sweep, give_posteriors};
