@@ -29,30 +29,24 @@ FG_INLINE fg_vector gather(const double *numbers, size_t stride, size_t count, d
     return gathered;
 }
 
-FG_INLINE fg_vector weigh_column(bool in_logs, fg_block_shape shape, size_t width,
-                                 const double *numbers, fg_row_places places, double *column) {
-    fg_vector most = fg_splat(1);
-    for (size_t r = 0; r < shape.count; r++, column += shape.pitch) {
-        if (places.offsets[r] != FG_NO_OFFSET) {
-            const fg_vector weights = gather(numbers + places.offsets[r], places.stride, width, 0);
-            most = fg_max(most, weights);
-            fg_store(column, in_logs ? fg_load(column) + weights : fg_load(column) * weights);
-        }
-    }
-    return most;
-}
-
+/* Row by row, so that a table with a row for each step is read in order. */
 FG_INLINE double weigh_in(bool in_logs, fg_block_shape shape, const double *numbers,
                           fg_row_places places, double *rows) {
+    const size_t whole = places.stride == 1 ? shape.states / FG_WIDTH * FG_WIDTH : 0;
     fg_vector most = fg_splat(1);
-    size_t at = 0;
-    for (; places.stride == 1 && at + FG_WIDTH <= shape.states; at += FG_WIDTH) {
-        most =
-            fg_max(most, weigh_column(in_logs, shape, FG_WIDTH, numbers + at, places, rows + at));
-    }
-    for (; at < shape.states; at += FG_WIDTH) {
-        most = fg_max(most, weigh_column(in_logs, shape, states_at(shape, at),
-                                         numbers + at * places.stride, places, rows + at));
+    for (size_t r = 0; r < shape.count; r++, rows += shape.pitch) {
+        if (places.offsets[r] == FG_NO_OFFSET) {
+            continue;
+        }
+        const double *from = numbers + places.offsets[r];
+        for (size_t at = 0; at < shape.states; at += FG_WIDTH) {
+            const fg_vector weights = at < whole ? fg_load(from + at)
+                                                 : gather(from + at * places.stride, places.stride,
+                                                          states_at(shape, at), 0);
+            most = in_logs ? most : fg_max(most, weights);
+            fg_store(rows + at,
+                     in_logs ? fg_load(rows + at) + weights : fg_load(rows + at) * weights);
+        }
     }
     return fg_max_across(most);
 }
@@ -92,17 +86,21 @@ static double meet(fg_block_shape shape, double *messages, double *others, doubl
     return least;
 }
 
-/* Returns what it takes off. */
-FG_INLINE double exponentiate_row(size_t pitch, double *row) {
+/* Takes the largest from all, and returns it. */
+FG_INLINE double centre_row(size_t pitch, double *row) {
     fg_vector most = fg_splat(-DBL_MAX);
     for (size_t at = 0; at < pitch; at += FG_WIDTH) {
         most = fg_max(fg_load(row + at), most);
     }
     const double shift = fg_max_across(most);
-    for (size_t at = 0; at < pitch; at += FG_WIDTH) {
-        fg_store(row + at, fg_exp(fg_load(row + at) - shift));
-    }
+    scale_row(pitch, 1, -shift, row);
     return shift;
+}
+
+FG_INLINE void exponentiate_all(size_t count, double *logs) {
+    for (size_t at = 0; at < count; at += FG_WIDTH) {
+        fg_store(logs + at, fg_exp(fg_load(logs + at)));
+    }
 }
 
 static double meet_logs(fg_block_shape shape, double *messages, double *others, double *totals) {
@@ -111,7 +109,8 @@ static double meet_logs(fg_block_shape shape, double *messages, double *others, 
         for (size_t at = 0; at < shape.pitch; at += FG_WIDTH) {
             fg_store(messages + at, fg_load(messages + at) + fg_load(others + at));
         }
-        const double shift = exponentiate_row(shape.pitch, messages);
+        const double shift = centre_row(shape.pitch, messages);
+        exponentiate_all(shape.pitch, messages);
         fg_vector sum = fg_splat(0);
         for (size_t at = 0; at < shape.pitch; at += FG_WIDTH) {
             sum += fg_load(messages + at);
@@ -197,8 +196,9 @@ static double lay_out(fg_block_shape shape, const double *numbers, size_t row_st
 static double exponentiate(fg_block_shape shape, double *rows) {
     double shifts = 0;
     for (size_t r = 0; r < shape.count; r++) {
-        shifts += exponentiate_row(shape.pitch, rows + r * shape.pitch);
+        shifts += centre_row(shape.pitch, rows + r * shape.pitch);
     }
+    exponentiate_all(shape.count * shape.pitch, rows); /* apart, so that nothing waits for a row */
     return shifts;
 }
 
@@ -256,7 +256,9 @@ static void start_offsets(size_t count, size_t first, size_t stride, uint64_t *o
 static void add_offsets(size_t count, fg_rows states, size_t stride, uint64_t *offsets) {
     for (size_t i = 0; i < count; i += FG_WIDTH) {
         const fg_vector some =
-            gather(fg_row(states, i), states.stride, fg_min_size(FG_WIDTH, count - i), 0);
+            states.stride == 1 && i + FG_WIDTH <= count
+                ? fg_load(states.data + i)
+                : gather(fg_row(states, i), states.stride, fg_min_size(FG_WIDTH, count - i), 0);
         const fg_bits added =
             (fg_bits)(some * (double)stride + FG_ROUNDER) - (fg_bits)fg_splat(FG_ROUNDER);
         fg_bits sums;

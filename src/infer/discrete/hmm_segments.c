@@ -133,12 +133,10 @@ static size_t divide_up(size_t count, size_t by) {
 static size_t plan_tiles(const fg_hmm *hmm, cut by, const double *matrix, tiling *t) {
     const fg_lane_kernels *kernels = FG_KERNELS_FOR(fg_hmm_lanes, hmm->isa);
     const size_t pairs = divide_up(hmm->block_count, 2 * kernels->width * by.longest_segment);
-    *t = (tiling){
-        .kernels = kernels,
-        .halo = by.halo,
-        .segment = divide_up(hmm->block_count, 2 * kernels->width * pairs),
-        .wants_posteriors = hmm->first_wanted < hmm->end_wanted,
-        .blocks = {.lane_stride = (FG_LANE_BLOCK + 2) * hmm->pitch, .count = FG_LANE_BLOCK}};
+    *t = (tiling){.kernels = kernels,
+                  .halo = by.halo,
+                  .segment = divide_up(hmm->block_count, 2 * kernels->width * pairs),
+                  .wants_posteriors = hmm->first_wanted < hmm->end_wanted};
     for (size_t i = 0; i < hmm->sites.count; i++) {
         t->in_logs |= hmm->sites.tables[i].in_logs;
     }
@@ -158,7 +156,9 @@ static fg_status make_room(const fg_hmm *hmm, fg_arena *scratch, tiling *t) {
     double *evidence = FG_TAKE(scratch, double, segment + 2 * halo);
     t->tile.beliefs = t->wants_posteriors ? FG_TAKE(scratch, double, segment) : NULL;
     t->tile.pairs = hmm->wants_pairs ? FG_ZEROS(scratch, double, hmm->pitch * hmm->pitch) : NULL;
-    t->blocks.rows = FG_ZEROS(scratch, double, t->kernels->width * t->blocks.lane_stride);
+    for (size_t lane = 0; lane < t->kernels->width; lane++) {
+        t->blocks[lane] = FG_ZEROS(scratch, double, (FG_LANE_BLOCK + 1) * hmm->pitch);
+    }
     FG_TRY(scratch->status);
     t->tile.evidence = evidence + halo;
     return FG_OK;

@@ -7,12 +7,10 @@
 #ifndef FG_INFER_DISCRETE_HMM_SEGMENTS_H
 #define FG_INFER_DISCRETE_HMM_SEGMENTS_H
 
+#include "infer/discrete/hmm_lanes.h"
 #include "infer/discrete/hmm_sweep.h"
 
-/* Steps in a block of a chain that is tried in segments. */
-enum { FG_SEGMENT_BLOCK = 128 };
-
-/* By its length and shape alone. */
+/* By its length and shape alone. If so, its blocks are to have FG_LANE_BLOCK steps. */
 bool fg_suits_segments(const fg_hmm *hmm);
 
 /* The sweeps do the work, one on each half. FG_DECLINED leaves them and the counts as they were. */

@@ -99,6 +99,20 @@ void fg_sweep_weigh_sites(fg_sweep *sweep) {
     }
 }
 
+const double *fg_sweep_sole_site(const fg_sweep *sweep, uint64_t *offsets) {
+    if (site_count(sweep) != 1 || sweep->hmm->chain->state->values) {
+        return NULL;
+    }
+    const overlap o = overlap_with(sweep, 0);
+    const fg_piece_table *site = o.site;
+    if (o.shape.count < sweep->shape.count || site->in_logs != sweep->in_logs ||
+        site->piece->leaf >= 0 || site->strides[site->piece->state] != 1) {
+        return NULL;
+    }
+    fg_piece_offsets(sweep->hmm->kernels, site, o.step, o.shape.count, site->table.stride, offsets);
+    return site->table.data;
+}
+
 const fg_marginals *fg_leaf_marginals(const fg_problem *problem, const fg_piece *site) {
     if (site->leaf < 0) {
         return NULL;

@@ -114,6 +114,11 @@ fg_status fg_sweeps_run(fg_sweep *sweeps, fg_sweep_stage stage);
 
 /* hmm_sites.c. The first fills in the evidence, using the messages as scratch. */
 void fg_sweep_weigh_sites(fg_sweep *sweep);
+
+/* Where one site's table has the block's evidence as it stands, with each step's states side by
+ * side: that table, and each step's offset in it. Otherwise NULL. */
+const double *fg_sweep_sole_site(const fg_sweep *sweep, uint64_t *offsets);
+
 void fg_sweep_credit_sites(fg_sweep *sweep, const double *posteriors);
 const fg_marginals *fg_leaf_marginals(const fg_problem *problem, const fg_piece *site);
 
