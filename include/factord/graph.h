@@ -84,6 +84,7 @@ enum {
  *   parameters       names to values; setting one clears its optimiser's state
  *   optimiser_state  names to {steps, seen, slots}
  *   fold             see fg_fold_plan, in live.h
+ *   remove_variables names of variables that no factor is on; the last takes each one's place
  *   inputs, outputs, parts: see open.h
  *   inferencer, optimizer: see attachment.h
  *

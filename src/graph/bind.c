@@ -7,7 +7,9 @@
 
 #include "base/memory.h"
 #include "graph/binder.h"
+#include "graph/declaration.h"
 #include "graph/draft.h"
+#include "graph/room.h"
 
 const fg_argument *fg_argument_of(const fg_factor *factor, int channel) {
     for (int i = 0; i < factor->argument_count; i++) {
@@ -217,6 +219,14 @@ static size_t arguments_for(const fg_factor *factor, const fg_channel *channel) 
     return is_listed(factor, channel, value) ? value->length : 1;
 }
 
+static size_t count_arguments(const fg_factor *factor) {
+    size_t count = 0;
+    for (const fg_channel *channel = factor->type->channels; channel->name; channel++) {
+        count += arguments_for(factor, channel);
+    }
+    return count;
+}
+
 static fg_status bind_channel(fg_binder *to, int index, const fg_value *value) {
     fg_error *error = &to->context->error;
     const fg_channel *channel = &to->factor->type->channels[index];
@@ -294,21 +304,6 @@ static fg_status read_type(fg_error *error, const fg_value *declaration,
     return fg_check_fields(error, declaration, fields);
 }
 
-/* A data factor's values live with the graph's data alone. */
-static fg_value keep_declaration(fg_arena *arena, const fg_factor_type *type,
-                                 const fg_value *given) {
-    fg_builder kept = fg_build(arena, given->length);
-    for (size_t i = 0; i < given->length; i++) {
-        const char *key = given->keys[i];
-        const bool is_data = type->role == FG_ROLE_DATA && strcmp(key, "value") == 0;
-        if (strcmp(key, "name") != 0) {
-            fg_put(&kept, fg_arena_text(arena, key, strlen(key)),
-                   is_data ? fg_null() : fg_value_copy(arena, &given->items[i]));
-        }
-    }
-    return fg_built_record(&kept);
-}
-
 /* An empty `each` has no shape, so its factor is checked when the first rows are appended. */
 static bool awaits_rows(const fg_factor *factor) {
     for (int i = 0; factor->count == 0 && i < factor->argument_count; i++) {
@@ -321,23 +316,20 @@ static bool awaits_rows(const fg_factor *factor) {
 
 static fg_status bind(fg_binder *to, const char *name, const fg_value *declaration) {
     fg_factor *factor = to->factor;
-    FG_TRY(read_type(&to->context->error, declaration, &factor->type));
     factor->name = fg_arena_text(to->arena, name, strlen(name));
-    factor->declaration = keep_declaration(to->arena, factor->type, declaration);
+    factor->declaration = fg_keep_declaration(factor->type, declaration, to->arena);
     factor->count = 1;
     FG_TRY(to->arena->status);
     FG_TRY(fg_read_count(&to->context->error, declaration, "folded", 0, FG_MAX_COUNT,
                          &factor->folded));
 
-    size_t count = 0;
-    for (const fg_channel *channel = factor->type->channels; channel->name; channel++) {
-        count += arguments_for(factor, channel);
-    }
+    const size_t count = count_arguments(factor);
     factor->arguments = to->arguments = FG_TAKE(to->arena, fg_argument, count);
     to->first_input = (int)count;
     FG_TRY(to->arena->status);
     FG_TRY(bind_channels(to));
     FG_TRY(fg_adopt_inputs(to));
+    fg_drop_lists(factor, to->arguments);
     const fg_factor_type *type = factor->type;
     if (awaits_rows(factor)) {
         return FG_OK;
@@ -348,20 +340,16 @@ static fg_status bind(fg_binder *to, const char *name, const fg_value *declarati
 
 static void finish_bound(void *object) {
     fg_bound *finished = object;
-    for (int i = 0; finished->spellings && i < finished->factor.argument_count; i++) {
-        fg_release(finished->spellings[i].numbers.claim);
-        fg_release(finished->spellings[i].elements.claim);
+    for (int i = 0; finished->rows && i < finished->factor.argument_count; i++) {
+        fg_release(finished->rows[i].claim);
     }
     fg_release(finished->origin);
     fg_arena_free(&finished->arena);
 }
 
-fg_bound *fg_bound_new(fg_context *context) {
-    fg_bound *made = fg_shared_new(context, sizeof *made, finish_bound);
-    if (made) {
-        fg_arena_init(&made->arena, context);
-    }
-    return made;
+fg_bound *fg_bound_new(fg_context *context, size_t room) {
+    return fg_shared_with_room(context, sizeof(fg_bound), offsetof(fg_bound, arena), room,
+                               finish_bound);
 }
 
 const fg_factor *fg_factor_origin(const fg_factor *factor) {
@@ -372,10 +360,15 @@ const fg_factor *fg_factor_origin(const fg_factor *factor) {
 fg_status fg_bind_factor(fg_context *context, const fg_graph *graph, const char *name,
                          const fg_value *declaration, const fg_factor **factor) {
     FG_TRY(fg_spend(context, 1000));
-    fg_bound *made = fg_bound_new(context);
+    const fg_factor_type *type = NULL;
+    FG_TRY(read_type(&context->error, declaration, &type));
+    const fg_factor draft = {.type = type, .declaration = *declaration};
+    fg_bound *made = fg_bound_new(context, fg_room_for(declaration) + strlen(name) +
+                                               count_arguments(&draft) * sizeof(fg_argument));
     if (!made) {
         return context->error.status;
     }
+    made->factor.type = type;
     fg_binder to = {
         .context = context, .graph = graph, .factor = &made->factor, .arena = &made->arena};
     const fg_status status = bind(&to, name, declaration);

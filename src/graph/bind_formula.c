@@ -154,7 +154,7 @@ fg_status fg_adopt_inputs(fg_binder *to) {
         fg_arena_grow(to->arena, to->arguments, &capacity, capacity + to->input_count, sizeof *all);
     FG_TRY(to->arena->status);
     memcpy(all + factor->argument_count, to->inputs, to->input_count * sizeof *all);
-    factor->arguments = all;
+    factor->arguments = to->arguments = all;
     factor->argument_count += (int)to->input_count;
     return FG_OK;
 }

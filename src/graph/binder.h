@@ -5,11 +5,6 @@
 #include "graph/revision.h"
 #include "graph/strip.h"
 
-/* The rows of an argument that has been resized. A list has both: as declared, and as read. */
-typedef struct {
-    fg_strip numbers, elements;
-} fg_spelling;
-
 /* A factor, with all that it owns. */
 typedef struct {
     fg_factor factor; /* first, so that a pointer to it is one to the shared object */
@@ -18,11 +13,11 @@ typedef struct {
     /* NULL unless it was resized (resize.h). */
     const fg_factor *origin;
     fg_argument *arguments;
-    fg_spelling *spellings;
+    fg_strip *rows; /* by argument: the numbers of an `each`, or the elements of a list */
 } fg_bound;
 
-/* NULL if memory runs out. */
-fg_bound *fg_bound_new(fg_context *context);
+/* With room (room.h) for its arena. NULL if memory runs out. */
+fg_bound *fg_bound_new(fg_context *context, size_t room);
 
 /* The factor as it was bound, which is the same however it has been resized since. */
 const fg_factor *fg_factor_origin(const fg_factor *factor);

@@ -85,11 +85,14 @@ static chunk *make_writable(fg_context *context, chunk *old, fg_cell_kind kind, 
     }
     copy->length = (uint32_t)length;
     copy->kind = kind;
-    for (size_t i = 0; i < kept; i++) {
-        copy->cells[i] = old->cells[i];
-        if (kind == FG_OF_OBJECTS) {
-            fg_retain(copy->cells[i].object);
-        }
+    if (old) {
+        memcpy(copy->cells, old->cells, kept * sizeof(fg_cell));
+    }
+    if (old && fg_is_sole(old)) {
+        old->length = 0; /* the copy takes over its references */
+    }
+    for (size_t i = 0; old && kind == FG_OF_OBJECTS && i < old->length; i++) {
+        fg_retain(copy->cells[i].object);
     }
     if (kind == FG_OF_NUMBERS) {
         fg_fill(length - kept, NAN, (double *)(copy->cells + kept));
@@ -148,6 +151,16 @@ fg_status fg_column_put(fg_context *context, fg_column *column, size_t index, vo
     return FG_OK;
 }
 
+fg_status fg_column_set(fg_context *context, fg_column *column, size_t index, uint64_t word) {
+    size_t length = 1;
+    fg_cell *cell = fg_column_edit(context, column, index, &length);
+    if (!cell) {
+        return context->error.status;
+    }
+    cell->word = word;
+    return FG_OK;
+}
+
 void fg_column_read(const fg_column *column, size_t first, size_t count, double *out) {
     for (size_t done = 0, length; done < count; done += length) {
         length = count - done;
@@ -198,6 +211,11 @@ static size_t end_of_shared(const fg_column *a, const fg_column *b, size_t index
     return index;
 }
 
+static bool differ(fg_cell_kind kind, fg_cell a, fg_cell b) {
+    return kind == FG_OF_NUMBERS ? a.number != b.number && !(isnan(a.number) && isnan(b.number))
+                                 : a.word != b.word;
+}
+
 size_t fg_column_next_difference(const fg_column *a, const fg_column *b, size_t first, size_t end) {
     while (first < end && (a->root != b->root)) {
         const size_t shared_end = end_of_shared(a, b, first);
@@ -209,9 +227,8 @@ size_t fg_column_next_difference(const fg_column *a, const fg_column *b, size_t 
         const fg_cell *ours = fg_column_view(a, first, &length);
         const fg_cell *theirs = fg_column_view(b, first, &length);
         for (size_t i = 0; ours != theirs && i < length; i++) {
-            const double one = ours ? ours[i].number : NAN;
-            const double other = theirs ? theirs[i].number : NAN;
-            if (one != other && !(isnan(one) && isnan(other))) {
+            if (differ(a->kind, ours ? ours[i] : blank(a->kind),
+                       theirs ? theirs[i] : blank(a->kind))) {
                 return first + i;
             }
         }

@@ -44,6 +44,9 @@ fg_cell *fg_column_edit(fg_context *context, fg_column *column, size_t index, si
 /* Takes over the caller's reference to the object, even on failure, and releases the old one. */
 fg_status fg_column_put(fg_context *context, fg_column *column, size_t index, void *object);
 
+/* For columns of words. */
+fg_status fg_column_set(fg_context *context, fg_column *column, size_t index, uint64_t word);
+
 /* For columns of numbers. */
 void fg_column_read(const fg_column *column, size_t first, size_t count, double *out);
 

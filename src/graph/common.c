@@ -3,38 +3,74 @@
 
 #include "graph/draft.h"
 
-/* The first element from `element` on in which `column` has a number that `other` lacks. */
-static size_t next_difference(const fg_column *column, const fg_column *other, size_t width,
-                              size_t element, size_t count) {
-    size_t at = element * width;
-    while ((at = fg_column_next_difference(column, other, at, count * width)) < count * width &&
-           isnan(fg_column_get(column, at).number)) {
-        size_t absent = count * width - at;
-        at += fg_column_view(column, at, &absent) ? 1 : absent;
-    }
-    return width > 0 ? at / width : count;
+/* The draft gets its graph only once there is something to change. */
+static fg_entry *entry_to_change(fg_draft *draft, size_t id) {
+    draft->graph = draft->graph ? draft->graph : fg_graph_branch(draft->context, draft->base);
+    return draft->graph ? fg_entry_to_change(draft, id) : NULL;
 }
 
-static fg_status keep_agreed(fg_draft *draft, const fg_entry *ours, const fg_entry *theirs,
-                             bool soft) {
+/* Clears the numbers of one chunk, from cell `at` on, that `other` does not have too. */
+static fg_status keep_agreed_run(fg_draft *draft, size_t id, const fg_column *other, size_t at,
+                                 size_t *length) {
+    const fg_cell *ours = fg_column_view(&fg_entry_at(draft->base, id)->data, at, length);
+    const fg_cell *theirs = fg_column_view(other, at, length);
+    fg_cell *kept = NULL;
+    FG_TRY(fg_spend(draft->context, ours ? 100 + (double)*length : 100));
+    for (size_t i = 0; ours && i < *length; i++) {
+        if (isnan(ours[i].number) || (theirs && theirs[i].number == ours[i].number)) {
+            continue;
+        }
+        if (!kept) {
+            fg_entry *entry = entry_to_change(draft, id);
+            kept = entry ? fg_column_edit(draft->context, &entry->data, at, length) : NULL;
+        }
+        if (!kept) {
+            return draft->context->error.status;
+        }
+        kept[i].number = NAN;
+    }
+    return FG_OK;
+}
+
+/* Soft evidence stands or falls with its whole element, which has the cell `at`. */
+static fg_status keep_agreed_element(fg_draft *draft, size_t id, size_t at, size_t *length) {
+    const fg_entry *ours = fg_entry_at(draft->base, id);
+    const size_t states = ours->variable->states;
+    const fg_cell *cell = fg_column_view(&ours->likelihood, at, length);
+    FG_TRY(fg_spend(draft->context, 100 + (double)states));
+    *length = cell ? states - at % states : *length;
+    if (!cell || isnan(cell->number)) {
+        return FG_OK;
+    }
+    fg_entry *entry = entry_to_change(draft, id);
+    return entry ? fg_column_clear(draft->context, &entry->likelihood, at - at % states, states,
+                                   &draft->changed)
+                 : draft->context->error.status;
+}
+
+static fg_status keep_agreed(fg_draft *draft, size_t id, const fg_entry *theirs, bool soft) {
+    const fg_entry *ours = fg_entry_at(draft->base, id);
     const fg_variable *variable = ours->variable;
     const fg_column *column = soft ? &ours->likelihood : &ours->data;
     const fg_column *other = soft ? &theirs->likelihood : &theirs->data;
-    const size_t width = soft ? variable->states : variable->size;
-    for (size_t element = 0; (element = next_difference(column, other, width, element,
-                                                        variable->count)) < variable->count;
-         element++) {
-        FG_TRY(fg_spend(draft->context, 50 * (double)width));
-        fg_entry *entry = fg_entry_to_change(draft, variable->id);
-        if (!entry) {
-            return draft->context->error.status;
-        }
-        for (size_t at = element * width; at < (element + 1) * width; at++) {
-            if (soft || fg_column_get(column, at).number != fg_column_get(other, at).number) {
-                FG_TRY(fg_column_clear(draft->context, soft ? &entry->likelihood : &entry->data, at,
-                                       1, &draft->changed));
-            }
-        }
+    const size_t end =
+        column->root ? variable->count * (soft ? variable->states : variable->size) : 0;
+    for (size_t at = 0, length; (at = fg_column_next_difference(column, other, at, end)) < end;
+         at += length) {
+        length = end - at;
+        FG_TRY(soft ? keep_agreed_element(draft, id, at, &length)
+                    : keep_agreed_run(draft, id, other, at, &length));
+    }
+    return FG_OK;
+}
+
+static fg_status keep_all_agreed(fg_draft *draft, const fg_graph *other) {
+    const fg_column *entries = &draft->base->entries;
+    const size_t count = draft->base->variable_count;
+    for (size_t id = 0;
+         (id = fg_column_next_difference(entries, &other->entries, id, count)) < count; id++) {
+        FG_TRY(keep_agreed(draft, id, fg_entry_at(other, id), false));
+        FG_TRY(keep_agreed(draft, id, fg_entry_at(other, id), true));
     }
     return FG_OK;
 }
@@ -42,22 +78,9 @@ static fg_status keep_agreed(fg_draft *draft, const fg_entry *ours, const fg_ent
 fg_status fg_common_data(fg_context *context, const fg_graph *graph, const fg_graph *other,
                          const fg_graph **common) {
     fg_draft draft = {.context = context, .base = graph};
-    fg_status status = FG_OK;
-    for (size_t id = 0; id < graph->variable_count && status == FG_OK; id++) {
-        const fg_entry *ours = fg_entry_at(graph, id);
-        if (!(ours->data.root || ours->likelihood.root) || ours == fg_entry_at(other, id)) {
-            continue;
-        }
-        if (!draft.graph && !(draft.graph = fg_graph_branch(context, graph))) {
-            return context->error.status;
-        }
-        status = keep_agreed(&draft, ours, fg_entry_at(other, id), false);
-        if (status == FG_OK) {
-            status = keep_agreed(&draft, ours, fg_entry_at(other, id), true);
-        }
-    }
+    const fg_status status = keep_all_agreed(&draft, other);
     if (status == FG_OK) {
-        *common = fg_graph_retain(draft.changed ? draft.graph : graph);
+        *common = fg_graph_retain(draft.graph ? draft.graph : graph);
     }
     fg_graph_release(draft.graph);
     return status;

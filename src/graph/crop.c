@@ -44,9 +44,7 @@ static fg_status shift_and_put(fg_draft *draft, const fg_graph *before, size_t i
         const fg_argument *argument = &factor->arguments[i];
         const size_t lost = lost_by(before, draft->graph, argument);
         if (lost > 0) {
-            FG_TRY(fg_resize_shift(draft->context, copy, i,
-                                   fg_variable_at(draft->graph, argument->reference.variable), lost,
-                                   &fits));
+            FG_TRY(fg_resize_shift(draft->context, copy, i, lost, &fits));
         }
     }
     if (factor->count == 0 && !(fits && can_gain_rows(factor))) {

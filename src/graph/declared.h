@@ -22,8 +22,8 @@ typedef struct {
     fg_strip start;
 } fg_declared;
 
-/* NULL if memory runs out. */
-fg_declared *fg_declared_new(fg_context *context);
+/* With room (room.h) for its arena. NULL if memory runs out. */
+fg_declared *fg_declared_new(fg_context *context, size_t room);
 
 fg_status fg_check_variable_size(fg_context *context, const fg_variable *variable);
 

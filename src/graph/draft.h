@@ -8,6 +8,7 @@
 #include "factord/attachment.h"
 #include "graph/index.h"
 #include "graph/revision.h"
+#include "graph/users.h"
 
 /* All that a graph holds about one variable. It and its members are shared objects. */
 typedef struct {
@@ -25,7 +26,10 @@ struct fg_graph {
     fg_column factors;
     size_t factor_slots, factor_count;
     fg_index factor_names;
-    fg_index declarations;         /* how many factors have a declaration with this hash */
+    fg_index declarations; /* by fg_hash_factor */
+    fg_users users;
+    fg_column followers;           /* a bit for each slot: see fg_next_follower */
+    fg_index types;                /* how many factors have each type, keyed by its address */
     size_t by_role[FG_ROLE_COUNT]; /* how many factors have each role */
 
     const struct fg_stored_interface *interface; /* NULL unless it is an open model */
@@ -42,13 +46,13 @@ typedef struct {
     unsigned flags;
     bool changed;
     bool restructured;  /* some variable or factor was added, removed or changed */
-    bool redeclared;    /* some variable was replaced, so older factors may not fit it */
-    size_t last_twin;   /* the slot in which a repeated factor was last found */
+    bool displaced;     /* some variable was replaced or removed */
     size_t last_number; /* in the name last given to a factor */
 } fg_draft;
 
 /* revision.c */
 fg_graph *fg_graph_branch(fg_context *context, const fg_graph *base);
+void fg_drop_factors(fg_graph *graph); /* with their indices, but not their parameters */
 fg_status fg_renew_structure_memo(const fg_draft *draft); /* if it was restructured */
 const fg_entry *fg_entry_at(const fg_graph *graph, size_t id);
 fg_entry *fg_entry_to_change(fg_draft *draft, size_t id); /* NULL if memory runs out */
@@ -62,10 +66,14 @@ fg_status fg_read_name(fg_error *error, const fg_value *declaration, const char 
 /* The variable as it was declared, which is the same however its length has changed since. */
 const fg_variable *fg_variable_origin(const fg_variable *variable);
 
+/* removal.c */
+fg_status fg_remove_variable(fg_draft *draft, const fg_value *name);
+
 /* length.c */
 fg_status fg_lengthen_variable(fg_draft *draft, const fg_variable *variable, size_t count,
                                const fg_value *start);
 fg_status fg_crop_variable(fg_draft *draft, const fg_variable *variable, size_t first, size_t end);
+fg_status fg_renumber_variable(fg_draft *draft, const fg_variable *variable, size_t id);
 
 /* append.c and crop.c. A fold's `factors` are the caller's to declare. */
 fg_status fg_append(fg_draft *draft, const fg_value *append);
@@ -82,11 +90,24 @@ fg_status fg_bind_factor(fg_context *context, const fg_graph *graph, const char 
 /* factors.c */
 fg_status fg_declare_factor(fg_draft *draft, const fg_value *declaration);
 fg_status fg_remove_factor(fg_draft *draft, const fg_value *name);
-fg_status fg_rebind_factors(fg_draft *draft);
+fg_status fg_rebind_factor(fg_draft *draft, size_t id, const fg_factor *old);
+
+/* Of the base's factors, those that are still there and are on a variable that was replaced. */
+fg_status fg_rebind_users(fg_draft *draft, const fg_value *declaration);
+
+/* slots.c */
 size_t fg_factor_id(const fg_graph *graph, const char *name);                 /* or FG_NO_ID */
 fg_status fg_put_factor(fg_draft *draft, size_t id, const fg_factor *factor); /* or NULL */
-fg_status fg_rebind_factor(fg_draft *draft, size_t id, const fg_factor *old);
-fg_status fg_compact_factors(fg_draft *draft);
+
+/* A factor that is declared alike, was there before this edit, and still is; or NULL. */
+fg_status fg_find_twin(const fg_draft *draft, const fg_factor *factor, const fg_factor **twin);
+
+/* The first slot from this one on whose factor has a reference that is `open_ended` or `from_end`,
+ * or factor_slots. */
+size_t fg_next_follower(const fg_graph *graph, size_t slot);
+
+/* Once most slots or links are spent, so that a graph's size does not follow its history. */
+fg_status fg_close_up_slots(fg_draft *draft);
 
 /* data.c */
 fg_status fg_clamp(fg_draft *draft, const fg_reference *reference, const fg_value *value,

@@ -53,10 +53,10 @@ static fg_status fold(fg_draft *draft, const fg_value *folding) {
 }
 
 static fg_status apply(fg_draft *draft, const fg_value *edit) {
-    static const char *const fields[] = {
-        "remove",          "variables", "factors", "release", "data",   "parameters",
-        "optimiser_state", "inputs",    "outputs", "parts",   "append", "fold",
-        "inferencer",      "optimizer", NULL};
+    static const char *const fields[] = {"remove",     "variables",  "factors",          "release",
+                                         "data",       "parameters", "optimiser_state",  "inputs",
+                                         "outputs",    "parts",      "append",           "fold",
+                                         "inferencer", "optimizer",  "remove_variables", NULL};
     fg_error *error = &draft->context->error;
     FG_TRY(fg_check_fields(error, edit, fields));
     const fg_value *append = fg_given(edit, "append");
@@ -64,7 +64,7 @@ static fg_status apply(fg_draft *draft, const fg_value *edit) {
     FG_TRY(for_items(draft, edit, "remove", fg_remove_factor));
     FG_TRY(for_items(draft, edit, "variables", fg_declare_variable));
     FG_TRY(for_items(draft, edit, "factors", fg_declare_factor));
-    FG_TRY(draft->redeclared ? fg_in_field(error, "variables", fg_rebind_factors(draft)) : FG_OK);
+    FG_TRY(draft->displaced ? for_items(draft, edit, "variables", fg_rebind_users) : FG_OK);
     FG_TRY(for_items(draft, edit, "release", release));
     const fg_value *data = fg_given(edit, "data");
     FG_TRY(data ? fg_in_field(error, "data", fg_clamp_all(draft, data)) : FG_OK);
@@ -72,9 +72,10 @@ static fg_status apply(fg_draft *draft, const fg_value *edit) {
     FG_TRY(for_fields(draft, edit, "optimiser_state", fg_set_optimiser_state));
     const fg_value *folding = fg_given(edit, "fold");
     FG_TRY(folding ? fg_in_field(error, "fold", fold(draft, folding)) : FG_OK);
+    FG_TRY(for_items(draft, edit, "remove_variables", fg_remove_variable));
     FG_TRY(fg_edit_interface(draft, edit));
     FG_TRY(fg_edit_attachments(draft, edit));
-    FG_TRY(fg_compact_factors(draft));
+    FG_TRY(fg_close_up_slots(draft));
     return fg_renew_structure_memo(draft);
 }
 

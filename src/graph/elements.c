@@ -105,11 +105,23 @@ static bool is_covariance(size_t n, const double *a, double *scratch) {
     return fg_cholesky(n, scratch);
 }
 
-/* The place of the first number that is not a whole one below `states`, or `count`. */
+/* Above 0 unless the number is NaN, or a whole one below `states`. Adding 2^52 rounds it. */
+static double faults_as_state(double number, double states) {
+    const double rounded = (number + 0x1p52) - 0x1p52;
+    return (number < 0 ? 1.0 : 0.0) + (number >= states ? 1.0 : 0.0) +
+           (fabs(number - rounded) > 0 ? 1.0 : 0.0);
+}
+
+/* The place of the first number that is no state, or `count`. */
 static size_t first_bad_state(const double *values, size_t count, size_t states) {
-    size_t i = 0;
-    while (i < count && (isnan(values[i]) || (values[i] >= 0 && values[i] < (double)states &&
-                                              values[i] == (double)(int32_t)values[i]))) {
+    const double limit = (double)states;
+    double faults = 0;
+#pragma omp simd reduction(+ : faults) simdlen(8)
+    for (size_t i = 0; i < count; i++) {
+        faults += faults_as_state(values[i], limit);
+    }
+    size_t i = faults > 0 ? 0 : count;
+    while (i < count && faults_as_state(values[i], limit) == 0) {
         i++;
     }
     return i;
@@ -303,6 +315,11 @@ fg_status fg_read_elements(fg_context *context, const fg_variable *variable,
     fg_error *error = &context->error;
     FG_TRY(fg_spend(context, (double)reference->count * (double)variable->size));
     if (variable->domain == FG_DISCRETE) {
+        const size_t count = reference->count;
+        *numbers = fg_has_numeric_labels(variable) ? NULL : numbers_shaped(value, 1, &count);
+        if (*numbers && first_bad_state(*numbers, count, variable->states) == count) {
+            return FG_OK; /* the usual case, which needs no copy */
+        }
         FG_TRY(read_states(error, variable, reference->count, value, arena, numbers));
     } else {
         size_t shape[FG_MAX_RANK] = {reference->count};

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "graph/attachment.h"
+#include "graph/declaration.h"
 #include "graph/draft.h"
 #include "graph/open/interface.h"
 #include "math/dense.h"
@@ -61,18 +62,18 @@ static fg_value data_at(const exporter *from, const fg_reference *reference) {
 }
 
 static fg_value export_factor(const exporter *from, const fg_factor *factor) {
-    const fg_value *declaration = &factor->declaration;
-    fg_builder record = fg_build(from->arena, declaration->length + 1);
+    const fg_value declaration = fg_factor_declaration(from->graph, factor, from->arena);
+    fg_builder record = fg_build(from->arena, declaration.length + 1);
     fg_put(&record, "name", fg_text(factor->name));
-    for (size_t i = 0; i < declaration->length; i++) {
-        fg_value value = declaration->items[i];
-        if (factor->type->role == FG_ROLE_DATA && strcmp(declaration->keys[i], "value") == 0) {
+    for (size_t i = 0; i < declaration.length; i++) {
+        fg_value value = declaration.items[i];
+        if (factor->type->role == FG_ROLE_DATA && strcmp(declaration.keys[i], "value") == 0) {
             const fg_reference *of = &factor->arguments[0].reference;
             value = data_at(from, of);
             from->covered[of->variable] |=
                 fg_run_length(of) == fg_variable_at(from->graph, of->variable)->count;
         }
-        fg_put(&record, declaration->keys[i], value);
+        fg_put(&record, declaration.keys[i], value);
     }
     return fg_built_record(&record);
 }

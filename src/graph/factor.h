@@ -89,7 +89,7 @@ typedef struct fg_factor_type fg_factor_type;
 typedef struct {
     const fg_factor_type *type;
     const char *name;
-    fg_value declaration; /* as it was given, less its name; follows appends and folds */
+    fg_value declaration; /* in part (declaration.h); follows appends and folds */
     size_t count;
     size_t folded; /* rows before those, which are gone; its slices still count them */
     const fg_argument *arguments; /* in the order of their channels; then formulas' inputs */

@@ -69,12 +69,12 @@ fg_status fg_index_set(fg_context *context, fg_index *index, uint64_t hash, uint
     return store(context, index, hash, word);
 }
 
-static uint64_t hash_bytes(const void *bytes, size_t length, uint64_t seed) {
+uint64_t fg_hash_bytes(const void *bytes, size_t length, uint64_t seed) {
     return XXH3_64bits_withSeed(bytes, length, seed) | 1;
 }
 
 static uint64_t hash_text(const char *text, uint64_t seed) {
-    return hash_bytes(text, strlen(text), seed);
+    return fg_hash_bytes(text, strlen(text), seed);
 }
 
 /* Of its last numbers alone, since a plate's rows are hashed again at every append. */
@@ -82,7 +82,7 @@ static uint64_t hash_tensor(const fg_value *tensor) {
     enum { MOST_HASHED = 512 };
     const size_t size = fg_shape_size(tensor->rank, tensor->shape);
     const size_t hashed = size < MOST_HASHED ? size : MOST_HASHED;
-    return hash_bytes(tensor->numbers + size - hashed, hashed * sizeof(double), tensor->length);
+    return fg_hash_bytes(tensor->numbers + size - hashed, hashed * sizeof(double), tensor->length);
 }
 
 uint64_t fg_hash_value(const fg_value *value) {
@@ -94,7 +94,7 @@ uint64_t fg_hash_value(const fg_value *value) {
         sum += value->truth ? 8 : 0;
         break;
     case FG_NUMBER:
-        return hash_bytes(&value->number, sizeof(double), 0);
+        return fg_hash_bytes(&value->number, sizeof(double), 0);
     case FG_TEXT:
         return hash_text(value->text, 0);
     case FG_TENSOR:
@@ -103,34 +103,49 @@ uint64_t fg_hash_value(const fg_value *value) {
     case FG_RECORD:
         for (size_t i = 0; i < value->length; i++) {
             const uint64_t item = fg_hash_value(&value->items[i]);
-            sum += value->kind == FG_LIST ? hash_bytes(&i, sizeof i, item)
+            sum += value->kind == FG_LIST ? fg_hash_bytes(&i, sizeof i, item)
                                           : hash_text(value->keys[i], item);
         }
         break;
     }
-    return hash_bytes(&sum, sizeof sum, 0);
+    return fg_hash_bytes(&sum, sizeof sum, 0);
 }
 
-/* A name whose hash is taken by another name moves on to its hash under the next seed. */
+/* A name's word is one more than its id. A name whose hash is taken moves on to its hash under the
+ * next seed, and marks the word that it passed, which then stays even if its own name goes. */
+static const uint64_t passed = (uint64_t)1 << 63;
+
 size_t fg_index_find_name(const fg_index *index, const char *name, fg_name_of *name_of,
                           const void *owner) {
-    uint64_t word;
-    for (uint64_t seed = 0; (word = fg_index_get(index, hash_text(name, seed))) != 0; seed++) {
-        const char *there = name_of(owner, word - 1);
-        if (there && strcmp(there, name) == 0) {
-            return word - 1;
+    for (uint64_t seed = 0;; seed++) {
+        const uint64_t word = fg_index_get(index, hash_text(name, seed));
+        const size_t id = (word & ~passed) - 1;
+        if (id != FG_NO_ID && strcmp(name_of(owner, id), name) == 0) {
+            return id;
+        }
+        if (!(word & passed)) {
+            return FG_NO_ID;
         }
     }
-    return FG_NO_ID;
 }
 
-fg_status fg_index_add_name(fg_context *context, fg_index *index, size_t id, fg_name_of *name_of,
-                            const void *owner) {
+/* Puts one id for another at the first of the name's places that has it. */
+static fg_status exchange(fg_context *context, fg_index *index, const char *name, size_t old,
+                          size_t id) {
     for (uint64_t seed = 0;; seed++) {
-        const uint64_t hash = hash_text(name_of(owner, id), seed);
+        const uint64_t hash = hash_text(name, seed);
         const uint64_t word = fg_index_get(index, hash);
-        if (word == 0 || !name_of(owner, word - 1)) {
-            return fg_index_set(context, index, hash, id + 1);
+        if ((word & ~passed) == old + 1) {
+            return fg_index_set(context, index, hash, (word & passed) | (id + 1));
         }
+        FG_TRY(fg_index_set(context, index, hash, word | passed));
     }
+}
+
+fg_status fg_index_add_name(fg_context *context, fg_index *index, const char *name, size_t id) {
+    return exchange(context, index, name, FG_NO_ID, id);
+}
+
+fg_status fg_index_remove_name(fg_context *context, fg_index *index, const char *name, size_t id) {
+    return exchange(context, index, name, id, FG_NO_ID);
 }

@@ -15,17 +15,19 @@ typedef struct {
 uint64_t fg_index_get(const fg_index *index, uint64_t hash);
 fg_status fg_index_set(fg_context *context, fg_index *index, uint64_t hash, uint64_t word);
 
-/* Equal documents have equal hashes. */
+/* Never 0. Equal documents have equal hashes. */
+uint64_t fg_hash_bytes(const void *bytes, size_t length, uint64_t seed);
 uint64_t fg_hash_value(const fg_value *value);
 
-/* An index from names to the ids of things whose names the caller keeps. An id whose name has
- * become NULL is gone, and its place is used again. */
+/* An index from names to the ids of things whose names the caller keeps. */
 typedef const char *fg_name_of(const void *owner, size_t id);
 
 #define FG_NO_ID SIZE_MAX
 size_t fg_index_find_name(const fg_index *index, const char *name, fg_name_of *name_of,
                           const void *owner);
-fg_status fg_index_add_name(fg_context *context, fg_index *index, size_t id, fg_name_of *name_of,
-                            const void *owner);
+
+/* A name that is not there, and one that is. */
+fg_status fg_index_add_name(fg_context *context, fg_index *index, const char *name, size_t id);
+fg_status fg_index_remove_name(fg_context *context, fg_index *index, const char *name, size_t id);
 
 #endif

@@ -1,4 +1,5 @@
-/* Arrays with more elements or fewer. The factors along them are the caller's to see to. */
+/* Variables with more elements or fewer, or with another id. The factors on them are the caller's
+ * to see to. */
 #include <math.h>
 #include <string.h>
 
@@ -10,7 +11,8 @@
 static fg_declared *copy_of(fg_context *context, const fg_variable *variable, size_t first,
                             size_t end) {
     const fg_declared *old = (const fg_declared *)variable;
-    fg_declared *copy = fg_declared_new(context);
+    const size_t fields = old->declaration.length + 2;
+    fg_declared *copy = fg_declared_new(context, fields * (sizeof(fg_value) + sizeof(char *)));
     if (copy) {
         copy->variable = *variable;
         copy->variable.folded += first;
@@ -111,6 +113,15 @@ fg_status fg_lengthen_variable(fg_draft *draft, const fg_variable *variable, siz
         status = extend_start(draft, copy, count - variable->count, start);
     }
     return install(draft, copy, status);
+}
+
+fg_status fg_renumber_variable(fg_draft *draft, const fg_variable *variable, size_t id) {
+    fg_declared *copy = copy_of(draft->context, variable, 0, variable->count);
+    if (!copy) {
+        return draft->context->error.status;
+    }
+    copy->variable.id = (uint32_t)id;
+    return install(draft, copy, FG_OK);
 }
 
 fg_status fg_crop_variable(fg_draft *draft, const fg_variable *variable, size_t first, size_t end) {

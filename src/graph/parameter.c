@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "graph/declaration.h"
 #include "graph/draft.h"
 #include "math/dense.h"
 
@@ -116,6 +117,11 @@ fg_status fg_attach_optimiser(fg_draft *draft, const fg_factor *optimiser,
     }
     fg_parameter parameter = {.optimiser = optimiser};
     const fg_value *init = fg_given(&optimiser->declaration, "init");
+    if (old && former && fg_same_factor(optimiser, former)) {
+        parameter = *old;
+        parameter.optimiser = optimiser;
+        return hold(draft, variable, &parameter);
+    }
     if (old && former && same_init(optimiser, former)) {
         parameter.value = old->value; /* a change of rule keeps what has been learned */
     } else if (init) {

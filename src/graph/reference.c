@@ -65,28 +65,33 @@ static fg_status check_kept(const reader *from, ptrdiff_t place) {
                                 fg_name_element(variable, 0).text);
 }
 
-/* Evenly rising indices become a slice, which later passes can see through. */
+/* Evenly rising indices become a slice, which later passes can see through. Room for the
+ * elements is taken only when one breaks the rise. */
 static fg_status read_list(const reader *from, const double *indices, size_t count,
                            fg_reference *reference) {
     FG_TRY(fg_spend(from->context, 3 * (double)count));
-    uint32_t *elements = FG_TAKE(from->arena, uint32_t, count);
-    FG_TRY(from->arena->status);
-    ptrdiff_t step = 1;
-    bool even = true;
+    *reference =
+        (fg_reference){.variable = reference->variable, .listed = true, .count = count, .step = 1};
+    uint32_t *elements = NULL;
     for (size_t i = 0; i < count; i++) {
         ptrdiff_t element = 0;
         FG_TRY(resolve(from, indices[i], false, &element));
         FG_TRY(check_kept(from, element));
         reference->from_end |= indices[i] < 0;
-        elements[i] = (uint32_t)element;
-        step = i == 1 ? element - elements[0] : step;
-        even = even && (i == 0 || (step > 0 && element - elements[i - 1] == step));
+        reference->start = i == 0 ? element : reference->start;
+        reference->step = i == 1 ? element - reference->start : reference->step;
+        if (!elements && (reference->step <= 0 || (size_t)element != fg_element(reference, i))) {
+            elements = FG_TAKE(from->arena, uint32_t, count);
+            FG_TRY(from->arena->status);
+            for (size_t earlier = 0; earlier < i; earlier++) {
+                elements[earlier] = (uint32_t)fg_element(reference, earlier);
+            }
+        }
+        if (elements) {
+            elements[i] = (uint32_t)element;
+        }
     }
-    reference->count = count;
-    reference->start = count > 0 ? elements[0] : 0;
-    reference->step = step;
-    reference->index = even ? NULL : elements;
-    reference->listed = true;
+    reference->index = elements;
     return FG_OK;
 }
 

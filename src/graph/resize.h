@@ -31,10 +31,10 @@ fg_status fg_resize_add_numbers(fg_context *context, fg_bound *copy, int argumen
 fg_status fg_resize_add_elements(fg_context *context, fg_bound *copy, int argument,
                                  const fg_variable *variable, const fg_reference *elements);
 
-/* Carries a reference over to `variable`, which has lost `dropped` elements from its start. False
+/* Carries a reference over to a variable that has lost `dropped` elements from its start. False
  * in *fits if it refers to one of them. */
-fg_status fg_resize_shift(fg_context *context, fg_bound *copy, int argument,
-                          const fg_variable *variable, size_t dropped, bool *fits);
+fg_status fg_resize_shift(fg_context *context, fg_bound *copy, int argument, size_t dropped,
+                          bool *fits);
 
 fg_status fg_resize_finish(fg_context *context, const fg_graph *graph, fg_bound *copy);
 

@@ -7,13 +7,23 @@
 #include "graph/draft.h"
 #include "math/dense.h"
 
+void fg_drop_factors(fg_graph *graph) {
+    fg_column_release(&graph->factors);
+    fg_column_release(&graph->factor_names.cells);
+    fg_column_release(&graph->declarations.cells);
+    fg_column_release(&graph->types.cells);
+    fg_column_release(&graph->followers);
+    fg_users_release(&graph->users);
+    graph->factor_names = graph->declarations = graph->types = (fg_index){0};
+    graph->factor_slots = graph->factor_count = 0;
+    memset(graph->by_role, 0, sizeof graph->by_role);
+}
+
 static void finish_graph(void *object) {
     fg_graph *graph = object;
     fg_column_release(&graph->entries);
     fg_column_release(&graph->variable_names.cells);
-    fg_column_release(&graph->factors);
-    fg_column_release(&graph->factor_names.cells);
-    fg_column_release(&graph->declarations.cells);
+    fg_drop_factors(graph);
     fg_release(graph->interface);
     for (int kind = 0; kind < FG_ATTACHMENT_KINDS; kind++) {
         fg_release(graph->attachments[kind]);
@@ -29,7 +39,11 @@ static fg_index share_index(fg_index index) {
 }
 
 fg_graph *fg_graph_branch(fg_context *context, const fg_graph *base) {
-    static const fg_graph empty = {.entries.kind = FG_OF_OBJECTS, .factors.kind = FG_OF_OBJECTS};
+    static const fg_graph empty = {.entries.kind = FG_OF_OBJECTS,
+                                   .factors.kind = FG_OF_OBJECTS,
+                                   .users.newest.kind = FG_OF_WORDS,
+                                   .users.links.kind = FG_OF_WORDS,
+                                   .followers.kind = FG_OF_WORDS};
     base = base ? base : &empty;
     fg_graph *graph = fg_shared_new(context, sizeof *graph, finish_graph);
     if (graph) {
@@ -41,6 +55,9 @@ fg_graph *fg_graph_branch(fg_context *context, const fg_graph *base) {
         graph->factor_count = base->factor_count;
         graph->factor_names = share_index(base->factor_names);
         graph->declarations = share_index(base->declarations);
+        graph->types = share_index(base->types);
+        graph->users = fg_users_share(base->users);
+        graph->followers = fg_column_share(base->followers);
         graph->interface = fg_retain(base->interface);
         for (int kind = 0; kind < FG_ATTACHMENT_KINDS; kind++) {
             graph->attachments[kind] = fg_retain(base->attachments[kind]);
@@ -174,7 +191,7 @@ const char *fg_factor_name_by_age(const fg_graph *graph, size_t age) {
 }
 
 const fg_factor *fg_factor_named(const fg_graph *graph, const char *name) {
-    const size_t id = fg_index_find_name(&graph->factor_names, name, fg_factor_name_of, graph);
+    const size_t id = fg_factor_id(graph, name);
     return id == FG_NO_ID ? NULL : fg_factor_at(graph, id);
 }
 

@@ -29,8 +29,9 @@ size_t fg_factor_slots(const fg_graph *graph);
 const fg_factor *fg_factor_at(const fg_graph *graph, size_t id);
 const fg_factor *fg_factor_named(const fg_graph *graph, const char *name); /* or NULL */
 
-/* How many factors have this role. */
+/* How many factors have this role, or this type. */
 size_t fg_count_role(const fg_graph *graph, fg_role role);
+size_t fg_count_type(const fg_graph *graph, const fg_factor_type *type);
 
 /* What inference has found out about this very revision: the one part of a graph that changes. */
 typedef struct {

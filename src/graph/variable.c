@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "graph/declared.h"
+#include "graph/room.h"
 
 enum { MOST_STATES = 1 << 24, MOST_AXES = FG_MAX_RANK - 2 };
 
@@ -23,12 +24,9 @@ static void finish_declared(void *object) {
     fg_arena_free(&finished->arena);
 }
 
-fg_declared *fg_declared_new(fg_context *context) {
-    fg_declared *made = fg_shared_new(context, sizeof *made, finish_declared);
-    if (made) {
-        fg_arena_init(&made->arena, context);
-    }
-    return made;
+fg_declared *fg_declared_new(fg_context *context, size_t room) {
+    return fg_shared_with_room(context, sizeof(fg_declared), offsetof(fg_declared, arena), room,
+                               finish_declared);
 }
 
 const fg_variable *fg_variable_origin(const fg_variable *variable) {
@@ -291,7 +289,7 @@ static fg_status redeclare(fg_draft *draft, const fg_variable *old, fg_variable 
     entry->variable = fg_retain(variable);
     fg_release(entry->parameter);
     entry->parameter = NULL;
-    draft->changed = draft->restructured = draft->redeclared = true;
+    draft->changed = draft->restructured = draft->displaced = true;
     return FG_OK;
 }
 
@@ -305,14 +303,20 @@ static fg_status add(fg_draft *draft, fg_variable *variable) {
     entry->variable = fg_retain(variable);
     graph->variable_count++;
     draft->changed = draft->restructured = true;
-    return fg_index_add_name(draft->context, &graph->variable_names, variable->id,
-                             fg_variable_name_of, graph);
+    return fg_index_add_name(draft->context, &graph->variable_names, variable->name, variable->id);
+}
+
+static size_t room_for(const fg_value *declaration) {
+    const fg_value *states = fg_given(declaration, "states");
+    const fg_value *shape = fg_given(declaration, "shape");
+    return fg_room_for(declaration) + (shape ? fg_length(shape) * sizeof(size_t) : 0) +
+           (states && states->kind == FG_LIST ? states->length * sizeof(fg_labelled_state) : 0);
 }
 
 fg_status fg_declare_variable(fg_draft *draft, const fg_value *declaration) {
     fg_context *context = draft->context;
     FG_TRY(fg_spend(context, 500));
-    fg_declared *made = fg_declared_new(context);
+    fg_declared *made = fg_declared_new(context, room_for(declaration));
     if (!made) {
         return context->error.status;
     }

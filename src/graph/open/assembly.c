@@ -232,8 +232,7 @@ static fg_status copy_parts(fg_assembly *into, const fg_copying *from, const cha
     for (size_t i = 0; i < parts.length && !from->qualifies; i++) {
         fg_builder members = fg_build(into->arena, parts.items[i].length);
         for (size_t j = 0; j < parts.items[i].length; j++) {
-            const size_t id = fg_index_find_name(&graph->factor_names, parts.items[i].items[j].text,
-                                                 fg_factor_name_of, graph);
+            const size_t id = fg_factor_id(graph, parts.items[i].items[j].text);
             if (id != FG_NO_ID && names[id]) {
                 fg_push(&members, fg_text(names[id]));
                 names[id] = NULL;

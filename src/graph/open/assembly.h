@@ -5,6 +5,7 @@
 #ifndef FG_GRAPH_ASSEMBLY_H
 #define FG_GRAPH_ASSEMBLY_H
 
+#include "graph/declaration.h"
 #include "graph/open/interface.h"
 #include "graph/open/operations.h"
 
@@ -64,8 +65,6 @@ void fg_declare_home(fg_assembly *into, const fg_variable *variable, const fg_ho
 fg_status fg_copy_part(fg_assembly *into, const fg_copying *from);
 
 /* rewrite.c. Failures to allocate show in the arena's status. */
-
-fg_value fg_indexed(fg_arena *arena, const char *name, fg_value index);
 
 /* An unbroken run of a home's elements, as a reference. */
 fg_value fg_run_in_home(fg_arena *arena, const fg_home *home, size_t first, size_t count,

@@ -96,7 +96,7 @@ fg_status fg_edit_interface(fg_draft *draft, const fg_value *edit) {
         FG_TRY(fg_in_field(error, keys[PARTS], check_parts(error, &fields[PARTS])));
         FG_TRY(store(draft, fields));
     }
-    for (fg_side side = FG_INPUTS; side <= FG_OUTPUTS && (differs || draft->redeclared); side++) {
+    for (fg_side side = FG_INPUTS; side <= FG_OUTPUTS && (differs || draft->displaced); side++) {
         fg_wires wires;
         FG_TRY(fg_in_field(error, keys[side],
                            fg_wires_of(draft->context, draft->graph, side, draft->arena, &wires)));

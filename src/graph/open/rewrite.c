@@ -25,13 +25,6 @@ fg_value fg_wire_in_home(fg_arena *arena, const fg_home *home, const fg_referenc
     return fg_run_in_home(arena, home, first, wire->count, wire->single);
 }
 
-fg_value fg_indexed(fg_arena *arena, const char *name, fg_value index) {
-    fg_builder record = fg_build(arena, 2);
-    fg_put(&record, "var", fg_text(name));
-    fg_put(&record, "index", index);
-    return fg_built_record(&record);
-}
-
 static fg_value renamed(fg_arena *arena, const fg_value *text, const fg_variable *variable,
                         const char *name) {
     return text->kind == FG_TEXT
