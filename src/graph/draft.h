@@ -56,6 +56,10 @@ void fg_drop_factors(fg_graph *graph); /* with their indices, but not their para
 fg_status fg_renew_structure_memo(const fg_draft *draft); /* if it was restructured */
 const fg_entry *fg_entry_at(const fg_graph *graph, size_t id);
 fg_entry *fg_entry_to_change(fg_draft *draft, size_t id); /* NULL if memory runs out */
+
+/* Gives a variable the data and the parameter that a like one has in another graph. */
+fg_status fg_share_holdings(fg_draft *draft, size_t id, const fg_entry *other);
+
 const char *fg_variable_name_of(const void *graph, size_t id);
 const char *fg_factor_name_of(const void *graph, size_t id);
 

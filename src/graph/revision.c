@@ -152,6 +152,19 @@ fg_entry *fg_entry_to_change(fg_draft *draft, size_t id) {
     return copy;
 }
 
+fg_status fg_share_holdings(fg_draft *draft, size_t id, const fg_entry *other) {
+    fg_entry *entry = fg_entry_to_change(draft, id);
+    if (!entry) {
+        return draft->context->error.status;
+    }
+    assert(!entry->data.root && !entry->likelihood.root);
+    entry->data = fg_column_share(other->data);
+    entry->likelihood = fg_column_share(other->likelihood);
+    fg_release(entry->parameter);
+    entry->parameter = fg_retain(other->parameter);
+    return FG_OK;
+}
+
 size_t fg_variable_slots(const fg_graph *graph) {
     return graph->variable_count;
 }

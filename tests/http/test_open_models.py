@@ -211,6 +211,61 @@ def test_repeats_compose_with_each_other_and_share_parameters(client, put):
     )
 
 
+@pytest.mark.parametrize("pinned", [False, True])
+def test_a_repeat_of_a_repeat_is_one_chain(client, put, pinned):
+    """Data inside the inner chain keeps its copies apart, so that relays must join them."""
+    inner = client.create({"model": {"repeat": put(STEP), "times": 3, "share": True}})
+    flat = client.create({"model": compose(put(START), {"repeat": put(STEP), "times": 12})})
+    if pinned:
+        inner.post("clamp", {"data": {"level[1]": 2}})
+        flat.post("clamp", {"data": {"level[1::3]": [2] * 4}})
+    nested = client.create({"model": compose(put(START), {"repeat": inner.name, "times": 4})})
+    request = {"data": {"flow": np.arange(12.0)}, "beliefs": ["level[-1]"]}
+    got, expected = nested.post("infer", request), flat.post("infer", request)
+    assert got["free_energy"] == pytest.approx(expected["free_energy"])
+    assert got["beliefs"]["level[-1]"] == pytest.approx(expected["beliefs"]["level[-1]"])
+    assert pinned or nested.get()["variables"][0]["count"] == 13
+
+
+def test_a_folded_graph_composes_and_goes_on_growing(client, put):
+    flow = np.random.default_rng(0).normal(size=41)
+    chain = compose(put(START), {"repeat": put(STEP), "times": 2, "share": True})
+    live = client.create({"model": chain})
+    live.post(
+        "append", {"count": {"level": 41, "flow": 40}, "data": {"flow": flow[:40]}, "keep": 8}
+    )
+    assert live.get()["outputs"] == ["flow"]  # level[2] has been folded away
+    live.post("factors", {"outputs": ["level[40]"]})
+
+    onward = client.create({"model": compose(live.name, {"part": put(STEP), "name": "next"})})
+    answer = onward.post("infer", {"data": {"next.flow": flow[40]}, "beliefs": ["level[40]"]})
+    assert answer["free_energy"] == pytest.approx(chain_energy(flow))
+
+    named = client.create({"model": {"part": live.name, "name": "a"}})
+    growth = {"count": {"a.level": 42, "a.flow": 41}, "data": {"a.flow[40]": flow[40]}}
+    answer = named.post("append", {**growth, "beliefs": []})
+    assert answer["free_energy"] == pytest.approx(chain_energy(flow))
+
+    twice = client.create({"model": {"repeat": live.name, "times": 2}})
+    assert len(twice.get()["outputs"]) == 2
+    assert twice.get("free-energy")["free_energy"] == pytest.approx(2 * chain_energy(flow[:40]))
+
+
+def test_a_long_chain_splits_by_the_chain_rule(client, put):
+    """Each link has E[-log p(a | b)] less H(b | a), here with the last `a` and the first `b` known."""
+    link = {"type": "gaussian", "of": "a", "given": "b", "cov": 1}
+    name = put({"variables": real("b", "a"), "factors": [link], "inputs": ["b"], "outputs": ["a"]})
+    graph = client.create({"model": compose(*[name] * 6)})
+    summary = graph.get()
+    graph.post("clamp", {"data": {summary["inputs"][0]: 0, summary["outputs"][0]: 3}})
+    parts = list(graph.get("free-energy?by=part")["parts"].values())
+    for k, part in enumerate(parts):
+        entropy = stats.norm.entropy(scale=np.sqrt(k / (k + 1))) if k else 0
+        energy = 0.5 * (np.log(2 * np.pi) + 0.25 + 5 / 6)
+        assert (part["energy"], part["entropy"]) == pytest.approx((energy, entropy), abs=1e-9)
+    assert len(parts) == 6
+
+
 def test_a_repeat_of_arrays_equals_composing(client, put, random):
     mix = {"formula": "a * u + u[0] - u[2]", "with": {"a": {"each": random.normal(size=3)}}}
     part = put(

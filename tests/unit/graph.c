@@ -1,5 +1,6 @@
 /* Revisions: columns, references, edits and their refusals. */
 #include <math.h>
+#include <stdio.h>
 
 #include "base/memory.h"
 #include "base/random.h"
@@ -126,6 +127,9 @@ static const struct {
     {"{'factors': [{'type': 'optimiser', 'of': 'q'}]}", FG_INVALID, "/factors/0/of", "fit"},
     {"{'parameters': {'x': 1}}", FG_INVALID, "/parameters/x", "no optimiser"},
     {"{'remove': ['nothing']}", FG_NOT_FOUND, "/remove/0", "nothing"},
+    {"{'remove_variables': ['n', 'n']}", FG_NOT_FOUND, "/remove_variables/1", "no variable"},
+    {"{'remove': 'fit', 'remove_variables': 'q'}", FG_INVALID, "/remove_variables", "walk"},
+    {"{'outputs': 'n', 'remove_variables': 'n'}", FG_INVALID, "/outputs/0", "no variable"},
 };
 
 static fg_value exported(const fg_graph *graph) {
@@ -192,12 +196,45 @@ START_TEST(replacing_keeps_what_still_means_the_same) {
 }
 END_TEST
 
+START_TEST(the_variable_that_takes_a_removed_ones_place_keeps_all_it_had) {
+    const fg_graph *graph =
+        edited(small_graph(), json("{'optimiser_state': {'q': {'steps': 3, 'slots': [[0.5]]}},"
+                                   " 'remove_variables': ['s']}"));
+    ck_assert_uint_eq(fg_variable_slots(graph), 4);
+    ck_assert_ptr_null(fg_variable_named(graph, "s"));
+    ck_assert_uint_eq(fg_variable_named(graph, "q")->id, 2);
+    ck_assert(!fg_has_data(graph, 2));
+    ck_assert_double_eq(*fg_parameter_of(graph, 2)->slots, 0.5);
+    ck_assert_uint_eq(fg_factor_named(graph, "walk")->arguments[2].reference.variable, 2);
+    assert_same(edited(NULL, exported(graph)), exported(graph));
+
+    graph = edited(graph, json("{'remove': ['walk', 'fit'], 'remove_variables': ['q', 'n']}"));
+    ck_assert_uint_eq(fg_variable_slots(graph), 2);
+}
+END_TEST
+
+START_TEST(factors_that_differ_in_their_lists_alone_are_no_twins) {
+    static const char prior[] =
+        "{'factors': {'type': 'prior', 'of': {'var': 'x', 'index': [%s]}, 'cov': 1}}";
+    const fg_graph *graph = edited(edited(small_graph(), json(prior, "3, 0")), json(prior, "3, 1"));
+    const fg_value twin = json(prior, "-2, 0");
+    const fg_graph *result;
+    assert_refused(fg_graph_edit(&context, graph, &twin, 0, &result), FG_EXISTS, "prior_5");
+    const fg_value document = exported(graph);
+    const fg_value expected = json("{'var': 'x', 'index': [3, 1]}");
+    ck_assert(fg_value_equal(fg_field(&fg_field(&document, "factors")->items[5], "of"), &expected));
+}
+END_TEST
+
 START_TEST(a_graph_does_not_grow_with_its_history) {
     const fg_graph *graph = fg_graph_retain(small_graph());
     for (int i = 0; i < 3000; i++) {
-        const fg_value edit = json("{'remove': [%s], 'factors': {'type': 'prior', 'name': 'p', "
-                                   "'of': 'x', 'mean': %d, 'cov': 1}}",
-                                   i > 0 ? "'p'" : "", i);
+        char older[16];
+        snprintf(older, sizeof older, "v%d", i - 1);
+        const fg_value edit = json("{'remove': [%s], 'variables': {'name': 'v%d', 'type': 'real'}, "
+                                   "'factors': {'type': 'prior', 'name': 'p', "
+                                   "'of': 'v%d', 'mean': %d, 'cov': 1}, 'remove_variables': '%s'}",
+                                   i > 0 ? "'p'" : "", i, i, i, i > 0 ? older : "n");
         const fg_graph *next;
         assert_ok(fg_graph_edit(&context, graph, &edit, 0, &next));
         fg_graph_release(graph);
@@ -216,5 +253,7 @@ void add_tests(TCase *tests) {
                         FG_LENGTH(refusals));
     tcase_add_test(tests, an_export_builds_the_same_graph_and_sent_again_changes_nothing);
     tcase_add_test(tests, replacing_keeps_what_still_means_the_same);
+    tcase_add_test(tests, the_variable_that_takes_a_removed_ones_place_keeps_all_it_had);
+    tcase_add_test(tests, factors_that_differ_in_their_lists_alone_are_no_twins);
     tcase_add_test(tests, a_graph_does_not_grow_with_its_history);
 }

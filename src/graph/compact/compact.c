@@ -72,8 +72,7 @@ static fg_home home_of(const layout *laid, size_t id) {
     const fg_groups *pools = &laid->pools;
     const uint32_t pool = pools->group_of[id];
     if (pool == FG_NO_GROUP) {
-        return (fg_home){
-            .name = variable->name, .is_array = variable->is_array, .count = variable->count};
+        return fg_home_like(variable, variable->name);
     }
     return (fg_home){.name = fg_variable_at(laid->graph, pools->members[pools->first[pool]])->name,
                      .is_array = true,
@@ -96,11 +95,8 @@ static fg_status assemble(fg_assembly *into, const void *plan) {
     for (size_t id = 0; id < fg_factor_slots(laid->graph); id++) {
         kept[id] = plates->group_of[id] == FG_NO_GROUP;
     }
-    const fg_copying from = {.part = &(fg_part){laid->graph, "twin"},
-                             .homes = homes,
-                             .copies = 1,
-                             .kept = kept,
-                             .structure_only = true};
+    const fg_copying from = {
+        .part = &(fg_part){laid->graph, "twin"}, .homes = homes, .copies = 1, .kept = kept};
     for (uint32_t plate = 0; plate < plates->count; plate++) {
         FG_TRY(fg_add_plate(into, &from, plates->members + plates->first[plate],
                             plates->first[plate + 1] - plates->first[plate]));
@@ -161,17 +157,13 @@ static fg_status seat_entry(fg_draft *draft, const fg_entry *entry, fg_seat seat
     if (entry->parameter && !entry->parameter->value) {
         return FG_DECLINED;
     }
+    const fg_variable *variable = entry->variable;
+    if (variable->is_array == fg_variable_at(draft->graph, seat.variable)->is_array) {
+        return fg_share_holdings(draft, seat.variable, entry);
+    }
     fg_entry *to = fg_entry_to_change(draft, seat.variable);
     if (!to) {
         return draft->context->error.status;
-    }
-    const fg_variable *variable = entry->variable;
-    if (variable->is_array == to->variable->is_array) {
-        to->data = fg_column_share(entry->data);
-        to->likelihood = fg_column_share(entry->likelihood);
-        fg_release(to->parameter);
-        to->parameter = fg_retain(entry->parameter);
-        return FG_OK;
     }
     FG_TRY(seat_element(draft->context, &entry->data, variable->size, seat.offset, &to->data));
     return seat_element(draft->context, &entry->likelihood, variable->states, seat.offset,

@@ -80,7 +80,8 @@ static fg_value merged_reference(fg_arena *arena, const fg_copying *from, const 
     double *elements = FG_TAKE(arena, double, count);
     bool varies = is_first;
     for (size_t i = 0; elements && i < count; i++) {
-        elements[i] = (double)element_in_home(from, &rows[i].factor->arguments[index]);
+        elements[i] =
+            (double)(home->folded + element_in_home(from, &rows[i].factor->arguments[index]));
         varies |= elements[i] != elements[0];
     }
     return varies ? fg_indexed(arena, home->name, fg_stack(arena, elements, count, 0, NULL))

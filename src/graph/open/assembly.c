@@ -75,18 +75,6 @@ fg_status fg_check_expansion(fg_context *context, const fg_part *parts, size_t c
                          bytes / 1e6, limit / 1e6);
 }
 
-fg_status fg_require_unfolded(fg_error *error, const fg_graph *graph) {
-    for (size_t id = 0; id < graph->variable_count; id++) {
-        if (fg_variable_at(graph, id)->folded > 0) {
-            return FG_FAIL(error, FG_INVALID,
-                           "`keep` has folded the older elements of \"%s\" away, so its graph can "
-                           "be forked but not composed",
-                           fg_variable_at(graph, id)->name);
-        }
-    }
-    return FG_OK;
-}
-
 static uint64_t hash_of(const char *name) {
     const fg_value text = fg_text(name);
     return fg_hash_value(&text);
@@ -115,15 +103,32 @@ void fg_declare_home(fg_assembly *into, const fg_variable *variable, const fg_ho
     fg_put(&declaration, "name", fg_text(home->name));
     for (size_t i = 0; i < old.length; i++) {
         const char *key = old.keys[i];
-        if (strcmp(key, "name") != 0 && strcmp(key, "count") != 0 &&
+        if (strcmp(key, "name") != 0 && strcmp(key, "count") != 0 && strcmp(key, "folded") != 0 &&
             (strcmp(key, "start") != 0 || home->count == variable->count)) {
             fg_put(&declaration, key, old.items[i]);
         }
     }
     if (home->is_array) {
-        fg_put(&declaration, "count", fg_number((double)home->count));
+        fg_put(&declaration, "count", fg_number((double)(home->folded + home->count)));
+    }
+    if (home->folded > 0) {
+        fg_put(&declaration, "folded", fg_number((double)home->folded));
     }
     fg_push(&into->variables, fg_built_record(&declaration));
+}
+
+fg_status fg_add_relay(fg_assembly *into, fg_value one, fg_value other) {
+    const char *name;
+    FG_TRY(fg_claim(into, FG_FACTOR_NAMES, "joint", &name));
+    fg_builder ends = fg_build(into->arena, 2);
+    fg_push(&ends, one);
+    fg_push(&ends, other);
+    fg_builder relay = fg_build(into->arena, 3);
+    fg_put(&relay, "name", fg_text(name));
+    fg_put(&relay, "type", fg_text("relay"));
+    fg_put(&relay, "over", fg_built_list(&ends));
+    fg_push(&into->factors, fg_built_record(&relay));
+    return into->arena->status;
 }
 
 static const fg_home *home_of(const fg_copying *from, const fg_argument *argument) {
@@ -144,13 +149,13 @@ static bool touches_shared_alone(const fg_copying *from, const fg_factor *factor
 
 static fg_status copy_datum(fg_assembly *into, const fg_copying *from, const fg_value *of,
                             const fg_value *value) {
-    if (from->structure_only) {
+    if (from->kept) {
         return FG_OK;
     }
     fg_reference reference;
-    FG_TRY(fg_reference_read(into->context, from->part->graph, of, into->arena, &reference));
+    FG_TRY(fg_read_in_part(into, from, of, &reference));
     const fg_home *home = &from->homes[reference.variable];
-    for (size_t copy = 0; home->name && copy < (home->stride > 0 ? from->copies : 1); copy++) {
+    for (size_t copy = 0; copy < (home->stride > 0 ? from->copies : 1); copy++) {
         fg_value moved;
         FG_TRY(fg_move_reference(into, from, of, 1, copy, &moved));
         fg_builder pair = fg_build(into->arena, 2);
@@ -184,14 +189,14 @@ static fg_status move_channels(fg_assembly *into, const fg_copying *from, const 
 static fg_status copy_factor(fg_assembly *into, const fg_copying *from, const fg_factor *factor,
                              const fg_value *exported, const char **name) {
     const fg_role role = factor->type->role;
-    if (role == FG_ROLE_DATA && (from->copies > 1 || from->kept)) {
-        return copy_datum(into, from, fg_field(exported, "of"), fg_field(exported, "value"));
+    fg_copying how = *from;
+    how.factor = factor;
+    if (role == FG_ROLE_DATA && from->copies > 1) {
+        return copy_datum(into, &how, fg_field(exported, "of"), fg_field(exported, "value"));
     }
-    if (role == FG_ROLE_OPTIMISER &&
-        (home_of(from, factor->arguments)->borrowed || !home_of(from, factor->arguments)->name)) {
+    if (role == FG_ROLE_OPTIMISER && home_of(from, factor->arguments)->borrowed) {
         return FG_OK;
     }
-    fg_copying how = *from;
     const bool is_common = touches_shared_alone(from, factor);
     how.copies = is_common ? 1 : from->copies;
     fg_builder declaration = fg_build(into->arena, exported->length);
@@ -256,7 +261,7 @@ static void copy_held(const fg_copying *from, const fg_value *record, bool are_v
         const fg_variable *variable = fg_variable_named(from->part->graph, record->keys[i]);
         const fg_home *home = &from->homes[variable->id];
         const bool tiled = home->stride > 0;
-        if (home->name && !home->borrowed && (are_values || !tiled)) {
+        if (!home->borrowed && (are_values || !tiled)) {
             fg_put(into, home->name,
                    tiled ? fg_tile(into->arena, &record->items[i], from->copies, variable->is_array)
                          : record->items[i]);
@@ -267,15 +272,13 @@ static void copy_held(const fg_copying *from, const fg_value *record, bool are_v
 fg_status fg_copy_part(fg_assembly *into, const fg_copying *from) {
     const fg_graph *graph = from->part->graph;
     fg_value exported;
-    FG_TRY(fg_require_unfolded(&into->context->error, graph));
     FG_TRY(fg_graph_export(into->context, graph, into->arena, &exported));
     const char **names = FG_ZEROS(into->arena, const char *, graph->factor_slots);
     FG_TRY(into->arena->status);
     const fg_value *declarations = fg_field(&exported, "factors")->items;
     for (size_t id = 0, live = 0; id < graph->factor_slots; id++) {
         const fg_factor *factor = fg_factor_at(graph, id);
-        if (factor && (!from->kept || from->kept[id] || factor->type->role == FG_ROLE_DATA ||
-                       factor->type->role == FG_ROLE_OPTIMISER)) {
+        if (factor && (!from->kept || (from->kept[id] && factor->type->role != FG_ROLE_DATA))) {
             FG_TRY(copy_factor(into, from, factor, &declarations[live], &names[id]));
         }
         live += factor != NULL;

@@ -11,21 +11,28 @@
 
 /* In copy k, a variable's element i is element offset + k stride + i of its home. */
 typedef struct {
-    const char *name; /* NULL to leave the variable out */
+    const char *name;
     bool is_array;
-    size_t count;
+    size_t count, folded; /* as a variable has them */
     size_t offset, stride;
     bool shared;   /* parts have it in common, so a factor on such variables alone counts once */
     bool borrowed; /* and another part gives its optimiser and its value */
 } fg_home;
 
+static inline fg_home fg_home_like(const fg_variable *variable, const char *name) {
+    return (fg_home){.name = name,
+                     .is_array = variable->is_array,
+                     .count = variable->count,
+                     .folded = variable->folded};
+}
+
 typedef struct {
     const fg_part *part;
     const fg_home *homes; /* by variable */
     size_t copies;
-    bool qualifies;      /* its factors take its label before their names, and make one part */
-    const bool *kept;    /* by factor, or NULL for all */
-    bool structure_only; /* leave out its data */
+    bool qualifies;   /* its factors take its label before their names, and make one part */
+    const bool *kept; /* by factor; unless it is NULL, the others and all data are left out */
+    const fg_factor *factor; /* whose references are being moved, or NULL for those of data */
 } fg_copying;
 
 typedef enum {
@@ -54,14 +61,12 @@ fg_status fg_build_assembly(fg_context *context, fg_arena *scratch, fg_assembler
 fg_status fg_check_expansion(fg_context *context, const fg_part *parts, size_t count,
                              size_t copies);
 
-/* Refuses a graph whose arrays no longer start at element 0. */
-fg_status fg_require_unfolded(fg_error *error, const fg_graph *graph);
-
 /* Takes the name, or the first of name_2, name_3, ... that is free. */
 bool fg_is_taken(const fg_assembly *into, fg_name_kind kind, const char *name);
 fg_status fg_claim(fg_assembly *into, fg_name_kind kind, const char *name, const char **claimed);
 
 void fg_declare_home(fg_assembly *into, const fg_variable *variable, const fg_home *home);
+fg_status fg_add_relay(fg_assembly *into, fg_value one, fg_value other);
 fg_status fg_copy_part(fg_assembly *into, const fg_copying *from);
 
 /* rewrite.c. Failures to allocate show in the arena's status. */
@@ -71,6 +76,13 @@ fg_value fg_run_in_home(fg_arena *arena, const fg_home *home, size_t first, size
                         bool single);
 fg_value fg_wire_in_home(fg_arena *arena, const fg_home *home, const fg_reference *wire,
                          size_t copy);
+
+fg_status fg_read_in_part(fg_assembly *into, const fg_copying *from, const fg_value *text,
+                          fg_reference *reference);
+
+/* A list of what a reference means in each of some copies, for a plate of `rows`. */
+fg_value fg_list_in_home(fg_arena *arena, const fg_home *home, const fg_reference *reference,
+                         size_t rows, size_t first_copy, size_t copies);
 
 /* A reference to the elements of one copy, or with FG_ALL_COPIES of all, for a plate of `rows`. */
 #define FG_ALL_COPIES SIZE_MAX

@@ -80,6 +80,22 @@ static fg_status store(fg_draft *draft, const fg_value *fields) {
     return made->arena.status;
 }
 
+/* Leaves out the wires that a fold has taken elements from. */
+static fg_status drop_folded(fg_draft *draft, fg_value *wires) {
+    fg_builder left = fg_build(draft->arena, wires->length);
+    for (size_t i = 0; i < wires->length; i++) {
+        fg_reference wire;
+        const fg_status status =
+            read_wire(draft->context, draft->graph, &wires->items[i], draft->arena, &wire);
+        FG_TRY(status == FG_INVALID ? FG_OK : status);
+        if (status == FG_OK) {
+            fg_push(&left, wires->items[i]);
+        }
+    }
+    *wires = fg_built_list(&left);
+    return draft->arena->status;
+}
+
 fg_status fg_edit_interface(fg_draft *draft, const fg_value *edit) {
     fg_error *error = &draft->context->error;
     fg_value fields[FIELDS];
@@ -90,7 +106,9 @@ fg_status fg_edit_interface(fg_draft *draft, const fg_value *edit) {
         fields[field] = !given                                     ? old
                         : given->kind == FG_LIST || field == PARTS ? *given
                                                                    : fg_list(given, 1);
-        differs |= given && !fg_value_equal(&old, &fields[field]);
+        const bool may_lose = !given && old.kind == FG_LIST && fg_given(edit, "fold");
+        FG_TRY(may_lose ? drop_folded(draft, &fields[field]) : FG_OK);
+        differs |= (given || may_lose) && !fg_value_equal(&old, &fields[field]);
     }
     if (differs) {
         FG_TRY(fg_in_field(error, keys[PARTS], check_parts(error, &fields[PARTS])));

@@ -221,6 +221,7 @@ static fg_status settle_homes(joining *work) {
         home->name = work->homes[root].name;
         home->is_array = variable->is_array;
         home->count = variable->count;
+        home->folded = variable->folded;
         home->offset = work->members[id].offset;
         if (root == id) {
             fg_declare_home(work->into, variable, home);
@@ -233,21 +234,10 @@ static fg_value in_home(const joining *work, const fg_wire *wire) {
     return fg_wire_in_home(work->into->arena, &work->homes[wire->member], &wire->reference, 0);
 }
 
-static fg_status add_relays(const joining *work) {
-    fg_assembly *into = work->into;
-    for (size_t i = 0; i < work->relays.count; i += 2) {
-        const char *name;
-        FG_TRY(fg_claim(into, FG_FACTOR_NAMES, "joint", &name));
-        fg_builder ends = fg_build(into->arena, 2);
-        fg_push(&ends, in_home(work, &work->relays.wires[i]));
-        fg_push(&ends, in_home(work, &work->relays.wires[i + 1]));
-        fg_builder relay = fg_build(into->arena, 3);
-        fg_put(&relay, "name", fg_text(name));
-        fg_put(&relay, "type", fg_text("relay"));
-        fg_put(&relay, "over", fg_built_list(&ends));
-        fg_push(&into->factors, fg_built_record(&relay));
-    }
-    return into->arena->status;
+static fg_value for_relay(const joining *work, const fg_wire *wire) {
+    const fg_home *home = &work->homes[wire->member];
+    return fg_run_in_home(work->into->arena, home, home->offset + (size_t)wire->reference.start,
+                          wire->reference.count, wire->reference.single);
 }
 
 static fg_status assemble(fg_assembly *into, const void *plan) {
@@ -275,7 +265,11 @@ static fg_status assemble(fg_assembly *into, const void *plan) {
             fg_push(&into->wires[side], in_home(&work, &open->wires[i]));
         }
     }
-    return add_relays(&work);
+    for (size_t i = 0; i < work.relays.count; i += 2) {
+        FG_TRY(fg_add_relay(into, for_relay(&work, &work.relays.wires[i]),
+                            for_relay(&work, &work.relays.wires[i + 1])));
+    }
+    return into->arena->status;
 }
 
 fg_status fg_join(fg_context *context, const fg_part *parts, size_t count, fg_wiring wiring,

@@ -43,9 +43,4 @@ fg_status fg_reveal(fg_context *context, const fg_graph *graph, const fg_value *
 fg_status fg_permute(fg_context *context, const fg_graph *graph, const fg_value *order,
                      fg_arena *scratch, const fg_graph **permuted);
 
-/* Just the factors that are kept, by id, with the variables that they touch and those variables'
- * data and optimisers. */
-fg_status fg_restrict(fg_context *context, const fg_graph *graph, const bool *kept,
-                      fg_arena *scratch, const fg_graph **restricted);
-
 #endif

@@ -1,21 +1,17 @@
-/* The operations on one graph, or on none: naming it, cutting it down, and rearranging its wires.
+/* The operations on one graph, or on none: naming it, and rearranging its wires.
  */
 #include <string.h>
 
 #include "graph/open/wires.h"
 #include "graph/private.h"
 
-static fg_home home_named(const fg_variable *variable, const char *name) {
-    return (fg_home){.name = name, .is_array = variable->is_array, .count = variable->count};
-}
-
 static fg_status assemble_qualified(fg_assembly *into, const void *plan) {
     const fg_part *part = plan;
     fg_home *homes = FG_TAKE(into->arena, fg_home, fg_variable_slots(part->graph));
     for (size_t id = 0; id < fg_variable_slots(part->graph) && into->arena->status == FG_OK; id++) {
         const fg_variable *variable = fg_variable_at(part->graph, id);
-        homes[id] = home_named(variable,
-                               fg_arena_printf(into->arena, "%s.%s", part->label, variable->name));
+        homes[id] = fg_home_like(
+            variable, fg_arena_printf(into->arena, "%s.%s", part->label, variable->name));
         fg_declare_home(into, variable, &homes[id]);
     }
     for (fg_side side = FG_INPUTS; side <= FG_OUTPUTS; side++) {
@@ -34,33 +30,6 @@ static fg_status assemble_qualified(fg_assembly *into, const void *plan) {
 fg_status fg_qualify(fg_context *context, const fg_part *part, fg_arena *scratch,
                      const fg_graph **qualified) {
     return fg_build_assembly(context, scratch, assemble_qualified, part, qualified);
-}
-
-static fg_status assemble_restricted(fg_assembly *into, const void *plan) {
-    fg_copying from = *(const fg_copying *)plan;
-    const fg_graph *graph = from.part->graph;
-    fg_home *homes = FG_ZEROS(into->arena, fg_home, fg_variable_slots(graph));
-    FG_TRY(into->arena->status);
-    for (size_t id = 0; id < fg_factor_slots(graph); id++) {
-        const fg_factor *factor = from.kept[id] ? fg_factor_at(graph, id) : NULL;
-        for (int i = 0; factor && i < factor->argument_count; i++) {
-            const fg_argument *argument = &factor->arguments[i];
-            if (argument->source == FG_FROM_VARIABLE && !homes[argument->reference.variable].name) {
-                const fg_variable *variable = fg_variable_at(graph, argument->reference.variable);
-                homes[variable->id] = home_named(variable, variable->name);
-                fg_declare_home(into, variable, &homes[variable->id]);
-            }
-        }
-    }
-    from.homes = homes;
-    return fg_copy_part(into, &from);
-}
-
-fg_status fg_restrict(fg_context *context, const fg_graph *graph, const bool *kept,
-                      fg_arena *scratch, const fg_graph **restricted) {
-    const fg_part part = {graph, "part"};
-    const fg_copying from = {.part = &part, .copies = 1, .kept = kept};
-    return fg_build_assembly(context, scratch, assemble_restricted, &from, restricted);
 }
 
 fg_status fg_spider(fg_context *context, const fg_value *variable, size_t inputs, size_t outputs,

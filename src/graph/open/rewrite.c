@@ -5,24 +5,36 @@
 #include "graph/binder.h"
 #include "graph/open/assembly.h"
 
-/* Slices are written from the end, so that they grow when the array is appended to. */
-fg_value fg_run_in_home(fg_arena *arena, const fg_home *home, size_t first, size_t count,
-                        bool single) {
-    const size_t after = home->count - first - count;
-    if (!home->is_array || (!single && count == home->count)) {
+/* One that `grows` is written from the end, so that it follows the array when that is appended to.
+ */
+static fg_value slice_in_home(fg_arena *arena, const fg_home *home, size_t first, size_t end,
+                              ptrdiff_t step, bool grows) {
+    if (grows && home->folded + first == 0 && end == home->count && step == 1) {
         return fg_text(home->name);
     }
-    if (single) {
-        return fg_text(fg_arena_printf(arena, "%s[%zu]", home->name, first));
-    }
-    return fg_text(after == 0 ? fg_arena_printf(arena, "%s[%zu:]", home->name, first)
-                              : fg_arena_printf(arena, "%s[%zu:-%zu]", home->name, first, after));
+    const char *stop = !grows              ? fg_arena_printf(arena, "%zu", home->folded + end)
+                       : end < home->count ? fg_arena_printf(arena, "-%zu", home->count - end)
+                                           : "";
+    const char *stride = step > 1 ? fg_arena_printf(arena, ":%td", step) : "";
+    return arena->status != FG_OK ? fg_null()
+                                  : fg_text(fg_arena_printf(arena, "%s[%zu:%s%s]", home->name,
+                                                            home->folded + first, stop, stride));
 }
 
+fg_value fg_run_in_home(fg_arena *arena, const fg_home *home, size_t first, size_t count,
+                        bool single) {
+    return !home->is_array ? fg_text(home->name)
+           : single ? fg_text(fg_arena_printf(arena, "%s[%zu]", home->name, home->folded + first))
+                    : slice_in_home(arena, home, first, first + count, 1, true);
+}
+
+/* As a wire, an array's name means whatever `keep` has left of it. */
 fg_value fg_wire_in_home(fg_arena *arena, const fg_home *home, const fg_reference *wire,
                          size_t copy) {
     const size_t first = home->offset + copy * home->stride + (size_t)wire->start;
-    return fg_run_in_home(arena, home, first, wire->count, wire->single);
+    return !wire->single && wire->count == home->count
+               ? fg_text(home->name)
+               : fg_run_in_home(arena, home, first, wire->count, wire->single);
 }
 
 static fg_value renamed(fg_arena *arena, const fg_value *text, const fg_variable *variable,
@@ -32,40 +44,68 @@ static fg_value renamed(fg_arena *arena, const fg_value *text, const fg_variable
                : fg_indexed(arena, name, *fg_field(text, "index"));
 }
 
-static fg_value listed(fg_arena *arena, const fg_home *home, const fg_reference *reference,
-                       size_t rows, size_t first_copy, size_t copies) {
+fg_value fg_list_in_home(fg_arena *arena, const fg_home *home, const fg_reference *reference,
+                         size_t rows, size_t first_copy, size_t copies) {
     const size_t count = rows * copies;
     double *elements = FG_TAKE(arena, double, count);
     for (size_t i = 0; elements && i < count; i++) {
         const size_t start = home->offset + (first_copy + i / rows) * home->stride;
-        elements[i] = (double)(start + fg_element(reference, i % rows));
+        elements[i] = (double)(home->folded + start + fg_element(reference, i % rows));
     }
     return fg_indexed(arena, home->name, fg_stack(arena, elements, count, 0, NULL));
+}
+
+fg_status fg_read_in_part(fg_assembly *into, const fg_copying *from, const fg_value *text,
+                          fg_reference *reference) {
+    const fg_graph *graph = from->part->graph;
+    return from->factor ? fg_reference_read_rows(into->context, graph, text, from->factor->folded,
+                                                 into->arena, reference)
+                        : fg_reference_read(into->context, graph, text, into->arena, reference);
+}
+
+/* Into one copy. A slice that grew still does. */
+static fg_value move_alone(fg_arena *arena, const fg_home *home, const fg_variable *variable,
+                           const fg_reference *reference, size_t copy) {
+    const size_t base = home->offset + copy * home->stride;
+    const size_t first = base + (size_t)reference->start;
+    if (reference->single || !home->is_array) {
+        return fg_run_in_home(arena, home, first, 1, true);
+    }
+    if (reference->listed || reference->step < 0) {
+        return fg_list_in_home(arena, home, reference, reference->count, copy, 1);
+    }
+    const size_t end = reference->open_ended ? base + variable->count - reference->margin
+                       : reference->count > 0
+                           ? base + fg_element(reference, reference->count - 1) + 1
+                           : first;
+    return slice_in_home(arena, home, first, end, reference->step, reference->open_ended);
 }
 
 fg_status fg_move_reference(fg_assembly *into, const fg_copying *from, const fg_value *text,
                             size_t rows, size_t copy, fg_value *moved) {
     fg_arena *arena = into->arena;
     fg_reference reference;
-    FG_TRY(fg_reference_read(into->context, from->part->graph, text, arena, &reference));
+    FG_TRY(fg_read_in_part(into, from, text, &reference));
     const fg_variable *variable = fg_variable_at(from->part->graph, reference.variable);
     const fg_home *home = &from->homes[reference.variable];
     const size_t copies =
         copy != FG_ALL_COPIES || (home->shared && reference.single) ? 1 : from->copies;
-    const size_t first_copy = copy != FG_ALL_COPIES ? copy : 0;
     rows = reference.single && copies > 1 ? rows : reference.count;
-    const size_t first = home->offset + first_copy * home->stride + (size_t)reference.start;
-    const bool unbroken =
-        fg_run_length(&reference) == rows && (copies == 1 || home->stride == rows);
+    const bool unbroken = !reference.index && fg_run_length(&reference) == rows &&
+                          (copies == 1 || home->stride == rows);
+    const bool numbered_alike =
+        home->count == variable->count && home->is_array == variable->is_array &&
+        home->folded + variable->folded == 0 && !(from->factor && from->factor->folded > 0);
     FG_TRY(fg_spend(into->context, 300 + (unbroken ? 0 : 10 * (double)rows * (double)copies)));
-    if (copies == 1 && home->count == variable->count && home->is_array == variable->is_array) {
-        *moved = renamed(arena, text, variable, home->name);
-    } else if (unbroken && !reference.index) {
-        *moved = fg_run_in_home(arena, home, first, rows * copies, reference.single && copies == 1);
-    } else if (!home->is_array) {
-        *moved = fg_text(home->name);
+    if (copies == 1) {
+        *moved = numbered_alike ? renamed(arena, text, variable, home->name)
+                                : move_alone(arena, home, variable, &reference,
+                                             copy != FG_ALL_COPIES ? copy : 0);
+    } else if (unbroken) {
+        const size_t first = home->offset + (size_t)reference.start;
+        *moved = fg_run_in_home(arena, home, first, rows * copies, false);
     } else {
-        *moved = listed(arena, home, &reference, rows, first_copy, copies);
+        *moved = fg_list_in_home(arena, home, &reference, rows, 0, copies);
     }
     return arena->status;
 }
@@ -190,7 +230,9 @@ fg_status fg_move_argument(fg_assembly *into, const fg_copying *from, const fg_v
     if (by_state && by_state->kind == FG_TEXT) { /* one value, even if it is an array */
         const fg_variable *whole = fg_variable_named(from->part->graph, by_state->text);
         if (whole && from->homes[whole->id].stride == 0) {
-            return fg_move_reference(into, from, by_state, rows, 0, &items[0]);
+            fg_copying rowless = *from;
+            rowless.factor = NULL;
+            return fg_move_reference(into, &rowless, by_state, rows, 0, &items[0]);
         }
     }
     for (size_t i = 0; i < old.length; i++) {

@@ -5,98 +5,53 @@
  *
  * A part's share is the step from one such sum to the next, so the shares add up whatever happens.
  * The cross-entropy is taken element by element, which is exact where B is one element. Where the
- * parts alone have no distribution, their entropy goes to the next part. */
+ * parts alone have no distribution, their entropy goes to the next part.
+ *
+ * Where B is empty, or is one variable whose belief is a table or a Gaussian, that belief stands in
+ * for the k parts from then on. So a chain of parts takes time in proportion to its length. */
 #include <math.h>
+#include <string.h>
 
 #include "base/memory.h"
-#include "graph/open/interface.h"
-#include "graph/open/operations.h"
+#include "graph/open/assembly.h"
+#include "graph/private.h"
+#include "graph/subgraph.h"
 #include "infer/densities.h"
+#include "infer/solver.h"
 #include "math/dense.h"
+#include "meta/open/division.h"
 
 typedef struct {
     fg_context *context;
     fg_arena *arena;
+    fg_division division;
+    const fg_belief *posterior; /* for each of its `joints` */
+
+    /* The parts before this one have been summed up. */
+    uint32_t first;
+    double free_energy;
+    fg_builder stand_in; /* an edit */
+} pass;
+
+/* The parts from the pass's first up to one, as a graph. */
+typedef struct {
+    uint32_t part;
     const fg_graph *graph;
-    size_t *part_of; /* by factor */
-    size_t count;
-    size_t **first_part, **last_part; /* by variable and element: those that touch it */
-} division;
+    fg_arena scratch;
+    fg_query query; /* for B */
+    fg_answer answer;
+    size_t open_count; /* its variables that later parts touch */
+} window;
 
-static size_t factor_id(const fg_graph *graph, const char *name) {
-    return fg_index_find_name(&graph->factor_names, name, fg_factor_name_of, graph);
-}
-
-static bool shapes_beliefs(const fg_factor *factor) {
-    return factor && (factor->type->role == FG_ROLE_DENSITY || factor->type->role == FG_ROLE_RELAY);
-}
-
-static fg_status assign_factors(division *work, fg_part_share **shares) {
-    const fg_value parts = fg_parts_of(work->graph);
-    const size_t slots = fg_factor_slots(work->graph);
-    work->part_of = FG_TAKE(work->arena, size_t, slots);
-    *shares = FG_ZEROS(work->arena, fg_part_share, parts.length + 1);
-    FG_TRY(work->arena->status);
-    for (size_t id = 0; id < slots; id++) {
-        work->part_of[id] = parts.length;
-    }
-    for (size_t part = 0; part < parts.length; part++) {
-        (*shares)[part].name = parts.keys[part];
-        for (size_t i = 0; i < parts.items[part].length; i++) {
-            const size_t id = factor_id(work->graph, parts.items[part].items[i].text);
-            if (id != FG_NO_ID) {
-                work->part_of[id] = part;
-            }
-        }
-    }
-    (*shares)[parts.length].name = "";
-    work->count = parts.length + 1;
-    return FG_OK;
-}
-
-static fg_status note_touches(division *work, const fg_reference *reference, size_t part) {
-    size_t **first = &work->first_part[reference->variable];
-    size_t **last = &work->last_part[reference->variable];
-    if (!*first) { /* first parts are counted from 1, so that 0 is none */
-        *first =
-            FG_ZEROS(work->arena, size_t, fg_variable_at(work->graph, reference->variable)->count);
-        *last =
-            FG_ZEROS(work->arena, size_t, fg_variable_at(work->graph, reference->variable)->count);
-        FG_TRY(work->arena->status);
-    }
-    for (size_t i = 0; i < reference->count; i++) {
-        const size_t element = fg_element(reference, i);
-        (*first)[element] =
-            (*first)[element] == 0 ? part + 1 : fg_min_size((*first)[element], part + 1);
-        (*last)[element] = fg_max_size((*last)[element], part);
-    }
-    return fg_spend(work->context, 5 * (double)reference->count);
-}
-
-static fg_status find_touches(division *work) {
-    work->first_part = FG_ZEROS(work->arena, size_t *, fg_variable_slots(work->graph));
-    work->last_part = FG_ZEROS(work->arena, size_t *, fg_variable_slots(work->graph));
-    FG_TRY(work->arena->status);
-    for (size_t id = 0; id < fg_factor_slots(work->graph); id++) {
-        const fg_factor *factor = fg_factor_at(work->graph, id);
-        for (int i = 0; shapes_beliefs(factor) && i < factor->argument_count; i++) {
-            if (factor->arguments[i].source == FG_FROM_VARIABLE) {
-                FG_TRY(note_touches(work, &factor->arguments[i].reference, work->part_of[id]));
-            }
-        }
-    }
-    return FG_OK;
-}
-
-/* Under `belief`, the mean of -log of `other`. Directions in which that has no spread count as 0.
- */
-static fg_status cross_entropy(const fg_belief *belief, const fg_belief *other, size_t i,
+/* Under element i of `belief`, the mean of -log of element j of `other`. Directions in which that
+ * has no spread count as 0. */
+static fg_status cross_entropy(const fg_belief *belief, size_t i, const fg_belief *other, size_t j,
                                double *sum, fg_arena *scratch) {
     const size_t states = belief->variable->states;
     const size_t n = belief->variable->dimension;
     for (size_t state = 0; state < states; state++) {
         const double probability = belief->probs[i * states + state];
-        *sum -= probability > 0 ? probability * log(other->probs[i * states + state]) : 0;
+        *sum -= probability > 0 ? probability * log(other->probs[j * states + state]) : 0;
     }
     if (states > 0 || n != belief->variable->size) {
         return FG_OK;
@@ -105,81 +60,141 @@ static fg_status cross_entropy(const fg_belief *belief, const fg_belief *other, 
     double *spread = FG_TAKE(scratch, double, n *n);
     FG_TRY(scratch->status);
     fg_whitening whitening;
-    fg_whiten(n, other->cov + i * n * n, transform, spread, &whitening);
+    fg_whiten(n, other->cov + j * n * n, transform, spread, &whitening);
     fg_fill(n * n, 0, spread);
     fg_multiply(n, n, n, 1, transform, FG_AS_IS, belief->cov + i * n * n, FG_AS_IS, spread);
     *sum -= whitening.log_det;
     for (const double *row = transform; row < transform + whitening.rank * n; row += n) {
         const double offset =
-            fg_dot(n, row, belief->mean + i * n) - fg_dot(n, row, other->mean + i * n);
+            fg_dot(n, row, belief->mean + i * n) - fg_dot(n, row, other->mean + j * n);
         *sum +=
             0.5 * (FG_LOG_TWO_PI + offset * offset + fg_dot(n, row, spread + (row - transform)));
     }
     return FG_OK;
 }
 
-static bool is_on_boundary(const division *work, size_t id, size_t element, size_t part) {
-    const size_t *first = work->first_part[id];
-    return first && first[element] > 0 && first[element] <= part + 1 &&
-           work->last_part[id][element] > part;
+static const fg_touched *touches_of(const pass *self, const fg_variable *in_window) {
+    return &self->division.variables[fg_variable_named(self->division.graph, in_window->name)->id];
 }
 
-/* The elements of B, as references into the graph and into its first parts. */
-static fg_status find_boundary(const division *work, size_t part, const fg_graph *prefix,
-                               fg_arena *scratch, fg_query *whole, fg_query *alone) {
-    fg_reference *ours = FG_TAKE(scratch, fg_reference, fg_variable_slots(prefix));
-    fg_reference *theirs = FG_TAKE(scratch, fg_reference, fg_variable_slots(prefix));
-    size_t count = 0;
-    for (uint32_t place = 0; place < fg_variable_slots(prefix); place++) {
-        const fg_variable *variable =
-            fg_variable_named(work->graph, fg_variable_at(prefix, place)->name);
-        uint32_t *elements = FG_TAKE(scratch, uint32_t, variable->count);
-        FG_TRY(scratch->status);
-        ours[count] = (fg_reference){.variable = variable->id, .index = elements};
-        for (uint32_t element = 0; element < variable->count; element++) {
-            elements[ours[count].count] = element;
-            ours[count].count += is_on_boundary(work, variable->id, element, part);
+static fg_status find_boundary(const pass *self, window *at) {
+    fg_reference *lists = FG_TAKE(&at->scratch, fg_reference, fg_variable_slots(at->graph));
+    at->query = fg_query_default();
+    at->query.beliefs = lists;
+    for (uint32_t id = 0; id < fg_variable_slots(at->graph); id++) {
+        const fg_variable *variable = fg_variable_at(at->graph, id);
+        const fg_touched *touched = touches_of(self, variable);
+        if (touched->last <= at->part) {
+            continue;
         }
-        theirs[count] = ours[count];
-        theirs[count].variable = place;
-        count += ours[count].count > 0;
+        uint32_t *elements = FG_TAKE(&at->scratch, uint32_t, variable->count);
+        FG_TRY(at->scratch.status);
+        size_t count = 0;
+        for (uint32_t element = 0; element < variable->count; element++) {
+            const fg_touch *touch = &touched->elements[element];
+            elements[count] = element;
+            count += touch->first <= at->part && at->part < touch->last;
+        }
+        lists[at->query.belief_count] =
+            (fg_reference){.variable = id, .count = count, .index = elements};
+        at->query.belief_count += count > 0;
+        at->open_count++;
     }
-    *whole = *alone = fg_query_default();
-    whole->beliefs = ours;
-    alone->beliefs = theirs;
-    whole->belief_count = alone->belief_count = count;
-    return scratch->status;
+    return at->scratch.status;
 }
 
-static fg_status score_prefix(const division *work, size_t part, const fg_graph *prefix,
-                              fg_arena *scratch, double *sum) {
-    fg_query whole;
-    fg_query alone;
-    fg_answer posterior;
-    fg_answer forward;
-    FG_TRY(find_boundary(work, part, prefix, scratch, &whole, &alone));
-    FG_TRY(fg_infer_densities(work->context, prefix, &alone, scratch, &forward));
-    FG_TRY(fg_infer_densities(work->context, work->graph, &whole, scratch, &posterior));
-    *sum = forward.free_energy;
-    for (size_t i = 0; i < whole.belief_count; i++) {
-        for (size_t j = 0; j < whole.beliefs[i].count; j++) {
-            FG_TRY(cross_entropy(&posterior.beliefs[i], &forward.beliefs[i], j, sum, scratch));
+static fg_status add_cross_entropies(const pass *self, window *at, double *sum) {
+    for (size_t k = 0; k < at->query.belief_count; k++) {
+        const fg_reference *list = &at->query.beliefs[k];
+        const fg_belief *alone = &at->answer.beliefs[k];
+        const fg_touched *touched = touches_of(self, alone->variable);
+        for (size_t j = 0; j < list->count; j++) {
+            FG_TRY(cross_entropy(&self->posterior[touched->joints],
+                                 touched->elements[list->index[j]].place, alone, j, sum,
+                                 &at->scratch));
         }
     }
     return FG_OK;
 }
 
-/* The free energy, less losses, of the parts up to this one; NaN if they have none alone. */
-static fg_status sum_up_to(const division *work, size_t part, fg_arena *scratch, double *sum) {
-    bool *kept = FG_TAKE(scratch, bool, fg_factor_slots(work->graph));
-    FG_TRY(scratch->status);
-    for (size_t id = 0; id < fg_factor_slots(work->graph); id++) {
-        kept[id] = work->part_of[id] <= part && shapes_beliefs(fg_factor_at(work->graph, id));
+/* Whether the window's belief about its one open variable says all that the window does. */
+static fg_status can_stand_in(const pass *self, window *at, bool *can) {
+    const fg_variable *variable = at->answer.beliefs->variable;
+    *can = at->answer.report.exact && variable->count == 1 && variable->rank <= 1 &&
+           !fg_has_data(at->graph, variable->id) && !fg_has_likelihood(at->graph, variable->id);
+    if (!*can || variable->states > 0) {
+        return FG_OK;
     }
-    const fg_graph *prefix;
-    FG_TRY(fg_restrict(work->context, work->graph, kept, scratch, &prefix));
-    const fg_status status = score_prefix(work, part, prefix, scratch, sum);
-    fg_graph_release(prefix);
+    fg_query query = at->query;
+    query.goal = FG_FIND_PLAN;
+    fg_answer planned;
+    FG_TRY(fg_infer_densities(self->context, at->graph, &query, &at->scratch, &planned));
+    *can = variable->domain == FG_REAL;
+    for (size_t i = 0; i < planned.step_count; i++) {
+        *can &= strcmp(planned.plan[i].method, fg_kalman_solver.name) == 0 ||
+                strcmp(planned.plan[i].method, fg_elimination_solver.name) == 0;
+    }
+    return FG_OK;
+}
+
+static void state_belief(pass *self, const fg_belief *belief) {
+    fg_arena *arena = self->arena;
+    const fg_variable *variable = fg_variable_named(self->division.graph, belief->variable->name);
+    const size_t square[] = {variable->size, variable->size};
+    size_t counter = 0;
+    fg_builder factor = fg_build(arena, 5);
+    fg_put(&factor, "name", fg_text(fg_private_name(self->division.graph, "", &counter, arena)));
+    fg_put(&factor, "type", fg_text(variable->states > 0 ? "prior" : "gaussian"));
+    const fg_home home = fg_home_like(variable, variable->name);
+    fg_put(&factor, "of", fg_run_in_home(arena, &home, 0, 1, true));
+    if (variable->states > 0) {
+        fg_put(&factor, "probs", fg_tensor(belief->probs, 1, &variable->states));
+    } else {
+        fg_put(&factor, "mean", fg_tensor(belief->mean, variable->rank, square));
+        fg_put(&factor, "cov", fg_tensor(belief->cov, 2 * variable->rank, square));
+    }
+    const fg_value borrowed = fg_built_record(&factor);
+    fg_put(&self->stand_in, "variables", fg_variable_declaration(variable));
+    fg_put(&self->stand_in, "factors",
+           arena->status == FG_OK ? fg_value_copy(arena, &borrowed) : fg_null());
+}
+
+static fg_status score(pass *self, window *at, double *sum) {
+    FG_TRY(find_boundary(self, at));
+    FG_TRY(fg_infer_densities(self->context, at->graph, &at->query, &at->scratch, &at->answer));
+    const double alone = *sum = self->free_energy + at->answer.free_energy;
+    FG_TRY(add_cross_entropies(self, at, sum));
+    bool sums_up = at->open_count == 0;
+    if (at->open_count == 1 && at->query.belief_count == 1) {
+        FG_TRY(can_stand_in(self, at, &sums_up));
+    }
+    if (sums_up && isfinite(alone)) {
+        self->first = at->part + 1;
+        self->free_energy = alone;
+        self->stand_in = fg_build(self->arena, 2);
+        if (at->open_count == 1) {
+            state_belief(self, at->answer.beliefs);
+        }
+    }
+    return self->arena->status;
+}
+
+/* The free energy, less losses, of the parts up to this one; NaN if they have none alone. */
+static fg_status sum_up_to(pass *self, uint32_t part, double *sum) {
+    const fg_buckets *factors = &self->division.factors;
+    const uint32_t start = factors->first[self->first];
+    window at = {.part = part};
+    fg_arena_init(&at.scratch, self->context);
+    const fg_graph *parts;
+    fg_status status = fg_subgraph(self->context, self->division.graph, factors->items + start,
+                                   factors->first[part + 1] - start, &at.scratch, &parts);
+    if (status == FG_OK) {
+        status = fg_edit_built(self->context, parts, &self->stand_in, &at.graph);
+    }
+    status = status == FG_OK ? score(self, &at, sum) : status;
+    fg_graph_release(at.graph);
+    fg_graph_release(parts);
+    fg_arena_free(&at.scratch);
     if (status == FG_UNDERDETERMINED || status == FG_POLARITY) {
         *sum = NAN;
         return FG_OK;
@@ -187,13 +202,30 @@ static fg_status sum_up_to(const division *work, size_t part, fg_arena *scratch,
     return status;
 }
 
+static fg_status find_posterior(pass *self) {
+    fg_query query = fg_query_default();
+    query.beliefs = self->division.joints;
+    query.belief_count = self->division.joint_count;
+    fg_answer answer = {0};
+    FG_TRY(query.belief_count > 0 ? fg_infer_densities(self->context, self->division.graph, &query,
+                                                       self->arena, &answer)
+                                  : FG_OK);
+    self->posterior = answer.beliefs;
+    return FG_OK;
+}
+
 /* Soft evidence is in no part. Gives how many parts have anything in them. */
-static size_t add_energies(const division *work, const fg_answer *answer, fg_part_share *shares) {
-    size_t count = work->count - 1;
+static size_t add_energies(const fg_division *division, const fg_answer *answer,
+                           fg_part_share *shares) {
+    const fg_value parts = fg_parts_of(division->graph);
+    size_t count = parts.length;
+    for (size_t part = 0; part <= count; part++) {
+        shares[part].name = part < count ? parts.keys[part] : "";
+    }
     for (const fg_share *share = answer->shares; share < answer->shares + answer->share_count;
          share++) {
-        const size_t id = factor_id(work->graph, share->factor);
-        const size_t part = id == FG_NO_ID ? work->count - 1 : work->part_of[id];
+        const size_t id = fg_factor_id(division->graph, share->factor);
+        const size_t part = id == FG_NO_ID ? parts.length : division->part_of[id];
         *(share->is_loss ? &shares[part].loss : &shares[part].energy) += share->energy;
         count = fg_max_size(count, part + 1);
     }
@@ -203,21 +235,18 @@ static size_t add_energies(const division *work, const fg_answer *answer, fg_par
 fg_status fg_free_energy_by_part(fg_context *context, const fg_graph *graph,
                                  const fg_answer *answer, fg_arena *arena,
                                  const fg_part_share **shares, size_t *count) {
-    division work = {.context = context, .arena = arena, .graph = graph};
-    fg_part_share *parts;
-    FG_TRY(assign_factors(&work, &parts));
-    FG_TRY(find_touches(&work));
+    pass self = {.context = context, .arena = arena, .stand_in.arena = arena};
+    FG_TRY(fg_divide(context, graph, arena, &self.division));
+    fg_part_share *parts = FG_ZEROS(arena, fg_part_share, self.division.count);
+    FG_TRY(arena->status);
+    FG_TRY(isnan(answer->log_z) ? FG_OK : find_posterior(&self));
     *shares = parts;
-    *count = add_energies(&work, answer, parts);
+    *count = add_energies(&self.division, answer, parts);
     double before = 0;
-    for (size_t part = 0; part < *count; part++) {
+    for (uint32_t part = 0; part < *count; part++) {
         double sum = -answer->log_z;
         if (part + 1 < *count && !isnan(sum)) {
-            fg_arena scratch;
-            fg_arena_init(&scratch, context);
-            const fg_status status = sum_up_to(&work, part, &scratch, &sum);
-            fg_arena_free(&scratch);
-            FG_TRY(status);
+            FG_TRY(sum_up_to(&self, part, &sum));
             sum = isfinite(sum) ? sum : before + parts[part].energy;
         }
         parts[part].entropy = parts[part].energy - (sum - before);

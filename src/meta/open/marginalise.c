@@ -47,16 +47,15 @@ fg_status fg_require_exact(const fg_kernel *kernel, const fg_answer *answer) {
 /* A slice becomes a variable of its own: x[0] as x_0. */
 static const char *name_in_kernel(fg_arena *arena, const fg_variable *variable,
                                   const fg_reference *wire) {
-    return wire->count == variable->count
-               ? variable->name
-               : fg_arena_printf(arena, "%s_%td", variable->name, wire->start);
+    return wire->count == variable->count ? variable->name
+                                          : fg_arena_printf(arena, "%s_%zu", variable->name,
+                                                            variable->folded + (size_t)wire->start);
 }
 
 static fg_status add_wire(fg_assembly *into, fg_kernel *kernel, fg_pin *pins,
                           const fg_reference *wire, fg_side side) {
     const fg_variable *variable = fg_variable_at(kernel->graph, wire->variable);
-    const fg_home here = {
-        .name = variable->name, .is_array = variable->is_array, .count = variable->count};
+    const fg_home here = fg_home_like(variable, variable->name);
     const fg_home there = {.name = name_in_kernel(into->arena, variable, wire),
                            .is_array = !wire->single,
                            .count = wire->count};
@@ -121,7 +120,6 @@ static fg_status assemble(fg_assembly *into, const void *plan) {
 
 fg_status fg_marginalise(fg_context *context, const fg_graph *graph, fg_arena *scratch,
                          const fg_graph **pure) {
-    FG_TRY(fg_require_unfolded(&context->error, graph));
     const fg_status status = fg_build_assembly(context, scratch, assemble, graph, pure);
     context->error.pointer[0] = '\0';
     return fg_in_field(&context->error, "marginalise", status);

@@ -333,6 +333,14 @@ def by_part(stage: Stage, n: int) -> list[Call]:
     return [Call("GET", "free-energy?by=part")]
 
 
+def remove_variables(stage: Stage, n: int) -> list[Call]:
+    stage.create(m.many_walks, n)
+    names = [m.word(i) for i in range(n)]
+    factors = [[f"gaussian_{i + 1}", f"prior_{n + i + 1}"] for i in range(n)]
+    pairs = zip(names, factors, strict=True)
+    return [Call("POST", "factors", {"remove": f, "remove_variables": [x]}) for x, f in pairs]
+
+
 def fork(stage: Stage, n: int) -> list[Call]:
     stage.create(m.scalars, n, "original")
     return [Call("PUT", "", {"model": "original"})]
@@ -357,6 +365,7 @@ EDITS = [
     Entry("factors/redeclare", "n requests, each replacing a variable", 1_100, redeclare_each),
     ask("factors/remove", "n in one request", 3_100, m.scalars, "factors", all_names),
     Entry("factors/delete", "n requests", 1_100, remove_each),
+    Entry("factors/variables", "n requests, each removing a variable", 1_100, remove_variables),
     ask("clamp/array", "n numbers", 110_000, m.walk, "clamp", readings),
     Entry("clamp/each", "n requests of one element, then an export", 1_000, clamp_each),
     Entry("append", "n requests, each with a belief", 310, append_each),

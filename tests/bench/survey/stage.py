@@ -76,7 +76,7 @@ class Stage(Bench):
         return self.client.create(model(n, self.rng), name)
 
     def clear(self) -> None:
-        for listed in self.client.get("graphs")["graphs"]:
+        for listed in self.client.get("graphs?local=true")["graphs"]:
             self.client.graph(listed["name"]).delete()
 
     def shard(self) -> str:
