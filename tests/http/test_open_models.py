@@ -252,7 +252,7 @@ def test_a_folded_graph_composes_and_goes_on_growing(client, put):
 
 
 def test_a_long_chain_splits_by_the_chain_rule(client, put):
-    """Each link has E[-log p(a | b)] less H(b | a), here with the last `a` and the first `b` known."""
+    """Each link has E[-log p(a | b)] less H(b | a), with the two ends known."""
     link = {"type": "gaussian", "of": "a", "given": "b", "cov": 1}
     name = put({"variables": real("b", "a"), "factors": [link], "inputs": ["b"], "outputs": ["a"]})
     graph = client.create({"model": compose(*[name] * 6)})

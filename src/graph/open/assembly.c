@@ -166,6 +166,18 @@ static fg_status copy_datum(fg_assembly *into, const fg_copying *from, const fg_
     return into->arena->status;
 }
 
+/* A factor of constants alone has nothing to make it a plate, so one of them is given for each
+ * copy. */
+static bool needs_each(const fg_copying *from, const fg_factor *factor, const fg_channel *channel) {
+    for (int i = 0; i < factor->argument_count; i++) {
+        if (factor->arguments[i].source != FG_FROM_CONSTANT) {
+            return false;
+        }
+    }
+    return from->copies > 1 && factor->argument_count > 0 &&
+           channel == &factor->type->channels[factor->arguments->channel];
+}
+
 static fg_status move_channels(fg_assembly *into, const fg_copying *from, const fg_factor *factor,
                                const fg_value *exported, fg_builder *declaration) {
     fg_put(declaration, "type", fg_text(factor->type->name));
@@ -177,7 +189,11 @@ static fg_status move_channels(fg_assembly *into, const fg_copying *from, const 
             continue;
         }
         fg_value value = *old;
-        if (channel->takes == FG_TAKES_VARIABLE || channel->takes == FG_TAKES_NUMBERS) {
+        if (needs_each(from, factor, channel)) {
+            fg_builder each = fg_build(into->arena, 1);
+            fg_put(&each, "each", fg_tile(into->arena, old, from->copies, false));
+            value = fg_built_record(&each);
+        } else if (channel->takes == FG_TAKES_VARIABLE || channel->takes == FG_TAKES_NUMBERS) {
             FG_TRY(fg_move_argument(into, from, old, factor->count, &value));
         }
         fg_put(declaration, channel->name, value);
