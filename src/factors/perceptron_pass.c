@@ -1,14 +1,20 @@
 /* The forward and backward passes of a perceptron. The outputs of a layer, and their gradients,
  * have their rows padded to whole vectors; no product reads the padding, so it never reaches a
- * result. */
+ * result. The rows are dealt out to parts, by their work alone, and each part sums its own share of
+ * the gradients. */
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/parallel.h"
 #include "factors/perceptron.h"
 #include "math/block.h"
 #include "math/dense.h"
 
-enum { BLOCK = 128 }; /* rows */
+enum { BLOCK = 128 /* rows */, MOST_PARTS = 8 };
+
+/* In fg_spend's units: the least that is worth a part, and the most that one does at a time. */
+static const double LEAST_WORK = 1e5;
+static const double MOST_WORK = 2e6;
 
 typedef struct fg_layer_pass {
     fg_layer layer;
@@ -30,8 +36,55 @@ static fg_block_view from_row(fg_block_view view, size_t row) {
     return (fg_block_view){view.data + row * view.down, view.down, view.across};
 }
 
-static double work_of(const fg_layer *layer, size_t rows) {
-    return 300 + (double)(rows * layer->outputs) * (1 + (double)layer->inputs / 16);
+/* Dealing out the rows */
+
+typedef struct dealer {
+    const fg_perceptron *perceptron;
+    fg_isa isa;
+    void (*do_block)(const struct dealer *dealer, size_t part, size_t first, size_t rows);
+    double work; /* of a row */
+    size_t parts;
+    size_t first, share; /* of the rows in this round, and how many each part has */
+
+    /* Backward */
+    const double *d_outputs;
+    double scale;
+    struct layer_sums *sums; /* by part, and then by layer, with one more for the last deltas */
+} dealer;
+
+static dealer dealer_for(const fg_context *context, const fg_perceptron *p, double passes) {
+    dealer d = {.perceptron = p, .isa = context->isa};
+    for (size_t k = 0; k < p->layer_count; k++) {
+        const fg_layer *layer = &p->passes[k].layer;
+        d.work += passes * (double)layer->outputs * (1 + (double)layer->inputs / 16);
+    }
+    const size_t blocks = (p->batch.count + BLOCK - 1) / BLOCK;
+    d.parts = 1;
+    while (2 * d.parts <= fg_min_size(blocks, MOST_PARTS) &&
+           d.work * (double)p->batch.count >= (double)(2 * d.parts) * LEAST_WORK) {
+        d.parts *= 2;
+    }
+    return d;
+}
+
+static void do_share(void *user, size_t part, int lane) {
+    (void)lane;
+    const dealer *d = user;
+    const size_t end = fg_min_size(d->perceptron->batch.count, d->first + (part + 1) * d->share);
+    for (size_t first = d->first + part * d->share; first < end; first += BLOCK) {
+        d->do_block(d, part, first, fg_min_size(BLOCK, end - first));
+    }
+}
+
+static fg_status deal(fg_context *context, dealer *d) {
+    const size_t count = d->perceptron->batch.count;
+    d->share =
+        fg_min_size((count + d->parts - 1) / d->parts, BLOCK + (size_t)(MOST_WORK / d->work));
+    for (d->first = 0; d->first < count; d->first += d->parts * d->share) {
+        FG_TRY(fg_spend(context, 500 + d->work * (double)(d->parts * d->share)));
+        fg_parallel(context, d->parts, do_share, d);
+    }
+    return FG_OK;
 }
 
 /* Forward */
@@ -73,14 +126,15 @@ static layer_pass open_layer(fg_layer layer, fg_block_view below, size_t count, 
     return pass;
 }
 
-static fg_status run_block(fg_context *context, const fg_perceptron *p, size_t first, size_t rows) {
-    const fg_perceptron_kernels *kernels = FG_KERNELS_FOR(fg_perceptron, context->isa);
+static void run_block(const dealer *d, size_t part, size_t first, size_t rows) {
+    (void)part;
+    const fg_perceptron *p = d->perceptron;
+    const fg_perceptron_kernels *kernels = FG_KERNELS_FOR(fg_perceptron, d->isa);
     const layer_pass *last = &p->passes[p->layer_count - 1];
     for (const layer_pass *pass = p->passes; pass <= last; pass++) {
         const fg_layer *layer = &pass->layer;
         double *block = pass->outputs + first * pass->stride;
-        FG_TRY(fg_spend(context, work_of(layer, rows)));
-        multiply(context->isa, rows, pass->stride, layer->inputs, from_row(pass->below, first),
+        multiply(d->isa, rows, pass->stride, layer->inputs, from_row(pass->below, first),
                  (fg_block_view){pass->forward, pass->stride, 1},
                  pass->forward + layer->inputs * pass->stride, (fg_block){block, pass->stride});
         if (pass < last) {
@@ -90,7 +144,6 @@ static fg_status run_block(fg_context *context, const fg_perceptron *p, size_t f
     const size_t width = last->layer.outputs;
     kernels->copy_rows(rows, width, last->outputs + first * last->stride, last->stride, 1,
                        p->outputs + first * width, width);
-    return FG_OK;
 }
 
 fg_status fg_perceptron_run(fg_context *context, const fg_batch *batch, int inputs, fg_arena *arena,
@@ -115,9 +168,9 @@ fg_status fg_perceptron_run(fg_context *context, const fg_batch *batch, int inpu
         *batch, inputs, activation ? (fg_activation)activation->word : FG_TANH,
         passes, count,  FG_TAKE(arena, double, fg_multiply_sizes(batch->count, width))};
     FG_TRY(arena->status);
-    for (size_t first = 0; first < batch->count; first += BLOCK) {
-        FG_TRY(run_block(context, p, first, fg_min_size(BLOCK, batch->count - first)));
-    }
+    dealer d = dealer_for(context, p, 1);
+    d.do_block = run_block;
+    FG_TRY(deal(context, &d));
     return fg_all_finite(batch->count * width, p->outputs)
                ? FG_OK
                : fg_refuse_channel(&context->error, factor, inputs + FG_WEIGHTS_AFTER,
@@ -126,26 +179,24 @@ fg_status fg_perceptron_run(fg_context *context, const fg_batch *batch, int inpu
 
 /* Backward */
 
-static bool inputs_want_gradients(const fg_perceptron *p) {
-    bool wanted = false;
-    for (int i = 0; i < fg_arguments_in(p->batch.factor, p->inputs); i++) {
-        wanted |= fg_input_of(&p->batch, p->inputs, i).gradient.data != NULL;
-    }
-    return wanted;
-}
+/* One part's room for one layer. Each is NULL if it is not wanted. */
+typedef struct layer_sums {
+    double *d_inputs; /* of a block */
+    double *d_weights, *d_biases;
+} layer_sums;
 
 /* `deltas` is the gradient of a block's outputs, before the activation. */
 static void credit_layer(fg_isa isa, const layer_pass *pass, size_t first, size_t rows,
-                         const double *deltas) {
+                         const double *deltas, const layer_sums *sums) {
     const fg_layer *layer = &pass->layer;
-    double *d_weights = layer->weights.gradient.data;
-    if (d_weights) {
+    if (sums->d_weights) {
         multiply(isa, layer->outputs, layer->inputs, rows, (fg_block_view){deltas, 1, pass->stride},
-                 from_row(pass->below, first), d_weights, (fg_block){d_weights, layer->inputs});
+                 from_row(pass->below, first), sums->d_weights,
+                 (fg_block){sums->d_weights, layer->inputs});
     }
-    if (layer->biases.gradient.data) {
+    if (sums->d_biases) {
         FG_KERNELS_FOR(fg_perceptron, isa)
-            ->add_rows(rows, layer->outputs, deltas, pass->stride, layer->biases.gradient.data);
+            ->add_rows(rows, layer->outputs, deltas, pass->stride, sums->d_biases);
     }
 }
 
@@ -173,45 +224,82 @@ static void credit_inputs(const fg_perceptron *p, size_t first, size_t rows,
     }
 }
 
-/* deltas[k] is room for the gradient of layer k's inputs, and deltas[k + 1] for its outputs'. */
-static fg_status pull_back_block(fg_context *context, const fg_perceptron *p, size_t first,
-                                 size_t rows, double *const *deltas) {
+static void pull_back_block(const dealer *d, size_t part, size_t first, size_t rows) {
+    const fg_perceptron *p = d->perceptron;
+    const fg_perceptron_kernels *kernels = FG_KERNELS_FOR(fg_perceptron, d->isa);
+    const layer_sums *sums = d->sums + part * (p->layer_count + 1);
+    const layer_pass *last = &p->passes[p->layer_count - 1];
+    const size_t width = last->layer.outputs;
+    kernels->copy_rows(rows, width, d->d_outputs + first * width, width, d->scale,
+                       sums[p->layer_count].d_inputs, last->stride);
     for (size_t k = p->layer_count; k-- > 0;) {
         const layer_pass *pass = &p->passes[k];
-        FG_TRY(fg_spend(context, 2 * work_of(&pass->layer, rows)));
-        credit_layer(context->isa, pass, first, rows, deltas[k + 1]);
-        if (deltas[k]) {
-            pull_back_layer(context->isa, pass, rows, deltas[k + 1], deltas[k]);
+        credit_layer(d->isa, pass, first, rows, sums[k + 1].d_inputs, &sums[k]);
+        if (sums[k].d_inputs) {
+            pull_back_layer(d->isa, pass, rows, sums[k + 1].d_inputs, sums[k].d_inputs);
         }
         if (k > 0) {
-            FG_KERNELS_FOR(fg_perceptron, context->isa)
-                ->pull_back(p->activation, rows * pass->below.down,
-                            from_row(pass->below, first).data, deltas[k]);
+            kernels->pull_back(p->activation, rows * pass->below.down,
+                               from_row(pass->below, first).data, sums[k].d_inputs);
         }
     }
-    if (deltas[0]) {
-        credit_inputs(p, first, rows, deltas[0]);
+    if (sums->d_inputs) {
+        credit_inputs(p, first, rows, sums->d_inputs);
     }
-    return FG_OK;
+}
+
+/* The first part adds to the gradient itself. */
+static double *sums_for(const fg_input *input, size_t part, fg_arena *scratch) {
+    return part > 0 && input->gradient.data ? FG_ZEROS(scratch, double, input->size)
+                                            : input->gradient.data;
+}
+
+static void make_room(const fg_perceptron *p, bool for_inputs, size_t part, fg_arena *scratch,
+                      layer_sums *sums) {
+    const size_t rows = fg_min_size(BLOCK, p->batch.count) + 1;
+    for (size_t k = 0; k < p->layer_count; k++) {
+        const fg_layer *layer = &p->passes[k].layer;
+        sums[k].d_weights = sums_for(&layer->weights, part, scratch);
+        sums[k].d_biases = sums_for(&layer->biases, part, scratch);
+        sums[k + 1].d_inputs = FG_ZEROS(scratch, double, rows * p->passes[k].stride);
+    }
+    if (for_inputs) {
+        sums->d_inputs = FG_ZEROS(scratch, double, rows *fg_padded(p->passes->layer.inputs));
+    }
+}
+
+static void add_part(const fg_input *input, const double *sums) {
+    if (sums) {
+        fg_axpy(input->size, 1, sums, input->gradient.data);
+    }
 }
 
 fg_status fg_perceptron_pull_back(fg_context *context, const fg_perceptron *p, double scale,
                                   const double *d_outputs, fg_arena *scratch) {
-    const layer_pass *last = &p->passes[p->layer_count - 1];
-    const size_t width = last->layer.outputs;
-    const size_t room = fg_min_size(BLOCK, p->batch.count) + 1;
-    double **deltas = FG_ZEROS(scratch, double *, p->layer_count + 1);
-    for (size_t k = !inputs_want_gradients(p); deltas && k <= p->layer_count; k++) {
-        const size_t stride = fg_padded(k < p->layer_count ? p->passes[k].layer.inputs : width);
-        deltas[k] = FG_ZEROS(scratch, double, room *stride);
+    dealer d = dealer_for(context, p, 2);
+    bool for_inputs = false;
+    for (int i = 0; i < fg_arguments_in(p->batch.factor, p->inputs); i++) {
+        const fg_sums gradient = fg_input_of(&p->batch, p->inputs, i).gradient;
+        for_inputs |= gradient.data != NULL;
+        if (gradient.data && (gradient.stride == 0 || i > 0)) {
+            d.parts = 1; /* two rows might add to one number */
+        }
+    }
+    const size_t each = p->layer_count + 1;
+    d.do_block = pull_back_block;
+    d.d_outputs = d_outputs;
+    d.scale = scale;
+    d.sums = FG_ZEROS(scratch, layer_sums, d.parts * each);
+    for (size_t part = 0; d.sums && part < d.parts; part++) {
+        make_room(p, for_inputs, part, scratch, d.sums + part * each);
     }
     FG_TRY(scratch->status);
-    for (size_t first = 0; first < p->batch.count; first += BLOCK) {
-        const size_t rows = fg_min_size(BLOCK, p->batch.count - first);
-        FG_KERNELS_FOR(fg_perceptron, context->isa)
-            ->copy_rows(rows, width, d_outputs + first * width, width, scale,
-                        deltas[p->layer_count], last->stride);
-        FG_TRY(pull_back_block(context, p, first, rows, deltas));
+    FG_TRY(deal(context, &d));
+    for (size_t part = 1; part < d.parts; part++) {
+        for (size_t k = 0; k < p->layer_count; k++) {
+            add_part(&p->passes[k].layer.weights, d.sums[part * each + k].d_weights);
+            add_part(&p->passes[k].layer.biases, d.sums[part * each + k].d_biases);
+        }
     }
     return FG_OK;
 }

@@ -231,3 +231,28 @@ def test_training_does_not_depend_on_the_inputs_origin_or_units(client, body):
         energies.append(client.create(model.document(init=False)).post("train", body)["trace"])
     assert energies[0][-1] < energies[0][0] / 3
     np.testing.assert_allclose(energies[1][:15], energies[0][:15], rtol=1e-4)
+
+
+def test_a_large_plate_is_back_propagated_in_parts(client):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(3001, 30)), rng.normal(size=(3001, 2))
+    first, second, bias = (
+        rng.normal(size=(70, 30)) / 5,
+        rng.normal(size=(2, 70)),
+        rng.normal(size=70),
+    )
+    model = Model()
+    model.add(
+        "network",
+        of=model.variable("y", count=3001, shape=[2]),
+        given=model.variable("x", count=3001, shape=[30]),
+        weights=[model.parameter("W", first), model.parameter("V", second)],
+        biases=[model.parameter("b", bias), [0, 0]],
+        cov=1,
+    )
+    gradient = client.create({**model.document(), "data": {"x": x, "y": y}}).get("gradient")
+    hidden = np.tanh(x @ first.T + bias)
+    errors = hidden @ second.T - y
+    deltas = errors @ second * (1 - hidden**2)
+    for name, expected in {"V": errors.T @ hidden, "W": deltas.T @ x, "b": deltas.sum(0)}.items():
+        np.testing.assert_allclose(gradient["gradient"][name], expected, rtol=1e-9, atol=1e-8)
