@@ -190,8 +190,7 @@ bool fg_still_holds(const fg_graph *witness, const size_t *reached, const fg_gra
 const fg_graph *fg_witness_of(fg_context *context, const fg_graph *graph) {
     fg_graph *witness = fg_graph_branch(context, graph);
     if (witness) {
-        fg_release(witness->memo.inherited);
-        witness->memo.inherited = NULL;
+        fg_disinherit(witness);
         fg_release(witness->structure);
         witness->structure = NULL;
     }

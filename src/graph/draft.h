@@ -52,6 +52,7 @@ typedef struct {
 
 /* revision.c */
 fg_graph *fg_graph_branch(fg_context *context, const fg_graph *base);
+void fg_disinherit(fg_graph *graph);   /* of what inference found out about earlier revisions */
 void fg_drop_factors(fg_graph *graph); /* with their indices, but not their parameters */
 fg_status fg_renew_structure_memo(const fg_draft *draft); /* if it was restructured */
 const fg_entry *fg_entry_at(const fg_graph *graph, size_t id);

@@ -44,8 +44,7 @@ fg_status fg_remove_variable(fg_draft *draft, const fg_value *name) {
     FG_TRY(fg_users_forget(context, &graph->users, last));
     graph->variable_count = last;
 
-    fg_release(graph->memo.inherited); /* a checkpoint knows variables by their ids */
-    graph->memo.inherited = NULL;
+    fg_disinherit(graph); /* what it inherits knows variables by their ids */
     draft->changed = draft->restructured = draft->displaced = true;
     return fg_column_put(context, &graph->entries, last, NULL);
 }

@@ -28,8 +28,9 @@ static void finish_graph(void *object) {
     for (int kind = 0; kind < FG_ATTACHMENT_KINDS; kind++) {
         fg_release(graph->attachments[kind]);
     }
-    fg_release(graph->memo.inherited);
+    fg_disinherit(graph);
     fg_release(graph->memo.own);
+    fg_release(graph->memo.tracker.own);
     fg_release(graph->structure);
 }
 
@@ -65,9 +66,17 @@ fg_graph *fg_graph_branch(fg_context *context, const fg_graph *base) {
         graph->structure = fg_retain(base->structure);
         const void *checkpoint = base->memo.own;
         graph->memo.inherited = fg_retain(checkpoint ? checkpoint : base->memo.inherited);
+        const void *tracker = base->memo.tracker.own;
+        graph->memo.tracker.inherited = fg_retain(tracker ? tracker : base->memo.tracker.inherited);
         memcpy(graph->by_role, base->by_role, sizeof graph->by_role);
     }
     return graph;
+}
+
+void fg_disinherit(fg_graph *graph) {
+    fg_release(graph->memo.inherited);
+    fg_release(graph->memo.tracker.inherited);
+    graph->memo.inherited = graph->memo.tracker.inherited = NULL;
 }
 
 const fg_graph *fg_graph_retain(const fg_graph *graph) {

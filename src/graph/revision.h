@@ -33,6 +33,13 @@ const fg_factor *fg_factor_named(const fg_graph *graph, const char *name); /* or
 size_t fg_count_role(const fg_graph *graph, fg_role role);
 size_t fg_count_type(const fg_graph *graph, const fg_factor_type *type);
 
+/* A shared object, or NULL, that inference hands on from revision to revision. An edit inherits the
+ * latest of its base's, which may not hold for it. Its own is set at most once. */
+typedef struct {
+    const void *inherited;
+    const void *_Atomic own;
+} fg_heirloom;
+
 /* What inference has found out about this very revision: the one part of a graph that changes. */
 typedef struct {
     _Atomic bool known;
@@ -46,6 +53,8 @@ typedef struct {
      * which may not hold for it. Its own is set at most once. */
     const void *inherited;
     const void *_Atomic own;
+
+    fg_heirloom tracker; /* infer/incremental */
 } fg_graph_memo;
 fg_graph_memo *fg_memo_of(const fg_graph *graph);
 
