@@ -69,8 +69,7 @@ static bool add_term(const builder *b, const fg_slice *slice, const fg_form *for
 
 static fg_status choose_solver(fg_remainder *r, fg_exact_part *part) {
     const fg_goal goal = r->query.goal;
-    const fg_solver *solver =
-        part->component.kind == FG_FORM_TABLE ? &fg_junction_tree_solver : &fg_elimination_solver;
+    const fg_solver *solver = fg_exact_solver_for(part->component.kind);
     fg_analysis analysis;
     const fg_status status = fg_analyse(solver, &part->component, &analysis);
     part->plan = analysis.plan;

@@ -28,6 +28,10 @@ typedef struct {
     const char *undefined; /* why Z was infinite at some point, or NULL */
 } fg_remainder;
 
+static inline const fg_solver *fg_exact_solver_for(fg_form_kind kind) {
+    return kind == FG_FORM_TABLE ? &fg_junction_tree_solver : &fg_elimination_solver;
+}
+
 /* Of the terms whose class has its bit in `classes`. Closing is safe on one that is all zeros, or
  * that failed to open. */
 fg_status fg_remainder_open(fg_remainder *remainder, const fg_grid_layout *layout, unsigned classes,

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "infer/grid/draws.h"
 #include "infer/grid/marginals.h"
+#include "infer/grid/summary.h"
 #include "infer/lower.h"
 #include "math/dense.h"
 
@@ -28,6 +29,9 @@ static const double brisk_work = 3e8;
 
 /* With this share of its mass at the limits of doubles, a posterior is taken to be improper. */
 static const double improper_share = 0.02;
+
+/* Of its mass, outside the boxes of surfaces. */
+static const double tolerated_guess = 1e-5;
 
 typedef struct {
     fg_grid_layout layout;
@@ -174,10 +178,12 @@ static fg_status integrate(grid *g) {
                           "is improper, or wider than doubles can hold; give it a firmer prior or "
                           "more data");
     }
+    double guessed;
+    FG_TRY(fg_mass_off_surfaces(&g->posterior, &g->lattice, &guessed));
     g->outcome->log_z = g->lattice.log_z;
-    g->outcome->converged = g->lattice.converged;
+    g->outcome->converged = g->lattice.converged && guessed < tolerated_guess;
     g->outcome->sweeps = g->lattice.rounds;
-    g->outcome->residual = g->lattice.error;
+    g->outcome->residual = g->lattice.error + guessed;
     return FG_OK;
 }
 

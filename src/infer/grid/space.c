@@ -3,10 +3,10 @@
 #include <math.h>
 #include <string.h>
 
+#include "factors/surface.h"
 #include "infer/gradient.h"
 #include "infer/plate.h"
 #include "math/dense.h"
-#include "math/special.h"
 
 /* Products of a few values within these limits stay finite. */
 static const double largest_number = 1e60;
@@ -15,20 +15,8 @@ static const double largest_logarithm = 230;
 /* Of a logarithm or a logit, before any data. */
 static const double curved_scale = 2;
 
-double fg_to_line(fg_interval interval, double x) {
-    if (isinf(interval.low)) {
-        return x;
-    }
-    return log(x - interval.low) - (isinf(interval.high) ? 0 : log(interval.high - x));
-}
-
-double fg_from_line(fg_interval interval, double u) {
-    if (isinf(interval.high)) {
-        return isinf(interval.low) ? u : interval.low + exp(u);
-    }
-    const double gap = (interval.high - interval.low) * fg_logistic(-fabs(u));
-    return u < 0 ? interval.low + gap : interval.high - gap;
-}
+/* Of the way from the centre of a surface's box to a face. */
+static const double box_share = 0.2;
 
 static size_t side_of(const fg_variable *variable) {
     return variable->shape[variable->rank - 1];
@@ -55,15 +43,8 @@ size_t fg_coordinate_count(const fg_component *component, uint32_t node) {
 static double number_at(fg_interval interval, const double **u, double *value) {
     const double coordinate = *(*u)++;
     *value = fg_from_line(interval, coordinate);
-    if (isinf(interval.low)) {
-        return 0;
-    }
-    if (*value <= interval.low || *value >= interval.high) {
-        return NAN;
-    }
-    return isinf(interval.high) ? coordinate
-                                : log(interval.high - interval.low) - fabs(coordinate) -
-                                      2 * fg_softplus(-fabs(coordinate));
+    return *value > interval.low && *value < interval.high ? fg_log_stretch(interval, coordinate)
+                                                           : NAN;
 }
 
 /* The volume is the product of the probabilities. */
@@ -130,13 +111,30 @@ double fg_space_values(const fg_space *space, fg_point point, double *values) {
     return log_volume;
 }
 
+size_t fg_place_in_surface(const fg_space *space, const fg_slice *slice, size_t row, size_t number,
+                           double *known) {
+    const fg_batch *batch = &slice->plate.batch;
+    int i = 0;
+    for (; number >= batch->factor->arguments[i].size; i++) {
+        number -= batch->factor->arguments[i].size;
+    }
+    const uint32_t node = fg_wired_node(&slice->wirings[i], row);
+    *known = fg_row(batch->operands[i].values, row)[number];
+    return node == FG_NOTHING ? FG_NOTHING : space->places[node] + number;
+}
+
 /* Priors */
 
 /* What they say of each number in a vector of values. */
 typedef struct {
     double *precision, *pull; /* of Gaussians: the mean is pull / precision */
     double *typical;          /* the mean of any other, or NaN */
+    double *spread;           /* on the line, where a surface has a box; or 0 */
 } hints;
+
+static void narrow(fg_interval *interval, double low, double high) {
+    *interval = (fg_interval){fmax(interval->low, low), fmin(interval->high, high)};
+}
 
 static fg_status read_gaussian(const fg_space *space, uint32_t term, uint32_t node, const hints *to,
                                fg_arena *arena) {
@@ -174,9 +172,9 @@ static fg_status read_supports(fg_space *space, const fg_slice *slice, const hin
         FG_TRY(batch->factor->type->predict(context, batch, &plate.form, row, arena, mean,
                                             mean + size));
         for (size_t i = 0; i < size; i++) {
-            fg_interval *interval = &space->intervals[first + i];
+
             const fg_support own = batch->factor->type->support(batch, row, i);
-            *interval = (fg_interval){fmax(interval->low, own.low), fmin(interval->high, own.high)};
+            narrow(&space->intervals[first + i], own.low, own.high);
             to->typical[first + i] = mean[i];
             if (own.moves && fg_wants_gradient(&slice->whole->batch)) {
                 space->wall = slice;
@@ -186,10 +184,35 @@ static fg_status read_supports(fg_space *space, const fg_slice *slice, const hin
     return FG_OK;
 }
 
+static void read_surface(const fg_space *space, const fg_slice *slice, size_t row,
+                         const hints *to) {
+    const fg_surface surface = fg_surface_of(slice->plate.batch.factor);
+    const size_t n = (size_t)surface.mesh.rank;
+    for (size_t j = 0; j < n; j++) {
+        double known;
+        double sharpness = 0;
+        const size_t at = fg_place_in_surface(space, slice, row, j, &known);
+        if (at == FG_NOTHING) {
+            continue;
+        }
+        narrow(&space->intervals[at], surface.intervals[j].low, surface.intervals[j].high);
+        for (size_t i = 0; i < n; i++) {
+            sharpness = hypot(sharpness, surface.frame[i * n + j]);
+        }
+        if (sharpness > 0) {
+            to->typical[at] = fg_from_line(surface.intervals[j], surface.centre[j]);
+            to->spread[at] = box_share / sharpness;
+        }
+    }
+}
+
 static fg_status read_priors(fg_space *space, const fg_slice *slice, const hints *to,
                              fg_arena *arena) {
     const fg_network *network = space->component->network;
     const fg_factor *factor = slice->plate.batch.factor;
+    for (size_t row = 0; fg_is_surface(factor) && row < slice->plate.batch.count; row++) {
+        read_surface(space, slice, row, to);
+    }
     if (slice->plate.form.kind == FG_FORM_NONE) {
         bool is_prior = factor->type->support && fg_is_fixed(slice->wirings, space->places);
         for (int i = 1; i < factor->argument_count; i++) {
@@ -208,7 +231,7 @@ static fg_status read_priors(fg_space *space, const fg_slice *slice, const hints
 }
 
 static fg_axis axis_of_number(fg_interval interval, const hints *from, size_t at, double start) {
-    const bool has_gaussian = from->precision[at] > 0;
+    const bool has_gaussian = from->precision[at] > 0 && from->spread[at] == 0;
     const double mean = has_gaussian ? from->pull[at] / from->precision[at] : from->typical[at];
     const double centre = fg_to_line(interval, isnan(start) ? mean : start);
     fg_axis axis = {.growth = isinf(interval.low)    ? FG_GROWS_LINEARLY
@@ -216,7 +239,9 @@ static fg_axis axis_of_number(fg_interval interval, const hints *from, size_t at
                                                      : FG_STAYS_BOUNDED,
                     .centre = isfinite(centre) ? centre : 0,
                     .scale = curved_scale};
-    if (axis.growth == FG_GROWS_LINEARLY) {
+    if (from->spread[at] > 0) {
+        axis.scale = from->spread[at];
+    } else if (axis.growth == FG_GROWS_LINEARLY) {
         axis.scale = has_gaussian ? 1 / sqrt(from->precision[at]) : 1;
         axis.is_guess = !has_gaussian;
     }
@@ -274,9 +299,9 @@ fg_status fg_space_init(fg_space *space, const fg_component *component, const ui
     }
     space->blank = FG_TAKE(arena, double, space->width);
     space->intervals = FG_TAKE(arena, fg_interval, space->width);
-    const hints priors = {FG_ZEROS(arena, double, space->width),
-                          FG_ZEROS(arena, double, space->width),
-                          FG_TAKE(arena, double, space->width)};
+    const hints priors = {
+        FG_ZEROS(arena, double, space->width), FG_ZEROS(arena, double, space->width),
+        FG_TAKE(arena, double, space->width), FG_ZEROS(arena, double, space->width)};
     FG_TRY(arena->status);
     fg_fill(space->width, NAN, priors.typical);
     for (int i = 0; i < space->node_count; i++) {

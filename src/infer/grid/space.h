@@ -1,6 +1,6 @@
 /* The nodes on the grid, and unbounded coordinates for them:
  *
- *     a number    itself, its logarithm or its logit, as its type and its prior bound it
+ *     a number    itself, its logarithm or its probit, as its type and its prior bound it
  *     a simplex   logits, the last of each row held at zero
  *     a matrix    L L', where row i of L is exp(u_ii / 2) (u_i1, u_i2, ..., 1) */
 #ifndef FG_INFER_GRID_SPACE_H
@@ -8,15 +8,7 @@
 
 #include "infer/grid/integrand.h"
 #include "infer/grid/slice.h"
-
-/* If `high` is finite, so is `low`. */
-typedef struct {
-    double low, high;
-} fg_interval;
-
-/* The rising map between an interval and the whole line. */
-double fg_to_line(fg_interval interval, double x);
-double fg_from_line(fg_interval interval, double u);
+#include "math/interval.h"
 
 typedef struct {
     const fg_component *component;
@@ -41,5 +33,10 @@ fg_status fg_space_init(fg_space *space, const fg_component *component, const ui
 /* Fills in a vector of values. Returns the logarithm of their volume for a unit volume of
  * coordinates, or NaN if doubles cannot hold them. */
 double fg_space_values(const fg_space *space, fg_point point, double *values);
+
+/* Where a number of a `surface` is in that vector, in one row of its slice. FG_NOTHING if it is not
+ * there, and then *known is its value. */
+size_t fg_place_in_surface(const fg_space *space, const fg_slice *slice, size_t row, size_t number,
+                           double *known);
 
 #endif

@@ -96,14 +96,14 @@ static fg_status fill(fg_context *context, const fg_graph *graph, const live_che
 
 fg_status fg_checkpoint_new(fg_context *context, const fg_graph *graph,
                             const live_checkpoint *earlier, const fg_graph *window,
-                            const live_summary *summary, size_t retry_at,
+                            const live_summary *summary, live_dates dates,
                             const live_checkpoint **made) {
     live_checkpoint *checkpoint = fg_shared_new(context, sizeof *checkpoint, finish_checkpoint);
     if (!checkpoint) {
         return context->error.status;
     }
     fg_arena_init(&checkpoint->arena, context);
-    checkpoint->retry_at = retry_at;
+    checkpoint->dates = dates;
     const fg_status status =
         earlier || summary ? fill(context, graph, earlier, window, summary, checkpoint) : FG_OK;
     *made = status == FG_OK ? fg_retain(checkpoint) : NULL;

@@ -5,12 +5,18 @@
 
 #include "infer/live/live.h"
 
+/* In elements that are older than the window, or 0 for neither. */
+typedef struct {
+    size_t retry_at;   /* after a failure to fold */
+    size_t expires_at; /* if the fold has a surface */
+} live_dates;
+
 typedef struct {
     const fg_graph *witness; /* the graph as it was then; NULL if there is no fold */
     size_t *reached;         /* by variable of the witness */
     fg_value fold;
     const char *kind; /* as in live_summary */
-    size_t retry_at;  /* after a failure to fold: the length at which to try again */
+    live_dates dates;
     fg_arena arena;
 } live_checkpoint;
 
@@ -18,7 +24,7 @@ typedef struct {
  * `window` that it left. With no summary, the fold stays as it was. */
 fg_status fg_checkpoint_new(fg_context *context, const fg_graph *graph,
                             const live_checkpoint *earlier, const fg_graph *window,
-                            const live_summary *summary, size_t retry_at,
+                            const live_summary *summary, live_dates dates,
                             const live_checkpoint **made);
 
 #endif

@@ -28,6 +28,11 @@ static fg_status check_group(fg_error *error, const live_group *group) {
     return FG_OK;
 }
 
+fg_value fg_live_reference(const live_element *element, fg_arena *arena) {
+    return fg_text(
+        fg_arena_printf(arena, "%s", fg_name_element(element->variable, element->element).text));
+}
+
 fg_status fg_live_group(fg_context *context, const live_element *elements, size_t available,
                         fg_arena *arena, live_group *group) {
     const bool discrete = elements->variable->domain == FG_DISCRETE;
@@ -38,8 +43,7 @@ fg_status fg_live_group(fg_context *context, const live_element *elements, size_
         const live_element *one = &elements[group->count];
         group->size = discrete ? fg_multiply_sizes(group->size, one->variable->states)
                                : group->size + fg_count_nan(one->variable->size, one->known);
-        fg_push(&texts, fg_text(fg_arena_printf(
-                            arena, "%s", fg_name_element(one->variable, one->element).text)));
+        fg_push(&texts, fg_live_reference(one, arena));
     }
     FG_TRY(arena->status);
     group->stacked = group->count > 1 || (!discrete && group->size < elements->variable->size);

@@ -17,6 +17,9 @@ typedef struct {
     fg_value asked; /* the reference whose marginal is the joint belief */
 } live_group;
 
+/* A failure shows in the arena's status. */
+fg_value fg_live_reference(const live_element *element, fg_arena *arena);
+
 /* Reads the group that starts at `elements`. Declines one whose belief no factor could state. */
 fg_status fg_live_group(fg_context *context, const live_element *elements, size_t available,
                         fg_arena *arena, live_group *group);

@@ -24,6 +24,7 @@ typedef struct {
     size_t boundary_count;
     fg_value fold;    /* as an edit takes it */
     const char *kind; /* of its log Z, as in a report; NULL if it is exact */
+    bool is_surface;  /* so it holds only near the present posterior */
 } live_summary;
 
 /* Both fail with FG_DECLINED, and the reason as the detail, where there is no summary. The result
@@ -36,6 +37,11 @@ fg_status fg_live_cut(fg_context *context, const fg_graph *graph, size_t *droppe
 /* summary.c: fills in all of it. */
 fg_status fg_live_summarise(fg_context *context, const fg_graph *graph, size_t *dropped,
                             fg_arena *arena, live_summary *summary);
+
+/* The same for a fold that can be taken back. A few static unknowns that have no exact belief may
+ * then be stated by a surface (grid/summary.h). */
+fg_status fg_live_summarise_for_now(fg_context *context, const fg_graph *graph, size_t *dropped,
+                                    fg_arena *arena, live_summary *summary);
 
 /* Whether a failure says nothing of the graph, and so must end the call. */
 static inline bool is_interruption(fg_status status) {

@@ -1,6 +1,10 @@
 /* The window is the newest LAG to LAG + STRIDE elements of each array that has grown. Readings in
  * it can be corrected at no extra cost. A change to anything older, or to a parameter, voids the
- * checkpoint, and the next one is made from the whole graph. */
+ * checkpoint, and the next one is made from the whole graph.
+ *
+ * So it is, too, if the checkpoint is a surface and the posterior has moved off that; and each time
+ * that such a graph has grown by half, since only the whole graph would show a distant mode that
+ * has been gaining. On average that adds the same small cost to every append. */
 #include "infer/live/recent.h"
 
 #include <stdatomic.h>
@@ -21,6 +25,7 @@ typedef struct {
     fg_context *context;
     const fg_graph *graph;
     const fg_query *query;
+    const fg_recent_job *job;
     fg_arena scratch;
     size_t length;                     /* of the longest array that has grown */
     size_t lag;                        /* the newest elements that the window must have */
@@ -94,9 +99,16 @@ static fg_status open_window(viewer *self, const live_checkpoint *checkpoint) {
     return FG_OK;
 }
 
-/* Folds what the window has beyond the lag, and gives the graph the new checkpoint. If that cannot
- * be done, the next try waits until the window is a quarter longer, so failures cost little. */
-static fg_status advance(viewer *self) {
+static bool has_surface(const viewer *self) {
+    return self->checkpoint && self->checkpoint->dates.expires_at > 0;
+}
+
+static size_t older_length(const viewer *self) {
+    return self->length - self->lag;
+}
+
+/* Of what the window has beyond the lag. */
+static fg_status summarise_window(viewer *self, live_summary *summary) {
     const fg_graph *window = self->window;
     size_t *dropped = FG_ZEROS(&self->scratch, size_t, fg_variable_slots(window));
     FG_TRY(self->scratch.status);
@@ -106,20 +118,40 @@ static fg_status advance(viewer *self) {
             dropped[id] = variable->count - self->lag;
         }
     }
-    live_summary summary;
-    const fg_status status =
-        fg_live_summarise(self->context, window, dropped, &self->scratch, &summary);
-    FG_TRY(status == FG_DECLINED ? FG_OK : status);
-    const size_t retry_at = status == FG_OK ? 0 : self->length + grown_length(window) / 4;
+    return fg_live_summarise_for_now(self->context, window, dropped, &self->scratch, summary);
+}
+
+/* Gives the graph the checkpoint that follows the window's, unless it has one of its own. */
+static fg_status advance(viewer *self, const live_summary *summary, live_dates dates) {
     const live_checkpoint *made;
-    FG_TRY(fg_checkpoint_new(self->context, self->graph, self->checkpoint, window,
-                             status == FG_OK ? &summary : NULL, retry_at, &made));
+    FG_TRY(fg_checkpoint_new(self->context, self->graph, self->checkpoint, self->window, summary,
+                             dates, &made));
     fg_graph_memo *memo = fg_memo_of(self->graph);
     const void *none = NULL;
     if (!atomic_compare_exchange_strong(&memo->own, &none, made)) {
-        fg_release(made); /* another thread was quicker */
+        fg_release(made);
     }
     return open_window(self, memo->own);
+}
+
+/* If the window cannot be folded, the next try waits until it is a quarter longer, so failures cost
+ * little. */
+static fg_status shorten_window(viewer *self) {
+    live_summary summary;
+    fg_status status = summarise_window(self, &summary);
+    if (has_surface(self) && (status == FG_DECLINED || (status == FG_OK && !summary.is_surface))) {
+        FG_TRY(open_window(self, NULL));
+        status = summarise_window(self, &summary);
+    }
+    if (status == FG_DECLINED) {
+        const size_t retry_at = older_length(self) + grown_length(self->window) / 4;
+        return advance(self, NULL, (live_dates){.retry_at = retry_at});
+    }
+    FG_TRY(status);
+    const size_t expires_at = has_surface(self)    ? self->checkpoint->dates.expires_at
+                              : summary.is_surface ? older_length(self) * 3 / 2
+                                                   : 0;
+    return advance(self, &summary, (live_dates){.expires_at = expires_at});
 }
 
 static fg_status rebase(const viewer *self, fg_arena *arena, fg_reference *reference) {
@@ -135,26 +167,19 @@ static fg_status rebase(const viewer *self, fg_arena *arena, fg_reference *refer
     return arena->status;
 }
 
-static fg_status infer_window(viewer *self, fg_arena *arena, fg_answer *answer) {
+static fg_status run_on_window(viewer *self, fg_arena *arena) {
     fg_query query = *self->query;
     fg_reference *references = FG_TAKE(&self->scratch, fg_reference, query.belief_count);
-    fg_belief *beliefs = FG_TAKE(arena, fg_belief, query.belief_count);
     FG_TRY(self->scratch.status);
-    FG_TRY(arena->status);
     for (size_t i = 0; i < query.belief_count; i++) {
         references[i] = query.beliefs[i];
         FG_TRY(rebase(self, &self->scratch, &references[i]));
     }
     query.beliefs = references;
-    FG_TRY(fg_infer_visiting(self->context, self->window, &query, NULL, arena, answer));
-    for (size_t i = 0; i < query.belief_count; i++) {
-        beliefs[i] = answer->beliefs[i];
-        beliefs[i].variable = fg_variable_at(self->graph, references[i].variable);
-    }
-    answer->beliefs = beliefs;
-    fg_report *report = &answer->report;
+    FG_TRY(self->job->run(self->job->user, self->window, &query));
+    fg_report *report = self->job->report;
     if (self->checkpoint && self->checkpoint->kind) {
-        report->free_energy = report->exact && !report->undefined
+        report->free_energy = report->exact && report->free_energy && !report->undefined
                                   ? fg_arena_printf(arena, "%s", self->checkpoint->kind)
                                   : report->free_energy;
         report->exact = false;
@@ -166,29 +191,74 @@ static fg_status infer_window(viewer *self, fg_arena *arena, fg_answer *answer) 
     return arena->status;
 }
 
-static fg_status view(viewer *self, fg_arena *arena, fg_answer *answer) {
+/* What moved the posterior off a surface is among the newest elements. So the next surface waits
+ * until it will have them too. */
+static fg_status run_on_whole(viewer *self, fg_arena *arena) {
+    FG_TRY(open_window(self, NULL));
+    FG_TRY(advance(self, NULL, (live_dates){.retry_at = older_length(self) + LAG}));
+    FG_TRY(open_window(self, NULL));
+    return run_on_window(self, arena);
+}
+
+static fg_status view(viewer *self, fg_arena *arena) {
     fg_graph_memo *memo = fg_memo_of(self->graph);
     const live_checkpoint *own = memo->own;
     const live_checkpoint *latest = own ? own : memo->inherited;
-    FG_TRY(open_window(self, latest));
+    const live_dates dates = latest ? latest->dates : (live_dates){0};
+    const bool has_expired = !own && dates.expires_at > 0 && older_length(self) >= dates.expires_at;
+    FG_TRY(open_window(self, has_expired ? NULL : latest));
     if (!own && grown_length(self->window) >= self->lag + STRIDE &&
-        !(latest && self->length < latest->retry_at)) {
-        FG_TRY(advance(self));
+        older_length(self) >= dates.retry_at) {
+        FG_TRY(shorten_window(self));
     }
-    return infer_window(self, arena, answer);
+    const fg_status status = run_on_window(self, arena);
+    const fg_report *report = self->job->report;
+    const bool holds = status == FG_OK && report->converged && !report->undefined;
+    return has_surface(self) && !holds && !is_interruption(status) ? run_on_whole(self, arena)
+                                                                   : status;
+}
+
+fg_status fg_run_on_recent(fg_context *context, const fg_graph *graph, const fg_query *query,
+                           const fg_recent_job *job, fg_arena *arena) {
+    viewer self = {.context = context, .graph = graph, .query = query, .job = job};
+    self.length = suits(graph, query) ? grown_length(graph) : 0;
+    self.lag = self.length >= SHORTEST ? lag_for(graph, query) : SHORTEST;
+    if (self.length < 2 * self.lag) {
+        return job->run(job->user, graph, query);
+    }
+    fg_arena_init(&self.scratch, context);
+    const fg_status status = view(&self, arena);
+    fg_graph_release(self.window);
+    fg_arena_free(&self.scratch);
+    return status;
+}
+
+typedef struct {
+    fg_context *context;
+    const fg_graph *whole;
+    fg_arena *arena;
+    fg_answer *answer;
+} inference;
+
+/* The beliefs outlive the window, so they borrow the whole graph's variables. */
+static fg_status infer(void *user, const fg_graph *graph, const fg_query *query) {
+    const inference *self = user;
+    FG_TRY(fg_infer_visiting(self->context, graph, query, NULL, self->arena, self->answer));
+    if (graph == self->whole) {
+        return FG_OK;
+    }
+    fg_belief *beliefs =
+        fg_arena_copy(self->arena, self->answer->beliefs, query->belief_count, sizeof *beliefs);
+    for (size_t i = 0; beliefs && i < query->belief_count; i++) {
+        beliefs[i].variable = fg_variable_at(self->whole, query->beliefs[i].variable);
+    }
+    self->answer->beliefs = beliefs;
+    return self->arena->status;
 }
 
 fg_status fg_infer_recent(fg_context *context, const fg_graph *graph, const fg_query *query,
                           fg_arena *arena, fg_answer *answer) {
-    viewer self = {.context = context, .graph = graph, .query = query};
-    self.length = suits(graph, query) ? grown_length(graph) : 0;
-    self.lag = self.length >= SHORTEST ? lag_for(graph, query) : SHORTEST;
-    if (self.length < 2 * self.lag) {
-        return fg_infer_visiting(context, graph, query, NULL, arena, answer);
-    }
-    fg_arena_init(&self.scratch, context);
-    const fg_status status = view(&self, arena, answer);
-    fg_graph_release(self.window);
-    fg_arena_free(&self.scratch);
-    return status;
+    inference self = {context, graph, arena, answer};
+    return fg_run_on_recent(context, graph, query, &(fg_recent_job){infer, &self, &answer->report},
+                            arena);
 }

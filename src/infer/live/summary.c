@@ -1,10 +1,11 @@
 /* From a cut to the fold that sums up the older part: a factor for each group of the boundary, and
- * one with no variables for log Z. */
+ * one with no variables for log Z; or else one surface for all of that. */
 #include <math.h>
 #include <string.h>
 
 #include "graph/private.h"
 #include "infer/densities.h"
+#include "infer/grid/summary.h"
 #include "infer/live/group.h"
 #include "math/dense.h"
 
@@ -150,11 +151,10 @@ static fg_status state_gaussian(summariser *self, const live_group *group, const
     return FG_OK;
 }
 
-static fg_status write_fold(summariser *self) {
+static fg_status write_fold(summariser *self, const fg_builder *factors) {
     const fg_cut *cut = &self->summary->cut;
     fg_builder elements = {.arena = self->arena};
     fg_builder rows = {.arena = self->arena};
-    fg_builder factors = {.arena = self->arena};
     for (size_t id = 0; id < fg_variable_slots(self->graph); id++) {
         const fg_variable *variable = fg_variable_at(self->graph, id);
         if (cut->dropped[id] > 0) {
@@ -168,6 +168,18 @@ static fg_status write_fold(summariser *self) {
             fg_put(&rows, factor->name, fg_number((double)(factor->folded + cut->rows[id])));
         }
     }
+    fg_builder fold = fg_build(self->arena, 3);
+    fg_put(&fold, "elements", fg_built_record(&elements));
+    fg_put(&fold, "rows", fg_built_record(&rows));
+    fg_put(&fold, "factors", fg_built_list(factors));
+    FG_TRY(self->arena->status);
+    const fg_value borrowed = fg_built_record(&fold);
+    self->summary->fold = fg_value_copy(self->arena, &borrowed);
+    return self->arena->status;
+}
+
+static fg_status state_groups(summariser *self) {
+    fg_builder factors = {.arena = self->arena};
     for (size_t i = 0; i < self->group_count; i++) {
         const live_group *group = &self->groups[i];
         const fg_belief *belief = &self->answer.beliefs[i];
@@ -177,14 +189,7 @@ static fg_status write_fold(summariser *self) {
     const live_group nothing = {.texts = fg_list(NULL, 0)};
     fg_push(&factors,
             fg_live_potential(&nothing, new_name(self), &self->answer.log_z, self->arena));
-    fg_builder fold = fg_build(self->arena, 3);
-    fg_put(&fold, "elements", fg_built_record(&elements));
-    fg_put(&fold, "rows", fg_built_record(&rows));
-    fg_put(&fold, "factors", fg_built_list(&factors));
-    FG_TRY(self->arena->status);
-    const fg_value borrowed = fg_built_record(&fold);
-    self->summary->fold = fg_value_copy(self->arena, &borrowed);
-    return self->arena->status;
+    return write_fold(self, &factors);
 }
 
 /* A covariance may be nearly singular because the model is, or because a vague direction has
@@ -203,18 +208,73 @@ static fg_status check_harmless(const summariser *self) {
                          "they leave some direction so vague that a prior would lose the others");
 }
 
-static fg_status summarise(summariser *self) {
+static fg_status state_by_beliefs(summariser *self) {
     FG_TRY(build_older(self));
     FG_TRY(infer_older(self));
-    FG_TRY(write_fold(self));
+    FG_TRY(state_groups(self));
     return self->doubtful ? check_harmless(self) : FG_OK;
+}
+
+/* References to the boundary, in the graph's order, if a surface could be over it. */
+static bool list_static_boundary(const summariser *self, fg_builder *references) {
+    const live_summary *summary = self->summary;
+    for (size_t id = 0;
+         id < fg_variable_slots(self->graph) && summary->boundary_count <= FG_MOST_AXES; id++) {
+        for (const live_element *one = summary->boundary;
+             one < summary->boundary + summary->boundary_count; one++) {
+            const fg_variable *variable = one->variable;
+            if (variable->id == id && !variable->has_grown &&
+                fg_count_nan(variable->size, one->known) == variable->size) {
+                fg_push(references, fg_live_reference(one, self->arena));
+            }
+        }
+    }
+    return references->length > 0 && references->length == summary->boundary_count;
+}
+
+static fg_status state_by_surface(summariser *self, const fg_graph *older, fg_value references) {
+    fg_answer plan;
+    fg_value surface;
+    fg_builder factors = {.arena = self->arena};
+    const char *name = new_name(self);
+    FG_TRY(self->arena->status);
+    FG_TRY(infer_plainly(self, older, (fg_query){.goal = FG_FIND_PLAN}, &plan));
+    FG_TRY(plan.report.exact ? FG_DECLINED
+                             : fg_sum_up_as_surface(self->context, older, references, name,
+                                                    self->arena, &surface));
+    fg_push(&factors, surface);
+    self->summary->is_surface = true;
+    return write_fold(self, &factors);
+}
+
+static fg_status try_surface(summariser *self) {
+    fg_builder references = {.arena = self->arena};
+    const fg_graph *older;
+    FG_TRY(list_static_boundary(self, &references) ? FG_OK : FG_DECLINED);
+    FG_TRY(fg_older_part(self->context, self->graph, &self->summary->cut, &older));
+    const fg_status status = state_by_surface(self, older, fg_built_list(&references));
+    fg_graph_release(older);
+    return status;
+}
+
+static fg_status summarise(summariser *self, size_t *dropped, bool is_final) {
+    FG_TRY(fg_live_cut(self->context, self->graph, dropped, self->arena, self->summary));
+    fg_status status = is_final ? FG_DECLINED : try_surface(self);
+    if (status != FG_OK && !is_interruption(status)) {
+        status = state_by_beliefs(self);
+    }
+    fg_graph_release(self->older);
+    return status == FG_OK || is_interruption(status) ? status : FG_DECLINED;
 }
 
 fg_status fg_live_summarise(fg_context *context, const fg_graph *graph, size_t *dropped,
                             fg_arena *arena, live_summary *summary) {
-    FG_TRY(fg_live_cut(context, graph, dropped, arena, summary));
     summariser self = {.context = context, .graph = graph, .arena = arena, .summary = summary};
-    const fg_status status = summarise(&self);
-    fg_graph_release(self.older);
-    return status == FG_OK || is_interruption(status) ? status : FG_DECLINED;
+    return summarise(&self, dropped, true);
+}
+
+fg_status fg_live_summarise_for_now(fg_context *context, const fg_graph *graph, size_t *dropped,
+                                    fg_arena *arena, live_summary *summary) {
+    summariser self = {.context = context, .graph = graph, .arena = arena, .summary = summary};
+    return summarise(&self, dropped, false);
 }

@@ -9,6 +9,7 @@
 
 #include "base/memory.h"
 #include "infer/densities.h"
+#include "infer/live/recent.h"
 #include "infer/queries/gain.h"
 #include "infer/queries/selection.h"
 #include "math/vector.h"
@@ -30,8 +31,10 @@ static const double headroom = 3;
 typedef struct {
     fg_context *context;
     const fg_graph *graph;
-    const fg_query *query; /* for the candidates */
+    fg_query query; /* for the candidates */
     fg_query about;
+    const fg_reference *both; /* the candidates, and then those */
+    size_t samples;           /* as asked for, or 0 */
     fg_tally of_candidates, of_about;
     const fg_reference *candidates; /* one by one */
     size_t widest;                  /* the most states or components of any */
@@ -64,9 +67,9 @@ static fg_status note_gaussian(void *user, const fg_problem *problem, const fg_a
 }
 
 static fg_status compare_covariances(ranker *r, const fg_belief *before, const fg_belief *after) {
-    for (size_t i = 0, candidate = 0; i < r->query->belief_count; i++) {
+    for (size_t i = 0, candidate = 0; i < r->query.belief_count; i++) {
         const size_t size = before[i].variable->size;
-        for (size_t at = 0; at < r->query->beliefs[i].count * size * size; at += size * size) {
+        for (size_t at = 0; at < r->query.beliefs[i].count * size * size; at += size * size) {
             fg_gain gain;
             FG_TRY(fg_spend(r->context, (double)(100 + 3 * size * size * size)));
             FG_TRY(
@@ -80,13 +83,11 @@ static fg_status compare_covariances(ranker *r, const fg_belief *before, const f
 /* FG_DECLINED if the model is not Gaussian. Covariances do not depend on where `about` is clamped,
  * and its mean is a value that every constraint allows. */
 static fg_status by_covariances(ranker *r) {
-    const size_t count = r->query->belief_count;
-    fg_reference *both = FG_TAKE(r->held, fg_reference, count + r->about.belief_count);
+    const size_t count = r->query.belief_count;
+
     double *means = FG_TAKE(r->held, double, r->of_about.numbers);
     FG_TRY(r->held->status);
-    memcpy(both, r->query->beliefs, count * sizeof *both);
-    memcpy(both + count, r->about.beliefs, r->about.belief_count * sizeof *both);
-    fg_query query = fg_query_like(r->query, both, count + r->about.belief_count);
+    fg_query query = fg_query_like(&r->query, r->both, count + r->about.belief_count);
     query.method = FG_METHOD_EXACT;
     bool is_gaussian = false;
     fg_answer before;
@@ -97,13 +98,13 @@ static fg_status by_covariances(ranker *r) {
                                                                                       : status;
     }
     for (size_t i = count, at = 0; i < query.belief_count; i++) {
-        for (size_t k = 0; k < both[i].count * before.beliefs[i].variable->size; k++) {
+        for (size_t k = 0; k < r->both[i].count * before.beliefs[i].variable->size; k++) {
             means[at++] = before.beliefs[i].mean[k];
         }
     }
     fg_answer after;
     FG_TRY(fg_infer_given(r->context, r->graph, r->about.beliefs, r->about.belief_count, means,
-                          r->query, r->held, &after));
+                          &r->query, r->held, &after));
     fg_report_add(&r->report, &before.report);
     fg_report_add(&r->report, &after.report);
     r->report.reason = "The model is Gaussian, so the gains follow from its covariances.";
@@ -138,7 +139,7 @@ static fg_status by_joints(ranker *r) {
     fg_reference *both = FG_TAKE(r->held, fg_reference, count + 1);
     FG_TRY(r->held->status);
     memcpy(both, r->about.beliefs, count * sizeof *both);
-    const fg_query query = fg_query_like(r->query, both, count + 1);
+    const fg_query query = fg_query_like(&r->query, both, count + 1);
     for (size_t candidate = 0; candidate < r->of_candidates.elements; candidate++) {
         both[count] = r->candidates[candidate];
         fg_joint joint;
@@ -161,11 +162,11 @@ static size_t belief_size(const fg_variable *variable) {
 /* The forecasts lie candidate by candidate, and within that, scenario by scenario. */
 static void keep_forecasts(const ranker *r, const fg_belief *beliefs, size_t scenario,
                            size_t scenarios, double *forecasts) {
-    for (size_t i = 0; i < r->query->belief_count; i++) {
+    for (size_t i = 0; i < r->query.belief_count; i++) {
         const fg_belief *belief = &beliefs[i];
         const size_t size = belief->variable->size;
         const size_t stride = belief_size(belief->variable);
-        for (size_t k = 0; k < r->query->beliefs[i].count; k++, forecasts += scenarios * stride) {
+        for (size_t k = 0; k < r->query.beliefs[i].count; k++, forecasts += scenarios * stride) {
             double *to = forecasts + scenario * stride;
             if (belief->probs) {
                 memcpy(to, belief->probs + k * stride, stride * sizeof(double));
@@ -187,7 +188,7 @@ static fg_status forecast(ranker *r, const fg_scenarios *scenarios, double **for
     for (size_t s = 0; s < scenarios->count; s++) {
         fg_answer answer;
         FG_TRY(fg_infer_given(r->context, r->graph, r->about.beliefs, r->about.belief_count,
-                              scenarios->values + s * scenarios->width, r->query, r->scratch,
+                              scenarios->values + s * scenarios->width, &r->query, r->scratch,
                               &answer));
         fg_report_add(&r->report, &answer.report);
         keep_forecasts(r, answer.beliefs, s, scenarios->count, *forecasts);
@@ -205,7 +206,7 @@ static fg_status by_scenarios(ranker *r, const fg_scenarios *scenarios) {
     fg_noise noise = {0};
     FG_TRY(forecast(r, scenarios, &numbers));
     if (has_continuous_candidates(r)) {
-        FG_TRY(fg_draw_noise(r->context, scenarios, r->widest, r->query->seed, r->held, &noise));
+        FG_TRY(fg_draw_noise(r->context, scenarios, r->widest, r->query.seed, r->held, &noise));
     }
     for (size_t candidate = 0; candidate < r->of_candidates.elements; candidate++) {
         const fg_variable *variable = variable_of(r, candidate);
@@ -269,10 +270,10 @@ static bool joints_pay(const ranker *r) {
            entries * (double)r->of_candidates.elements <= most_table_entries;
 }
 
-static fg_status find_gains(ranker *r, size_t samples) {
+static fg_status find_gains(ranker *r) {
     const fg_tally *about = &r->of_about;
     const bool may_be_exact =
-        r->query->method == FG_METHOD_AUTO || r->query->method == FG_METHOD_EXACT;
+        r->query.method == FG_METHOD_AUTO || r->query.method == FG_METHOD_EXACT;
     if (about->all_real && r->of_candidates.all_real && may_be_exact) {
         const fg_status status = by_covariances(r);
         if (status != FG_DECLINED) {
@@ -286,13 +287,13 @@ static fg_status find_gains(ranker *r, size_t samples) {
         about->joint_states <= MOST_LISTED) {
         return by_listing(r);
     }
-    return by_sampling(r, samples);
+    return by_sampling(r, r->samples);
 }
 
 static fg_status check_candidates(ranker *r) {
     fg_error *error = &r->context->error;
-    for (size_t i = 0; i < r->query->belief_count; i++) {
-        const fg_variable *variable = fg_variable_at(r->graph, r->query->beliefs[i].variable);
+    for (size_t i = 0; i < r->query.belief_count; i++) {
+        const fg_variable *variable = fg_variable_at(r->graph, r->query.beliefs[i].variable);
         if (variable->domain != FG_DISCRETE && variable->domain != FG_REAL &&
             variable->domain != FG_POSITIVE) {
             return fg_in_item(
@@ -308,6 +309,31 @@ static fg_status check_candidates(ranker *r) {
                : FG_FAIL(error, FG_INVALID, "name at least one candidate");
 }
 
+/* The query names both the candidates and `about`. */
+static fg_status find_gains_on(void *user, const fg_graph *graph, const fg_query *query) {
+    ranker *r = user;
+    r->graph = graph;
+    r->query.beliefs = r->both = query->beliefs;
+    r->about.beliefs = r->both + r->query.belief_count;
+    r->candidates =
+        fg_split_references(r->held, r->both, r->query.belief_count, r->of_candidates.elements);
+    r->report = fg_report_start();
+    FG_TRY(r->held->status);
+    return find_gains(r);
+}
+
+/* On a graph that has been appended to, the newest elements may be all that it takes. */
+static fg_status find_gains_on_recent(ranker *r, fg_arena *arena) {
+    const size_t count = r->query.belief_count;
+    fg_reference *both = FG_TAKE(r->held, fg_reference, count + r->about.belief_count);
+    FG_TRY(r->held->status);
+    memcpy(both, r->query.beliefs, count * sizeof *both);
+    memcpy(both + count, r->about.beliefs, r->about.belief_count * sizeof *both);
+    const fg_query query = fg_query_like(&r->query, both, count + r->about.belief_count);
+    return fg_run_on_recent(r->context, r->graph, &query,
+                            &(fg_recent_job){find_gains_on, r, &r->report}, arena);
+}
+
 static fg_status rank(ranker *r, const fg_interest *interest, fg_arena *arena,
                       fg_ranking *ranking) {
     fg_error *error = &r->context->error;
@@ -318,12 +344,13 @@ static fg_status rank(ranker *r, const fg_interest *interest, fg_arena *arena,
     }
     FG_TRY(fg_in_field(error, "candidates", check_candidates(r)));
     FG_TRY(fg_spend(r->context, 10 * (double)count));
-    r->candidates = fg_split_references(r->held, r->query->beliefs, r->query->belief_count, count);
+    const fg_reference *candidates =
+        fg_split_references(r->held, r->query.beliefs, r->query.belief_count, count);
     r->gain = FG_TAKE(arena, double, count);
     r->standard_error = FG_TAKE(arena, double, count);
     FG_TRY(r->held->status);
     FG_TRY(arena->status);
-    FG_TRY(find_gains(r, interest->samples));
+    FG_TRY(find_gains_on_recent(r, arena));
 
     size_t best = 0;
     const double *cost = interest->cost;
@@ -332,9 +359,8 @@ static fg_status rank(ranker *r, const fg_interest *interest, fg_arena *arena,
             r->gain[i] / (cost ? cost[i] : 1) > r->gain[best] / (cost ? cost[best] : 1) ? i : best;
     }
     r->report.exact &= !r->is_sampled;
-    *ranking = (fg_ranking){
-        count,    r->gain, r->is_sampled ? r->standard_error : NULL, best, r->candidates[best],
-        r->report};
+    *ranking = (fg_ranking){count, r->gain,          r->is_sampled ? r->standard_error : NULL,
+                            best,  candidates[best], r->report};
     return FG_OK;
 }
 
@@ -344,10 +370,11 @@ fg_status fg_information(fg_context *context, const fg_graph *graph, const fg_qu
     fg_arena scratch;
     fg_arena_init(&held, context);
     fg_arena_init(&scratch, context);
-    const fg_query candidates = fg_query_like(query, query->beliefs, query->belief_count);
+
     ranker r = {.context = context,
                 .graph = graph,
-                .query = &candidates,
+                .query = fg_query_like(query, query->beliefs, query->belief_count),
+                .samples = interest->samples,
                 .about = fg_query_like(query, interest->about, interest->about_count),
                 .of_candidates = fg_tally_of(graph, query->beliefs, query->belief_count),
                 .of_about = fg_tally_of(graph, interest->about, interest->about_count),

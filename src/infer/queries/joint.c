@@ -155,7 +155,7 @@ static fg_status by_child(joiner *j) {
 
     const fg_reference stack = fg_reference_whole(fg_variable_named(probed, j->name));
     fg_query query = fg_query_like(j->query, &stack, 1);
-    query.method = FG_METHOD_EXACT;
+    query.method = query.method == FG_METHOD_AUTO ? FG_METHOD_EXACT : query.method;
     fg_answer answer;
     const fg_status status = fg_infer_densities(j->context, probed, &query, j->arena, &answer);
     fg_graph_release(probed);
@@ -254,6 +254,11 @@ static fg_status join(joiner *j) {
     FG_TRY(j->arena->status);
     FG_TRY(discrete ? start_table(j, tally.joint_states) : FG_OK);
 
+    if (query->method == FG_METHOD_LINEAR_RESPONSE && !discrete) {
+        FG_TRY(by_child(j));
+        j->joint->report.reason = "It follows from how each element responds to a pull on another.";
+        return FG_OK;
+    }
     if (query->method == FG_METHOD_AUTO || query->method == FG_METHOD_EXACT) {
         const fg_status status = discrete ? by_counts(j) : by_child(j);
         const bool is_out_of_reach = status == FG_TOO_EXPENSIVE || status == FG_POLARITY;
