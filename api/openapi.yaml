@@ -176,6 +176,10 @@ paths:
               additionalProperties: false
               properties:
                 remove: {type: array, items: {type: string}, description: Names of factors.}
+                remove_variables:
+                  type: array
+                  items: {type: string}
+                  description: Names of variables that no factor is on once the rest of the edit is made.
                 variables: {type: array, items: {$ref: "#/components/schemas/Variable"}}
                 factors: {type: array, items: {$ref: "#/components/schemas/Factor"}}
                 inputs: {$ref: "#/components/schemas/Wires"}
@@ -1392,7 +1396,7 @@ components:
                 items: {type: string}
                 description: Those that move. By default, all that are not clamped.
               cases: {$ref: "#/components/schemas/Cases"}
-              batch: {type: integer, minimum: 0, description: Cases in each step; 0 for all.}
+              batch: {type: integer, minimum: 0, description: "Cases, or rows of arrays, in each step; 0 for all."}
               learn:
                 type: array
                 items: {type: string}

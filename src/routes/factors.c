@@ -30,8 +30,8 @@ static fg_value name_factors(call *self, const fg_value *factors) {
 static fg_status edit_graph(call *self) {
     fg_value input;
     FG_TRY(input_read(self,
-                      NAMES("variables", "factors", "remove", "data", "release", "inputs",
-                            "outputs", "beliefs", "replace"),
+                      NAMES("variables", "factors", "remove", "remove_variables", "data", "release",
+                            "inputs", "outputs", "beliefs", "replace"),
                       &input));
     bool replace = false;
     FG_TRY(fg_read_boolean(&self->context.error, &input, "replace", &replace));
