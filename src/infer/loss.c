@@ -113,18 +113,18 @@ static fg_value list_of_two(fg_arena *arena, fg_value first, fg_value second) {
     return fg_built_list(&list);
 }
 
-/* The pair of two states is a child whose table, read as a square, is the identity. */
-static void define_pair(fg_arena *arena, size_t of, size_t target, fg_builder *variable,
-                        fg_builder *factor) {
-    const size_t shape[] = {target, of * target};
-    double *identity = FG_TAKE(arena, double, fg_multiply_sizes(shape[1], shape[1]));
-    if (identity) {
-        fg_identity(shape[1], identity);
+/* State i less state j is the child's state i - j + target - 1. */
+static void define_state_difference(fg_arena *arena, size_t of, size_t target, fg_builder *variable,
+                                    fg_builder *factor) {
+    const size_t shape[] = {target, of + target - 1};
+    double *table = FG_ZEROS(arena, double, fg_multiply_sizes(of * target, shape[1]));
+    for (size_t pair = 0; table && pair < of * target; pair++) {
+        table[pair * shape[1] + pair / target + target - 1 - pair % target] = 1;
     }
     fg_put(variable, "type", fg_text("discrete"));
     fg_put(variable, "states", fg_number((double)shape[1]));
     fg_put(factor, "type", fg_text("table"));
-    fg_put(factor, "probs", fg_stack(arena, identity, of, 2, shape));
+    fg_put(factor, "probs", fg_stack(arena, table, of, 2, shape));
 }
 
 static void define_difference(fg_arena *arena, size_t of, size_t target, fg_builder *variable,
@@ -162,7 +162,7 @@ static fg_status join_sides(losses *l, fg_loss_term *term) {
     fg_put(&factor, "given",
            list_of_two(arena, *fg_field(&declared, "of"), *fg_field(&declared, "target")));
     if (of->states) {
-        define_pair(arena, of->states, target->states, &variable, &factor);
+        define_state_difference(arena, of->states, target->states, &variable, &factor);
     } else {
         define_difference(arena, of->size, target->size, &variable, &factor);
     }

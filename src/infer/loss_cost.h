@@ -35,7 +35,7 @@ fg_status fg_clear_cost(fg_context *context, const fg_cost_terms *terms, fg_cost
 
 fg_status fg_expect_cost(fg_context *context, const fg_cost_terms *terms, fg_cost *cost);
 
-/* The commonest loss, many rows at once: the summed cross-entropy of sure logits, three or more in
+/* The commonest loss, many rows at once: the summed cross-entropy of sure logits, two or more in
  * a row, against each row's class. `scratch` holds rows x (size + 1) numbers. Unless `gradient` is
  * NULL, adds `weight` times the logits' to it. */
 double fg_cost_of_classes(fg_isa isa, size_t rows, size_t size, const double *logits,

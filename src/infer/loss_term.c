@@ -36,17 +36,21 @@ static const double *values_at(const evaluation *e, int channel, size_t row) {
                                                : fg_loss_rows(e->variables, argument, row).data;
 }
 
-static void credit(const evaluation *e, int channel, size_t row, double scale,
-                   const double *slopes) {
+/* Where a channel's gradient in one row is added up, or NULL. */
+static double *gradient_at(const evaluation *e, int channel, size_t row) {
     const fg_argument *argument = e->arguments[channel];
     if (!argument) {
-        return;
+        return NULL;
     }
-    double *gradient = argument->source == FG_FROM_FORMULA
-                           ? e->formulas[channel].seeds + row * argument->size
-                           : fg_loss_sums(e->variables, argument, row).data;
+    return argument->source == FG_FROM_FORMULA ? e->formulas[channel].seeds + row * argument->size
+                                               : fg_loss_sums(e->variables, argument, row).data;
+}
+
+static void credit(const evaluation *e, int channel, size_t row, double scale,
+                   const double *slopes) {
+    double *gradient = gradient_at(e, channel, row);
     if (gradient) {
-        fg_axpy(argument->size, scale, slopes, gradient);
+        fg_axpy(e->arguments[channel]->size, scale, slopes, gradient);
     }
 }
 
@@ -191,9 +195,8 @@ static fg_status cost_states(evaluation *e, size_t row, const double *probs, dou
     e->terms.mean = term->subject == FG_SUBJECT_TARGET ? e->terms.mean : &pair[0];
     e->terms.target = term->subject == FG_SUBJECT_OF ? e->terms.target : &pair[1];
     for (size_t state = 0; state < states; state++) {
-        const size_t of = state / targets;
-        pair[0] = (double)of;
-        pair[1] = (double)(state % targets);
+        pair[0] = (double)state;
+        pair[1] = (double)(term->subject == FG_SUBJECT_BOTH ? targets - 1 : state);
         FG_TRY(probs[state] > 0 ? add_cost(e, row, probs[state]) : FG_OK);
         costs[state] = probs[state] > 0 ? weight * e->cost.value : 0;
     }
@@ -236,41 +239,60 @@ static fg_status add_row(evaluation *e, size_t row) {
                               : add_continuous_row(e, row, element);
 }
 
+/* The commonest losses, a block of rows at a time */
+
 static bool is_packed(const fg_argument *argument, size_t count) {
-    return argument->source == FG_FROM_EACH ||
+    return argument->source == FG_FROM_EACH || argument->source == FG_FROM_FORMULA ||
            (argument->source == FG_FROM_VARIABLE && fg_run_length(&argument->reference) == count);
 }
 
-/* Whether fg_cost_of_classes can take all the rows. */
-static bool is_classifier(const evaluation *e) {
+static bool goes_by_blocks(const evaluation *e) {
     const size_t count = e->term->factor->count;
     const fg_argument *target = e->arguments[FG_LOSS_TARGET];
     const fg_argument *weight = e->arguments[FG_LOSS_WEIGHT];
-    return e->term->subject == FG_SUBJECT_NONE && e->terms.function == FG_CROSS_ENTROPY &&
-           e->terms.from_logits && e->terms.size > 2 && target->size == 1 &&
-           e->arguments[FG_LOSS_OF]->source == FG_FROM_VARIABLE &&
-           (target->states || fg_is_constant(target)) && is_packed(target, count) &&
-           is_packed(e->arguments[FG_LOSS_OF], count) &&
-           (!weight || weight->source == FG_FROM_CONSTANT);
+    if (e->term->subject != FG_SUBJECT_NONE || !target || !is_packed(target, count) ||
+        !is_packed(e->arguments[FG_LOSS_OF], count) ||
+        (weight && weight->source != FG_FROM_CONSTANT)) {
+        return false;
+    }
+    if (e->terms.function == FG_SQUARED_LOSS) {
+        return target->size == e->terms.size;
+    }
+    return e->terms.function == FG_CROSS_ENTROPY && e->terms.from_logits && target->size == 1 &&
+           ((e->terms.size > 1 && target->states) || (e->terms.size > 2 && fg_is_constant(target)));
 }
 
-static fg_status add_classifier(const evaluation *e, fg_arena *arena) {
+/* `misses` is room for the block's numbers. */
+static double cost_of_squares(const evaluation *e, size_t first, size_t count, double weight,
+                              double *misses) {
+    memcpy(misses, values_at(e, FG_LOSS_OF, first), count * sizeof *misses);
+    fg_axpy(count, -1, values_at(e, FG_LOSS_TARGET, first), misses);
+    for (int side = FG_LOSS_OF; side <= FG_LOSS_TARGET; side++) {
+        double *gradient = gradient_at(e, side, first);
+        if (gradient) {
+            fg_axpy(count, side == FG_LOSS_OF ? weight : -weight, misses, gradient);
+        }
+    }
+    return fg_dot(count, misses, misses) / 2;
+}
+
+static fg_status add_blocks(const evaluation *e, fg_arena *arena) {
     const size_t count = e->term->factor->count;
     const size_t size = e->terms.size;
     const size_t block = 1 + BLOCK_NUMBERS / size;
-    const fg_reference *of = &e->arguments[FG_LOSS_OF]->reference;
     const double weight = *values_at(e, FG_LOSS_WEIGHT, 0);
-    double *gradient = e->variables[of->variable].gradient;
     double *scratch = FG_TAKE(arena, double, block *(size + 1));
     FG_TRY(arena->status);
-    for (size_t first = 0; first < count; first += block) {
+    for (size_t first = 0; first < count && weight > 0; first += block) {
         const size_t rows = fg_min_size(block, count - first);
         FG_TRY(fg_spend(e->context, 3 * (double)(rows * size)));
-        e->term->value +=
-            weight *
-            fg_cost_of_classes(e->context->isa, rows, size, values_at(e, FG_LOSS_OF, first),
-                               values_at(e, FG_LOSS_TARGET, first), weight,
-                               gradient ? gradient + fg_element(of, first) * size : NULL, scratch);
+        const double cost =
+            e->terms.function == FG_SQUARED_LOSS
+                ? cost_of_squares(e, first, rows * size, weight, scratch)
+                : fg_cost_of_classes(e->context->isa, rows, size, values_at(e, FG_LOSS_OF, first),
+                                     values_at(e, FG_LOSS_TARGET, first), weight,
+                                     gradient_at(e, FG_LOSS_OF, first), scratch);
+        e->term->value += weight * cost;
     }
     return FG_OK;
 }
@@ -292,7 +314,9 @@ static fg_status add_rows(evaluation *e, bool gradient, fg_arena *arena) {
         fg_open_function(&e->formulas[FG_LOSS_FUNCTION], arena);
         FG_TRY(arena->status);
     }
-    for (size_t row = 0; row < factor->count; row++) {
+    const bool by_blocks = goes_by_blocks(e);
+    FG_TRY(by_blocks ? add_blocks(e, arena) : FG_OK);
+    for (size_t row = 0; !by_blocks && row < factor->count; row++) {
         FG_TRY(add_row(e, row));
     }
     for (int channel = 0; gradient && channel <= FG_LOSS_DELTA; channel++) {
@@ -337,5 +361,5 @@ fg_status fg_evaluate_loss(fg_context *context, const fg_loss_variable *variable
         term->means = FG_TAKE(arena, double, factor->count *n);
     }
     FG_TRY(arena->status);
-    return is_classifier(&e) ? add_classifier(&e, arena) : add_rows(&e, gradient, arena);
+    return add_rows(&e, gradient, arena);
 }

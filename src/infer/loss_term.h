@@ -17,7 +17,7 @@ typedef enum {
     FG_SUBJECT_NONE,
     FG_SUBJECT_OF,
     FG_SUBJECT_TARGET, /* which is discrete */
-    FG_SUBJECT_BOTH,   /* a private variable: `of` less `target`, or the pair of their states */
+    FG_SUBJECT_BOTH, /* a private variable: `of` less `target`, for states counted from the least */
 } fg_subject;
 
 typedef struct {

@@ -34,7 +34,12 @@ static const double VISIBLE = 1e-3;
 
 fg_status fg_lbfgs_init(fg_objective *objective, const fg_rule *rules, fg_lbfgs *lbfgs) {
     fg_arena *arena = objective->arena;
-    const size_t n = objective->space.size;
+    bool may_search = false;
+    FG_EACH_BLOCK(block, &objective->space) {
+        may_search |= block->moves && (block->optimiser.rule == FG_RULE_LBFGS ||
+                                       block->optimiser.rule == FG_RULE_AUTO);
+    }
+    const size_t n = may_search ? objective->space.size : 0;
     const size_t capacity = n <= CHEAP_SIZE ? LONG_MEMORY : SHORT_MEMORY;
     *lbfgs = (fg_lbfgs){.objective = objective,
                         .rules = rules,

@@ -7,7 +7,7 @@ const char *const fg_stop_names[] = {FG_STOPS(NAME) NULL};
 
 static bool is_floored(const fg_run *run, const fg_block *block) {
     return block->moves &&
-           fg_is_floored(&run->objective->space, block, run->state.stored, run->turner.coordinates);
+           fg_is_floored(&run->objective->space, block, run->state.stored, run->trial.values);
 }
 
 bool fg_run_is_floored(const fg_run *run) {

@@ -21,7 +21,7 @@ static const double MOST_CREEP = 1e-7;
 
 static fg_lens_state state_new(fg_arena *arena, size_t size) {
     return (fg_lens_state){FG_TAKE(arena, double, size),
-                           FG_ZEROS(arena, double, fg_multiply_sizes(FG_MOST_SLOTS, size))};
+                           FG_TAKE(arena, double, fg_multiply_sizes(FG_MOST_SLOTS, size))};
 }
 
 fg_status fg_run_init(fg_objective *objective, const fg_train_options *options, fg_run *run) {
@@ -139,7 +139,7 @@ static fg_status start_block(fg_run *run, const fg_block *block, size_t restart)
     double *stored = run->state.stored + block->first;
     double *seen = run->point.values + block->first;
     double *slots = run->state.slots + FG_MOST_SLOTS * block->first;
-    fg_fill(FG_MOST_SLOTS * block->size, 0, slots);
+    fg_fill(fg_slots_of(block, *rule_of(run, block)) * block->size, 0, slots);
     if (!parameter->value || (restart > 0 && block->moves)) {
         const uint64_t seed =
             run->options->seed + (block->moves ? restart * 0x9e3779b97f4a7c15 : 0);
@@ -215,16 +215,27 @@ static fg_status propose(fg_run *run, unsigned wanted) {
     return fg_evaluate(run->objective, wanted, &run->trial);
 }
 
+static bool has_diverged(const fg_run *run) {
+    const fg_lens_state *state = &run->trial_state;
+    bool finite = !isinf(run->trial.objective);
+    FG_EACH_BLOCK(block, &run->objective->space) {
+        const fg_rule rule = *rule_of(run, block);
+        finite &=
+            !fg_rule_has_rate(rule) || (fg_all_finite(block->size, state->stored + block->first) &&
+                                        fg_all_finite(fg_slots_of(block, rule) * block->size,
+                                                      state->slots + FG_MOST_SLOTS * block->first));
+    }
+    return !finite;
+}
+
 /* The lenses and EM. An EM step that would raise F, by rounding or at a floor, is not taken. */
 static fg_status step_together(fg_run *run, unsigned rules, unsigned wanted) {
-    const size_t n = run->objective->space.size;
     const bool finds_rate = fg_finds_rate(&run->turner);
     do {
         FG_TRY(propose(run, wanted | (finds_rate ? FG_WITH_GRADIENT : 0)));
     } while (finds_rate && fg_has_overshot(&run->turner, &run->trial));
     if (rules & LENSES) {
-        if (isinf(run->trial.objective) || !fg_all_finite(n, run->trial_state.stored) ||
-            !fg_all_finite(FG_MOST_SLOTS * n, run->trial_state.slots)) {
+        if (has_diverged(run)) {
             run->stopped = FG_STOP_DIVERGED;
             return FG_OK;
         }

@@ -13,18 +13,23 @@ static const double MOST_RATE = 1e6;
 
 fg_turner fg_turner_new(fg_objective *objective, const fg_rule *rules, const size_t *steps) {
     fg_arena *arena = objective->arena;
-    const size_t n = objective->space.size;
-    return (fg_turner){objective,
-                       rules,
-                       steps,
-                       1,
-                       1,
-                       FG_ZEROS(arena, double, n),
-                       FG_ZEROS(arena, double, n),
-                       FG_ZEROS(arena, double, n),
-                       FG_ZEROS(arena, double, n),
-                       FG_ZEROS(arena, double, n),
-                       FG_ZEROS(arena, double, n)};
+    bool may_turn = objective->proximal || fg_on_batches(objective);
+    FG_EACH_BLOCK(block, &objective->space) {
+        may_turn |= fg_rule_has_rate(block->optimiser.rule);
+    }
+    const size_t n = may_turn ? objective->space.size : 0;
+    const size_t scaled = objective->proximal || fg_on_batches(objective) ? n : 0;
+    return (fg_turner){.objective = objective,
+                       .rules = rules,
+                       .steps = steps,
+                       .found_rate = 1,
+                       .pace = 1,
+                       .start = FG_ZEROS(arena, double, n),
+                       .slopes = FG_ZEROS(arena, double, n),
+                       .coordinates = FG_ZEROS(arena, double, n),
+                       .last_step = FG_ZEROS(arena, double, scaled),
+                       .rates = FG_ZEROS(arena, double, scaled),
+                       .new_slopes = FG_ZEROS(arena, double, scaled)};
 }
 
 static fg_optimiser optimiser_of(const fg_turner *t, const fg_block *block) {
@@ -151,8 +156,10 @@ fg_status fg_turn_lenses(const fg_turner *t, const fg_point *point, const fg_len
             memcpy(slots, state->slots + FG_MOST_SLOTS * block->first,
                    fg_slots_of(block, rule) * bytes);
             memcpy(t->coordinates + block->first, t->start + block->first, bytes);
-            memcpy(t->last_step + block->first, slots + fg_lens_slots(rule) * block->size,
-                   block->is_tied ? bytes : 0);
+            if (block->is_tied) {
+                memcpy(t->last_step + block->first, slots + fg_lens_slots(rule) * block->size,
+                       bytes);
+            }
             put(t, block, point, slots);
         }
     }

@@ -131,3 +131,13 @@ def test_a_mixture_scores_and_predicts_as_dense_algebra_does(client, start_serve
     np.testing.assert_allclose(answer["beliefs"]["z"]["probs"], probs, atol=1e-12)
     np.testing.assert_allclose(answer["beliefs"]["y"]["mean"], mean, atol=1e-12)
     np.testing.assert_allclose(answer["beliefs"]["y"]["cov"], cov, atol=1e-11)
+
+
+def test_a_loss_between_two_states_matches_enumeration(client):
+    rng = np.random.default_rng(0)
+    first, table = models.simplices(rng, 4), models.simplices(rng, 4, 3)
+    model = Model().add("prior", of="a", probs=first).add("table", of="b", given="a", probs=table)
+    model.add("loss", of=model.discrete("a", 4), target=model.discrete("b", 3), function="huber")
+    costs = special.huber(1, np.subtract.outer(np.arange(4), np.arange(3)))
+    answer = client.create(model.document()).get("free-energy")
+    assert answer["free_energy"] == pytest.approx(first @ (table * costs).sum(1))
