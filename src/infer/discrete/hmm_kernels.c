@@ -202,33 +202,44 @@ static double exponentiate(fg_block_shape shape, double *rows) {
     return shifts;
 }
 
-static void add_rows(fg_block_shape shape, const double *rows, fg_row_places places, double *sums) {
+FG_INLINE void add_rows_of(size_t states, size_t stride, fg_block_shape shape, const double *rows,
+                           const uint64_t *offsets, double *restrict sums) {
     for (size_t r = 0; r < shape.count; r++, rows += shape.pitch) {
-        if (places.offsets[r] == FG_NO_OFFSET) {
+        if (offsets[r] == FG_NO_OFFSET) {
             continue;
         }
-        double *to = sums + places.offsets[r];
+        double *to = sums + offsets[r];
         size_t at = 0;
-        for (; places.stride == 1 && at + FG_WIDTH <= shape.states; at += FG_WIDTH) {
+        for (; stride == 1 && at + FG_WIDTH <= states; at += FG_WIDTH) {
             fg_store(to + at, fg_load(to + at) + fg_load(rows + at));
         }
-        for (; at < shape.states; at++) {
-            to[at * places.stride] += rows[at];
+#pragma GCC unroll 8
+        for (; at < states; at++) {
+            to[at * stride] += rows[at];
         }
     }
 }
 
-static void pack(fg_block_shape shape, const double *rows, double *packed) {
-    if (shape.states == shape.pitch) {
-        memcpy(packed, rows, shape.count * shape.pitch * sizeof(double));
-        return;
+static void add_rows(fg_block_shape shape, const double *rows, fg_row_places places, double *sums) {
+#define ADD_FEW(count)                                                                             \
+    if (shape.states == (count) && places.stride == 1) {                                           \
+        add_rows_of(count, 1, shape, rows, places.offsets, sums);                                  \
+        return;                                                                                    \
     }
-    for (size_t at = 0; at < shape.states; at += FG_WIDTH) {
-        const size_t width = states_at(shape, at);
-        for (size_t r = 0; r < shape.count; r++) {
-            fg_store_some(packed + r * shape.states + at, width,
-                          fg_load(rows + r * shape.pitch + at));
+    FG_FEW_STATES(ADD_FEW)
+    add_rows_of(shape.states, places.stride, shape, rows, places.offsets, sums);
+}
+
+/* A row's padding spills into the rows after it, while there are enough of those. */
+static void pack(fg_block_shape shape, const double *rows, double *packed) {
+    const double *end = packed + shape.count * shape.states;
+    for (; end - packed >= (ptrdiff_t)shape.pitch; packed += shape.states, rows += shape.pitch) {
+        for (size_t at = 0; at < shape.pitch; at += FG_WIDTH) {
+            fg_store(packed + at, fg_load(rows + at));
         }
+    }
+    for (; packed < end; packed += shape.states, rows += shape.pitch) {
+        memcpy(packed, rows, shape.states * sizeof(double));
     }
 }
 

@@ -16,6 +16,9 @@
 /* Numbers that stay within this factor of 1 can be divided by and multiplied together. */
 #define FG_SAFE_RANGE 0x1p400
 
+/* The numbers of states for which a kernel may have a copy of its own. */
+#define FG_FEW_STATES(X) X(2) X(3) X(4) X(5) X(6) X(7) X(8)
+
 typedef enum { FG_FORWARD, FG_BACKWARD } fg_heading;
 
 typedef struct {

@@ -9,7 +9,6 @@
 /* Every loop over the states is unrolled, in a copy of its function for each number of them. */
 #define FOR_STATES(i) _Pragma("GCC unroll 8") for (size_t i = 0; i < states; i++)
 #define FOR_LANES(i) _Pragma("GCC unroll 8") for (size_t i = 0; i < FG_WIDTH; i++)
-#define EACH_STATE_COUNT(X) X(2) X(3) X(4) X(5) X(6) X(7) X(8)
 
 /* Two messages within this factor of 1 can be multiplied, and hide what underflow has lost. */
 static const double widest_range = 0x1p300;
@@ -214,7 +213,7 @@ static void take_evidence(fg_hmm_tile *tile, ptrdiff_t first, const fg_lane_sour
     if (tile->states == (count)) {                                                                 \
         take_rows(sources, count, row_of(tile->evidence, count, first));                           \
     }
-    EACH_STATE_COUNT(TAKE)
+    FG_FEW_STATES(TAKE)
     if (in_logs) {
         exponentiate(tile, first);
     }
@@ -225,7 +224,7 @@ static void give_posteriors(const fg_hmm_tile *tile, ptrdiff_t first, double *co
     if (tile->states == (count)) {                                                                 \
         give_rows(row_of(tile->beliefs, count, first), count, tile->pitch, blocks);                \
     }
-    EACH_STATE_COUNT(GIVE)
+    FG_FEW_STATES(GIVE)
 }
 
 static bool sweep(fg_hmm_tile *tile, fg_heading heading) {
@@ -234,7 +233,7 @@ static bool sweep(fg_hmm_tile *tile, fg_heading heading) {
         return heading == FG_FORWARD ? run_through(tile, count, true)                              \
                                      : run_through(tile, count, false);                            \
     }
-    EACH_STATE_COUNT(RUN)
+    FG_FEW_STATES(RUN)
     return false;
 }
 
