@@ -60,8 +60,8 @@ fg_status fg_messages_export(fg_context *context, const fg_graph *graph, const f
 fg_status fg_messages_write(fg_context *context, const fg_graph *graph, const fg_messages *from,
                             const fg_value *list, const fg_messages **to);
 
-/* The store as a few flat arrays, to be kept. They hold bits, not numbers, so they do not survive
- * JSON. A failure shows in the arena's status. */
+/* The store as a few flat arrays, to be kept. They borrow from it, and hold bits, not numbers, so
+ * they do not survive JSON. A failure shows in the arena's status. */
 fg_value fg_messages_save(const fg_messages *messages, fg_arena *arena);
 fg_status fg_messages_restore(fg_context *context, const fg_value *saved, const fg_messages **to);
 

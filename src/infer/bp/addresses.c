@@ -45,11 +45,11 @@ static channel_label label_of(const fg_factor *factor, int argument) {
 }
 
 static const fg_factor *factor_at(const fg_passing *passing, uint32_t edge) {
-    return fg_plate_of(passing->component, passing->edge_term[edge])->batch.factor;
+    return fg_plate_of(passing->component, fg_term_at(passing, edge))->batch.factor;
 }
 
 static uint32_t row_at(const fg_passing *passing, uint32_t edge) {
-    return passing->network->terms[passing->edge_term[edge]].row;
+    return passing->network->terms[fg_term_at(passing, edge)].row;
 }
 
 static fg_status find_factor(fg_error *error, const fg_graph *graph, const char *name,
@@ -74,13 +74,17 @@ typedef struct {
     size_t total;
 } exporter;
 
-static bool passes(const exporter *self, const fg_passing *passing, uint32_t edge) {
-    const fg_factor *factor = factor_at(passing, edge);
-    const fg_node node = passing->network->nodes[passing->network->edge_node[edge]];
-    return (!self->factor || factor == self->factor) &&
-           (!self->chosen ||
-            (node.variable == self->filter->variables->variable && self->chosen[node.element])) &&
-           fg_factor_named(passing->component->problem->graph, factor->name) == factor;
+static bool factor_passes(const exporter *self, const fg_passing *passing,
+                          const fg_factor *factor) {
+    return self->factor
+               ? factor == self->factor
+               : fg_factor_named(passing->component->problem->graph, factor->name) == factor;
+}
+
+static bool node_passes(const exporter *self, const fg_network *network, uint32_t edge) {
+    const fg_node *node = &network->nodes[network->edge_node[edge]];
+    return !self->chosen ||
+           (node->variable == self->filter->variables->variable && self->chosen[node->element]);
 }
 
 static fg_status export_one(exporter *self, fg_passing *passing, uint32_t edge, fg_heading to) {
@@ -96,7 +100,8 @@ static fg_status export_one(exporter *self, fg_passing *passing, uint32_t edge, 
     const fg_factor *factor = factor_at(passing, edge);
     const fg_element_name variable =
         fg_name_node(passing->component, passing->network->edge_node[edge]);
-    const channel_label channel = label_of(factor, fg_argument_at(passing, edge));
+    const channel_label channel =
+        label_of(factor, fg_argument_at(passing, fg_term_at(passing, edge), edge));
     fg_builder record = fg_build(arena, 8);
     fg_put(&record, "factor", fg_text(factor->name));
     fg_put(&record, "row", fg_number(row_at(passing, edge)));
@@ -108,20 +113,31 @@ static fg_status export_one(exporter *self, fg_passing *passing, uint32_t edge, 
     return arena->status;
 }
 
+static fg_status export_edge(exporter *self, fg_passing *passing, uint32_t edge) {
+    const fg_message_filter *filter = self->filter;
+    for (fg_heading to = 0; to < FG_TO_EITHER; to++) {
+        if ((filter->to == to || filter->to == FG_TO_EITHER) && self->total++ >= filter->offset &&
+            self->list.length < filter->limit) {
+            FG_TRY(export_one(self, passing, edge, to));
+        }
+    }
+    return FG_OK;
+}
+
 static fg_status export_all(void *user, fg_passing *passing, fg_outcome *outcome) {
     (void)outcome;
     exporter *self = user;
-    const fg_message_filter *filter = self->filter;
-    for (uint32_t edge = 0; edge < passing->edge_count; edge++) {
-        FG_TRY(fg_spend(passing->context, WORK_PER_EDGE));
-        if (!passes(self, passing, edge)) {
-            continue;
+    const fg_network *network = passing->network;
+    FG_TRY(fg_spend(passing->context, 5.0 * passing->edge_count));
+    bool passes = false;
+    for (uint32_t term = 0; term < network->term_count; term++) {
+        if (term == 0 || network->terms[term].plate != network->terms[term - 1].plate) {
+            passes =
+                factor_passes(self, passing, fg_plate_of(passing->component, term)->batch.factor);
         }
-        for (fg_heading to = 0; to < FG_TO_EITHER; to++) {
-            if ((filter->to == to || filter->to == FG_TO_EITHER) &&
-                self->total++ >= filter->offset && self->list.length < filter->limit) {
-                FG_TRY(export_one(self, passing, edge, to));
-            }
+        const uint32_t *edges = &network->first_edge[term];
+        for (uint32_t edge = edges[0]; passes && edge < edges[1]; edge++) {
+            FG_TRY(node_passes(self, network, edge) ? export_edge(self, passing, edge) : FG_OK);
         }
     }
     return FG_OK;
@@ -227,7 +243,7 @@ static fg_status write_all(void *user, fg_passing *passing, fg_outcome *outcome)
         FG_TRY(fg_spend(passing->context, WORK_PER_EDGE));
         address key = {.factor = factor_at(passing, edge),
                        .row = row_at(passing, edge),
-                       .argument = fg_argument_at(passing, edge)};
+                       .argument = fg_argument_at(passing, fg_term_at(passing, edge), edge)};
         for (; key.to < FG_TO_EITHER; key.to++) {
             address *at =
                 bsearch(&key, self->addresses, fg_length(self->list), sizeof key, compare);

@@ -9,15 +9,26 @@
 
 #include "infer/component.h"
 
+enum { FG_FEW_MESSAGES = 6 };
+
 typedef struct {
     size_t (*width)(size_t size); /* numbers in a message */
     void (*flatten)(size_t size, double *message);
     double (*log_of_flat)(size_t size); /* the value that a flat message has everywhere */
 
     /* Readies the terms, each raised to its exponent unless those are NULL, and some scratch, which
-     * the calls below get as `self`. Estimates the work of each term's `send`. */
+     * the calls below get as `self`. It holds nothing for each term, but reads it anew at each use,
+     * until `keep` trades memory from the same arena for speed. That may be called again. */
     fg_status (*open)(const fg_component *component, const double *exponents, fg_arena *arena,
-                      float *work, void **self);
+                      void **self);
+    fg_status (*keep)(void *self, fg_arena *arena);
+
+    /* Roughly, in nanoseconds, of a term's `send`. */
+    double (*work)(const fg_component *component, uint32_t term);
+
+    /* A shortcut to the product of up to FG_FEW_MESSAGES. False, with the product spoilt, unless
+     * they are ordinary ones. */
+    bool (*multiply_few)(size_t size, const double *const *messages, size_t count, double *product);
 
     /* a b = exp(*log_scale) product, where product may be a, and log_scale NULL. This and `send`
      * return false at a contradiction. */
@@ -47,7 +58,7 @@ typedef struct {
 /* Messages are weights (weights.h) that sum to one. */
 extern const fg_algebra fg_discrete_algebra;
 
-/* Messages are fg_gaussian_message (equations.h). */
+/* Messages are equations (equations.h). */
 extern const fg_algebra fg_gaussian_algebra;
 
 #endif

@@ -51,7 +51,7 @@ static fg_status weigh_node(fg_passing *passing, uint32_t node, fg_outcome *outc
     double log_scale = -passing->algebra->log_of_flat(size);
     const uint32_t *clash = multiply_all(passing, node, &log_scale);
     if (clash) {
-        return fg_passing_contradiction(passing, passing->edge_term[*clash]);
+        return fg_passing_contradiction(passing, fg_term_at(passing, *clash));
     }
     const double log_mass = passing->algebra->weigh(passing->self, size, passing->cavities);
     outcome->log_z += log_scale + log_mass;
@@ -70,7 +70,7 @@ static fg_status weigh_node(fg_passing *passing, uint32_t node, fg_outcome *outc
 static fg_status weigh_term(fg_passing *passing, uint32_t term, fg_outcome *outcome) {
     const fg_algebra *algebra = passing->algebra;
     const fg_network *network = passing->network;
-    FG_TRY(fg_spend(passing->context, 2 * passing->work[term]));
+    FG_TRY(fg_spend(passing->context, 2 * fg_work_of(passing, term)));
     FG_TRY(fg_passing_gather(passing, term, passing->cavities));
     double log_mass = algebra->weigh_term(passing->self, term, passing->cavities);
     if (log_mass == -INFINITY) {
@@ -124,7 +124,7 @@ fg_status fg_passing_give_marginals(fg_passing *passing) {
 fg_status fg_passing_give_adjoints(fg_passing *passing) {
     for (uint32_t term = 0; term < passing->network->term_count; term++) {
         if (fg_wants_adjoints(&fg_plate_of(passing->component, term)->form)) {
-            FG_TRY(fg_spend(passing->context, 2 * passing->work[term]));
+            FG_TRY(fg_spend(passing->context, 2 * fg_work_of(passing, term)));
             FG_TRY(fg_passing_gather(passing, term, passing->cavities));
             passing->algebra->give_adjoints(passing->self, term, passing->cavities);
         }

@@ -8,8 +8,6 @@
 
 #include "infer/bp/passing.h"
 
-enum { MOST_EDGES_WITHOUT_A_TREE = 6 };
-
 #define NOWHERE UINT32_MAX
 
 /* The subtree (level, index) holds the edges from index << level on; level 0 is the messages. */
@@ -32,7 +30,7 @@ fg_status fg_cavities_open(fg_passing *passing) {
     const uint32_t *first = passing->edges_at.first;
     for (uint32_t node = 0; node < passing->network->node_count; node++) {
         const uint32_t degree = first[node + 1] - first[node];
-        if (degree <= MOST_EDGES_WITHOUT_A_TREE) {
+        if (degree <= FG_FEW_MESSAGES) {
             continue;
         }
         if (!passing->hubs) {
@@ -150,29 +148,38 @@ static bool hub_cavity(const fg_passing *passing, struct fg_hub *hub, uint32_t e
     return possible;
 }
 
+static bool multiply_all(const fg_passing *passing, size_t size, const double *const *messages,
+                         size_t count, double *product) {
+    const fg_algebra *algebra = passing->algebra;
+    if (count == 0) {
+        algebra->flatten(size, product);
+        return true;
+    }
+    if (algebra->multiply_few(size, messages, count, product)) {
+        return true;
+    }
+    memcpy(product, messages[0], algebra->width(size) * sizeof *product);
+    bool possible = true;
+    for (size_t i = 1; i < count && possible; i++) {
+        possible = algebra->multiply(passing->self, size, product, messages[i], product, NULL);
+    }
+    return possible;
+}
+
 bool fg_cavity(fg_passing *passing, uint32_t edge, double *cavity) {
     const uint32_t node = passing->network->edge_node[edge];
     if (passing->hubs && passing->hubs[node]) {
         return hub_cavity(passing, passing->hubs[node], edge, cavity);
     }
-    const size_t size = passing->network->sizes[node];
-    const double *product = node == passing->tilted ? passing->tilt : NULL;
+    const double *others[FG_FEW_MESSAGES];
+    size_t count = 0;
+    if (passing->tilt && node == passing->tilted) {
+        others[count++] = passing->tilt;
+    }
     for (uint32_t i = passing->edges_at.first[node]; i < passing->edges_at.first[node + 1]; i++) {
-        const uint32_t other = passing->edges_at.items[i];
-        if (other == edge) {
-            continue;
+        if (passing->edges_at.items[i] != edge) {
+            others[count++] = fg_message_on(passing, passing->edges_at.items[i]);
         }
-        const double *message = fg_message_on(passing, other);
-        if (product &&
-            !passing->algebra->multiply(passing->self, size, product, message, cavity, NULL)) {
-            return false;
-        }
-        product = product ? cavity : message;
     }
-    if (!product) {
-        passing->algebra->flatten(size, cavity);
-    } else if (product != cavity) {
-        memcpy(cavity, product, fg_width_at(passing, edge) * sizeof *cavity);
-    }
-    return true;
+    return multiply_all(passing, passing->network->sizes[node], others, count, cavity);
 }

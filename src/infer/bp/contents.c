@@ -1,7 +1,6 @@
 #include "infer/bp/contents.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "infer/bp/equations.h"
 #include "infer/bp/weights.h"
@@ -27,17 +26,25 @@ static void put_discrete(size_t size, const double *message, fg_builder *record)
 
 static void sum_information(size_t size, double sign, const fg_gaussian_message *message,
                             double *precision, double *shift) {
-    for (size_t i = (size_t)message->hard; i < (size_t)message->count; i++) {
+    for (size_t i = message->hard; i < message->count; i++) {
         const double *row = message->numbers + i * (size + 1);
         fg_multiply(size, size, 1, sign, row, FG_AS_IS, row, FG_AS_IS, precision);
         fg_axpy(size, sign * row[size], row, shift);
     }
 }
 
+static double sign_of_pivot(size_t size, const double *row) {
+    double pivot = 0;
+    for (size_t j = 0; j < size; j++) {
+        pivot = fabs(row[j]) > fabs(pivot) ? row[j] : pivot;
+    }
+    return copysign(1, pivot);
+}
+
 static void put_gaussian(size_t size, bool scalar, const fg_gaussian_message *message,
                          fg_builder *record) {
     fg_arena *arena = record->arena;
-    const size_t hard = (size_t)message->hard;
+    const size_t hard = message->hard;
     double *precision = FG_ZEROS(arena, double, size *size);
     double *shift = FG_ZEROS(arena, double, size);
     double *matrix = FG_TAKE(arena, double, hard *size);
@@ -46,8 +53,12 @@ static void put_gaussian(size_t size, bool scalar, const fg_gaussian_message *me
         return;
     }
     for (size_t i = 0; i < hard; i++) {
-        memcpy(matrix + i * size, message->numbers + i * (size + 1), size * sizeof *matrix);
-        equals[i] = message->numbers[i * (size + 1) + size];
+        const double *row = message->numbers + i * (size + 1);
+        const double sign = sign_of_pivot(size, row);
+        for (size_t j = 0; j < size; j++) {
+            matrix[i * size + j] = 0 + sign * row[j];
+        }
+        equals[i] = 0 + sign * row[size];
     }
     sum_information(size, 1, message, precision, shift);
     fg_put(record, "precision",
@@ -68,9 +79,9 @@ void fg_content_put(const fg_passing *passing, uint32_t node, const double *mess
         return;
     }
     const uint32_t variable = passing->network->nodes[node].variable;
+    const fg_gaussian_message read = fg_read_gaussian(passing->network->sizes[node], message);
     put_gaussian(passing->network->sizes[node],
-                 passing->component->problem->states[variable].variable->rank == 0,
-                 (const fg_gaussian_message *)message, record);
+                 passing->component->problem->states[variable].variable->rank == 0, &read, record);
 }
 
 static fg_status refuse(fg_error *error, const char *key, const char *fault) {
@@ -207,7 +218,7 @@ static fg_status add_hard(fg_error *error, const fg_value *hard, fg_system *syst
 }
 
 static fg_status read_gaussian(fg_arena *arena, const fg_value *record, size_t size,
-                               fg_gaussian_message *message) {
+                               double *message) {
     fg_system system = fg_system_new(arena, 2 * size, size);
     FG_TRY(arena->status);
     fg_system_clear(&system, size);
@@ -228,20 +239,19 @@ static fg_status read_gaussian(fg_arena *arena, const fg_value *record, size_t s
 
 fg_status fg_gaussian_divide(size_t size, const double *a, const double *b, fg_arena *scratch,
                              double *quotient) {
-    const fg_gaussian_message *above = (const fg_gaussian_message *)a;
-    const fg_gaussian_message *below = (const fg_gaussian_message *)b;
+    const fg_gaussian_message above = fg_read_gaussian(size, a);
+    const fg_gaussian_message below = fg_read_gaussian(size, b);
     double *precision = FG_ZEROS(scratch, double, size *size);
     double *shift = FG_ZEROS(scratch, double, size);
     fg_builder fields = fg_build(scratch, 2);
     fg_put(&fields, "precision", fg_stack(scratch, precision, size, 1, &size));
     fg_put(&fields, "shift", fg_stack(scratch, shift, size, 0, NULL));
     FG_TRY(scratch->status);
-    sum_information(size, 1, above, precision, shift);
-    sum_information(size, -1, below, precision, shift);
+    sum_information(size, 1, &above, precision, shift);
+    sum_information(size, -1, &below, precision, shift);
     const fg_value record = fg_built_record(&fields);
-    return above->hard + below->hard > 0
-               ? refuse(scratch->error, "hard", "cannot be divided")
-               : read_gaussian(scratch, &record, size, (fg_gaussian_message *)quotient);
+    return above.hard + below.hard > 0 ? refuse(scratch->error, "hard", "cannot be divided")
+                                       : read_gaussian(scratch, &record, size, quotient);
 }
 
 #define ADDRESS_FIELDS "factor", "row", "channel", "to", "variable"
@@ -258,5 +268,5 @@ fg_status fg_content_read(const fg_passing *passing, uint32_t node, const fg_val
         return read_discrete(error, record, size, message);
     }
     FG_TRY(fg_check_fields(error, record, gaussian));
-    return read_gaussian(passing->arena, record, size, (fg_gaussian_message *)message);
+    return read_gaussian(passing->arena, record, size, message);
 }

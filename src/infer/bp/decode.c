@@ -42,7 +42,7 @@ static fg_status list_nodes(decoder *self) {
 }
 
 static double *cavities_of(const decoder *self, uint32_t term) {
-    return self->cavities + self->passing->offset[self->passing->network->first_edge[term]];
+    return self->cavities + fg_offset_at(self->passing, self->passing->network->first_edge[term]);
 }
 
 /* Scores each state by the log of what the node's terms say of it. A term that rules a state out
@@ -54,11 +54,11 @@ static fg_status score_states(const decoder *self, uint32_t node, double *scores
     fg_fill(size, 0, scores);
     for (uint32_t i = passing->edges_at.first[node]; i < passing->edges_at.first[node + 1]; i++) {
         const uint32_t edge = passing->edges_at.items[i];
-        const uint32_t term = passing->edge_term[edge];
-        FG_TRY(fg_spend(passing->context, passing->work[term]));
+        const uint32_t term = fg_term_at(passing, edge);
+        FG_TRY(fg_spend(passing->context, fg_work_of(passing, term)));
         passing->algebra->send(passing->self, term, cavities_of(self, term), passing->proposals);
-        const double *message =
-            passing->proposals + (self->cavities + passing->offset[edge] - cavities_of(self, term));
+        const double *message = passing->proposals + (self->cavities + fg_offset_at(passing, edge) -
+                                                      cavities_of(self, term));
         for (size_t s = 0; s < size; s++) {
             scores[s] += message[s] == 0 ? ruled_out : fg_log_of_weight(message[s]);
         }
@@ -78,7 +78,7 @@ static fg_status decide(decoder *self, uint32_t node, bool *changed) {
     *changed |= (double)best != self->states[node];
     self->states[node] = (double)best;
     for (uint32_t i = passing->edges_at.first[node]; i < passing->edges_at.first[node + 1]; i++) {
-        double *cavity = self->cavities + passing->offset[passing->edges_at.items[i]];
+        double *cavity = self->cavities + fg_offset_at(passing, passing->edges_at.items[i]);
         fg_fill(size, 0, cavity);
         cavity[best] = 1;
     }
@@ -87,10 +87,12 @@ static fg_status decide(decoder *self, uint32_t node, bool *changed) {
 
 fg_status fg_passing_decode(fg_passing *passing, fg_outcome *outcome) {
     const fg_network *network = passing->network;
-    decoder self = {passing, FG_TAKE(passing->arena, double, passing->offset[passing->edge_count]),
+    decoder self = {passing,
+                    FG_TAKE(passing->arena, double, fg_offset_at(passing, passing->edge_count)),
                     FG_TAKE(passing->arena, uint32_t, network->node_count),
                     FG_ZEROS(passing->arena, double, network->node_count)};
     FG_TRY(list_nodes(&self));
+    FG_TRY(passing->forest ? FG_OK : passing->algebra->keep(passing->self, passing->arena));
     for (uint32_t term = 0; term < network->term_count; term++) {
         FG_TRY(fg_passing_gather(passing, term, cavities_of(&self, term)));
     }

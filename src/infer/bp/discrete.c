@@ -39,6 +39,27 @@ static bool multiply(void *self, size_t size, const double *a, const double *b, 
     return sum > 0;
 }
 
+/* No product of so few weights that are 0 or this large can underflow. */
+static bool multiply_few(size_t size, const double *const *messages, size_t count,
+                         double *product) {
+    static const double least = 1e-50;
+    bool ordinary = true;
+    double sum = 0;
+    for (size_t s = 0; s < size; s++) {
+        double value = 1;
+        for (size_t i = 0; i < count; i++) {
+            ordinary &= messages[i][s] >= least || messages[i][s] == 0;
+            value *= messages[i][s];
+        }
+        product[s] = value;
+        sum += value;
+    }
+    for (size_t s = 0; s < size; s++) {
+        product[s] = fg_weight_of_value(product[s] * (1 / sum));
+    }
+    return ordinary && sum > 0;
+}
+
 static double relative_distance(size_t size, const double *old, const double *message) {
     double furthest = 0;
     for (size_t s = 0; s < size; s++) {
@@ -113,6 +134,9 @@ const fg_algebra fg_discrete_algebra = {
     .flatten = flatten,
     .log_of_flat = log_of_flat,
     .open = fg_discrete_open,
+    .keep = fg_discrete_keep,
+    .work = fg_discrete_work,
+    .multiply_few = multiply_few,
     .multiply = multiply,
     .send = fg_discrete_send,
     .distance = distance,

@@ -8,106 +8,123 @@
 #include "math/dense.h"
 #include "math/vector.h"
 
-/* A form's table for one row, which the terms of a plate may share. */
-typedef struct {
-    const double *source; /* as the form has it */
-    const double *values; /* source / exp(log_scale), or NULL if that spans too wide a range */
-    double log_scale;
-    double least; /* of the values that are not zero, or 1 if that is less */
-    bool in_logs; /* the source */
-} table;
-
-typedef struct fg_table_slice {
-    const table *table;
-    size_t start; /* of the entries that the known ports leave */
-} slice;
-
-/* Values of ordinary size are used where they are. */
-static fg_status scale_table(fg_isa isa, size_t size, fg_arena *arena, table *scaled) {
-    const double zero = scaled->in_logs ? -INFINITY : 0;
-    const double high = fg_largest(isa, size, scaled->source);
-    double low = high;
-    for (size_t i = 0; i < size; i++) {
-        low = scaled->source[i] > zero && scaled->source[i] < low ? scaled->source[i] : low;
-    }
-    if (!scaled->in_logs) {
-        scaled->values = high < 1e15 ? scaled->source : NULL;
-        scaled->least = fmin(low, 1);
-    } else if (low - high > 2 * FG_LOG_FAINT) {
-        double *values = FG_TAKE(arena, double, size);
-        FG_TRY(arena->status);
-        fg_exp_all(isa, size, scaled->source, -high, values);
-        scaled->values = values;
-        scaled->log_scale = high;
-        scaled->least = exp(low - high);
-    }
-    return FG_OK;
+static const double *source_of(const fg_discrete_terms *self, uint32_t term) {
+    return fg_row(fg_plate_of(self->component, term)->form.table, self->network->terms[term].row);
 }
 
-/* Makes a table's source the logarithms of its entries' powers. */
-static fg_status temper_table(size_t size, double exponent, fg_arena *arena, table *tempered) {
-    double *logs = FG_TAKE(arena, double, size);
-    FG_TRY(arena->status);
-    for (size_t i = 0; i < size; i++) {
-        logs[i] = exponent * (tempered->in_logs ? tempered->source[i] : log(tempered->source[i]));
-    }
-    *tempered = (table){.source = logs, .in_logs = true};
-    return FG_OK;
+static double exponent_of(const fg_discrete_terms *self, uint32_t term) {
+    return self->exponents ? self->exponents[term] : 1;
 }
 
-static fg_status slice_term(fg_discrete_terms *self, uint32_t term, double exponent,
-                            fg_arena *arena) {
-    const fg_form *form = &fg_plate_of(self->component, term)->form;
-    const double *source = fg_row(form->table, self->network->terms[term].row);
-    const fg_table_view view =
-        fg_term_table(self->component, term, self->strides + self->network->first_edge[term]);
-    self->slices[term].start = (size_t)(view.values - source);
-    if (term > 0 && exponent == 1 &&
-        self->network->terms[term - 1].plate == self->network->terms[term].plate &&
-        self->slices[term - 1].table->source == source) {
-        self->slices[term].table = self->slices[term - 1].table;
+static bool needs_room(const fg_discrete_terms *self, uint32_t term) {
+    return fg_plate_of(self->component, term)->form.in_logs || exponent_of(self, term) != 1;
+}
+
+/* Values of ordinary size are used where they are. Others go in `room`, which may be the source. */
+static fg_term_weights scale_table(fg_isa isa, size_t size, const double *source, bool in_logs,
+                                   double *room) {
+    const double zero = in_logs ? -INFINITY : 0;
+    double high = zero;
+    double low = INFINITY;
+#pragma omp simd reduction(max : high) reduction(min : low)
+    for (size_t i = 0; i < size; i++) {
+        high = source[i] > high ? source[i] : high;
+        low = source[i] > zero && source[i] < low ? source[i] : low;
+    }
+    if (!in_logs) {
+        return (fg_term_weights){high < 1e15 ? source : NULL, 0, low < 1 ? low : 1};
+    }
+    if (high == zero || low - high <= 2 * FG_LOG_FAINT) {
+        return (fg_term_weights){0};
+    }
+    fg_exp_all(isa, size, source, -high, room);
+    return (fg_term_weights){room, high, exp(low - high)};
+}
+
+static bool was_read_last(const fg_discrete_terms *self, uint32_t term) {
+    return self->last_form == &fg_plate_of(self->component, term)->form &&
+           self->last_source == source_of(self, term) &&
+           self->last_exponent == exponent_of(self, term);
+}
+
+static void read_table(fg_discrete_terms *self, uint32_t term, double *room) {
+    const fg_form *form = self->last_form = &fg_plate_of(self->component, term)->form;
+    const double *source = self->last_source = source_of(self, term);
+    const double exponent = self->last_exponent = exponent_of(self, term);
+    for (size_t i = 0; exponent != 1 && i < form->size; i++) {
+        room[i] = exponent * (form->in_logs ? source[i] : log(source[i]));
+    }
+    self->last = scale_table(self->component->problem->context->isa, form->size,
+                             exponent != 1 ? room : source, needs_room(self, term), room);
+}
+
+static const fg_term_weights *weights_of(fg_discrete_terms *self, uint32_t term) {
+    if (self->kept) {
+        return &self->kept[term];
+    }
+    if (!was_read_last(self, term)) {
+        read_table(self, term, self->entries);
+    }
+    return &self->last;
+}
+
+fg_status fg_discrete_keep(void *opened, fg_arena *arena) {
+    fg_discrete_terms *self = opened;
+    if (self->kept) {
         return FG_OK;
     }
-    fg_context *context = self->component->problem->context;
-    FG_TRY(fg_spend(context, 3 * (double)form->size));
-    table *scaled = FG_TAKE(arena, table, 1);
+    fg_term_weights *kept = FG_TAKE(arena, fg_term_weights, self->network->term_count);
     FG_TRY(arena->status);
-    *scaled = (table){.source = source, .in_logs = form->in_logs};
-    self->slices[term].table = scaled;
-    FG_TRY(exponent == 1 ? FG_OK : temper_table(form->size, exponent, arena, scaled));
-    return scale_table(context->isa, form->size, arena, scaled);
+    self->last_form = NULL;
+    for (uint32_t term = 0; term < self->network->term_count; term++) {
+        if (!was_read_last(self, term)) {
+            const size_t size = fg_plate_of(self->component, term)->form.size;
+            FG_TRY(fg_spend(self->component->problem->context, 3 * (double)size));
+            double *room = FG_TAKE(arena, double, needs_room(self, term) ? size : 0);
+            FG_TRY(arena->status);
+            read_table(self, term, room);
+        }
+        kept[term] = self->last;
+    }
+    self->kept = kept;
+    return FG_OK;
 }
 
 fg_status fg_discrete_open(const fg_component *component, const double *exponents, fg_arena *arena,
-                           float *work, void **opened) {
+                           void **opened) {
     const fg_network *network = component->network;
     fg_discrete_terms *self = *opened = FG_TAKE(arena, fg_discrete_terms, 1);
     FG_TRY(arena->status);
-    *self = (fg_discrete_terms){
-        .component = component,
-        .network = network,
-        .maximise = component->problem->query->goal == FG_FIND_BEST,
-        .slices = FG_TAKE(arena, slice, network->term_count),
-        .strides = FG_TAKE(arena, size_t, network->first_edge[network->term_count]),
-    };
-    FG_TRY(arena->status);
+    *self = (fg_discrete_terms){.component = component,
+                                .network = network,
+                                .exponents = exponents,
+                                .maximise = component->problem->query->goal == FG_FIND_BEST};
+    size_t entries = 0;
+    size_t edges = 0;
     size_t widest = 0;
     for (uint32_t term = 0; term < network->term_count; term++) {
-        FG_TRY(slice_term(self, term, exponents ? exponents[term] : 1, arena));
         size_t states = 0;
-        work[term] = self->slices[term].table->values ? 2 : 30;
         for (uint32_t e = network->first_edge[term]; e < network->first_edge[term + 1]; e++) {
             states += network->sizes[network->edge_node[e]];
-            work[term] *= (float)network->sizes[network->edge_node[e]];
         }
         widest = fg_max_size(widest, states);
+        edges = fg_max_size(edges, network->first_edge[term + 1] - network->first_edge[term]);
+        entries = fg_max_size(entries,
+                              needs_room(self, term) ? fg_plate_of(component, term)->form.size : 0);
     }
     for (uint32_t node = 0; node < network->node_count; node++) {
         widest = fg_max_size(widest, network->sizes[node]);
     }
+    self->entries = FG_TAKE(arena, double, entries);
+    self->strides = FG_TAKE(arena, size_t, edges);
     self->in = FG_TAKE(arena, double, widest);
     self->out = FG_TAKE(arena, double, widest);
-    return arena->status;
+    FG_TRY(arena->status);
+    return exponents ? fg_discrete_keep(self, arena) : FG_OK;
+}
+
+double fg_discrete_work(const fg_component *component, uint32_t term) {
+    return 80 + 3 * (double)fg_plate_of(component, term)->form.size;
 }
 
 /* A walk over a term's entries, one edge to each level. Each level is given `weight`, the product
@@ -117,7 +134,10 @@ typedef struct {
     const uint32_t *sizes, *nodes;
     const size_t *strides;
     size_t last; /* level */
-    const table *table;
+    const fg_term_weights *table;
+    const double *source; /* as the form has it */
+    bool source_in_logs;
+    double exponent;
     bool maximise;
     double *counts; /* or NULL. Each entry's product with `weight` and its cavity is added */
 } walk;
@@ -171,7 +191,8 @@ static double walk_logs(const walk *over, size_t level, size_t at, double weight
         if (level < over->last) {
             below = walk_logs(over, level + 1, at, weight + in[s], in + size, out + size);
         } else {
-            below = over->table->in_logs ? over->table->source[at] : log(over->table->source[at]);
+            below =
+                over->exponent * (over->source_in_logs ? over->source[at] : log(over->source[at]));
             if (over->counts) {
                 over->counts[at] += exp(weight + in[s] + below);
             }
@@ -191,17 +212,33 @@ typedef struct {
     const double *in;
 } visit;
 
+/* Fills in the strides, and returns where the entries that the known ports leave start. */
+static size_t slice(const fg_discrete_terms *self, uint32_t term, const walk *over) {
+    if ((size_t)fg_plate_of(self->component, term)->form.port_count > over->last + 1) {
+        return (size_t)(fg_term_table(self->component, term, self->strides).values - over->source);
+    }
+    self->strides[over->last] = 1;
+    for (size_t level = over->last; level > 0; level--) {
+        self->strides[level - 1] = self->strides[level] * over->sizes[over->nodes[level]];
+    }
+    return 0;
+}
+
 /* No sum can be lost to underflow if the least product that is not zero is far above DBL_MIN. */
-static visit begin(fg_discrete_terms *self, uint32_t term, const double *cavities) {
+static inline visit begin(fg_discrete_terms *self, uint32_t term, const double *cavities) {
     const uint32_t first = self->network->first_edge[term];
-    const slice *own = &self->slices[term];
-    visit it = {
-        .over = {self->network->sizes, self->network->edge_node + first, self->strides + first,
-                 self->network->first_edge[term + 1] - first - 1, own->table, self->maximise, NULL},
-        .start = own->start,
-        .in = cavities,
-    };
-    double least_product = own->table->values ? own->table->least : 0;
+    visit it = {.over = {.sizes = self->network->sizes,
+                         .nodes = self->network->edge_node + first,
+                         .strides = self->strides,
+                         .last = self->network->first_edge[term + 1] - first - 1,
+                         .table = weights_of(self, term),
+                         .source = source_of(self, term),
+                         .source_in_logs = fg_plate_of(self->component, term)->form.in_logs,
+                         .exponent = exponent_of(self, term),
+                         .maximise = self->maximise},
+                .in = cavities};
+    it.start = slice(self, term, &it.over);
+    double least_product = it.over.table->values ? it.over.table->least : 0;
     for (size_t level = 0; level <= it.over.last; level++) {
         double least = 1;
         for (size_t s = it.over.sizes[it.over.nodes[level]]; s > 0; s--) {

@@ -25,11 +25,26 @@ double *fg_system_add(fg_system *system, bool hard, double scale, const double *
     return row;
 }
 
-void fg_system_add_message(fg_system *system, const fg_gaussian_message *message, size_t first,
-                           size_t size) {
-    for (size_t i = 0; i < (size_t)message->count; i++) {
-        const double *row = message->numbers + i * (size + 1);
-        fg_system_add(system, i < (size_t)message->hard, 1, row, first, size, row[size]);
+static bool says_anything(size_t size, const double *row) {
+    size_t j = 0;
+    while (j < size && row[j] == 0) {
+        j++;
+    }
+    return j < size;
+}
+
+fg_gaussian_message fg_read_gaussian(size_t size, const double *message) {
+    fg_gaussian_message read = {.numbers = message};
+    for (; read.count < size && says_anything(size, message); message += size + 1) {
+        read.count++;
+        read.hard += signbit(*message) != 0;
+    }
+    return read;
+}
+
+void fg_system_add_message(fg_system *system, const double *message, size_t first, size_t size) {
+    for (size_t i = 0; i < size && says_anything(size, message); i++, message += size + 1) {
+        fg_system_add(system, signbit(*message), 1, message, first, size, message[size]);
     }
 }
 
@@ -155,24 +170,25 @@ double fg_system_log_remainder(const fg_system *system) {
     return redundant ? INFINITY : -fmin(squares, 1e300) / 2;
 }
 
-/* Hard equations are scaled to a pivot of one, or they would drift along a chain. */
-bool fg_system_to_message(fg_system *system, fg_gaussian_message *message, double *log_scale) {
+/* Hard equations are scaled to a pivot of size one, or they would drift along a chain. */
+bool fg_system_to_message(fg_system *system, double *message, double *log_scale) {
     const size_t n = system->unknowns;
-    message->count = (double)fg_system_eliminate(system, 0, n);
-    message->hard = 0;
+    fg_system_eliminate(system, 0, n);
     double log_rest = fg_system_log_remainder(system);
     for (size_t i = 0; i < system->settled; i++) {
         const double *row = fg_system_row(system, i);
         double scale = 1;
         if (system->equations[i].hard) {
-            message->hard++;
+
             scale = 1 / row[system->equations[i].pivot];
             log_rest += log_scale ? log(fabs(scale)) : 0;
         }
+        scale = copysign(scale, system->equations[i].hard ? -row[0] : row[0]);
         for (size_t j = 0; j <= n; j++) {
-            message->numbers[i * (n + 1) + j] = scale * row[j];
+            message[i * (n + 1) + j] = scale * row[j];
         }
     }
+    fg_fill((n - system->settled) * (n + 1), 0, message + system->settled * (n + 1));
     if (log_scale) {
         *log_scale = log_rest;
     }

@@ -30,12 +30,19 @@ typedef struct {
     fg_equation *equations;
 } fg_system;
 
-/* A function of `size` unknowns, in at most that many equations with the hard ones first. It is
- * stored as a run of doubles. */
+/* A message is a function of `size` unknowns, as that many rows of a and then b: hard equations,
+ * soft ones, and zeros. An equation means the same when it is negated, which leaves the sign of its
+ * first coefficient, even of a zero, free to say that it is hard. */
+static inline size_t fg_gaussian_width(size_t size) {
+    return size * (size + 1);
+}
+
 typedef struct {
-    double hard, count;
-    double numbers[]; /* size x (size + 1) */
+    size_t hard, count;    /* of its equations */
+    const double *numbers; /* the message */
 } fg_gaussian_message;
+
+fg_gaussian_message fg_read_gaussian(size_t size, const double *message);
 
 /* Takes room for `count` equations in up to `unknowns`. A failure shows in the arena's status. */
 fg_system fg_system_new(fg_arena *arena, size_t count, size_t unknowns);
@@ -52,8 +59,7 @@ static inline double *fg_system_row(const fg_system *system, size_t row) {
 /* Adds scale (a' x = b), where x is the `size` unknowns from `first` on. Returns its row. */
 double *fg_system_add(fg_system *system, bool hard, double scale, const double *a, size_t first,
                       size_t size, double b);
-void fg_system_add_message(fg_system *system, const fg_gaussian_message *message, size_t first,
-                           size_t size);
+void fg_system_add_message(fg_system *system, const double *message, size_t first, size_t size);
 
 /* Removes the unknowns from `first` to `end` from the open equations, and returns how many
  * equations that settles. Fewer than there are unknowns means that the function is flat in some. */
@@ -70,7 +76,7 @@ double fg_system_log_remainder(const fg_system *system);
 
 /* Eliminates all the unknowns: the system is exp(*log_scale) times the message, where log_scale may
  * be NULL. False if it is contradictory. */
-bool fg_system_to_message(fg_system *system, fg_gaussian_message *message, double *log_scale);
+bool fg_system_to_message(fg_system *system, double *message, double *log_scale);
 
 /* Back-substitution. Row i of `solution` (unknowns x (unknowns + 1)) gives unknown i as a constant,
  * which comes last, plus a multiple of each source. Source j is unknown j itself if no equation

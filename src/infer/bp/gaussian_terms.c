@@ -1,24 +1,17 @@
-/* Linear terms as whitened equations: T (matrix x - offset) is standard normal in its first rows
- * and zero in the others. A message is what is left once the other edges' unknowns have been
- * eliminated together with their cavities. */
+/* A message is what is left of a term's equations (whitening.h) once the other edges' unknowns have
+ * been eliminated together with their cavities. */
 #include "infer/bp/gaussian_terms.h"
 
 #include <math.h>
 #include <string.h>
 
 #include "base/memory.h"
+#include "infer/bp/gaussian_scalars.h"
 #include "math/dense.h"
 
-struct fg_white_term {
-    const double *numbers; /* height x (unknowns + 1) */
-    const double *transform;
-    double log_normaliser;
-    uint32_t height, soft, unknowns;
-};
-
+/* For adjoints. */
 struct fg_term_scratch {
-    double *matrix, *offset, *square; /* while whitening */
-    fg_system whole;                  /* these for adjoints */
+    fg_system whole;
     double *solution, *multiplier, *complement, *mean, *cross;
 };
 
@@ -33,10 +26,6 @@ typedef struct {
     size_t at; /* of the first one's cavity and message, among the term's */
 } span;
 
-size_t fg_gaussian_width(size_t size) {
-    return sizeof(fg_gaussian_message) / sizeof(double) + size * (size + 1);
-}
-
 static size_t size_at(const fg_gaussian_terms *self, uint32_t edge) {
     return self->component->network->sizes[self->component->network->edge_node[edge]];
 }
@@ -46,10 +35,10 @@ static span edges_of(const fg_gaussian_terms *self, uint32_t term) {
     return (span){first_edge[term], first_edge[term + 1], 0};
 }
 
-static void extend(extent *most, const struct fg_white_term *term, span edges) {
-    most->height = fg_max_size(most->height, term->height);
-    most->unknowns = fg_max_size(most->unknowns, term->unknowns);
-    most->entries = fg_max_size(most->entries, (size_t)term->height * term->unknowns);
+static void extend(extent *most, size_t height, size_t unknowns, span edges) {
+    most->height = fg_max_size(most->height, height);
+    most->unknowns = fg_max_size(most->unknowns, unknowns);
+    most->entries = fg_max_size(most->entries, height * unknowns);
     most->edges = fg_max_size(most->edges, edges.end - edges.first);
 }
 
@@ -76,9 +65,7 @@ static fg_status take_scratch(fg_gaussian_terms *self, extent all, extent learni
     }
     const size_t whole = learning.unknowns + learning.height;
     *self->scratch = (struct fg_term_scratch){
-        .matrix = FG_TAKE(arena, double, all.entries),
-        .offset = FG_TAKE(arena, double, all.height),
-        .square = FG_TAKE(arena, double, all.height *all.height),
+
         .whole = fg_system_new(arena, whole, whole),
         .solution = FG_TAKE(arena, double, fg_multiply_sizes(whole, whole + 1)),
         .multiplier = FG_TAKE(arena, double, learning.height),
@@ -89,98 +76,38 @@ static fg_status take_scratch(fg_gaussian_terms *self, extent all, extent learni
     return arena->status;
 }
 
-/* Terms of a plate with one covariance share its transform. */
-static fg_status find_transform(fg_gaussian_terms *self, uint32_t term, fg_arena *arena) {
-    const fg_term *terms = self->component->network->terms;
-    const fg_plate *plate = fg_plate_of(self->component, term);
-    struct fg_white_term *white = &self->terms[term];
-    if (term > 0 && terms[term - 1].plate == terms[term].plate && plate->form.cov.stride == 0) {
-        white->transform = white[-1].transform;
-        white->log_normaliser = white[-1].log_normaliser;
-        white->soft = white[-1].soft;
-        return FG_OK;
-    }
-    double *transform = FG_TAKE(arena, double, (size_t)white->height * white->height);
-    FG_TRY(arena->status);
-    fg_whitening whitening;
-    if (!fg_whiten(white->height, fg_row(plate->form.cov, terms[term].row), transform,
-                   self->scratch->square, &whitening)) {
-        return FG_FAIL(&self->component->problem->context->error, FG_INVALID,
-                       "the covariance of factor \"%s\" is not positive semidefinite",
-                       plate->batch.factor->name);
-    }
-    white->transform = transform;
-    white->log_normaliser = whitening.log_det - (double)whitening.rank * FG_LOG_TWO_PI / 2;
-    white->soft = (uint32_t)whitening.rank;
-    return FG_OK;
-}
-
-/* Row i of T times a column, which is zero if it cancels to rounding error. */
-static double transformed(const struct fg_white_term *white, size_t i, const double *column,
-                          size_t stride, double negligible) {
-    double sum = 0;
-    double reach = 0;
-    for (size_t k = 0; k < white->height; k++) {
-        const double part = white->transform[i * white->height + k] * column[k * stride];
-        sum += part;
-        reach += fabs(part);
-    }
-    return fabs(sum) > negligible * reach ? sum : 0;
-}
-
-static fg_status whiten_term(fg_gaussian_terms *self, uint32_t term, double exponent,
-                             fg_arena *arena) {
-    struct fg_white_term *white = &self->terms[term];
-    const size_t n = white->unknowns;
-    FG_TRY(find_transform(self, term, arena));
-    double *numbers = FG_TAKE(arena, double, white->height *(n + 1));
-    FG_TRY(arena->status);
-    fg_term_rows(self->component, term, self->scratch->matrix, self->scratch->offset);
-    for (size_t i = 0; i < white->height; i++) {
-        const double negligible = i < white->soft ? 0 : FG_CANCELLED_SHARE;
-        for (size_t j = 0; j < n; j++) {
-            numbers[i * (n + 1) + j] =
-                transformed(white, i, self->scratch->matrix + j, n, negligible);
-        }
-        numbers[i * (n + 1) + n] = transformed(white, i, self->scratch->offset, 1, negligible);
-    }
-    fg_scale(white->soft * (n + 1), sqrt(exponent), numbers);
-    white->numbers = numbers;
-    return FG_OK;
-}
-
 fg_status fg_gaussian_open(const fg_component *component, const double *exponents, fg_arena *arena,
-                           float *work, void **opened) {
-    const uint32_t count = component->network->term_count;
+                           void **opened) {
     fg_gaussian_terms *self = *opened = FG_TAKE(arena, fg_gaussian_terms, 1);
-    struct fg_white_term *terms = FG_ZEROS(arena, struct fg_white_term, count);
     FG_TRY(arena->status);
-    *self = (fg_gaussian_terms){.component = component, .terms = terms};
+    *self = (fg_gaussian_terms){.component = component};
     extent all = {0};
     extent learning = {0};
-    for (uint32_t term = 0; term < count; term++) {
+    for (uint32_t term = 0; term < component->network->term_count; term++) {
         const fg_form *form = &fg_plate_of(component, term)->form;
-        const span edges = edges_of(self, term);
-        terms[term].height = (uint32_t)form->height;
-        for (uint32_t edge = edges.first; edge < edges.end; edge++) {
-            terms[term].unknowns += (uint32_t)size_at(self, edge);
-        }
-        extend(&all, &terms[term], edges);
+        const size_t unknowns = fg_term_unknowns(component->network, term);
+        extend(&all, form->height, unknowns, edges_of(self, term));
         if (fg_wants_adjoints(form)) {
-            extend(&learning, &terms[term], edges);
+            extend(&learning, form->height, unknowns, edges_of(self, term));
         }
-        const float n = (float)terms[term].unknowns;
-        work[term] = 100 + 4 * n * n * ((float)form->height + n / (float)(edges.end - edges.first));
     }
     FG_TRY(take_scratch(self, all, learning, arena));
-    for (uint32_t term = 0; term < count; term++) {
-        FG_TRY(fg_spend(component->problem->context, work[term] / 2));
-        FG_TRY(whiten_term(self, term, exponents ? exponents[term] : 1, arena));
-    }
-    return FG_OK;
+    FG_TRY(fg_whitener_open(component, exponents, all.height, all.entries, arena, &self->whitener));
+    return exponents ? fg_gaussian_keep(self, arena) : FG_OK;
 }
 
-static fg_system *load_term(fg_system *system, const struct fg_white_term *white, size_t unknowns) {
+fg_status fg_gaussian_keep(void *opened, fg_arena *arena) {
+    return fg_whitener_keep(&((fg_gaussian_terms *)opened)->whitener, arena);
+}
+
+double fg_gaussian_work(const fg_component *component, uint32_t term) {
+    const uint32_t *edges = &component->network->first_edge[term];
+    const double n = (double)fg_term_unknowns(component->network, term);
+    const double height = (double)fg_plate_of(component, term)->form.height;
+    return 50 + 4 * n * n * (height + n / (edges[1] - edges[0]));
+}
+
+static fg_system *load_term(fg_system *system, const fg_white_term *white, size_t unknowns) {
     const size_t n = white->unknowns;
     fg_system_clear(system, unknowns);
     for (size_t i = 0; i < white->height; i++) {
@@ -197,8 +124,7 @@ static void integrate(const fg_gaussian_terms *self, fg_system *system, span edg
     const size_t height = system->count;
     for (uint32_t edge = edges.first; edge < edges.end; edge++) {
         const size_t size = size_at(self, edge);
-        fg_system_add_message(system, (const fg_gaussian_message *)(cavities + edges.at), first,
-                              size);
+        fg_system_add_message(system, cavities + edges.at, first, size);
         const size_t rank = fg_system_eliminate(system, first, first + size);
         if (log_mass) {
             *log_mass += rank < size ? INFINITY : fg_system_log_volume(system);
@@ -227,7 +153,7 @@ static void copy_part(const fg_system *from, size_t first, size_t size, fg_syste
 static bool send_along(fg_gaussian_terms *self, fg_system *system, span edges,
                        const double *cavities, double *messages) {
     if (edges.end - edges.first == 1) {
-        return fg_system_to_message(system, (fg_gaussian_message *)(messages + edges.at), NULL);
+        return fg_system_to_message(system, messages + edges.at, NULL);
     }
     const span left = {edges.first, edges.first + (edges.end - edges.first) / 2, edges.at};
     span right = {left.end, edges.end, edges.at};
@@ -248,18 +174,29 @@ static bool send_along(fg_gaussian_terms *self, fg_system *system, span edges,
     return send_along(self, system + 1, right, cavities, messages);
 }
 
+/* False unless the term is one soft equation in two scalars with ordinary cavities. */
+static bool send_scalars(const fg_white_term *white, span edges, const double *cavities,
+                         double *messages) {
+    const double *row = white->numbers;
+    return white->height == 1 && white->soft == 1 && white->unknowns == 2 &&
+           edges.end - edges.first == 2 &&
+           fg_send_scalar(row[0], row[1], row[2], cavities + 2, messages) &&
+           fg_send_scalar(row[1], row[0], row[2], cavities, messages + 2);
+}
+
 bool fg_gaussian_send(void *opened, uint32_t term, const double *cavities, double *messages) {
     fg_gaussian_terms *self = opened;
-    const struct fg_white_term *white = &self->terms[term];
-    return send_along(self, load_term(&self->halves[1], white, white->unknowns),
+    const fg_white_term *white = fg_whiten_term(&self->whitener, term);
+    return send_scalars(white, edges_of(self, term), cavities, messages) ||
+           send_along(self, load_term(&self->halves[1], white, white->unknowns),
                       edges_of(self, term), cavities, messages);
 }
 
 double fg_gaussian_weigh_term(void *opened, uint32_t term, const double *cavities) {
     fg_gaussian_terms *self = opened;
-    const struct fg_white_term *white = &self->terms[term];
+    const fg_white_term *white = fg_whiten_term(&self->whitener, term);
     fg_system *system = load_term(self->halves, white, white->unknowns);
-    double log_mass = white->log_normaliser;
+    double log_mass = fg_noise_of(&self->whitener, term)->log_normaliser;
     integrate(self, system, edges_of(self, term), 0, cavities, &log_mass);
     const double log_rest = fg_system_log_remainder(system);
     return log_rest == -INFINITY ? log_rest : log_mass + log_rest;
@@ -268,12 +205,13 @@ double fg_gaussian_weigh_term(void *opened, uint32_t term, const double *cavitie
 void fg_gaussian_transfer(void *opened, uint32_t term, bool ahead, const double *cavity,
                           double *scratch, double *matrix) {
     fg_gaussian_terms *self = opened;
-    const size_t n = self->terms[term].unknowns;
+    const fg_white_term *white = fg_whiten_term(&self->whitener, term);
+    const size_t n = white->unknowns;
     const size_t rows = size_at(self, edges_of(self, term).first + ahead);
     const size_t columns = n - rows;
     const size_t first = ahead ? columns : 0;
-    fg_system *system = load_term(self->halves, &self->terms[term], n);
-    fg_system_add_message(system, (const fg_gaussian_message *)cavity, first, rows);
+    fg_system *system = load_term(self->halves, white, n);
+    fg_system_add_message(system, cavity, first, rows);
     fg_system_eliminate(system, first, first + rows);
     fg_system_solve(system, scratch);
     for (size_t i = 0; i < rows; i++) {
@@ -287,18 +225,19 @@ void fg_gaussian_transfer(void *opened, uint32_t term, bool ahead, const double 
  * Nothing inverts cov. */
 void fg_gaussian_give_adjoints(void *opened, uint32_t term, const double *cavities) {
     fg_gaussian_terms *self = opened;
-    const struct fg_white_term *white = &self->terms[term];
+    const fg_white_term *white = fg_whiten_term(&self->whitener, term);
     struct fg_term_scratch *out = self->scratch;
     const size_t n = white->unknowns;
     const size_t h = white->height;
+    const double *transform = fg_noise_of(&self->whitener, term)->transform;
     fg_system *system = load_term(&out->whole, white, n + h);
     for (size_t i = 0; i < h; i++) {
-        fg_axpy(h, -1, white->transform + i * h, fg_system_row(system, i) + n);
+        fg_axpy(h, -1, transform + i * h, fg_system_row(system, i) + n);
     }
     const span edges = edges_of(self, term);
     for (size_t edge = edges.first, first = 0; edge < edges.end; edge++) {
         const size_t size = size_at(self, (uint32_t)edge);
-        fg_system_add_message(system, (const fg_gaussian_message *)cavities, first, size);
+        fg_system_add_message(system, cavities, first, size);
         cavities += fg_gaussian_width(size);
         first += size;
     }

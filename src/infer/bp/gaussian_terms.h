@@ -3,11 +3,11 @@
 #define FG_INFER_BP_GAUSSIAN_TERMS_H
 
 #include "infer/bp/equations.h"
-#include "infer/component.h"
+#include "infer/bp/whitening.h"
 
 typedef struct {
     const fg_component *component;
-    struct fg_white_term *terms;
+    fg_whitener whitener;
 
     /* Scratch for one node. */
     fg_system node_system;
@@ -18,9 +18,10 @@ typedef struct {
     struct fg_term_scratch *scratch;
 } fg_gaussian_terms;
 
-size_t fg_gaussian_width(size_t size);
 fg_status fg_gaussian_open(const fg_component *component, const double *exponents, fg_arena *arena,
-                           float *work, void **opened);
+                           void **opened);
+fg_status fg_gaussian_keep(void *opened, fg_arena *arena);
+double fg_gaussian_work(const fg_component *component, uint32_t term);
 bool fg_gaussian_send(void *opened, uint32_t term, const double *cavities, double *messages);
 double fg_gaussian_weigh_term(void *opened, uint32_t term, const double *cavities);
 void fg_gaussian_give_adjoints(void *opened, uint32_t term, const double *cavities);

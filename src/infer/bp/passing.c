@@ -8,65 +8,83 @@
 #include "base/sets.h"
 #include "infer/bp/shaping.h"
 
-/* Rough nanoseconds to find one number of a cavity, and to compare and store one of a message. */
-enum { WORK_PER_NUMBER = 10 };
-
-fg_status fg_is_forest(const fg_network *network, fg_arena *arena, bool *forest) {
-    const size_t edge_count = network->first_edge[network->term_count];
-    *forest = edge_count <= (size_t)network->node_count + network->term_count;
-    if (!*forest) {
-        return FG_OK;
-    }
-    uint32_t *joined = fg_sets_new(arena, network->node_count);
-    FG_TRY(arena->status);
-    for (uint32_t term = 0; term < network->term_count && *forest; term++) {
+static bool has_no_loop(const fg_network *network, uint32_t *joined) {
+    for (uint32_t term = 0; term < network->term_count; term++) {
         const uint32_t *nodes = network->edge_node + network->first_edge[term];
         for (uint32_t i = 1; i < fg_arity(network, term); i++) {
-            *forest = *forest && fg_sets_root(joined, nodes[0]) != fg_sets_root(joined, nodes[i]);
+            if (fg_sets_root(joined, nodes[0]) == fg_sets_root(joined, nodes[i])) {
+                return false;
+            }
             fg_sets_join(joined, nodes[0], nodes[i]);
         }
     }
+    return true;
+}
+
+fg_status fg_is_forest(fg_context *context, const fg_network *network, bool *forest) {
+    *forest = false;
+    if (network->first_edge[network->term_count] >
+        (size_t)network->node_count + network->term_count) {
+        return FG_OK;
+    }
+    fg_arena scratch;
+    fg_arena_init(&scratch, context);
+    uint32_t *joined = fg_sets_new(&scratch, network->node_count);
+    const fg_status status = scratch.status;
+    *forest = status == FG_OK && has_no_loop(network, joined);
+    fg_arena_free(&scratch);
+    return status;
+}
+
+static fg_status place_messages(fg_passing *passing) {
+    const fg_network *network = passing->network;
+    size_t most = network->sizes[0];
+    bool alike = true;
+    for (uint32_t node = 1; node < network->node_count; node++) {
+        alike &= network->sizes[node] == network->sizes[0];
+        most = fg_max_size(most, network->sizes[node]);
+    }
+    passing->widest = passing->width = passing->algebra->width(most);
+    if (alike && passing->width <= UINT32_MAX) {
+        return FG_OK;
+    }
+    size_t *offset = FG_TAKE(passing->arena, size_t, (size_t)passing->edge_count + 1);
+    FG_TRY(passing->arena->status);
+    offset[0] = 0;
+    for (uint32_t edge = 0; edge < passing->edge_count; edge++) {
+        offset[edge + 1] =
+            fg_add_sizes(offset[edge], passing->algebra->width(fg_size_at(passing, edge)));
+    }
+    passing->offset = offset;
     return FG_OK;
 }
 
-static fg_status lay_out(fg_passing *passing, float *work) {
+static fg_status survey_terms(fg_passing *passing) {
     const fg_network *network = passing->network;
     fg_arena *arena = passing->arena;
-    size_t *offset = FG_TAKE(arena, size_t, (size_t)passing->edge_count + 1);
-    uint32_t *edge_term = FG_TAKE(arena, uint32_t, passing->edge_count);
+    uint32_t *term_near = FG_TAKE(arena, uint32_t, passing->edge_count / FG_EDGES_PER_MARK + 1);
     FG_TRY(arena->status);
-    size_t widest = 0;
+    passing->term_near = term_near;
     size_t most_edges = 0;
-    offset[0] = 0;
+    size_t mark = 0;
     for (uint32_t term = 0; term < network->term_count; term++) {
-        const uint32_t first = network->first_edge[term];
-        const uint32_t end = network->first_edge[term + 1];
-        for (uint32_t edge = first; edge < end; edge++) {
-            const size_t width = passing->algebra->width(fg_size_at(passing, edge));
-            offset[edge + 1] = fg_add_sizes(offset[edge], width);
-            edge_term[edge] = term;
+        const uint32_t *edges = &network->first_edge[term];
+        for (; mark * FG_EDGES_PER_MARK < edges[1]; mark++) {
+            term_near[mark] = term;
         }
-        work[term] += (float)(offset[end] - offset[first]) * WORK_PER_NUMBER;
-        widest = fg_max_size(widest, offset[end] - offset[first]);
-        most_edges = fg_max_size(most_edges, end - first);
+        passing->widest = fg_max_size(passing->widest, fg_offset_at(passing, edges[1]) -
+                                                           fg_offset_at(passing, edges[0]));
+        most_edges = fg_max_size(most_edges, edges[1] - edges[0]);
     }
-    for (uint32_t node = 0; node < network->node_count; node++) {
-        widest = fg_max_size(widest, passing->algebra->width(network->sizes[node]));
-    }
-    passing->widest = widest;
-    passing->offset = offset;
-    passing->edge_term = edge_term;
-    passing->messages = FG_TAKE(arena, double, offset[passing->edge_count]);
-    passing->cavities = FG_TAKE(arena, double, widest);
-    passing->proposals = FG_TAKE(arena, double, widest);
+    passing->cavities = FG_TAKE(arena, double, passing->widest);
+    passing->proposals = FG_TAKE(arena, double, passing->widest);
     passing->changes = FG_TAKE(arena, double, most_edges);
     return arena->status;
 }
 
-fg_status fg_passing_open(const fg_component *component, fg_arena *arena, fg_passing *passing) {
+fg_status fg_passing_open_in(const fg_component *component, fg_arena *arena, fg_arena *for_messages,
+                             fg_passing *passing) {
     const fg_network *network = component->network;
-    float *work = FG_TAKE(arena, float, network->term_count);
-    FG_TRY(arena->status);
     *passing = (fg_passing){
         .component = component,
         .network = network,
@@ -74,17 +92,23 @@ fg_status fg_passing_open(const fg_component *component, fg_arena *arena, fg_pas
         .arena = arena,
         .algebra = component->kind == FG_FORM_TABLE ? &fg_discrete_algebra : &fg_gaussian_algebra,
         .edge_count = network->first_edge[network->term_count],
-        .work = work,
     };
     FG_TRY(fg_spend(passing->context, 30.0 * passing->edge_count));
-    FG_TRY(passing->algebra->open(component, NULL, arena, work, &passing->self));
-    FG_TRY(lay_out(passing, work));
-    FG_TRY(fg_is_forest(network, arena, &passing->forest));
+    FG_TRY(passing->algebra->open(component, NULL, arena, &passing->self));
+    FG_TRY(fg_is_forest(passing->context, network, &passing->forest));
+    FG_TRY(place_messages(passing));
+    FG_TRY(survey_terms(passing));
     FG_TRY(fg_buckets_fill(arena, network->edge_node, passing->edge_count, network->node_count,
                            &passing->edges_at));
     FG_TRY(fg_cavities_open(passing));
+    passing->messages = FG_TAKE(for_messages, double, fg_offset_at(passing, passing->edge_count));
+    FG_TRY(for_messages->status);
     fg_passing_flatten(passing);
     return FG_OK;
+}
+
+fg_status fg_passing_open(const fg_component *component, fg_arena *arena, fg_passing *passing) {
+    return fg_passing_open_in(component, arena, arena, passing);
 }
 
 void fg_passing_flatten(fg_passing *passing) {
@@ -119,7 +143,7 @@ fg_status fg_passing_gather(fg_passing *passing, uint32_t term, double *cavities
 fg_status fg_passing_send(fg_passing *passing, uint32_t term, const double *cavities,
                           double damping, double *residual) {
     const fg_algebra *algebra = passing->algebra;
-    FG_TRY(fg_spend(passing->context, passing->work[term]));
+    FG_TRY(fg_spend(passing->context, fg_work_of(passing, term)));
     const bool shaped = fg_is_shaped_term(passing, term);
     if (!(shaped ? fg_shaping_send(passing, term, cavities, passing->proposals)
                  : algebra->send(passing->self, term, cavities, passing->proposals))) {
@@ -131,7 +155,7 @@ fg_status fg_passing_send(fg_passing *passing, uint32_t term, const double *cavi
             continue;
         }
         const size_t size = fg_size_at(passing, edge);
-        const size_t at = passing->offset[edge] - passing->offset[first];
+        const size_t at = fg_offset_at(passing, edge) - fg_offset_at(passing, first);
         double *old = fg_message_on(passing, edge);
         double *proposal = passing->proposals + at;
 
@@ -166,7 +190,7 @@ fg_status fg_passing_send_unary(fg_passing *passing) {
             continue;
         }
         const uint32_t edge = network->first_edge[term];
-        FG_TRY(fg_spend(passing->context, passing->work[term]));
+        FG_TRY(fg_spend(passing->context, fg_work_of(passing, term)));
         passing->algebra->flatten(fg_size_at(passing, edge), passing->cavities);
         if (!passing->algebra->send(passing->self, term, passing->cavities,
                                     fg_message_on(passing, edge))) {

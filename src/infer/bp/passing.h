@@ -10,6 +10,8 @@
 #include "infer/bp/algebra.h"
 #include "infer/solver.h"
 
+enum { FG_EDGES_PER_MARK = 8 };
+
 typedef struct {
     const fg_component *component;
     const fg_network *network;
@@ -20,15 +22,16 @@ typedef struct {
     bool forest;
 
     uint32_t edge_count;
-    const uint32_t *edge_term;
-    fg_buckets edges_at; /* by node */
-    const float *work;   /* of updating each term */
+    const uint32_t *term_near; /* of every FG_EDGES_PER_MARK-th edge */
+    fg_buckets edges_at;       /* by node */
 
-    const size_t *offset; /* of each edge's message, and then of the end */
+    const size_t *offset; /* of each edge's message, and then of the end; NULL if all have ... */
+    size_t width;         /* ... this many numbers */
     double *messages;
     bool resumed; /* they did not all start flat */
-    const double *
-        *held; /* by edge: stands in for the cavity during one sweep. Either may be NULL */
+
+    /* By edge: what stands in for the cavity during one sweep. Either may be NULL. */
+    const double **held;
 
     const double *tilt; /* unless NULL, one more message at this node, which no term sends */
     uint32_t tilted;
@@ -42,8 +45,13 @@ typedef struct {
     double *changes;      /* how far each of the last updated term's messages had to go */
 } fg_passing;
 
+/* Where an edge's message starts, or with edge_count where they all end. */
+static inline size_t fg_offset_at(const fg_passing *passing, uint32_t edge) {
+    return passing->offset ? passing->offset[edge] : edge * passing->width;
+}
+
 static inline double *fg_message_on(const fg_passing *passing, uint32_t edge) {
-    return passing->messages + passing->offset[edge];
+    return passing->messages + fg_offset_at(passing, edge);
 }
 
 static inline size_t fg_size_at(const fg_passing *passing, uint32_t edge) {
@@ -51,19 +59,33 @@ static inline size_t fg_size_at(const fg_passing *passing, uint32_t edge) {
 }
 
 static inline size_t fg_width_at(const fg_passing *passing, uint32_t edge) {
-    return passing->offset[edge + 1] - passing->offset[edge];
+    return passing->offset ? passing->offset[edge + 1] - passing->offset[edge] : passing->width;
 }
 
 static inline uint32_t fg_arity(const fg_network *network, uint32_t term) {
     return network->first_edge[term + 1] - network->first_edge[term];
 }
 
+static inline uint32_t fg_term_at(const fg_passing *passing, uint32_t edge) {
+    uint32_t term = passing->term_near[edge / FG_EDGES_PER_MARK];
+    while (passing->network->first_edge[term + 1] <= edge) {
+        term++;
+    }
+    return term;
+}
+
+static inline double fg_work_of(const fg_passing *passing, uint32_t term) {
+    return passing->algebra->work(passing->component, term);
+}
+
 /* passing.c */
 
-fg_status fg_is_forest(const fg_network *network, fg_arena *arena, bool *forest);
+fg_status fg_is_forest(fg_context *context, const fg_network *network, bool *forest);
 
 /* Every message starts flat. */
 fg_status fg_passing_open(const fg_component *component, fg_arena *arena, fg_passing *passing);
+fg_status fg_passing_open_in(const fg_component *component, fg_arena *arena, fg_arena *for_messages,
+                             fg_passing *passing);
 void fg_passing_flatten(fg_passing *passing);
 
 /* Fills in the cavities of a term's edges, or what is held in their place. */

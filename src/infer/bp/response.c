@@ -21,15 +21,14 @@ typedef struct {
     fg_outcome *outcome;
     double *fixed_point;
     fg_system system;
-    fg_gaussian_message *belief, *tilt;
+    double *belief, *tilt;
     double *solution, *moved; /* as fg_system_solve gives them: untilted, and tilted */
     double *shifts;           /* D', and then inverse(I - M) D' */
     double *complement;       /* I - M */
     double *mean, *cov;
 } responder;
 
-static void solve_belief(responder *self, size_t size, const fg_gaussian_message *belief,
-                         double *solution) {
+static void solve_belief(responder *self, size_t size, const double *belief, double *solution) {
     fg_system_clear(&self->system, size);
     fg_system_add_message(&self->system, belief, 0, size);
     fg_system_eliminate(&self->system, 0, size);
@@ -40,8 +39,8 @@ static fg_status find_shift(responder *self, uint32_t node, size_t row, double *
     fg_passing *passing = self->passing;
     const size_t size = passing->network->sizes[node];
     memcpy(self->tilt, self->belief, passing->algebra->width(size) * sizeof(double));
-    self->tilt->numbers[row * (size + 1) + size] += 1;
-    fg_passing_tilt(passing, node, (const double *)self->tilt);
+    self->tilt[row * (size + 1) + size] += 1;
+    fg_passing_tilt(passing, node, self->tilt);
 
     fg_outcome tilted = {0};
     FG_TRY(fg_passing_run(passing, &tilted));
@@ -49,13 +48,12 @@ static fg_status find_shift(responder *self, uint32_t node, size_t row, double *
     self->outcome->sweeps += tilted.sweeps;
     self->outcome->residual = fmax(self->outcome->residual, tilted.residual);
 
-    solve_belief(self, size, (const fg_gaussian_message *)fg_passing_belief(passing, node),
-                 self->moved);
+    solve_belief(self, size, fg_passing_belief(passing, node), self->moved);
     for (size_t i = 0; i < size; i++) {
         shift[i] = self->moved[i * (size + 1) + size] - self->mean[i];
     }
     memcpy(passing->messages, self->fixed_point,
-           passing->offset[passing->edge_count] * sizeof(double));
+           fg_offset_at(passing, passing->edge_count) * sizeof(double));
     fg_passing_tilt(passing, node, NULL);
     return FG_OK;
 }
@@ -90,8 +88,9 @@ static fg_status respond(responder *self, uint32_t node) {
     const size_t size = passing->network->sizes[node];
     memcpy(self->belief, fg_passing_belief(passing, node),
            passing->algebra->width(size) * sizeof(double));
-    const size_t hard = (size_t)self->belief->hard;
-    if ((size_t)self->belief->count < size) {
+    const fg_gaussian_message equations = fg_read_gaussian(size, self->belief);
+    const size_t hard = equations.hard;
+    if (equations.count < size) {
         return FG_OK;
     }
     solve_belief(self, size, self->belief, self->solution);
@@ -105,7 +104,7 @@ static fg_status respond(responder *self, uint32_t node) {
     for (size_t row = hard; row < size; row++) {
         FG_TRY(find_shift(self, node, row, self->shifts + (row - hard) * size));
     }
-    if (combine(self, size, size - hard, self->belief->numbers + hard * (size + 1))) {
+    if (combine(self, size, size - hard, self->belief + hard * (size + 1))) {
         fg_give_moments(passing->component, node, self->mean, self->cov, size);
     } else {
         self->outcome->converged = false;
@@ -121,7 +120,7 @@ static fg_status check_work(const fg_passing *passing, size_t sweeps, size_t *la
         *largest = fg_max_size(*largest, passing->network->sizes[node]);
     }
     for (uint32_t term = 0; term < passing->network->term_count; term++) {
-        sweep += passing->work[term];
+        sweep += fg_work_of(passing, term);
     }
     const double work = runs * sweep * (double)sweeps;
     return work <= most_work
@@ -140,11 +139,11 @@ static fg_status respond_all(fg_passing *passing, fg_outcome *outcome) {
     responder self = {
         .passing = passing,
         .outcome = outcome,
-        .fixed_point = fg_arena_copy(arena, passing->messages, passing->offset[passing->edge_count],
-                                     sizeof(double)),
+        .fixed_point = fg_arena_copy(arena, passing->messages,
+                                     fg_offset_at(passing, passing->edge_count), sizeof(double)),
         .system = fg_system_new(arena, size, size),
-        .belief = fg_arena_take(arena, width, sizeof(double)),
-        .tilt = fg_arena_take(arena, width, sizeof(double)),
+        .belief = FG_TAKE(arena, double, width),
+        .tilt = FG_TAKE(arena, double, width),
         .solution = FG_TAKE(arena, double, width),
         .moved = FG_TAKE(arena, double, width),
         .shifts = FG_TAKE(arena, double, width),

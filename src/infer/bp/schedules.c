@@ -22,6 +22,7 @@ typedef struct {
     fg_schedule schedule;
     uint32_t *order; /* the terms with more than one edge */
     uint32_t count;
+    bool repeating;   /* this is not the first sweep */
     double *cavities; /* flooding: of every edge */
     fg_queue stale;   /* residual: nodes, by how far their messages have moved since their turn */
 } sweeper;
@@ -53,7 +54,7 @@ static void list_terms_at(search *self, uint32_t node) {
     }
     self->node_seen[node] = true;
     for (uint32_t i = passing->edges_at.first[node]; i < passing->edges_at.first[node + 1]; i++) {
-        const uint32_t term = passing->edge_term[passing->edges_at.items[i]];
+        const uint32_t term = fg_term_at(passing, passing->edges_at.items[i]);
         if (!self->term_seen[term] && fg_arity(passing->network, term) > 1) {
             self->term_seen[term] = true;
             self->terms[self->count++] = term;
@@ -94,14 +95,15 @@ static fg_status pass(sweeper *sweep, direction way, double damping, double *res
 }
 
 static double *flooded_cavities(const sweeper *sweep, uint32_t term) {
-    return sweep->cavities + sweep->passing->offset[sweep->passing->network->first_edge[term]];
+    return sweep->cavities +
+           fg_offset_at(sweep->passing, sweep->passing->network->first_edge[term]);
 }
 
 static fg_status flood(sweeper *sweep, double damping, double *residual) {
     fg_passing *passing = sweep->passing;
     for (uint32_t i = 0; i < sweep->count; i++) {
         const uint32_t term = sweep->order[i];
-        FG_TRY(fg_spend(passing->context, 0.5 * passing->work[term]));
+        FG_TRY(fg_spend(passing->context, 0.5 * fg_work_of(passing, term)));
         FG_TRY(fg_passing_gather(passing, term, flooded_cavities(sweep, term)));
     }
     for (uint32_t i = 0; i < sweep->count; i++) {
@@ -135,7 +137,7 @@ static fg_status follow_residuals(sweeper *sweep, double damping, double *residu
         }
         const uint32_t *edges = &passing->edges_at.first[fg_queue_serve(&sweep->stale)];
         for (uint32_t i = edges[0]; i < edges[1]; i++) {
-            const uint32_t term = passing->edge_term[passing->edges_at.items[i]];
+            const uint32_t term = fg_term_at(passing, passing->edges_at.items[i]);
             if (fg_arity(passing->network, term) > 1) {
                 FG_TRY(update_and_queue(sweep, term, damping));
                 updates++;
@@ -176,13 +178,16 @@ static fg_status queue_all(sweeper *sweep) {
 
 static fg_status sweep_once(void *user, fg_sweeps *sweeps) {
     sweeper *sweep = user;
-    FG_TRY(fg_shaping_begin_sweep(sweep->passing, sweep->schedule, sweeps));
+    fg_passing *passing = sweep->passing;
+    FG_TRY(sweep->repeating ? passing->algebra->keep(passing->self, passing->arena) : FG_OK);
+    sweep->repeating = true;
+    FG_TRY(fg_shaping_begin_sweep(passing, sweep->schedule, sweeps));
     FG_TRY(sweep_by_schedule(sweep, sweeps->damping, &sweeps->residual));
-    if (!sweep->passing->held) {
+    if (!passing->held) {
         return FG_OK;
     }
     /* Messages that were sent from held cavities are not where they will end. */
-    sweep->passing->held = NULL;
+    passing->held = NULL;
     sweeps->residual = fmax(sweeps->residual, 1);
     return sweep->schedule == FG_SCHEDULE_RESIDUAL ? queue_all(sweep) : FG_OK;
 }
@@ -196,7 +201,7 @@ static fg_status prepare(sweeper *sweep, fg_arena *arena) {
     }
     FG_TRY(list_in_turn(passing, arena, &sweep->order, &sweep->count));
     if (sweep->schedule == FG_SCHEDULE_FLOODING) {
-        sweep->cavities = FG_TAKE(arena, double, passing->offset[passing->edge_count]);
+        sweep->cavities = FG_TAKE(arena, double, fg_offset_at(passing, passing->edge_count));
     } else if (sweep->schedule == FG_SCHEDULE_RESIDUAL) {
         FG_TRY(fg_queue_open(arena, passing->network->node_count, &sweep->stale));
         return queue_all(sweep);

@@ -11,9 +11,8 @@ static fg_status temper(const fg_passing *passing, fg_arena *arena, fg_shaping *
     if (!shaping->controls.exponents) {
         return FG_OK;
     }
-    float *work = FG_TAKE(arena, float, passing->network->term_count);
-    FG_TRY(arena->status);
-    return passing->algebra->open(passing->component, shaping->controls.exponents, arena, work,
+
+    return passing->algebra->open(passing->component, shaping->controls.exponents, arena,
                                   &shaping->tempered);
 }
 
@@ -24,7 +23,7 @@ static fg_status take_points(const fg_passing *passing, fg_arena *arena, fg_shap
     FG_TRY(arena->status);
     first[0] = 0;
     for (uint32_t edge = 0; edge < passing->edge_count; edge++) {
-        const bool moves = shaping->controls.on_loop[passing->edge_term[edge]];
+        const bool moves = shaping->controls.on_loop[fg_term_at(passing, edge)];
         first[edge + 1] = first[edge] + (moves ? fg_size_at(passing, edge) : 0);
     }
     const size_t count = first[passing->edge_count];
@@ -86,7 +85,7 @@ const double *fg_shaping_reflect(const fg_passing *passing, uint32_t term, const
     }
     for (uint32_t edge = edges[0]; edge < edges[1]; edge++) {
         const size_t size = fg_size_at(passing, edge);
-        const size_t at = passing->offset[edge] - passing->offset[edges[0]];
+        const size_t at = fg_offset_at(passing, edge) - fg_offset_at(passing, edges[0]);
         double *reflected = shaping->room + at;
         shaping->algebra->raise(size, 1 - fraction, fg_message_on(passing, edge), reflected);
         if (!passing->algebra->multiply(passing->self, size, reflected, cavities + at, reflected,

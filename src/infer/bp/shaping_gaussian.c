@@ -12,9 +12,8 @@
 
 static void raise_to(size_t size, double power, const double *message, double *raised) {
     memmove(raised, message, fg_gaussian_width(size) * sizeof *raised);
-    fg_gaussian_message *it = (fg_gaussian_message *)raised;
-    fg_scale((size_t)(it->count - it->hard) * (size + 1), sqrt(power),
-             it->numbers + (size_t)it->hard * (size + 1));
+    const fg_gaussian_message it = fg_read_gaussian(size, raised);
+    fg_scale((it.count - it.hard) * (size + 1), sqrt(power), raised + it.hard * (size + 1));
 }
 
 /* Of one component, with the others held at zero. */
@@ -24,13 +23,13 @@ typedef struct {
 } section;
 
 static section section_of(size_t size, const double *message, size_t component) {
-    const fg_gaussian_message *it = (const fg_gaussian_message *)message;
+    const fg_gaussian_message it = fg_read_gaussian(size, message);
     section found = {0};
-    for (size_t i = 0; i < (size_t)(found.exact ? it->hard : it->count); i++) {
-        const double *row = it->numbers + i * (size + 1);
+    for (size_t i = 0; i < (found.exact ? it.hard : it.count); i++) {
+        const double *row = message + i * (size + 1);
         found.precision += row[component] * row[component];
         found.shift += row[component] * row[size];
-        found.exact = i < (size_t)it->hard && found.precision > 0;
+        found.exact = i < it.hard && found.precision > 0;
     }
     return found;
 }
@@ -54,7 +53,7 @@ static double certainty(size_t size, const double *message) {
 }
 
 static void locate(size_t size, const double *message, double *point) {
-    const bool moves = ((const fg_gaussian_message *)message)->hard == 0;
+    const bool moves = fg_read_gaussian(size, message).hard == 0;
     for (size_t j = 0; j < size; j++) {
         const section it = section_of(size, message, j);
         point[j] = moves && it.precision > 0 ? it.shift / sqrt(it.precision) : 0;
@@ -63,8 +62,8 @@ static void locate(size_t size, const double *message, double *point) {
 
 /* With S the scaled A, the change in b that comes nearest is inverse(S S') S (the step). */
 static void move(size_t size, const double *point, double *scratch, double *message) {
-    fg_gaussian_message *it = (fg_gaussian_message *)message;
-    const size_t count = it->hard == 0 ? (size_t)it->count : 0;
+    const fg_gaussian_message it = fg_read_gaussian(size, message);
+    const size_t count = it.hard == 0 ? it.count : 0;
     double *column = scratch;
     double *change = column + count;
     double *gram = change + count;
@@ -73,7 +72,7 @@ static void move(size_t size, const double *point, double *scratch, double *mess
         const section own = section_of(size, message, j);
         const double scale = own.precision > 0 ? 1 / sqrt(own.precision) : 0;
         for (size_t i = 0; i < count; i++) {
-            column[i] = scale * it->numbers[i * (size + 1) + j];
+            column[i] = scale * message[i * (size + 1) + j];
             change[i] += column[i] * (point[j] - scale * own.shift);
             for (size_t k = 0; k <= i; k++) {
                 gram[k * count + i] = gram[i * count + k] += column[i] * column[k];
@@ -86,7 +85,7 @@ static void move(size_t size, const double *point, double *scratch, double *mess
     fg_solve_lower(count, gram, FG_AS_IS, 1, change);
     fg_solve_lower(count, gram, FG_TRANSPOSED, 1, change);
     for (size_t i = 0; i < count; i++) {
-        it->numbers[i * (size + 1) + size] += change[i];
+        message[i * (size + 1) + size] += change[i];
     }
 }
 
@@ -103,7 +102,7 @@ static fg_status find_local_beliefs(const fg_passing *passing, fg_arena *arena, 
         if (fg_arity(network, term) > 1) {
             continue;
         }
-        FG_TRY(fg_spend(passing->context, passing->work[term]));
+        FG_TRY(fg_spend(passing->context, fg_work_of(passing, term)));
         if (!algebra->send(passing->self, term, local[node], passing->proposals) ||
             !algebra->multiply(passing->self, network->sizes[node], local[node], passing->proposals,
                                local[node], NULL)) {
@@ -127,7 +126,7 @@ static fg_status find_transfers(const fg_survey *survey, fg_arena *arena) {
     for (uint32_t edge = 0; edge < passing->edge_count; edge++) {
         const uint32_t term = survey->edge_term[edge];
         if (survey->transfers[edge]) {
-            FG_TRY(fg_spend(passing->context, passing->work[term]));
+            FG_TRY(fg_spend(passing->context, fg_work_of(passing, term)));
             fg_gaussian_transfer(passing->self, term, edge > network->first_edge[term],
                                  local[network->edge_node[edge]], scratch, survey->transfers[edge]);
         }

@@ -176,7 +176,7 @@ static fg_status start(void *user, const fg_pairwise *net, fg_arena *arena,
 static fg_status solve_in(fg_arena *arena, const fg_component *component, fg_passing *passing,
                           fg_outcome *outcome) {
     bool forest;
-    FG_TRY(fg_is_forest(component->network, arena, &forest));
+    FG_TRY(fg_is_forest(component->problem->context, component->network, &forest));
     if (forest) {
         return FG_DECLINED;
     }

@@ -35,11 +35,11 @@ typedef struct {
 
 static size_t width_of(const fg_passing *passing, uint32_t term) {
     const uint32_t *edges = &passing->network->first_edge[term];
-    return passing->offset[edges[1]] - passing->offset[edges[0]];
+    return fg_offset_at(passing, edges[1]) - fg_offset_at(passing, edges[0]);
 }
 
 static size_t start_of(const fg_passing *passing, uint32_t term) {
-    return passing->offset[passing->network->first_edge[term]];
+    return fg_offset_at(passing, passing->network->first_edge[term]);
 }
 
 static double exponent_of(const adjoints *self, uint32_t term) {
@@ -72,7 +72,7 @@ static fg_status linearise(adjoints *self, void *hotter, uint32_t term) {
     fg_passing *passing = self->passing;
     void *tempered = passing->shaping->tempered;
     const size_t width = width_of(passing, term);
-    FG_TRY(fg_spend(passing->context, (double)(width + 2) * passing->work[term]));
+    FG_TRY(fg_spend(passing->context, (double)(width + 2) * fg_work_of(passing, term)));
     self->jacobians[term] = fg_arena_take(passing->arena, width, width * sizeof(double));
     FG_TRY(passing->arena->status);
     FG_TRY(fg_passing_gather(passing, term, passing->cavities));
@@ -92,13 +92,13 @@ static fg_status linearise_all(adjoints *self) {
     const fg_passing *passing = self->passing;
     const uint32_t count = passing->network->term_count;
     double *exponents = FG_TAKE(passing->arena, double, count);
-    float *work = FG_TAKE(passing->arena, float, count);
+
     FG_TRY(passing->arena->status);
     for (uint32_t term = 0; term < count; term++) {
         exponents[term] = exponent_of(self, term) + (fg_is_shaped_term(passing, term) ? nudge : 0);
     }
     void *hotter;
-    FG_TRY(passing->algebra->open(passing->component, exponents, passing->arena, work, &hotter));
+    FG_TRY(passing->algebra->open(passing->component, exponents, passing->arena, &hotter));
     for (uint32_t term = 0; term < count; term++) {
         FG_TRY(fg_arity(passing->network, term) > 1 ? linearise(self, hotter, term) : FG_OK);
     }
@@ -111,7 +111,7 @@ static void find_powered(const adjoints *self, uint32_t term) {
     double *powered = self->powered;
     for (uint32_t edge = edges[0]; edge < edges[1]; edge++) {
         const double *total = self->total[passing->network->edge_node[edge]];
-        const double *v = self->v + passing->offset[edge];
+        const double *v = self->v + fg_offset_at(passing, edge);
         const double power = fg_power_at(self->controls, edge);
         for (size_t s = 0; s < fg_size_at(passing, edge); s++) {
             *powered++ = power * (total[s] - fg_fraction_of(self->controls, term) * v[s]);
@@ -128,7 +128,7 @@ static double update(const adjoints *self, uint32_t term) {
     double moved = 0;
     find_powered(self, term);
     for (uint32_t edge = edges[0]; edge < edges[1]; edge++) {
-        double *v = self->v + passing->offset[edge];
+        double *v = self->v + fg_offset_at(passing, edge);
         for (size_t s = 0; s < fg_size_at(passing, edge); s++, row += width) {
             const double step = step_share * (fg_dot(width, row, self->powered) - v[s]);
             v[s] += step;
@@ -146,7 +146,7 @@ static fg_status solve(const adjoints *self, bool *stable) {
     for (int sweep = 0; sweep < MOST_SWEEPS && moved >= settled * first; sweep++) {
         moved = 0;
         for (uint32_t term = passing->network->term_count; term-- > 0;) {
-            FG_TRY(fg_spend(passing->context, passing->work[term]));
+            FG_TRY(fg_spend(passing->context, fg_work_of(passing, term)));
             moved += self->jacobians[term] ? update(self, term) : 0;
         }
         first = sweep == 0 ? moved : first;
@@ -167,7 +167,7 @@ static void give_slopes(const adjoints *self, uint32_t term, double *const *by_c
     double by_a = by_exponent * exponent_of(self, term) / a;
     for (uint32_t edge = edges[0]; edge < edges[1]; edge++) {
         const size_t size = fg_size_at(passing, edge);
-        const size_t at = passing->offset[edge];
+        const size_t at = fg_offset_at(passing, edge);
         const double by_log_power = fg_dot(size, self->powered + at - start, self->sent + at);
         by_control[FG_CORRECTION][edge] =
             by_log_power / fg_control_at(self->controls, FG_CORRECTION, edge);
@@ -196,7 +196,7 @@ fg_status fg_shaping_slopes(fg_passing *passing, const double *by_node,
                             double *const by_control[FG_CONTROL_COUNT]) {
     const fg_network *network = passing->network;
     fg_arena *arena = passing->arena;
-    const size_t numbers = passing->offset[passing->edge_count];
+    const size_t numbers = fg_offset_at(passing, passing->edge_count);
     adjoints self = {
         .passing = passing,
         .controls = &passing->shaping->controls,

@@ -1,4 +1,4 @@
-/* The inside of the message store: messages by a fingerprint of their edge. */
+/* The inside of the message store. */
 #ifndef FG_INFER_BP_STORE_H
 #define FG_INFER_BP_STORE_H
 
@@ -15,10 +15,18 @@ fg_status fg_store_walk(fg_context *context, const fg_graph *graph, const fg_mes
                         fg_answer *answer, const fg_messages **to);
 
 /* The argument of its factor that an edge comes through. */
-static inline int fg_argument_at(const fg_passing *passing, uint32_t edge) {
-    const fg_plate *plate = fg_plate_of(passing->component, passing->edge_term[edge]);
+static inline int fg_argument_at(const fg_passing *passing, uint32_t term, uint32_t edge) {
+    const fg_plate *plate = fg_plate_of(passing->component, term);
     return plate->form.ports[passing->network->edge_port[edge]].argument;
 }
+
+/* store_transfer.c */
+
+/* Takes the messages, and borrows the cavities, of the edges that the store has. */
+fg_status fg_passing_load(fg_passing *passing, const fg_messages *from);
+
+/* The messages must be in the store's arena. */
+fg_status fg_passing_save(const fg_passing *passing, fg_messages *to);
 
 /* Puts a cavity, which must outlive the visit, in the place of an edge's own. */
 fg_status fg_passing_hold(fg_passing *passing, uint32_t edge, const double *cavity);

@@ -82,7 +82,7 @@ static fg_status solve_in(fg_arena *arena, const fg_component *component, fg_pas
     fg_context *context = component->problem->context;
     const fg_query *query = component->problem->query;
     bool forest;
-    FG_TRY(fg_is_forest(component->network, arena, &forest));
+    FG_TRY(fg_is_forest(context, component->network, &forest));
     if (forest) {
         return FG_DECLINED;
     }
