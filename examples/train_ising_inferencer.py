@@ -4,7 +4,7 @@
     python3 examples/train_ising_inferencer.py [http://127.0.0.1:8470] > ising-inferencer.json
 
 It is a small network from an edge's surroundings to a counting number and a correction, taught the
-exact marginals of 10x10 Ising grids: half ferromagnets, half spin glasses. It takes a minute or two.
+exact marginals of 10x10 Ising grids: half ferromagnets, half spin glasses. It takes a few minutes.
 """
 
 import json

@@ -92,14 +92,14 @@ def variance_ratios(graph):
 
 
 def for_speed(rate=0.1):
-    """It starts as plain belief propagation."""
+    """It starts plain. The first sweeps choose among fixed points, so their order stays."""
     outputs = {
         "extrapolation": "e",
-        "priority": "30 * exp(p * inward)",
+        "priority": "30 * exp(p * inward * min(max(sweep - 7, 0), 1))",
         "damping": "d @ [1, strength] / 4",
     }
     starts = {"e": 0, "p": 0, "d": [0, 0]}
-    return inferencer(["inward", "strength"], outputs, starts, rule="adam", rate=rate)
+    return inferencer(["inward", "strength", "sweep"], outputs, starts, rule="adam", rate=rate)
 
 
 def grid_ends(side):

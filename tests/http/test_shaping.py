@@ -24,7 +24,7 @@ def tangle(rng, states):
         ],
         "factors": [
             {"type": "potential", "name": f"f{k}", "over": [f"s{i}" for i in over], "values": table}
-            for k, (over, table) in enumerate(zip(scopes, tables + fields))
+            for k, (over, table) in enumerate(zip(scopes, tables + fields, strict=True))
         ],
     }
     return model, pairs, tables, fields
@@ -43,7 +43,7 @@ def features_by_definition(pairs, tables, fields):
     ahead = [node for pair in pairs for node in pair]
     steps = range(len(ahead))
     weights = [(t.T if end else t) for t in tables for end in (0, 1)]
-    weights = [w * fields[node][:, None] for w, node in zip(weights, ahead)]
+    weights = [w * fields[node][:, None] for w, node in zip(weights, ahead, strict=True)]
     follows = [w / w.sum(axis=0) for w in weights]
 
     def gain(path):

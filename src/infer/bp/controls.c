@@ -123,10 +123,11 @@ static fg_status set_all(const fg_controls *controls, const fg_survey *survey) {
     return FG_OK;
 }
 
-bool fg_has_live_controls(const fg_controls *controls) {
+bool fg_has_live_controls(const fg_controls *controls, fg_schedule schedule) {
+    const bool has_order = schedule == FG_SCHEDULE_SEQUENTIAL || schedule == FG_SCHEDULE_RESIDUAL;
     bool any = false;
     for (int control = 0; control < FG_CONTROL_COUNT; control++) {
-        any |= controls->shaper->live[control];
+        any |= controls->shaper->live[control] && (control != FG_PRIORITY || has_order);
     }
     return any;
 }
@@ -135,7 +136,7 @@ fg_status fg_controls_refresh(const fg_controls *controls, size_t sweeps_done) {
     for (size_t edge = 0; controls->features[FG_SWEEP] && edge < edge_count_of(controls); edge++) {
         controls->features[FG_SWEEP][edge] = (double)sweeps_done;
     }
-    return fg_has_live_controls(controls) ? set_all(controls, NULL) : FG_OK;
+    return set_all(controls, NULL);
 }
 
 static double mean_control(const fg_controls *controls, fg_control control, uint32_t term) {

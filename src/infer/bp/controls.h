@@ -32,7 +32,8 @@ bool fg_is_shaped(const fg_problem *problem);
 fg_status fg_controls_open(const fg_component *component, const fg_passing *passing,
                            fg_arena *arena, fg_controls *controls);
 
-bool fg_has_live_controls(const fg_controls *controls);
+/* Whether any control that a schedule heeds is live. */
+bool fg_has_live_controls(const fg_controls *controls, fg_schedule schedule);
 
 /* Sets the live controls, from the features as they are. */
 fg_status fg_controls_refresh(const fg_controls *controls, size_t sweeps_done);

@@ -67,11 +67,13 @@ fg_status fg_passing_shape(fg_passing *passing, fg_arena *arena) {
     shaping->room = FG_TAKE(arena, double, 4 * passing->widest);
     if (shaping->controls.values[FG_PRIORITY]) {
         shaping->turns = FG_TAKE(arena, fg_turn, 2 * (size_t)passing->network->term_count);
+        shaping->sorted_by = FG_ZEROS(arena, double, passing->edge_count);
     }
     FG_TRY(take_points(passing, arena, shaping));
     FG_TRY(temper(passing, arena, shaping));
     passing->shaping = shaping;
-    return refresh(passing);
+    return fg_has_live_controls(&shaping->controls, FG_SCHEDULE_SEQUENTIAL) ? refresh(passing)
+                                                                            : FG_OK;
 }
 
 /* One term's update */
@@ -194,7 +196,8 @@ fg_status fg_shaping_begin_sweep(fg_passing *passing, fg_schedule schedule, fg_s
     }
     sweeps->damping = fg_sweep_damping(&shaping->controls, sweeps->damping);
     const fg_rhythm rhythm = fg_rhythm_of(&shaping->controls, schedule);
-    if (shaping->sweeps > 0 && shaping->sweeps % rhythm.refresh == 0) {
+    if (shaping->sweeps > 0 && shaping->sweeps % rhythm.refresh == 0 &&
+        fg_has_live_controls(&shaping->controls, schedule)) {
         FG_TRY(refresh(passing));
     }
     if (shaping->points && shaping->sweeps % rhythm.leap == 0 && schedule != FG_SCHEDULE_RESIDUAL) {

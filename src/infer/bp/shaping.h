@@ -30,6 +30,7 @@ typedef struct fg_shaping {
 
     fg_turn *turns; /* of the sequential schedule, if there are priorities; highest first */
     size_t turn_count;
+    double *sorted_by;   /* the priorities, by edge, that they were listed for */
     const fg_turn *turn; /* under way, or NULL */
 } fg_shaping;
 

@@ -102,7 +102,8 @@ static fg_status sweep(void *user, fg_stages *stages, fg_sweeps *sweeps) {
     const fg_rhythm rhythm = fg_rhythm_of(&self->controls, FG_SCHEDULE_FLOODING);
     const size_t done = stages->pattern.sweep;
     sweeps->damping = fg_sweep_damping(&self->controls, sweeps->damping);
-    if (fg_has_live_controls(&self->controls) && is_due(rhythm.refresh, done, sweeps)) {
+    if (fg_has_live_controls(&self->controls, FG_SCHEDULE_FLOODING) &&
+        is_due(rhythm.refresh, done, sweeps)) {
         FG_TRY(refresh(self, done));
     }
     if (self->shares && is_due(rhythm.leap, done, sweeps)) {

@@ -6,6 +6,7 @@
  * whole update, which is why there are no more. */
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "infer/bp/shaping.h"
 
@@ -53,7 +54,10 @@ static fg_status list_turns(const fg_passing *passing) {
 
 fg_status fg_take_turns(fg_passing *passing, double damping, double *residual) {
     fg_shaping *shaping = passing->shaping;
-    if (shaping->turn_count == 0 || shaping->controls.shaper->live[FG_PRIORITY]) {
+    const double *priorities = shaping->controls.values[FG_PRIORITY];
+    const size_t bytes = passing->edge_count * sizeof *priorities;
+    if (memcmp(priorities, shaping->sorted_by, bytes) != 0) {
+        memcpy(shaping->sorted_by, priorities, bytes);
         FG_TRY(list_turns(passing));
     }
     fg_status status = FG_OK;
