@@ -23,7 +23,8 @@
     X(greater)             \
     X(network)             \
     X(inverse)             \
-    X(ratio)
+    X(ratio)               \
+    X(surface)
 /* clang-format on */
 
 #define FG_DECLARE_TYPE(name) extern const fg_factor_type fg_##name##_type;

@@ -23,6 +23,7 @@ typedef struct {
     fg_sample sample; /* its moments are NULL until it is read */
     double *rows;
     size_t capacity, offered;
+    size_t passing; /* rows that it is yet to pass over before it keeps another */
 } reservoir;
 
 typedef struct {
@@ -158,7 +159,9 @@ static bool has_bearing(const fg_factor *factor) {
 
 /* Samples */
 
-/* Keeps each row that is not wholly missing with the same chance. */
+/* Keeps each row that is not wholly missing with the same chance. That of row n is k / n for a
+ * sample of k, which changes so slowly that the wait for the next can be drawn as a geometric one.
+ */
 static fg_status offer(fg_survey *survey, reservoir *into, const double *rows, size_t count) {
     const size_t size = into->sample.size;
     FG_TRY(fg_spend(survey->context, (double)count * (5 + (double)size)));
@@ -167,16 +170,20 @@ static fg_status offer(fg_survey *survey, reservoir *into, const double *rows, s
             continue;
         }
         size_t place = into->offered++;
+        if (into->passing > 0) {
+            into->passing--;
+            continue;
+        }
         if (place < SAMPLE_ROWS) {
             into->rows = fg_arena_grow(survey->arena, into->rows, &into->capacity, place + 1,
                                        size * sizeof *row);
             FG_TRY(survey->arena->status);
         } else {
-            place = (size_t)(fg_random_uniform(&survey->random) * (double)into->offered);
+            const double rate = -log1p(-SAMPLE_ROWS / ((double)into->offered + 1));
+            into->passing = (size_t)(-log(1 - fg_random_uniform(&survey->random)) / rate);
+            place = fg_random_below(&survey->random, SAMPLE_ROWS);
         }
-        if (place < SAMPLE_ROWS) {
-            memcpy(into->rows + place * size, row, size * sizeof *row);
-        }
+        memcpy(into->rows + place * size, row, size * sizeof *row);
     }
     return FG_OK;
 }
