@@ -22,6 +22,8 @@ Smoother = Callable[[Array], Any]  # readings to (means, covariances, log Z)
 
 @dataclass(frozen=True)
 class Model:
+    """The transition and the design are one matrix, or one for each step."""
+
     transition: Array
     process_noise: Array
     design: Array
@@ -42,10 +44,21 @@ class Model:
         noises = 0.1 * covariance(states), covariance(readings)
         return Model(0.95 * rotation, noises[0], design, noises[1], 10 * np.eye(states))
 
+    def varied(self, steps: int) -> Model:
+        rng = np.random.default_rng(steps)
+        return replace(
+            self,
+            transition=self.transition * rng.uniform(0.9, 1, (steps, 1, 1)),
+            design=self.design + 0.1 * rng.normal(size=(steps, *self.design.shape)),
+        )
+
     def graph(self, steps: int) -> dict[str, Any]:
-        readings, states = self.design.shape
-        link = {"of": "x[1:]", "given": "x[:-1]", "A": self.transition, "cov": self.process_noise}
-        site = {"of": "y", "given": "x", "A": self.design, "cov": self.reading_noise}
+        readings, states = self.design.shape[-2:]
+        varies = self.design.ndim == 3
+        transition = {"each": self.transition[:-1]} if varies else self.transition
+        design = {"each": self.design} if varies else self.design
+        link = {"of": "x[1:]", "given": "x[:-1]", "A": transition, "cov": self.process_noise}
+        site = {"of": "y", "given": "x", "A": design, "cov": self.reading_noise}
         return {
             "variables": [
                 {"name": "x", "type": "real", "shape": [states], "count": steps},
@@ -60,7 +73,7 @@ class Model:
 
     def draw(self, rng: np.random.Generator, steps: int = STEPS, missing: float = 0) -> Array:
         """Each number goes missing on its own, so most gaps in a vector are partial."""
-        readings = rng.normal(size=(steps, len(self.design)))
+        readings = rng.normal(size=(steps, len(self.reading_noise)))
         if missing:
             readings[rng.random(readings.shape) < missing] = np.nan
         return readings
@@ -138,12 +151,18 @@ def statsmodels_peers(model: Model) -> dict[str, Smoother]:
     """Its low-level smoother, asked for the states alone, with the steady-state shortcut on."""
     from statsmodels.tsa.statespace import kalman_smoother
 
+    design, transition = (
+        np.asfortranarray(np.moveaxis(matrix, 0, -1) if matrix.ndim == 3 else matrix)
+        for matrix in (model.design, model.transition)
+    )
+
     def smooth(univariate: bool, readings: Array) -> Any:
         smoother = kalman_smoother.KalmanSmoother(
-            *model.design.shape,
-            design=model.design,
+            *model.design.shape[-2:],
+            nobs=len(readings),
+            design=design,
             obs_cov=model.reading_noise,
-            transition=model.transition,
+            transition=transition,
             selection=np.eye(len(model.prior)),
             state_cov=model.process_noise,
             smoother_output=kalman_smoother.SMOOTHER_STATE | kalman_smoother.SMOOTHER_STATE_COV,
@@ -160,11 +179,43 @@ def statsmodels_peers(model: Model) -> dict[str, Smoother]:
     }
 
 
-def against_statsmodels(states: int, readings: int, missing: float, bench: Bench) -> Result:
-    model = Model.random(states, readings)
-    draw = partial(model.draw, missing=missing)
-    result = bench.race(draw, over_http(bench, model), statsmodels_peers(model), 1e-7)
-    return replace(result, note=bench.memory_note(STEPS * (readings + states + states**2)))
+def dynamax_peer(model: Model) -> Smoother:
+    """Compiled as one function of the readings. It takes no gaps."""
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    from dynamax.linear_gaussian_ssm.inference import lgssm_smoother, make_lgssm_params
+
+    varies = model.transition.ndim == 3
+    parameters = make_lgssm_params(
+        np.zeros(len(model.prior)),
+        model.prior,
+        np.roll(model.transition, 1, 0) if varies else model.transition,  # by the step it leads to
+        model.process_noise,
+        model.design,
+        model.reading_noise,
+    )
+
+    def smooth(given: Any, readings: Any) -> Any:
+        result = lgssm_smoother(given, readings)
+        return result.smoothed_means, result.smoothed_covariances, result.marginal_loglik
+
+    compiled = partial(jax.jit(smooth), jax.device_put(parameters))
+    return lambda readings: [np.asarray(array) for array in compiled(readings)]
+
+
+def against_peers(
+    sizes: tuple[int, int], kind: str, bench: Bench, steps: int = STEPS
+) -> Result:
+    states, readings = sizes
+    model = Model.random(*sizes).varied(steps) if kind == "-varying" else Model.random(*sizes)
+    draw = partial(model.draw, steps=steps, missing=0.1 if kind == "-gaps" else 0)
+    peers = statsmodels_peers(model)
+    if kind != "-gaps":
+        peers["dynamax"] = dynamax_peer(model)
+    result = bench.race(draw, over_http(bench, model, steps), peers, 1e-7)
+    held = steps * (readings + states + states**2) + model.transition.size + model.design.size
+    return replace(result, note=bench.memory_note(held))
 
 
 def against_jax(bench: Bench) -> Result:
@@ -180,23 +231,28 @@ def million_steps(bench: Bench) -> Result:
     return bench.memory(100e6)
 
 
-def smoother_row(states: int, readings: int, target: float, missing: float = 0) -> Row:
-    sizes = f"{states}/{readings}"
+KINDS = {"": "", "-gaps": ", a tenth missing", "-varying": ", new matrices at each step"}
+
+
+def smoother_row(states: int, readings: int, target: float, kind: str = "") -> Row:
     return Row(
-        f"kalman{'-gaps' if missing else ''}/{sizes}",
-        f"Kalman smoother, {STEPS:,} steps, {sizes}{', a tenth missing' if missing else ''}",
+        f"kalman{kind}/{states}/{readings}",
+        f"Kalman smoother, {STEPS:,} steps, {states}/{readings}{KINDS[kind]}",
         target,
-        partial(against_statsmodels, states, readings, missing),
+        partial(against_peers, (states, readings), kind),
     )
 
 
 ROWS = [
     smoother_row(1, 1, 20),
+    smoother_row(3, 1, 8),
     smoother_row(4, 2, 8),
     smoother_row(16, 8, 3),
     Row("kalman-engine/1/1", f"Kalman smoother, {STEPS:,} steps, 1/1, engine", 4, against_jax),
-    smoother_row(1, 1, 3, missing=0.1),
-    smoother_row(4, 2, 3, missing=0.1),
-    smoother_row(16, 8, 3, missing=0.1),
+    smoother_row(1, 1, 3, "-gaps"),
+    smoother_row(4, 2, 3, "-gaps"),
+    smoother_row(6, 3, 3, "-gaps"),
+    smoother_row(16, 8, 3, "-gaps"),
+    smoother_row(5, 2, 3, "-varying"),
     Row("kalman-memory", "A million-step scalar chain, smoothed", 1, million_steps),
 ]

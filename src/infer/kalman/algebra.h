@@ -7,9 +7,9 @@
 #define FG_INFER_KALMAN_ALGEBRA_H
 
 #include "factord/arena.h"
-#include "math/simd.h"
+#include "math/vector_inline.h"
 
-enum { TILE_ROWS = 4, TILE_VECTORS = 2 };
+enum { TILE_ROWS = 4, TILE_VECTORS = FG_WIDTH == 8 ? 4 : 2 };
 
 /* function(n, ...), with n a constant where it is small. */
 #define SPECIALISED(function, n, ...)                                                              \
@@ -22,6 +22,9 @@ enum { TILE_ROWS = 4, TILE_VECTORS = 2 };
 FG_INLINE size_t padded(size_t n) {
     return (n + FG_MAX_WIDTH - 1) / FG_MAX_WIDTH * FG_MAX_WIDTH;
 }
+
+/* Whether n is one of those constants. */
+#define IS_SMALL(n) (__builtin_constant_p(n) && (n) <= TILE_ROWS)
 
 static inline double *new_vectors(fg_arena *arena, size_t n, size_t count) {
     return fg_arena_zeros(arena, count, padded(n) * sizeof(double));
@@ -46,11 +49,10 @@ FG_INLINE void pack(size_t n, size_t rows, const double *from, double *to) {
         for (; j + FG_WIDTH <= n; j += FG_WIDTH) {
             fg_store(to + j, fg_load(from + j));
         }
-#pragma GCC unroll 8
-        for (size_t k = 0; k < FG_WIDTH - 1; k++) {
-            if (j + k < n) {
-                to[j + k] = from[j + k];
-            }
+        if (IS_SMALL(n)) {
+            memcpy(to + j, from + j, (n - j) * sizeof *to);
+        } else if (j < n) {
+            fg_store_some(to + j, n - j, fg_load(from + j));
         }
     }
 }
@@ -62,7 +64,9 @@ FG_INLINE void unpack(size_t n, size_t rows, const double *from, double *to) {
         for (; j + FG_WIDTH <= n; j += FG_WIDTH) {
             fg_store(to + j, fg_load(from + j));
         }
-        if (j < n) {
+        if (j < n && !IS_SMALL(n)) {
+            fg_store(to + j, fg_load_some(from + j, n - j, 0));
+        } else if (j < n) {
             fg_vector tail = {from[j]};
 #pragma GCC unroll 8
             for (size_t k = 1; k < FG_WIDTH - 1; k++) {
@@ -154,7 +158,7 @@ FG_INLINE void multiply_tile(size_t n, size_t rows, size_t vectors, const double
     for (size_t k = 0; k < n; k++) {
 #pragma GCC unroll 4
         for (size_t i = 0; i < rows; i++) {
-#pragma GCC unroll 2
+#pragma GCC unroll 4
             for (size_t j = 0; j < vectors; j++) {
                 sums[i][j] += a[i * stride + k] * fg_load(b + k * stride + j * FG_WIDTH);
             }
@@ -162,7 +166,7 @@ FG_INLINE void multiply_tile(size_t n, size_t rows, size_t vectors, const double
     }
 #pragma GCC unroll 4
     for (size_t i = 0; i < rows; i++) {
-#pragma GCC unroll 2
+#pragma GCC unroll 4
         for (size_t j = 0; j < vectors; j++) {
             const size_t at = i * stride + j * FG_WIDTH;
             fg_store(out + at, base ? fg_load(base + at) + sign * sums[i][j] : sign * sums[i][j]);
@@ -170,34 +174,45 @@ FG_INLINE void multiply_tile(size_t n, size_t rows, size_t vectors, const double
     }
 }
 
-FG_INLINE void multiply_tiles(size_t n, size_t rows, const double *base, double sign,
+/* With `upper`, it leaves out the tiles that lie wholly below the diagonal. */
+FG_INLINE void multiply_tiles(size_t n, size_t rows, bool upper, const double *base, double sign,
                               const double *a, const double *b, double *out) {
     for (size_t i = 0; i < n; i += rows) {
-        for (size_t j = 0; j < n; j += (size_t)TILE_VECTORS * FG_WIDTH) {
+        for (size_t j = upper ? i / FG_WIDTH * FG_WIDTH : 0; j < n;) {
+            const size_t left = (n - j + FG_WIDTH - 1) / FG_WIDTH;
             const size_t at = i * padded(n) + j;
             const double *from = base ? base + at : NULL;
-            if (j + FG_WIDTH < n) {
-                multiply_tile(n, rows, 2, from, sign, a + i * padded(n), b + j, out + at);
+            const double *across = a + i * padded(n);
+            size_t vectors = 1;
+            if (TILE_VECTORS == 4 && (left == 4 || left > 6)) {
+                multiply_tile(n, rows, vectors = TILE_VECTORS, from, sign, across, b + j, out + at);
+            } else if (TILE_VECTORS == 4 && left >= 3) {
+                multiply_tile(n, rows, vectors = TILE_VECTORS - 1, from, sign, across, b + j,
+                              out + at);
+            } else if (left >= 2) {
+                multiply_tile(n, rows, vectors = 2, from, sign, across, b + j, out + at);
             } else {
-                multiply_tile(n, rows, 1, from, sign, a + i * padded(n), b + j, out + at);
+                multiply_tile(n, rows, 1, from, sign, across, b + j, out + at);
             }
+            j += vectors * FG_WIDTH;
         }
     }
 }
 
-static __attribute__((noinline, unused)) void multiply_any(size_t n, const double *base,
-                                                           double sign, const double *a,
-                                                           const double *b, double *out) {
-    multiply_tiles(n, TILE_ROWS, base, sign, a, b, out);
+static __attribute__((noinline, noclone, unused)) void multiply_any(size_t n, bool upper,
+                                                                    const double *base, double sign,
+                                                                    const double *a,
+                                                                    const double *b, double *out) {
+    multiply_tiles(n, TILE_ROWS, upper, base, sign, a, b, out);
 }
 
 /* out = base + sign a b. A NULL base is zero. */
 FG_INLINE void multiply(size_t n, const double *base, double sign, const double *a, const double *b,
                         double *out) {
-    if (__builtin_constant_p(n) && n <= TILE_ROWS) {
-        multiply_tiles(n, n, base, sign, a, b, out);
+    if (IS_SMALL(n)) {
+        multiply_tiles(n, n, false, base, sign, a, b, out);
     } else {
-        multiply_any(n, base, sign, a, b, out);
+        multiply_any(n, false, base, sign, a, b, out);
     }
 }
 
@@ -209,15 +224,67 @@ FG_INLINE void transpose(size_t n, const double *matrix, double *out) {
     }
 }
 
-/* Copies the upper triangle to the lower. Rounding leaves a product slightly asymmetric, and an
- * unstable model would amplify that without end. */
+/* Transposes FG_WIDTH rows of one vector, by exchanging ever smaller blocks across the diagonal. */
+FG_INLINE void transpose_vectors(fg_vector *rows) {
+    const fg_mask lanes = fg_lane_numbers();
+#pragma GCC unroll 3
+    for (int half = FG_WIDTH / 2; half > 0; half /= 2) {
+        const fg_mask is_right = (lanes & half) != 0;
+#pragma GCC unroll 8
+        for (int i = 0; i < FG_WIDTH; i++) {
+            if ((i & half) == 0) {
+                const fg_vector upper = rows[i];
+                rows[i] = fg_select(is_right, fg_swap_lanes(rows[i + half], half), upper);
+                rows[i + half] = fg_select(is_right, rows[i + half], fg_swap_lanes(upper, half));
+            }
+        }
+    }
+}
+
+static __attribute__((noinline, unused)) void symmetrise_any(size_t n, double *matrix) {
+    const size_t stride = padded(n);
+    for (size_t i = 0; i < n; i += FG_WIDTH) {
+        for (size_t j = i; j < n; j += FG_WIDTH) {
+            fg_vector rows[FG_WIDTH];
+#pragma GCC unroll 8
+            for (size_t k = 0; k < FG_WIDTH; k++) {
+                rows[k] = fg_load(matrix + (i + k) * stride + j);
+            }
+            transpose_vectors(rows);
+#pragma GCC unroll 8
+            for (int k = 0; k < FG_WIDTH; k++) {
+                double *to = matrix + (j + k) * stride + i;
+                fg_store(to,
+                         i < j ? rows[k] : fg_select(fg_lane_numbers() < k, rows[k], fg_load(to)));
+            }
+        }
+    }
+}
+
+/* Copies the upper triangle to the lower. */
 FG_INLINE void symmetrise(size_t n, double *matrix) {
+    if (!IS_SMALL(n)) {
+        symmetrise_any(n, matrix);
+        return;
+    }
     for (size_t i = 1; i < n; i++) {
 #pragma GCC unroll 4
         for (size_t j = 0; j < i; j++) {
             matrix[i * padded(n) + j] = matrix[j * padded(n) + i];
         }
     }
+}
+
+/* `multiply` where the result is symmetric, which this makes it exactly. Rounding would leave it
+ * slightly asymmetric, and an unstable model would amplify that without end. */
+FG_INLINE void multiply_symmetric(size_t n, const double *base, double sign, const double *a,
+                                  const double *b, double *out) {
+    if (IS_SMALL(n)) {
+        multiply_tiles(n, n, false, base, sign, a, b, out);
+    } else {
+        multiply_any(n, true, base, sign, a, b, out);
+    }
+    symmetrise(n, out);
 }
 
 #endif

@@ -113,8 +113,8 @@ FG_INLINE void predict(size_t n, kalman_pass *pass, filter *self) {
     weigh_squares(n, estimate->cov, padded(n) + 1, transition->transposed, self->terms);
     add_scaled(n, 1, transition->variances, self->terms);
     multiply(n, NULL, 1, transition->matrix, estimate->cov, pass->matrices[0]);
-    multiply(n, transition->cov, 1, pass->matrices[0], transition->transposed, estimate->cov);
-    symmetrise(n, estimate->cov);
+    multiply_symmetric(n, transition->cov, 1, pass->matrices[0], transition->transposed,
+                       estimate->cov);
     predict_mean(n, transition, estimate->mean, pass->vectors[0]);
     swap_arrays(&estimate->mean, &pass->vectors[0]);
     if (estimate->has_spread) {

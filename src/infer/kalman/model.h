@@ -36,7 +36,7 @@ typedef struct {
 
     /* For sites.c. */
     size_t first_row, first_entry;  /* its share of the room */
-    size_t version;                 /* of its matrix and covariance */
+    size_t noise_version, version;  /* of its covariance, and of that and its matrix */
     const kalman_reading *readings; /* by row of the view if correlated, else by component */
 } kalman_site;
 

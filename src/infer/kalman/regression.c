@@ -55,7 +55,7 @@ static void add_carried(const kalman_pass *pass, const double *map, const double
     const kalman_regression *room = pass->regression;
     multiply(n, NULL, 1, inner, map, room->half);
     transpose(n, map, room->turned);
-    multiply(n, cov, 1, room->turned, room->half, cov);
+    multiply_symmetric(n, cov, 1, room->turned, room->half, cov);
     weigh_squares(n, inner, padded(n) + 1, map, room->half);
     add_scaled(n, 1, room->half, terms);
 }

@@ -11,8 +11,8 @@ enum { MOST_SLOTS = 61, SLOTS_BYTES = 256 << 10 };
 
 /* What one site last kept in a slot. */
 typedef struct {
-    size_t version;
-    double log_det;
+    size_t noise_version, version;
+    fg_whitening whitening;
 } label;
 
 /* Each array is shared out among the sites of a step. */
@@ -102,58 +102,69 @@ static const double *matrix_of(const kalman_model *model, const fg_piece *site) 
     return fg_row(site->plate->form.ports[site->state].matrix, model->step - site->first);
 }
 
-/* Fills the site's share of a slot, from the components in its view. */
-static bool whiten(kalman_model *model, const kalman_site *site, const slot *into, label *mark) {
-    const size_t n = model->size;
+/* The two fill the site's share of a slot, from the components in its view. */
+static bool whiten_noise(const kalman_model *model, const kalman_site *site, const slot *into,
+                         label *mark) {
     const size_t height = site->piece->plate->form.height;
     const size_t count = site->view.count;
     const size_t *components = site->view.components;
     const double *cov = cov_of(model, site->piece);
-    const double *matrix = matrix_of(model, site->piece);
     double *work = model->site_room->work;
-    double *transform = into->transforms + site->first_entry;
-    for (size_t i = 0; i < count * count; i++) {
-        work[i] = cov[components[i / count] * height + components[i % count]];
-    }
-    fg_whitening whitening;
-    if (!fg_whiten(count, work, transform, work + count * count, &whitening)) {
-        return false;
-    }
     for (size_t i = 0; i < count; i++) {
-        double *row = into->rows + (site->first_row + i) * padded(n);
-        fg_fill(n, 0, row);
         for (size_t j = 0; j < count; j++) {
-            if (transform[i * count + j] != 0) {
-                fg_axpy(n, transform[i * count + j], matrix + components[j] * n, row);
-            }
+            work[i * count + j] = cov[components[i] * height + components[j]];
         }
-        into->readings[site->first_row + i] = make_reading(model, row, i < whitening.rank ? 1 : 0);
     }
-    *mark = (label){site->version, whitening.log_det};
+    *mark = (label){.noise_version = site->noise_version};
     memcpy(into->missing + site->first_row, site->missing, height * sizeof(bool));
-    return true;
+    return fg_whiten(count, work, into->transforms + site->first_entry, work + count * count,
+                     &mark->whitening);
+}
+
+static void whiten_rows(kalman_model *model, const kalman_site *site, const slot *into,
+                        label *mark) {
+    const size_t n = model->size;
+    const size_t count = site->view.count;
+    const double *matrix = matrix_of(model, site->piece);
+    const double *transform = into->transforms + site->first_entry;
+    for (size_t i = 0; i < count; i++, transform += count) {
+        double *row = into->rows + (site->first_row + i) * padded(n);
+        for (size_t k = 0; k < n; k++) {
+            double sum = 0;
+            for (size_t j = 0; j < count; j++) {
+                sum += transform[j] * matrix[site->view.components[j] * n + k];
+            }
+            row[k] = sum;
+        }
+        into->readings[site->first_row + i] =
+            make_reading(model, row, i < mark->whitening.rank ? 1 : 0);
+    }
+    mark->version = site->version;
 }
 
 static bool view_correlated(kalman_model *model, kalman_site *site) {
-    const size_t height = site->piece->plate->form.height;
+    const fg_form *form = &site->piece->plate->form;
     size_t pattern = 0;
-    for (size_t i = 0; i < height; i++) {
+    for (size_t i = 0; i < form->height; i++) {
         pattern = (2 * pattern + site->missing[i]) ^ (pattern >> 32);
     }
-    const bool varies = !is_uniform(site->piece);
-    const slot *kept =
-        slot_at(model, pattern == 0 || varies ? 0 : 1 + pattern % model->site_room->slot_count);
+    const bool recurs = pattern != 0 && form->cov.stride == 0;
+    const slot *kept = slot_at(model, recurs ? 1 + pattern % model->site_room->slot_count : 0);
     if (!kept) {
         return false;
     }
     label *mark = &kept->labels[site - model->sites];
-    if ((mark->version != site->version ||
-         memcmp(kept->missing + site->first_row, site->missing, height * sizeof(bool)) != 0) &&
-        !whiten(model, site, kept, mark)) {
+    if ((mark->noise_version != site->noise_version ||
+         memcmp(kept->missing + site->first_row, site->missing, form->height * sizeof(bool)) !=
+             0) &&
+        !whiten_noise(model, site, kept, mark)) {
         return false;
     }
+    if (mark->version != site->version) {
+        whiten_rows(model, site, kept, mark);
+    }
     site->view.transform = kept->transforms + site->first_entry;
-    site->view.log_det = mark->log_det;
+    site->view.log_det = mark->whitening.log_det;
     site->readings = kept->readings + site->first_row;
     return true;
 }
@@ -185,7 +196,10 @@ static bool read_form(kalman_model *model, kalman_site *site) {
     const size_t height = site->piece->plate->form.height;
     const double *cov = cov_of(model, site->piece);
     site->version = ++model->site_room->versions;
-    site->correlated = !is_diagonal(height, cov);
+    if (site->noise_version == 0 || site->piece->plate->form.cov.stride != 0) {
+        site->noise_version = site->version;
+        site->correlated = !is_diagonal(height, cov);
+    }
     if (site->correlated) {
         return true;
     }

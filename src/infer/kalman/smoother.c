@@ -59,8 +59,8 @@ FG_INLINE void back_through_transition(size_t n, kalman_pass *pass, smoother *se
     if (!self->step.settled) {
         swap_arrays(&message->curvature, &next->curvature);
         multiply(n, NULL, 1, next->curvature, transition->matrix, pass->matrices[0]);
-        multiply(n, NULL, 1, transition->transposed, pass->matrices[0], message->curvature);
-        symmetrise(n, message->curvature);
+        multiply_symmetric(n, NULL, 1, transition->transposed, pass->matrices[0],
+                           message->curvature);
     }
     if (pass->estimate.has_spread) {
         swap_arrays(&message->slope_spread, &next->slope_spread);
@@ -71,7 +71,6 @@ FG_INLINE void back_through_transition(size_t n, kalman_pass *pass, smoother *se
 /* Integrates the origin out of the posterior. False if a variance is lost beside its `terms`. */
 FG_INLINE bool complete_cov(size_t n, kalman_pass *pass, smoother *self, const double *terms) {
     kalman_estimate *posterior = &self->step.posterior;
-    symmetrise(n, posterior->cov);
     self->cov = posterior->cov;
     if (posterior->has_spread) {
         transpose(n, posterior->spread, pass->matrices[0]);
@@ -103,7 +102,7 @@ FG_INLINE bool join_covs(size_t n, kalman_pass *pass, smoother *self) {
     kalman_estimate *posterior = &self->step.posterior;
     swap_arrays(&posterior->cov, &self->next_cov);
     multiply(n, NULL, 1, self->message.curvature, filtered->cov, pass->matrices[0]);
-    multiply(n, filtered->cov, -1, filtered->cov, pass->matrices[0], posterior->cov);
+    multiply_symmetric(n, filtered->cov, -1, filtered->cov, pass->matrices[0], posterior->cov);
     if (posterior->has_spread) {
         multiply(n, filtered->spread, 1, filtered->cov, self->message.slope_spread,
                  posterior->spread);

@@ -21,10 +21,7 @@ static void swap_rows(size_t n, double *matrix, size_t i, size_t j) {
  * finite if there is no inverse. */
 static double invert(size_t n, double *matrix, double *inverse) {
     double log_det = 0;
-    fg_fill(n * n, 0, inverse);
-    for (size_t i = 0; i < n; i++) {
-        inverse[i * n + i] = 1;
-    }
+    fg_identity(n, inverse);
     for (size_t j = 0; j < n; j++) {
         size_t best = j;
         for (size_t i = j + 1; i < n; i++) {
