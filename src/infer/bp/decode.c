@@ -14,6 +14,7 @@ typedef struct {
     double *cavities; /* of every edge; one state is certain where its node has been decided */
     uint32_t *order;
     double *states; /* by node */
+    bool *settled;  /* likewise: no neighbour has changed since it was last decided */
 } decoder;
 
 static fg_status list_nodes(decoder *self) {
@@ -66,7 +67,15 @@ static fg_status score_states(const decoder *self, uint32_t node, double *scores
     return FG_OK;
 }
 
-static fg_status decide(decoder *self, uint32_t node, bool *changed) {
+static void unsettle_neighbours(decoder *self, uint32_t edge) {
+    const fg_network *network = self->passing->network;
+    const uint32_t *edges = &network->first_edge[fg_term_at(self->passing, edge)];
+    for (uint32_t other = edges[0]; other < edges[1]; other++) {
+        self->settled[network->edge_node[other]] = false;
+    }
+}
+
+static fg_status decide(decoder *self, uint32_t node, bool first_time, bool *any_changed) {
     const fg_passing *passing = self->passing;
     const size_t size = passing->network->sizes[node];
     double *scores = passing->cavities;
@@ -75,13 +84,17 @@ static fg_status decide(decoder *self, uint32_t node, bool *changed) {
     for (size_t s = 0; s < size; s++) {
         best = scores[s] > scores[best] ? s : best;
     }
-    *changed |= (double)best != self->states[node];
+    const bool changed = first_time || (double)best != self->states[node];
+    *any_changed |= changed;
     self->states[node] = (double)best;
-    for (uint32_t i = passing->edges_at.first[node]; i < passing->edges_at.first[node + 1]; i++) {
+    const uint32_t *edges = &passing->edges_at.first[node];
+    for (uint32_t i = edges[0]; changed && i < edges[1]; i++) {
         double *cavity = self->cavities + fg_offset_at(passing, passing->edges_at.items[i]);
         fg_fill(size, 0, cavity);
         cavity[best] = 1;
+        unsettle_neighbours(self, passing->edges_at.items[i]);
     }
+    self->settled[node] = true;
     return FG_OK;
 }
 
@@ -90,7 +103,8 @@ fg_status fg_passing_decode(fg_passing *passing, fg_outcome *outcome) {
     decoder self = {passing,
                     FG_TAKE(passing->arena, double, fg_offset_at(passing, passing->edge_count)),
                     FG_TAKE(passing->arena, uint32_t, network->node_count),
-                    FG_ZEROS(passing->arena, double, network->node_count)};
+                    FG_ZEROS(passing->arena, double, network->node_count),
+                    FG_ZEROS(passing->arena, bool, network->node_count)};
     FG_TRY(list_nodes(&self));
     FG_TRY(passing->forest ? FG_OK : passing->algebra->keep(passing->self, passing->arena));
     for (uint32_t term = 0; term < network->term_count; term++) {
@@ -98,9 +112,10 @@ fg_status fg_passing_decode(fg_passing *passing, fg_outcome *outcome) {
     }
     bool changed = true;
     for (int pass = 0; changed && pass <= MOST_IMPROVING_PASSES; pass++) {
-        changed = pass == 0;
+        changed = false;
         for (uint32_t i = 0; i < network->node_count; i++) {
-            FG_TRY(decide(&self, self.order[i], &changed));
+            const uint32_t node = self.order[i];
+            FG_TRY(self.settled[node] ? FG_OK : decide(&self, node, pass == 0, &changed));
         }
     }
     outcome->log_z = 0;

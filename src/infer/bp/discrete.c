@@ -16,6 +16,13 @@ static double log_of_flat(size_t size) {
     return -log((double)size);
 }
 
+FG_INLINE double multiply_values(size_t size, const double *a, const double *b, double *product) {
+    FG_EACH_STATE(s, size) {
+        product[s] = a[s] * b[s];
+    }
+    return fg_normalise_values(size, product);
+}
+
 static bool multiply(void *self, size_t size, const double *a, const double *b, double *product,
                      double *log_scale) {
     (void)self;
@@ -29,10 +36,7 @@ static bool multiply(void *self, size_t size, const double *a, const double *b, 
         }
         return log_sum > -INFINITY;
     }
-    for (size_t s = 0; s < size; s++) {
-        product[s] = a[s] * b[s];
-    }
-    const double sum = fg_normalise_values(size, product);
+    const double sum = FG_BY_STATES(multiply_values, size, a, b, product);
     if (log_scale) {
         *log_scale = log(sum);
     }
@@ -40,24 +44,26 @@ static bool multiply(void *self, size_t size, const double *a, const double *b, 
 }
 
 /* No product of so few weights that are 0 or this large can underflow. */
+FG_INLINE bool multiply_few_of(size_t size, const double *const *messages, size_t count,
+                               double *restrict product) {
+    static const double least = 1e-50;
+    FG_EACH_STATE(s, size) {
+        product[s] = 1;
+    }
+    for (size_t i = 0; i < count; i++) {
+        FG_EACH_STATE(s, size) {
+            if (messages[i][s] < least && messages[i][s] != 0) {
+                return false;
+            }
+            product[s] *= messages[i][s];
+        }
+    }
+    return fg_normalise_values(size, product) > 0;
+}
+
 static bool multiply_few(size_t size, const double *const *messages, size_t count,
                          double *product) {
-    static const double least = 1e-50;
-    bool ordinary = true;
-    double sum = 0;
-    for (size_t s = 0; s < size; s++) {
-        double value = 1;
-        for (size_t i = 0; i < count; i++) {
-            ordinary &= messages[i][s] >= least || messages[i][s] == 0;
-            value *= messages[i][s];
-        }
-        product[s] = value;
-        sum += value;
-    }
-    for (size_t s = 0; s < size; s++) {
-        product[s] = fg_weight_of_value(product[s] * (1 / sum));
-    }
-    return ordinary && sum > 0;
+    return FG_BY_STATES(multiply_few_of, size, messages, count, product);
 }
 
 static double relative_distance(size_t size, const double *old, const double *message) {
@@ -76,23 +82,28 @@ static double relative_distance(size_t size, const double *old, const double *me
 
 /* The larger of the move in a probability and, to first order, the move that it makes in the
  * belief: a small probability matters if the cavity favours its state. */
-static double distance(void *self, size_t size, const double *cavity, const double *old,
-                       const double *message) {
-    (void)self;
+FG_INLINE double distance_of(size_t size, const double *cavity, const double *old,
+                             const double *message) {
     double overlap = 0;
-    for (size_t s = 0; cavity && s < size; s++) {
-        overlap += cavity[s] > 0 && old[s] > 0 ? cavity[s] * old[s] : 0;
+    FG_EACH_STATE(s, size) {
+        overlap += fg_larger(cavity[s], 0) * fg_larger(old[s], 0);
     }
     if (overlap < 1e-80) {
         return relative_distance(size, old, message);
     }
     double furthest = 0;
-    for (size_t s = 0; s < size; s++) {
-        const double gap = fabs((old[s] > 0 ? old[s] : 0) - (message[s] > 0 ? message[s] : 0));
-        const double felt = cavity[s] > overlap ? gap * cavity[s] / overlap : gap;
-        furthest = felt > furthest ? felt : furthest;
+    FG_EACH_STATE(s, size) {
+        const double gap = fabs(fg_larger(old[s], 0) - fg_larger(message[s], 0));
+        furthest = fg_larger(gap * fg_larger(cavity[s], overlap), furthest);
     }
-    return furthest < 1 ? furthest : 1;
+    return furthest < overlap ? furthest / overlap : 1;
+}
+
+static double distance(void *self, size_t size, const double *cavity, const double *old,
+                       const double *message) {
+    (void)self;
+    return cavity ? FG_BY_STATES(distance_of, size, cavity, old, message)
+                  : relative_distance(size, old, message);
 }
 
 static void damp(void *self, size_t size, double share, const double *old, double *message) {

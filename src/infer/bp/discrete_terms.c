@@ -5,7 +5,7 @@
 
 #include "base/memory.h"
 #include "infer/bp/weights.h"
-#include "math/dense.h"
+
 #include "math/vector.h"
 
 static const double *source_of(const fg_discrete_terms *self, uint32_t term) {
@@ -135,44 +135,31 @@ typedef struct {
     const size_t *strides;
     size_t last; /* level */
     const fg_term_weights *table;
-    const double *source; /* as the form has it */
-    bool source_in_logs;
+    const fg_form *form;
+    const double *source; /* the table as that has it */
     double exponent;
     bool maximise;
     double *counts; /* or NULL. Each entry's product with `weight` and its cavity is added */
 } walk;
 
-static double larger(double a, double b) {
-    return a > b ? a : b;
-}
-
-static double add_values(const walk *over, double a, double b) {
-    return over->maximise ? larger(a, b) : a + b;
-}
-
 static double add_logs(const walk *over, double a, double b) {
-    return over->maximise ? larger(a, b) : fg_log_add(a, b);
+    return over->maximise ? fg_larger(a, b) : fg_log_add(a, b);
 }
 
-static double walk_values(const walk *over, size_t level, size_t at, double weight,
-                          const double *in, double *out) {
-    const size_t size = over->sizes[over->nodes[level]];
-    const size_t stride = over->strides[level];
+/* The last level, which has most of the work. */
+FG_INLINE double walk_row(size_t size, const walk *over, size_t at, double weight,
+                          const double *restrict in, double *restrict out) {
+    const double *entries = over->table->values + at;
+    const size_t stride = over->strides[over->last];
     double sum = 0;
-    if (level < over->last || over->maximise) {
-        for (size_t s = 0; s < size; s++, at += stride) {
-            const double below =
-                level == over->last
-                    ? over->table->values[at]
-                    : walk_values(over, level + 1, at, weight * in[s], in + size, out + size);
-            out[s] = add_values(over, out[s], weight * below);
-            sum = add_values(over, sum, in[s] * below);
+    if (over->maximise) {
+        FG_EACH_STATE(s, size) {
+            out[s] = fg_larger(out[s], weight * entries[s * stride]);
+            sum = fg_larger(sum, in[s] * entries[s * stride]);
         }
         return sum;
     }
-    const double *entries = over->table->values + at;
-#pragma omp simd reduction(+ : sum)
-    for (size_t s = 0; s < size; s++) {
+    FG_EACH_STATE(s, size) {
         out[s] += weight * entries[s * stride];
         sum += in[s] * entries[s * stride];
     }
@@ -180,6 +167,35 @@ static double walk_values(const walk *over, size_t level, size_t at, double weig
         over->counts[at + s * stride] += weight * (in[s] * entries[s * stride]);
     }
     return sum;
+}
+
+static double walk_values(const walk *over, size_t level, size_t at, double weight,
+                          const double *in, double *out);
+
+/* With `below` states at the last level if that is the next one, and otherwise 0. */
+FG_INLINE double walk_level(size_t below, const walk *over, size_t level, size_t at, double weight,
+                            const double *in, double *out) {
+    const size_t size = over->sizes[over->nodes[level]];
+    double sum = 0;
+    for (size_t s = 0; s < size; s++, at += over->strides[level]) {
+        const double rest =
+            below ? walk_row(below, over, at, weight * in[s], in + size, out + size)
+                  : walk_values(over, level + 1, at, weight * in[s], in + size, out + size);
+        out[s] = over->maximise ? fg_larger(out[s], weight * rest) : out[s] + weight * rest;
+        sum = over->maximise ? fg_larger(sum, in[s] * rest) : sum + in[s] * rest;
+    }
+    return sum;
+}
+
+static double walk_values(const walk *over, size_t level, size_t at, double weight,
+                          const double *in, double *out) {
+    const size_t last_size = over->sizes[over->nodes[over->last]];
+    if (level == over->last) {
+        return walk_row(last_size, over, at, weight, in, out);
+    }
+    return level + 1 < over->last
+               ? walk_level(0, over, level, at, weight, in, out)
+               : FG_BY_STATES(walk_level, last_size, over, level, at, weight, in, out);
 }
 
 static double walk_logs(const walk *over, size_t level, size_t at, double weight, const double *in,
@@ -192,7 +208,7 @@ static double walk_logs(const walk *over, size_t level, size_t at, double weight
             below = walk_logs(over, level + 1, at, weight + in[s], in + size, out + size);
         } else {
             below =
-                over->exponent * (over->source_in_logs ? over->source[at] : log(over->source[at]));
+                over->exponent * (over->form->in_logs ? over->source[at] : log(over->source[at]));
             if (over->counts) {
                 over->counts[at] += exp(weight + in[s] + below);
             }
@@ -214,63 +230,72 @@ typedef struct {
 
 /* Fills in the strides, and returns where the entries that the known ports leave start. */
 static size_t slice(const fg_discrete_terms *self, uint32_t term, const walk *over) {
-    if ((size_t)fg_plate_of(self->component, term)->form.port_count > over->last + 1) {
+    if ((size_t)over->form->port_count > over->last + 1) {
         return (size_t)(fg_term_table(self->component, term, self->strides).values - over->source);
     }
-    self->strides[over->last] = 1;
-    for (size_t level = over->last; level > 0; level--) {
-        self->strides[level - 1] = self->strides[level] * over->sizes[over->nodes[level]];
+    for (size_t level = over->last + 1, stride = 1; level-- > 0;) {
+        self->strides[level] = stride;
+        stride *= over->sizes[over->nodes[level]];
     }
     return 0;
 }
 
+/* The least weight that is not zero, or 0 if one is faint. */
+FG_INLINE double least_of(size_t size, const double *weights) {
+    double least = 1;
+    FG_EACH_STATE(s, size) {
+        const double weight = weights[s] == 0 ? 1 : weights[s];
+        least = weight < least ? weight : least;
+    }
+    return fg_larger(least, 0);
+}
+
 /* No sum can be lost to underflow if the least product that is not zero is far above DBL_MIN. */
-static inline visit begin(fg_discrete_terms *self, uint32_t term, const double *cavities) {
-    const uint32_t first = self->network->first_edge[term];
-    visit it = {.over = {.sizes = self->network->sizes,
-                         .nodes = self->network->edge_node + first,
-                         .strides = self->strides,
-                         .last = self->network->first_edge[term + 1] - first - 1,
-                         .table = weights_of(self, term),
-                         .source = source_of(self, term),
-                         .source_in_logs = fg_plate_of(self->component, term)->form.in_logs,
-                         .exponent = exponent_of(self, term),
-                         .maximise = self->maximise},
-                .in = cavities};
-    it.start = slice(self, term, &it.over);
-    double least_product = it.over.table->values ? it.over.table->least : 0;
-    for (size_t level = 0; level <= it.over.last; level++) {
-        double least = 1;
-        for (size_t s = it.over.sizes[it.over.nodes[level]]; s > 0; s--) {
-            const double weight = cavities[it.states++];
-            least = weight != 0 && weight < least ? weight : least;
-        }
-        least_product *= least > 0 ? least : 0;
+static void begin(fg_discrete_terms *self, uint32_t term, const double *cavities, visit *it) {
+    const uint32_t *edges = &self->network->first_edge[term];
+    it->over = (walk){.sizes = self->network->sizes,
+                      .nodes = self->network->edge_node + edges[0],
+                      .strides = self->strides,
+                      .last = edges[1] - edges[0] - 1,
+                      .table = weights_of(self, term),
+                      .form = &fg_plate_of(self->component, term)->form,
+                      .source = source_of(self, term),
+                      .exponent = exponent_of(self, term),
+                      .maximise = self->maximise};
+    it->start = slice(self, term, &it->over);
+    double least_product = it->over.table->values ? it->over.table->least : 0;
+    size_t states = 0;
+    for (size_t level = 0; level <= it->over.last; level++) {
+        const size_t size = it->over.sizes[it->over.nodes[level]];
+        least_product *= FG_BY_STATES(least_of, size, cavities + states);
+        states += size;
     }
-    it.in_logs = least_product < 1e-280;
-    if (it.in_logs) {
-        for (size_t s = 0; s < it.states; s++) {
-            self->in[s] = fg_log_of_weight(cavities[s]);
-        }
-        it.in = self->in;
+    it->states = states;
+    it->in_logs = least_product < 1e-280;
+    it->in = it->in_logs ? self->in : cavities;
+    for (size_t s = 0; it->in_logs && s < states; s++) {
+        self->in[s] = fg_log_of_weight(cavities[s]);
     }
-    return it;
 }
 
 /* The sum of entry x cavities, or its logarithm. `weight` is likewise. */
 static double sum_over(const visit *it, double weight, double *out) {
-    fg_fill(it->states, it->in_logs ? -INFINITY : 0, out);
+    const double nothing = it->in_logs ? -INFINITY : 0;
+    for (size_t s = 0; s < it->states; s++) {
+        out[s] = nothing;
+    }
     return (it->in_logs ? walk_logs : walk_values)(&it->over, 0, it->start, weight, it->in, out);
 }
 
 bool fg_discrete_send(void *self, uint32_t term, const double *cavities, double *messages) {
-    const visit it = begin(self, term, cavities);
+    visit it;
+    begin(self, term, cavities, &it);
     sum_over(&it, it.in_logs ? 0 : 1, messages);
     bool possible = true;
     for (size_t level = 0; level <= it.over.last; level++) {
         const size_t size = it.over.sizes[it.over.nodes[level]];
         possible &= it.in_logs ? fg_normalise_logs(size, messages) > -INFINITY
-                               : fg_normalise_values(size, messages) > 0;
+                               : FG_BY_STATES(fg_normalise_values, size, messages) > 0;
         messages += size;
     }
     return possible;
@@ -278,16 +303,17 @@ bool fg_discrete_send(void *self, uint32_t term, const double *cavities, double 
 
 double fg_discrete_weigh_term(void *opened, uint32_t term, const double *cavities) {
     fg_discrete_terms *self = opened;
-    const visit it = begin(self, term, cavities);
+    visit it;
+    begin(self, term, cavities, &it);
     return it.in_logs ? sum_over(&it, 0, self->out)
                       : log(sum_over(&it, 1, self->out)) + it.over.table->log_scale;
 }
 
 void fg_discrete_give_adjoints(void *opened, uint32_t term, const double *cavities) {
     fg_discrete_terms *self = opened;
-    visit it = begin(self, term, cavities);
+    visit it;
+    begin(self, term, cavities, &it);
     const double sum = sum_over(&it, it.in_logs ? 0 : 1, self->out);
-    it.over.counts =
-        fg_sum_row(fg_plate_of(self->component, term)->form.counts, self->network->terms[term].row);
+    it.over.counts = fg_sum_row(it.over.form->counts, self->network->terms[term].row);
     sum_over(&it, it.in_logs ? -sum : 1 / sum, self->out);
 }

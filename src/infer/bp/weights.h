@@ -8,6 +8,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "math/simd.h"
+
 #define FG_FAINT 1e-100
 #define FG_LOG_FAINT (-230.25850929940458)
 
@@ -18,6 +20,15 @@ static inline bool fg_any_faint(size_t size, const double *weights) {
     }
     return faint;
 }
+
+/* Calls an inline function whose first argument is a number of states, as a constant if it is
+ * small. Short loops otherwise cost several times their arithmetic. */
+#define FG_BY_STATES(body, states, ...)                                                            \
+    ((states) == 2   ? body(2, __VA_ARGS__)                                                        \
+     : (states) == 3 ? body(3, __VA_ARGS__)                                                        \
+     : (states) == 4 ? body(4, __VA_ARGS__)                                                        \
+                     : body(states, __VA_ARGS__))
+#define FG_EACH_STATE(s, states) _Pragma("GCC unroll 4") for (size_t s = 0; (s) < (states); (s)++)
 
 static inline double fg_log_of_weight(double weight) {
     return weight < 0 ? weight : log(weight);
@@ -40,6 +51,11 @@ static inline double fg_weight_of_log(double log_value) {
     return log_value == -INFINITY ? 0 : fmax(log_value, -1e290);
 }
 
+/* fmax, without its care for NaN, which costs a call. */
+static inline double fg_larger(double a, double b) {
+    return a > b ? a : b;
+}
+
 static inline double fg_log_add(double a, double b) {
     const double high = a > b ? a : b;
     const double gap = (a > b ? b : a) - high;
@@ -47,13 +63,13 @@ static inline double fg_log_add(double a, double b) {
 }
 
 /* Turns values into weights that sum to one, and returns their sum. Zeros alone stay zeros. */
-static inline double fg_normalise_values(size_t n, double *x) {
+FG_INLINE double fg_normalise_values(size_t n, double *x) {
     double sum = 0;
-    for (size_t i = 0; i < n; i++) {
+    FG_EACH_STATE(i, n) {
         sum += x[i];
     }
     const double scale = sum > 0 ? 1 / sum : 0;
-    for (size_t i = 0; i < n; i++) {
+    FG_EACH_STATE(i, n) {
         x[i] = fg_weight_of_value(x[i] * scale);
     }
     return sum;
