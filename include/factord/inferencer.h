@@ -4,7 +4,7 @@
  * It is an open model of one directed edge, applied at every edge with the same parameters. Its
  * inputs are features of the edge, and its outputs say how the message is sent there; both go by
  * name, and docs/inferencer.md lists the names. Each variable between them is the mean of one
- * `gaussian` factor whose `mean` is a formula. */
+ * factor, such as a `gaussian` or a `network`. */
 #ifndef FACTORD_INFERENCER_H
 #define FACTORD_INFERENCER_H
 

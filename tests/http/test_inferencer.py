@@ -1,5 +1,6 @@
 """The Inferencer: attaching one, its effect on messages, teaching it, and running it backwards."""
 
+import itertools
 import random
 
 import numpy as np
@@ -274,6 +275,22 @@ def test_a_message_found_backwards_gives_the_marginal_forwards(client, attached)
     assert marginals(graph, data=data, **BP)[7] == pytest.approx(0.9, abs=1e-7)
 
 
+def test_a_marginal_between_two_fixed_points_has_no_message(client):
+    """Any field, however weak, tips these spins all one way."""
+    graph = client.create(spins([0] * 5, dict.fromkeys(itertools.combinations(range(5), 2), 1)))
+    asked = {"variable": "s0", "marginal": {"probs": [0.4, 0.6]}}
+    assert "jumps past" in graph.post("messages/explain", asked, status=422)["detail"]
+
+
+def test_a_network_without_first_weights_is_taught_from_random_ones(client):
+    model = shipped()
+    for factor in model["factors"]:
+        factor.pop("init", None)
+    graphs = [client.create(ising(random.Random(0), True, 4)).name]
+    trace = client.create(model).post("teach", {"graphs": graphs, "steps": 20})["trace"]
+    assert trace[-1] < trace[0] / 2
+
+
 def test_a_gaussian_message_can_narrow_a_belief_and_not_widen_it(client):
     graph = attach(
         client.create(smooth_field(np.random.default_rng(0), 3)), client.create(EVERYTHING)
@@ -303,6 +320,11 @@ def test_linear_response_finds_the_covariances_on_loops(client):
         for method in ("exact", "bp", "linear_response")
     )
     assert np.abs(plain - exact).max() > 1e-3
+    assert_allclose(response, exact, atol=1e-7)
+    exact, response = (
+        graph.post("infer", {"method": method, "joint": ["x[0]", "x[2]"]})["joint"]["cov"]
+        for method in ("exact", "linear_response")
+    )
     assert_allclose(response, exact, atol=1e-7)
 
 

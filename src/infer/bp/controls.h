@@ -27,8 +27,8 @@ typedef struct {
 /* Whether the query has a shaper, or the graph an Inferencer. */
 bool fg_is_shaped(const fg_problem *problem);
 
-/* For a problem that is shaped: sets the controls that are not live. `passing` may be NULL if the
- * network is discrete. */
+/* For a problem that is shaped: sets the controls that are not live. `passing` is needed only if
+ * the network is Gaussian. */
 fg_status fg_controls_open(const fg_component *component, const fg_passing *passing,
                            fg_arena *arena, fg_controls *controls);
 

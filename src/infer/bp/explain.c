@@ -1,7 +1,9 @@
 /* Message passing backwards: the message that would give a variable a chosen marginal.
  *
- * It is the marginal divided by the variable's other messages. On loops those respond to it, and so
- * do a shaper's features, so the division is repeated until it settles. */
+ * For a Gaussian it is the marginal divided by the variable's other messages. On loops those
+ * respond to it, and so do a shaper's features, so the division is repeated until it settles. */
+#include "infer/bp/explain.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -9,48 +11,37 @@
 #include "infer/bp/iterate.h"
 #include "infer/bp/shaping.h"
 #include "infer/bp/store.h"
+#include "infer/bp/weights.h"
 
 typedef struct {
-    fg_node wanted;
+    const fg_reference *element;
     const fg_value *marginal;
     fg_builder message;
-    bool found;
+    double *target; /* the marginal as a message, in the same arena; NULL until the node is met */
+    size_t size;
 
+    /* For a Gaussian. */
     fg_passing *passing;
     uint32_t node;
-    size_t size;
-    double *target, *tilt, *proposal;
+    double *tilt, *proposal;
     fg_outcome inner;
 } explainer;
 
-static fg_status refuse(const explainer *self, const char *reason) {
-    return FG_FAIL(&self->passing->context->error, FG_IMPOSSIBLE_DATA,
-                   "no message gives %s that marginal: %s",
-                   fg_name_node(self->passing->component, self->node).text, reason);
-}
-
-static fg_status divide_discrete(explainer *self, const double *others) {
-    for (size_t s = 0; s < self->size; s++) {
-        if (others[s] == 0 && self->target[s] != 0) {
-            return refuse(self, "the graph rules out a state that it allows");
-        }
-    }
-    const fg_algebra *algebra = self->passing->algebra;
-    fg_discrete_shaping.raise(self->size, -1, others, self->proposal);
-    algebra->multiply(self->passing->self, self->size, self->proposal, self->target, self->proposal,
-                      NULL);
-    return FG_OK;
+fg_status fg_refuse_marginal(fg_error *error, const fg_graph *graph, const fg_reference *element,
+                             const char *reason) {
+    const fg_variable *variable = fg_variable_at(graph, element->variable);
+    return FG_FAIL(error, FG_IMPOSSIBLE_DATA, "no message gives %s that marginal: %s",
+                   fg_name_element(variable, fg_element(element, 0)).text, reason);
 }
 
 static fg_status divide(explainer *self, const double *others, fg_arena *scratch) {
-    if (self->passing->component->kind == FG_FORM_TABLE) {
-        return divide_discrete(self, others);
-    }
+    const fg_problem *problem = self->passing->component->problem;
     const fg_status status =
         fg_gaussian_divide(self->size, self->target, others, scratch, self->proposal);
     return status == FG_INVALID
-               ? refuse(self,
-                        "a Gaussian message can only narrow a belief, and neither may be exact")
+               ? fg_refuse_marginal(
+                     &problem->context->error, problem->graph, self->element,
+                     "a Gaussian message can only narrow a belief, and neither may be exact")
                : status;
 }
 
@@ -84,15 +75,12 @@ static fg_status adjust(void *user, fg_sweeps *round) {
     return status;
 }
 
-static fg_status explain_at(explainer *self, fg_outcome *outcome) {
+static fg_status explain_gaussian(explainer *self, fg_outcome *outcome) {
     fg_passing *passing = self->passing;
     const size_t width = passing->algebra->width(self->size);
-    self->target = FG_TAKE(passing->arena, double, 3 * width);
+    self->tilt = FG_TAKE(passing->arena, double, width);
+    self->proposal = FG_TAKE(passing->arena, double, width);
     FG_TRY(passing->arena->status);
-    self->tilt = self->target + width;
-    self->proposal = self->tilt + width;
-    FG_TRY(fg_in_field(&passing->context->error, "marginal",
-                       fg_content_read(passing, self->node, self->marginal, self->target)));
     passing->algebra->flatten(self->size, self->tilt);
 
     /* Each round is only as exact as the run within it. */
@@ -105,43 +93,67 @@ static fg_status explain_at(explainer *self, fg_outcome *outcome) {
     return self->message.arena->status;
 }
 
+static fg_status read_target(explainer *self, fg_passing *passing, uint32_t node) {
+    self->passing = passing;
+    self->node = node;
+    self->size = passing->network->sizes[node];
+    self->target = FG_TAKE(self->message.arena, double, passing->algebra->width(self->size));
+    FG_TRY(self->message.arena->status);
+    return fg_in_field(&passing->context->error, "marginal",
+                       fg_content_read(passing, node, self->marginal, self->target));
+}
+
 static fg_status visit(void *user, fg_passing *passing, fg_outcome *outcome) {
     explainer *self = user;
     const fg_network *network = passing->network;
     for (uint32_t node = 0; node < network->node_count; node++) {
-        if (network->nodes[node].variable == self->wanted.variable &&
-            network->nodes[node].element == self->wanted.element) {
-            self->found = true;
-            self->passing = passing;
-            self->node = node;
-            self->size = network->sizes[node];
-            return explain_at(self, outcome);
+        if (network->nodes[node].variable == self->element->variable &&
+            network->nodes[node].element == fg_element(self->element, 0)) {
+            FG_TRY(read_target(self, passing, node));
+            return passing->component->kind == FG_FORM_TABLE ? FG_OK
+                                                             : explain_gaussian(self, outcome);
         }
     }
     return FG_OK;
+}
+
+static fg_status explain_discrete(explainer *self, fg_context *context, const fg_graph *graph,
+                                  fg_query query, fg_report *report) {
+    fg_arena *arena = self->message.arena;
+    double *likelihood = FG_TAKE(arena, double, self->size);
+    FG_TRY(arena->status);
+    for (size_t s = 0; s < self->size; s++) {
+        self->target[s] = fg_value_of_weight(self->target[s]);
+    }
+    query.method = FG_METHOD_BP;
+    query.beliefs = self->element;
+    query.belief_count = 1;
+    FG_TRY(fg_explain_discrete(context, graph, &query, self->target, likelihood, report));
+    fg_put(&self->message, "probs", fg_stack(arena, likelihood, self->size, 0, NULL));
+    return arena->status;
 }
 
 fg_status fg_messages_explain(fg_context *context, const fg_graph *graph,
                               const fg_reference *element, const fg_value *marginal,
                               const fg_sweep_options *sweeps, fg_arena *arena, fg_value *message,
                               fg_report *report) {
-    explainer self = {.wanted = {element->variable, (uint32_t)fg_element(element, 0)},
-                      .marginal = marginal,
-                      .message = fg_build(arena, 3)};
+    const fg_variable *variable = fg_variable_at(graph, element->variable);
+    explainer self = {.element = element, .marginal = marginal, .message = fg_build(arena, 3)};
     fg_query query = fg_query_default();
     query.sweeps = *sweeps;
     fg_answer answer;
     FG_TRY(fg_store_walk(context, graph, NULL, &query, visit, &self, arena, &answer, NULL));
-    if (!self.found) {
+    if (!self.target) {
         return fg_in_field(
             &context->error, "variable",
             FG_FAIL(&context->error, FG_INVALID,
                     "%s receives no messages: it is observed, a parameter, or relayed to an "
                     "earlier variable",
-                    fg_name_element(fg_variable_at(graph, element->variable), self.wanted.element)
-                        .text));
+                    fg_name_element(variable, fg_element(element, 0)).text));
     }
-    *message = fg_built_record(&self.message);
     *report = answer.report;
+    FG_TRY(variable->domain == FG_DISCRETE ? explain_discrete(&self, context, graph, query, report)
+                                           : FG_OK);
+    *message = fg_built_record(&self.message);
     return FG_OK;
 }

@@ -13,7 +13,7 @@
 
 typedef struct {
     const fg_component *component;
-    const fg_passing *passing; /* may be NULL if the network is discrete */
+    const fg_passing *passing; /* only if the network is Gaussian */
     const uint32_t *edge_term;
 
     /* By edge: freedom ahead x freedom behind numbers, or NULL unless it is a link's. */

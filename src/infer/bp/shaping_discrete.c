@@ -90,10 +90,6 @@ static fg_status find_local_beliefs(const fg_survey *survey, fg_arena *arena, do
     for (uint32_t node = 0; node < network->node_count; numbers += network->sizes[node++]) {
         local[node] = numbers;
     }
-    const fg_passing *passing = survey->passing;
-    for (size_t s = 0; passing && passing->tilt && s < network->sizes[passing->tilted]; s++) {
-        local[passing->tilted][s] = fg_log_of_weight(passing->tilt[s]);
-    }
     for (uint32_t term = 0; term < network->term_count; term++) {
         const uint32_t node = network->edge_node[network->first_edge[term]];
         if (fg_arity(network, term) == 1) {

@@ -182,7 +182,7 @@ static fg_status solve_in(fg_arena *arena, const fg_component *component, fg_pas
         return FG_DECLINED;
     }
     helm self = {0};
-    FG_TRY(fg_controls_open(component, passing, arena, &self.controls));
+    FG_TRY(fg_controls_open(component, NULL, arena, &self.controls));
     const fg_steering steering = {
         .user = &self,
         .send = FG_KERNELS_FOR(fg_shaped_links, component->problem->context->isa)->send,

@@ -55,7 +55,12 @@ fg_status fg_exercise_new(fg_context *context, const fg_course *course, const fg
         exercise->query.belief_count = count;
         exercise->query.method = course->truth;
         fg_answer truth;
-        FG_TRY(fg_infer(context, graph, &exercise->query, arena, &truth));
+        const fg_status status = fg_infer(context, graph, &exercise->query, arena, &truth);
+        if (status == FG_TOO_EXPENSIVE) {
+            return FG_FAIL(&context->error, status,
+                           "the true marginals would cost too much; teach on smaller graphs");
+        }
+        FG_TRY(status);
         exercise->truth = truth.beliefs;
         exercise->discrete = true;
         for (size_t id = 0; id < count; id++) {

@@ -31,11 +31,12 @@ static fg_status read_values(const reader *self, fg_rule_variable *entry) {
     }
     const bool whole = fg_count_nan(size, values) == 0;
     entry->values = whole ? values : NULL;
-    return whole || !parameter ? FG_OK
-                               : FG_FAIL(self->error, FG_INVALID,
-                                         "the Inferencer's parameter \"%s\" has no value; give its "
-                                         "optimiser an `init`",
-                                         variable->name);
+    return whole || !parameter
+               ? FG_OK
+               : FG_FAIL(self->error, FG_INVALID,
+                         "the Inferencer's parameter \"%s\" has no value; `teach` it, or give its "
+                         "optimiser an `init`",
+                         variable->name);
 }
 
 static fg_rule_variable *variable_at(const fg_edge_rule *rule, const fg_argument *argument) {

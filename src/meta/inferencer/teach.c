@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/random.h"
+#include "graph/private.h"
 #include "meta/inferencer/marks.h"
 
 const char *const fg_aim_names[] = {"accuracy", "speed", NULL};
@@ -174,8 +175,9 @@ static fg_status keep_result(fg_arena *arena, fg_training *training) {
     return arena->status;
 }
 
-fg_status fg_teach(fg_context *context, const fg_graph *inferencer, const fg_course *course,
-                   const fg_train_options *options, fg_arena *arena, fg_training *training) {
+static fg_status teach_started(fg_context *context, const fg_graph *inferencer,
+                               const fg_course *course, const fg_train_options *options,
+                               fg_arena *arena, fg_training *training) {
     fg_arena scratch;
     fg_arena_init(&scratch, context);
     teacher self = {
@@ -198,5 +200,29 @@ fg_status fg_teach(fg_context *context, const fg_graph *inferencer, const fg_cou
     }
     fg_graph_release(alone);
     fg_arena_free(&scratch);
+    return status;
+}
+
+static bool lacks_a_value(const fg_graph *graph) {
+    for (size_t id = 0; id < fg_variable_slots(graph); id++) {
+        if (fg_parameter_of(graph, id) && !fg_parameter_of(graph, id)->seen) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A start suits the factors that read the parameter, so it is chosen before those are set aside. */
+fg_status fg_teach(fg_context *context, const fg_graph *inferencer, const fg_course *course,
+                   const fg_train_options *options, fg_arena *arena, fg_training *training) {
+    if (!lacks_a_value(inferencer)) {
+        return teach_started(context, inferencer, course, options, arena, training);
+    }
+    fg_value starts;
+    const fg_graph *started;
+    FG_TRY(fg_parameter_values(context, inferencer, arena, &starts));
+    FG_TRY(fg_edit_field(context, inferencer, "parameters", starts, arena, &started));
+    const fg_status status = teach_started(context, started, course, options, arena, training);
+    fg_graph_release(started);
     return status;
 }
