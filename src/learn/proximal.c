@@ -5,10 +5,8 @@
 
 #include "factord/attachment.h"
 #include "factord/learn.h"
-#include "factors/input.h"
-#include "factors/loss.h"
-#include "graph/declaration.h"
 #include "graph/private.h"
+#include "learn/proximal_split.h"
 #include "math/dense.h"
 
 enum { MOST_ROUNDS = 2000 };
@@ -23,14 +21,6 @@ typedef struct {
     fg_part part;
 } link;
 
-/* A loss on d = of - target. ADMM keeps a copy of d that the loss alone acts on, and the force that
- * holds the two together; both carry over from step to step. */
-typedef struct {
-    const fg_factor *loss;
-    size_t size; /* of all its rows */
-    double *copy, *force;
-} split;
-
 struct fg_proximal {
     fg_context *context;
     const fg_space *space;
@@ -38,9 +28,11 @@ struct fg_proximal {
     const fg_block **block_of; /* by the Optimizer's variable */
     link *links;
     size_t link_count;
-    split *splits;
+    fg_split *splits;
     size_t split_count;
-    double *clamps; /* the base graph's, over the space */
+    double *clamps;    /* the base graph's, over the space */
+    bool *is_read;     /* by the Optimizer's variable: it is a block, or a split reads it */
+    bool is_separable; /* it is all plain penalties, and no number has two */
 };
 
 /* Setting up */
@@ -64,9 +56,39 @@ static void find_links(fg_proximal *p, const fg_graph *graph) {
             found.block = p->space->block_of[parameter->id];
             p->links[p->link_count++] = found;
             p->block_of[id] = found.part == FG_THE_BLOCK ? found.block : NULL;
+            p->is_read[id] = found.part == FG_THE_BLOCK;
             fg_read_data(graph, parameter->id, 0, parameter->count, p->clamps + found.block->first);
         }
     }
+}
+
+static void add_split(fg_proximal *p, const fg_factor *loss, fg_arena *arena) {
+    p->splits[p->split_count++] = fg_split_new(p->optimizer, loss, arena);
+    for (int i = 0; i < loss->argument_count; i++) {
+        if (loss->arguments[i].source == FG_FROM_VARIABLE) {
+            p->is_read[loss->arguments[i].reference.variable] = true;
+        }
+    }
+}
+
+static size_t penalised_coordinate(const fg_proximal *p, const fg_split *split, size_t i) {
+    return p->block_of[split->moving->reference.variable]->first + fg_penalised_place(split, i);
+}
+
+static fg_status find_separable(fg_proximal *p, fg_arena *arena) {
+    bool *penalised = FG_ZEROS(arena, bool, p->space->size);
+    FG_TRY(arena->status);
+    p->is_separable = fg_count_role(p->optimizer, FG_ROLE_DENSITY) == 0 &&
+                      fg_count_role(p->optimizer, FG_ROLE_RELAY) == 0;
+    for (const fg_split *split = p->splits; split < p->splits + p->split_count; split++) {
+        p->is_separable = p->is_separable && fg_is_plain_penalty(split) &&
+                          !fg_has_data(p->optimizer, split->moving->reference.variable);
+        for (size_t i = 0; p->is_separable && i < split->size; i++) {
+            p->is_separable = !penalised[penalised_coordinate(p, split, i)];
+            penalised[penalised_coordinate(p, split, i)] = true;
+        }
+    }
+    return FG_OK;
 }
 
 fg_status fg_proximal_new(fg_context *context, const fg_graph *graph, const fg_space *space,
@@ -77,7 +99,8 @@ fg_status fg_proximal_new(fg_context *context, const fg_graph *graph, const fg_s
         return FG_OK;
     }
     const fg_graph *optimizer = attached->graph;
-    FG_TRY(fg_check_optimizer(context, graph, optimizer));
+    const bool *counts;
+    FG_TRY(fg_find_step_losses(context, graph, optimizer, arena, &counts));
     const size_t variables = fg_variable_slots(optimizer);
     fg_proximal *p = FG_TAKE(arena, fg_proximal, 1);
     FG_TRY(arena->status);
@@ -86,26 +109,24 @@ fg_status fg_proximal_new(fg_context *context, const fg_graph *graph, const fg_s
                        .optimizer = optimizer,
                        .block_of = FG_ZEROS(arena, const fg_block *, variables),
                        .links = FG_TAKE(arena, link, variables),
-                       .splits = FG_TAKE(arena, split, fg_count_role(optimizer, FG_ROLE_LOSS)),
-                       .clamps = FG_TAKE(arena, double, space->size)};
+                       .splits = FG_TAKE(arena, fg_split, fg_count_role(optimizer, FG_ROLE_LOSS)),
+                       .clamps = FG_TAKE(arena, double, space->size),
+                       .is_read = FG_ZEROS(arena, bool, variables)};
     FG_TRY(arena->status);
     find_links(p, graph);
     for (size_t id = 0; id < fg_factor_slots(optimizer); id++) {
         const fg_factor *factor = fg_factor_at(optimizer, id);
-        const bool is_split = fg_is_step_loss(graph, optimizer, factor);
-        if (is_split) {
-            const size_t size = factor->count * factor->arguments->size;
-            p->splits[p->split_count++] =
-                (split){factor, size, FG_ZEROS(arena, double, size), FG_ZEROS(arena, double, size)};
+        if (counts[id]) {
+            add_split(p, factor, arena);
         }
-        if (is_split || (factor && factor->type->role != FG_ROLE_LOSS)) {
+        if (counts[id] || (factor && factor->type->role != FG_ROLE_LOSS)) {
             tie_blocks(p, factor);
         }
     }
     FG_EACH_BLOCK(block, space) {
         *proximal = block->is_tied && block->moves ? p : *proximal;
     }
-    return arena->status;
+    return find_separable(p, arena);
 }
 
 /* One solve */
@@ -116,6 +137,7 @@ typedef struct {
     fg_arena *arena;
     const fg_graph *graph;
     fg_query query;
+    double **values; /* by the Optimizer's variable: the best so far, of those that are read */
     size_t names;
     double rate; /* the mean one, which is ADMM's too */
     double size; /* of the largest coordinate or move */
@@ -159,9 +181,7 @@ static fg_status open_step(solving *s, const fg_proposal *proposal, const double
     const fg_proximal *p = s->proximal;
     const double *const inputs[] = {NULL, proposal->start, proposal->slopes, proposal->last_step};
     double *held = FG_TAKE(s->arena, double, p->space->size);
-    fg_reference *wanted = FG_TAKE(s->arena, fg_reference, p->link_count);
     FG_TRY(s->arena->status);
-    s->query.beliefs = wanted;
     fg_builder data = fg_build(s->arena, p->link_count);
     fg_builder factors = fg_build(s->arena, p->link_count);
     for (const link *l = p->links; l < p->links + p->link_count; l++) {
@@ -173,9 +193,6 @@ static fg_status open_step(solving *s, const fg_proposal *proposal, const double
                                    : inputs[l->part];
         if (fg_count_nan(l->block->size, values + first) < l->block->size) {
             fg_put(&data, own->name, fg_elements_value(s->arena, own, &whole, values + first));
-        }
-        if (l->part == FG_THE_BLOCK) {
-            wanted[s->query.belief_count++] = whole;
         }
         if (l->part == FG_THE_BLOCK && l->block->moves && l->block->is_tied) {
             fg_push(&factors,
@@ -190,122 +207,70 @@ static fg_status open_step(solving *s, const fg_proposal *proposal, const double
     return fg_edit_built(p->context, p->optimizer, &edit, &s->graph);
 }
 
-/* Number i of a loss's argument over all its rows, where `coordinates` has the blocks. One that is
- * left out is 1. */
-static double number_of(const fg_proximal *p, const fg_factor *loss, int channel, size_t i,
-                        const double *coordinates) {
-    const fg_argument *argument = fg_argument_of(loss, channel);
-    if (!argument) {
-        return 1;
+static fg_status want_values(solving *s) {
+    const fg_proximal *p = s->proximal;
+    const size_t count = fg_variable_slots(p->optimizer);
+    fg_reference *wanted = FG_TAKE(s->arena, fg_reference, count);
+    s->values = FG_ZEROS(s->arena, double *, count);
+    for (size_t id = 0; id < count && s->arena->status == FG_OK; id++) {
+        const fg_variable *variable = fg_variable_at(p->optimizer, id);
+        if (p->is_read[id]) {
+            wanted[s->query.belief_count++] = fg_reference_whole(variable);
+            s->values[id] = FG_TAKE(s->arena, double, variable->count * variable->size);
+        }
     }
-    const size_t row = i / loss->arguments->size;
-    const size_t component = i % argument->size;
-    if (fg_is_constant(argument)) {
-        return argument
-            ->numbers[(argument->source == FG_FROM_EACH ? row * argument->size : 0) + component];
-    }
-    return coordinates[p->block_of[argument->reference.variable]->first +
-                       fg_element(&argument->reference, row) * argument->size + component];
+    s->query.beliefs = wanted;
+    return s->arena->status;
 }
 
-static fg_value pull_of_split(solving *s, const split *one, fg_arena *arena) {
-    const fg_factor *loss = one->loss;
-    const bool to_constant = fg_is_constant(fg_argument_of(loss, FG_LOSS_TARGET));
-    double *centres = FG_TAKE(arena, double, one->size);
-    for (size_t i = 0; centres && i < one->size; i++) {
-        centres[i] = one->copy[i] - s->rate * one->force[i] +
-                     (to_constant ? number_of(s->proximal, loss, FG_LOSS_TARGET, i, NULL) : 0);
-    }
-    const fg_value declared = fg_factor_declaration(s->proximal->optimizer, loss, arena);
-    if (arena->status != FG_OK) {
-        return fg_null();
-    }
-    fg_builder sides = fg_build(arena, 2);
-    fg_push(&sides, *fg_field(&declared, "of"));
-    fg_push(&sides, *fg_field(&declared, "target"));
-    return pull(s, arena, to_constant ? *fg_field(&declared, "of") : fg_built_list(&sides),
-                each_of(arena, centres, loss->count, &loss->arguments->size), fg_number(s->rate));
-}
-
-/* The best value of every linked block, into `best`, which is a whole vector. */
-static fg_status solve(solving *s, fg_arena *arena, double *best) {
+/* Finds the best values, with a pull in place of each loss. */
+static fg_status solve(solving *s, fg_arena *arena) {
     const fg_proximal *p = s->proximal;
     fg_builder factors = fg_build(arena, p->split_count);
-    for (size_t i = 0; i < p->split_count; i++) {
-        fg_push(&factors, pull_of_split(s, &p->splits[i], arena));
+    for (const fg_split *split = p->splits; split < p->splits + p->split_count; split++) {
+        fg_value over;
+        const double *centres;
+        FG_TRY(fg_split_pull(split, s->rate, arena, &over, &centres));
+        fg_push(&factors, pull(s, arena, over,
+                               each_of(arena, centres, split->loss->count, &split->moving->size),
+                               fg_number(s->rate)));
     }
     const fg_graph *graph;
     FG_TRY(fg_edit_field(p->context, s->graph, "factors", fg_built_list(&factors), arena, &graph));
     fg_answer answer;
     const fg_status status = fg_infer(p->context, graph, &s->query, arena, &answer);
     for (size_t i = 0; status == FG_OK && i < s->query.belief_count; i++) {
-        const fg_block *block = p->block_of[s->query.beliefs[i].variable];
-        memcpy(best + block->first, answer.beliefs[i].draws, block->size * sizeof *best);
+        const fg_variable *variable = answer.beliefs[i].variable;
+        memcpy(s->values[variable->id], answer.beliefs[i].draws,
+               variable->count * variable->size * sizeof(double));
     }
     fg_graph_release(graph);
     return status;
 }
 
-/* Splitting */
-
-/* The d that minimises step f(d) + (d - x)^2 / 2. */
-static double shrink(fg_loss_function function, double step, double delta, double x) {
-    const double smooth = x / (1 + step);
-    if (function == FG_SQUARED_LOSS || (function == FG_HUBER_LOSS && fabs(smooth) <= delta)) {
-        return smooth;
-    }
-    return copysign(fmax(0, fabs(x) - step * delta), x);
-}
-
-/* Returns how far the split still is from settling. */
-static double update_split(const solving *s, const split *one, const double *best) {
+static fg_status take_round(solving *s, double *unsettled) {
     const fg_proximal *p = s->proximal;
-    double unsettled = 0;
-    for (size_t i = 0; i < one->size; i++) {
-        const double d = number_of(p, one->loss, FG_LOSS_OF, i, best) -
-                         number_of(p, one->loss, FG_LOSS_TARGET, i, best);
-        const double copy =
-            shrink(fg_loss_function_of(one->loss),
-                   s->rate * number_of(p, one->loss, FG_LOSS_WEIGHT, i, best),
-                   number_of(p, one->loss, FG_LOSS_DELTA, i, best), d + s->rate * one->force[i]);
-        unsettled = fmax(unsettled, fabs(d - copy) + fabs(copy - one->copy[i]));
-        one->force[i] += (d - copy) / s->rate;
-        one->copy[i] = copy;
+    fg_arena arena;
+    fg_arena_init(&arena, p->context);
+    const size_t names = s->names;
+    fg_status status = solve(s, &arena);
+    s->names = names;
+    *unsettled = 0;
+    for (size_t i = 0; i < p->split_count && status == FG_OK; i++) {
+        status = fg_split_update(p->context, &p->splits[i], s->rate, s->values, &arena, unsettled);
     }
-    return unsettled;
+    fg_arena_free(&arena);
+    return status;
 }
 
-/* What has settled at a constant target is put there exactly. */
-static void snap(const solving *s, const split *one, double *best) {
-    const fg_argument *of = one->loss->arguments;
-    const size_t first = s->proximal->block_of[of->reference.variable]->first;
-    for (size_t i = 0; fg_is_constant(fg_argument_of(one->loss, FG_LOSS_TARGET)) && i < one->size;
-         i++) {
-        if (one->copy[i] == 0) {
-            best[first + fg_element(&of->reference, i / of->size) * of->size + i % of->size] =
-                number_of(s->proximal, one->loss, FG_LOSS_TARGET, i, best);
-        }
-    }
-}
-
-static fg_status settle(solving *s, double *best) {
+static fg_status settle(solving *s) {
     const fg_proximal *p = s->proximal;
     double unsettled = INFINITY;
     for (size_t round = 0; round < MOST_ROUNDS && unsettled > SETTLED * s->size; round++) {
-        fg_arena arena;
-        fg_arena_init(&arena, p->context);
-        const size_t names = s->names;
-        const fg_status status = solve(s, &arena, best);
-        s->names = names;
-        fg_arena_free(&arena);
-        FG_TRY(status);
-        unsettled = 0;
-        for (size_t i = 0; i < p->split_count; i++) {
-            unsettled = fmax(unsettled, update_split(s, &p->splits[i], best));
-        }
+        FG_TRY(take_round(s, &unsettled));
     }
     for (size_t i = 0; i < p->split_count && unsettled <= SETTLED * s->size; i++) {
-        snap(s, &p->splits[i], best);
+        fg_split_snap(&p->splits[i], s->values);
     }
     return FG_OK;
 }
@@ -325,12 +290,30 @@ static fg_status step(solving *s, const fg_proposal *proposal, double *coordinat
             }
         }
     }
-    double *best = FG_TAKE(s->arena, double, space->size);
+    FG_TRY(want_values(s));
     FG_TRY(open_step(s, proposal, coordinates));
-    FG_TRY(settle(s, best));
-    FG_EACH_BLOCK(block, space) {
-        for (size_t i = block->first; i < block->first + block->size; i++) {
-            coordinates[i] = is_stepped(space, block, i) ? best[i] : coordinates[i];
+    FG_TRY(settle(s));
+    for (size_t id = 0; id < fg_variable_slots(s->proximal->optimizer); id++) {
+        const fg_block *block = s->proximal->block_of[id];
+        for (size_t i = 0; block && i < block->size; i++) {
+            if (is_stepped(space, block, block->first + i)) {
+                coordinates[block->first + i] = s->values[id][i];
+            }
+        }
+    }
+    return FG_OK;
+}
+
+/* Each coordinate has a step of its own, in closed form. */
+static fg_status step_separately(const fg_proximal *p, const double *rates, double *coordinates) {
+    for (const fg_split *split = p->splits; split < p->splits + p->split_count; split++) {
+        const fg_block *block = p->block_of[split->moving->reference.variable];
+        FG_TRY(fg_spend(p->context, 50 * (double)split->size));
+        for (size_t i = 0; block->moves && i < split->size; i++) {
+            const size_t at = penalised_coordinate(p, split, i);
+            if (is_stepped(p->space, block, at)) {
+                coordinates[at] = fg_penalise(split, i, rates[at], coordinates[at]);
+            }
         }
     }
     return FG_OK;
@@ -338,6 +321,9 @@ static fg_status step(solving *s, const fg_proposal *proposal, double *coordinat
 
 fg_status fg_proximal_step(fg_proximal *proximal, const fg_proposal *proposal,
                            double *coordinates) {
+    if (proximal->is_separable) {
+        return step_separately(proximal, proposal->rates, coordinates);
+    }
     fg_context *context = proximal->context;
     fg_arena arena;
     fg_arena_init(&arena, context);

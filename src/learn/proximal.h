@@ -5,9 +5,9 @@
  * value of the whole: a proximal step on F plus the Optimizer's energies. Variables named
  * NAME.value, NAME.gradient and NAME.step are clamped first, for a learned rule to read.
  *
- * Densities and hard constraints are solved by inference. A loss on a parameter, whose target is
- * another or a constant, counts as an energy too; since it may have a kink, it is split off by ADMM
- * (Boyd and others, 2011), which gives exact zeros. Other losses are for training the Optimizer. */
+ * Densities and hard constraints are solved by inference. A loss that the parameters can move
+ * counts as an energy too; since it may have a kink, it is split off (proximal_split.h), which
+ * gives exact zeros. Other losses are for training the Optimizer. */
 #ifndef FG_LEARN_PROXIMAL_H
 #define FG_LEARN_PROXIMAL_H
 
@@ -34,7 +34,9 @@ typedef enum { FG_THE_BLOCK, FG_ITS_VALUE, FG_ITS_GRADIENT, FG_ITS_STEP } fg_par
 const fg_variable *fg_parameter_behind(const fg_graph *base, const fg_variable *variable,
                                        fg_part *part);
 
-/* Whether an Optimizer's factor is a loss that counts in a step. */
-bool fg_is_step_loss(const fg_graph *base, const fg_graph *optimizer, const fg_factor *factor);
+/* fg_check_optimizer, which also says of each factor, by id, whether it is a loss that counts in a
+ * step. */
+fg_status fg_find_step_losses(fg_context *context, const fg_graph *base, const fg_graph *optimizer,
+                              fg_arena *arena, const bool **counts);
 
 #endif

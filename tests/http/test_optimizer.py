@@ -54,6 +54,40 @@ def test_a_sparsity_factor_gives_the_lasso(client, settings):
     np.testing.assert_allclose(answer["parameters"]["w"], expected, rtol=1e-7, atol=0)
 
 
+def sparse_by(way):
+    optimizer = over_w()
+    loss = {"of": "w", "target": 0, "function": "absolute", "weight": 8}
+    if way == "formula":
+        loss |= {"of": {"formula": "2 * w"}, "weight": 4}
+    elif way == "swapped":
+        loss |= {"of": [0] * 5, "target": "w"}
+    elif way == "follower":
+        optimizer.add("gaussian", of=optimizer.variable("d", shape=[5]), given="w", A=2, cov=0)
+        loss |= {"of": "d", "weight": 4}
+    elif way == "clamped":
+        optimizer.add("data", of=optimizer.variable("z", shape=[5]), value=[0] * 5)
+        loss |= {"target": "z", "weight": optimizer.parameter("price", 8)}
+    elif way == "halves":
+        loss |= {"weight": 4}
+        optimizer.add("loss", **loss)
+    elif way == "beside_a_lesson":
+        optimizer.add("loss", of="w", target=optimizer.variable("wanted", shape=[5]))
+    return optimizer.add("loss", **loss)
+
+
+@pytest.mark.parametrize(
+    "way", ["formula", "swapped", "follower", "clamped", "halves", "beside_a_lesson"]
+)
+def test_a_penalty_counts_however_it_is_put(client, way):
+    document = regression(*problem(), rate=0.02)
+    plain, other = (
+        attached(client, document, sparse_by(each)).post("optimise", {"steps": 3})["parameters"]
+        for each in ("plain", way)
+    )
+    assert 0 in plain["w"]
+    np.testing.assert_allclose(other["w"], plain["w"], atol=1e-11)
+
+
 def two_means(**settings):
     model = Model()
     model.add("gaussian", of={"each": [1, 3]}, mean=model.parameter("a", 0), cov=1)
@@ -161,8 +195,19 @@ def test_an_update_that_many_parameters_or_none_would_produce_is_refused(client)
         )
 
 
+def misspelt():
+    optimizer = over_w()
+    return optimizer.add("loss", of=optimizer.variable("ww"), target=0)
+
+
 @pytest.mark.parametrize(
-    ("optimizer", "words"), [(over_w(4), "5 coordinates"), (over_both(), '"a"')]
+    ("optimizer", "words"),
+    [
+        (over_w(4), "5 coordinates"),
+        (over_both(), '"a"'),
+        (misspelt(), '"ww", which is no parameter'),
+        (over_w().add("loss", of="w", function={"formula": "w @ w"}), "must be squared"),
+    ],
 )
 def test_an_optimizer_that_does_not_fit_is_refused(client, optimizer, words):
     graph = attached(client, regression(*problem()), optimizer)
