@@ -152,7 +152,7 @@ fg_status fg_decline_counts(const fg_component *component, bool only_wanted, con
         for (uint32_t edge = network->first_edge[term]; edge < network->first_edge[term + 1];
              edge++) {
             const uint32_t node = network->edge_node[edge];
-            const int argument = plate->form.ports[network->edge_port[edge]].argument;
+            const int argument = plate->form.ports[fg_edge_port(component, term, edge)].argument;
             if ((factor->type->channels[factor->arguments[argument].channel].flags &
                  FG_CHANNEL_COUNTS) &&
                 (!only_wanted || fg_node_wanted(component, node))) {

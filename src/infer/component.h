@@ -47,7 +47,8 @@ typedef struct {
     const fg_term *terms;
     const uint32_t *first_edge;
     const uint32_t *edge_node;
-    const uint32_t *edge_port; /* the first port of the term that is this node */
+    const uint32_t
+        *edge_port; /* for fg_edge_port; NULL if each port that is not known is an edge */
 } fg_network;
 
 /* Nodes plus edges: what the work of one pass over it follows. */
@@ -64,6 +65,19 @@ typedef struct {
 
 static inline const fg_plate *fg_plate_of(const fg_component *component, uint32_t term) {
     return &component->problem->plates[component->network->terms[term].plate];
+}
+
+/* The first port of a term that is the node at one of its edges. */
+static inline uint32_t fg_edge_port(const fg_component *component, uint32_t term, uint32_t edge) {
+    if (component->network->edge_port) {
+        return component->network->edge_port[edge];
+    }
+    const fg_plate *plate = fg_plate_of(component, term);
+    uint32_t port = 0;
+    for (uint32_t at = component->network->first_edge[term]; at <= edge; port++) {
+        at += !fg_port_operand(plate, (int)port)->known;
+    }
+    return port - 1;
 }
 
 /* A term's table with the known ports substituted. The entry for states s of the term's edges is

@@ -38,12 +38,13 @@ static fg_status size_parts(fg_arena *arena, const fg_network *network, const ui
         }
     }
     for (filling *part = parts; part < parts + count; part++) {
-        *part = (filling){.nodes = FG_TAKE(arena, fg_node, part->node_count),
-                          .sizes = FG_TAKE(arena, uint32_t, part->node_count),
-                          .terms = FG_TAKE(arena, fg_term, part->term_count),
-                          .first_edge = FG_ZEROS(arena, uint32_t, part->term_count + 1),
-                          .edge_node = FG_TAKE(arena, uint32_t, part->edge_count),
-                          .edge_port = FG_TAKE(arena, uint32_t, part->edge_count)};
+        *part = (filling){
+            .nodes = FG_TAKE(arena, fg_node, part->node_count),
+            .sizes = FG_TAKE(arena, uint32_t, part->node_count),
+            .terms = FG_TAKE(arena, fg_term, part->term_count),
+            .first_edge = FG_ZEROS(arena, uint32_t, part->term_count + 1),
+            .edge_node = FG_TAKE(arena, uint32_t, part->edge_count),
+            .edge_port = network->edge_port ? FG_TAKE(arena, uint32_t, part->edge_count) : NULL};
     }
     return arena->status;
 }
@@ -70,8 +71,10 @@ fg_status fg_deal(fg_problem *problem, const fg_network *network, const uint32_t
         filling *part = &parts[index];
         for (uint32_t edge = network->first_edge[term]; edge < network->first_edge[term + 1];
              edge++) {
-            part->edge_node[part->edge_count] = renamed[network->edge_node[edge]];
-            part->edge_port[part->edge_count++] = network->edge_port[edge];
+            if (part->edge_port) {
+                part->edge_port[part->edge_count] = network->edge_port[edge];
+            }
+            part->edge_node[part->edge_count++] = renamed[network->edge_node[edge]];
         }
         part->terms[part->term_count++] = network->terms[term];
         part->first_edge[part->term_count] = part->edge_count;

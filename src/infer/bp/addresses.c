@@ -237,7 +237,7 @@ static fg_status write_one(const writer *self, fg_passing *passing, uint32_t edg
 }
 
 static fg_status write_all(void *user, fg_passing *passing, fg_outcome *outcome) {
-    (void)outcome;
+    outcome->sweeps = 0;
     const writer *self = user;
     for (uint32_t edge = 0; edge < passing->edge_count; edge++) {
         FG_TRY(fg_spend(passing->context, WORK_PER_EDGE));

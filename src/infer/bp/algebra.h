@@ -26,8 +26,8 @@ typedef struct {
     /* Roughly, in nanoseconds, of a term's `send`. */
     double (*work)(const fg_component *component, uint32_t term);
 
-    /* A shortcut to the product of up to FG_FEW_MESSAGES. False, with the product spoilt, unless
-     * they are ordinary ones. */
+    /* A shortcut to the product of from one to FG_FEW_MESSAGES. False, with the product spoilt,
+     * unless they are ordinary ones. */
     bool (*multiply_few)(size_t size, const double *const *messages, size_t count, double *product);
 
     /* a b = exp(*log_scale) product, where product may be a, and log_scale NULL. This and `send`

@@ -43,22 +43,34 @@ static bool multiply(void *self, size_t size, const double *a, const double *b, 
     return sum > 0;
 }
 
-/* No product of so few weights that are 0 or this large can underflow. */
-FG_INLINE bool multiply_few_of(size_t size, const double *const *messages, size_t count,
-                               double *restrict product) {
-    static const double least = 1e-50;
-    FG_EACH_STATE(s, size) {
-        product[s] = 1;
-    }
+/* No product of so few weights that are 0, or this large, can underflow. */
+static const double least_ordinary = 1e-50;
+
+static bool are_ordinary(size_t size, const double *const *messages, size_t count) {
+    bool ordinary = true;
     for (size_t i = 0; i < count; i++) {
-        FG_EACH_STATE(s, size) {
-            if (messages[i][s] < least && messages[i][s] != 0) {
-                return false;
-            }
-            product[s] *= messages[i][s];
+        for (size_t s = 0; s < size; s++) {
+            ordinary &= messages[i][s] >= least_ordinary || messages[i][s] == 0;
         }
     }
-    return fg_normalise_values(size, product) > 0;
+    return ordinary;
+}
+
+FG_INLINE bool multiply_few_of(size_t size, const double *const *messages, size_t count,
+                               double *restrict product) {
+    double least = 1;
+    FG_EACH_STATE(s, size) {
+        double value = messages[0][s];
+        double lowest = value;
+        for (size_t i = 1; i < count; i++) {
+            value *= messages[i][s];
+            lowest = lowest < messages[i][s] ? lowest : messages[i][s];
+        }
+        product[s] = value;
+        least = least < lowest ? least : lowest;
+    }
+    return (least >= least_ordinary || are_ordinary(size, messages, count)) &&
+           fg_normalise_values(size, product) > 0;
 }
 
 static bool multiply_few(size_t size, const double *const *messages, size_t count,

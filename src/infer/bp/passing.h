@@ -28,7 +28,8 @@ typedef struct {
     const size_t *offset; /* of each edge's message, and then of the end; NULL if all have ... */
     size_t width;         /* ... this many numbers */
     double *messages;
-    bool resumed; /* they did not all start flat */
+    bool resumed;          /* they did not all start flat */
+    size_t earlier_sweeps; /* that the store has had */
 
     /* By edge: what stands in for the cavity during one sweep. Either may be NULL. */
     const double **held;

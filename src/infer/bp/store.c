@@ -21,8 +21,13 @@ static fg_status run(const fg_component *component, const void *plan, fg_arena *
     fg_passing passing;
     FG_TRY(fg_passing_open_in(component, scratch, self->to ? &self->to->arena : scratch, &passing));
     FG_TRY(self->from ? fg_passing_load(&passing, self->from) : FG_OK);
+    passing.earlier_sweeps = self->from ? self->from->sweeps : 0;
     FG_TRY(self->visit(self->user, &passing, outcome));
-    return self->to ? fg_passing_save(&passing, self->to) : FG_OK;
+    if (!self->to) {
+        return FG_OK;
+    }
+    self->to->sweeps = fg_max_size(self->to->sweeps, passing.earlier_sweeps + outcome->sweeps);
+    return fg_passing_save(&passing, self->to);
 }
 
 static const fg_solver *choose(const fg_component *component) {

@@ -17,7 +17,7 @@ fg_status fg_store_walk(fg_context *context, const fg_graph *graph, const fg_mes
 /* The argument of its factor that an edge comes through. */
 static inline int fg_argument_at(const fg_passing *passing, uint32_t term, uint32_t edge) {
     const fg_plate *plate = fg_plate_of(passing->component, term);
-    return plate->form.ports[passing->network->edge_port[edge]].argument;
+    return plate->form.ports[fg_edge_port(passing->component, term, edge)].argument;
 }
 
 /* store_transfer.c */

@@ -25,10 +25,14 @@ static const double *known_at(const fg_passing *passing, uint32_t edge) {
     return fg_size_at(passing, edge) < size ? state->values + node.element * size : NULL;
 }
 
-static bool are_alike(const fg_passing *passing, uint32_t a, uint32_t b) {
-    return passing->network->edge_port[a] == passing->network->edge_port[b] &&
-           node_at(passing, a).variable == node_at(passing, b).variable && !known_at(passing, a) &&
-           !known_at(passing, b);
+/* Whether two edges of one plate, the first of whose nodes has no known components, differ only in
+ * element. */
+static bool are_alike(const fg_network *network, uint32_t a, uint32_t b) {
+    const uint32_t first = network->edge_node[a];
+    const uint32_t second = network->edge_node[b];
+    return (!network->edge_port || network->edge_port[a] == network->edge_port[b]) &&
+           network->nodes[first].variable == network->nodes[second].variable &&
+           network->sizes[first] == network->sizes[second];
 }
 
 static bool continues(const fg_passing *passing, block it) {
@@ -39,14 +43,18 @@ static bool continues(const fg_passing *passing, block it) {
                  network->terms[next].row == first.row + it.count &&
                  fg_arity(network, next) == it.arity;
     for (uint32_t i = 0; i < it.arity && alike; i++) {
-        alike = are_alike(passing, it.first_edge + i, network->first_edge[next] + i);
+        alike = are_alike(network, it.first_edge + i, network->first_edge[next] + i);
     }
     return alike;
 }
 
 static block block_from(const fg_passing *passing, uint32_t term) {
     block it = {term, 1, passing->network->first_edge[term], fg_arity(passing->network, term)};
-    while (continues(passing, it)) {
+    bool whole = true;
+    for (uint32_t i = 0; i < it.arity; i++) {
+        whole &= !known_at(passing, it.first_edge + i);
+    }
+    while (whole && continues(passing, it)) {
         it.count++;
     }
     return it;

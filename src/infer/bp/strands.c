@@ -101,7 +101,8 @@ fg_value fg_messages_save(const fg_messages *messages, fg_arena *arena) {
                   messages->parts[i].count * sizeof(double));
         fg_push(&parts, fg_built_record(&part));
     }
-    fg_builder saved = fg_build(arena, 4);
+    fg_builder saved = fg_build(arena, 5);
+    fg_put(&saved, "sweeps", fg_number((double)messages->sweeps));
     fg_put(&saved, "cavities", fg_boolean(messages->holds_cavities));
     fg_put(&saved, "parts", fg_built_list(&parts));
     put_bytes(&saved, "strands", messages->strands, messages->strand_count * sizeof(fg_strand));
@@ -146,6 +147,7 @@ static fg_status restore_into(fg_error *error, const fg_value *saved, fg_message
         }
     }
     fg_store_seal(to);
+    FG_TRY(fg_read_count(error, saved, "sweeps", 0, SIZE_MAX / 2, &to->sweeps));
     return fg_read_boolean(error, saved, "cavities", &to->holds_cavities);
 }
 

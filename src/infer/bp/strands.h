@@ -37,6 +37,7 @@ struct fg_messages {
     uint32_t *elements;
     size_t part_count, strand_count, element_count;
     size_t part_capacity, strand_capacity, element_capacity;
+    size_t sweeps;       /* the most that any component has had, for shapers */
     bool holds_cavities; /* each under the complement of its edge's key */
 };
 
