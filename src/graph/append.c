@@ -273,24 +273,23 @@ static fg_status grow_plate(fg_draft *draft, const fg_factor *factor, const fg_v
     return status;
 }
 
+/* Those that are named in `each`, and then any others that follow an array. */
 static fg_status grow_plates(fg_draft *draft, const fg_value *each) {
     fg_error *error = &draft->context->error;
-    const size_t slots = draft->graph->factor_slots;
-    FG_TRY(fg_spend(draft->context, 30 * (double)slots));
-    const fg_value **given = FG_ZEROS(draft->arena, const fg_value *, slots);
-    FG_TRY(draft->arena->status);
     for (size_t i = 0; each && i < each->length; i++) {
-        const size_t id = fg_factor_id(draft->graph, each->keys[i]);
-        if (id == FG_NO_ID) {
+        const fg_factor *factor = draft->base ? fg_factor_named(draft->base, each->keys[i]) : NULL;
+        if (!factor) {
             fg_error_set(error, FG_INVALID, "there is no factor named \"%.300s\"", each->keys[i]);
             return fg_in_field(error, "each", fg_in_field(error, each->keys[i], FG_INVALID));
         }
-        given[id] = &each->items[i];
+        FG_TRY(grow_plate(draft, factor, &each->items[i]));
     }
-    for (size_t id = 0; id < slots; id++) {
-        const fg_factor *factor = fg_factor_at(draft->graph, id);
-        if (factor && (given[id] || is_affected(draft, factor))) {
-            FG_TRY(grow_plate(draft, factor, given[id]));
+    const size_t slots = draft->base ? draft->base->factor_slots : 0;
+    for (size_t id = 0; id < slots && (id = fg_next_follower(draft->base, id)) < slots; id++) {
+        const fg_factor *factor = fg_factor_at(draft->base, id);
+        FG_TRY(fg_spend(draft->context, 30));
+        if (factor == fg_factor_at(draft->graph, id) && is_affected(draft, factor)) {
+            FG_TRY(grow_plate(draft, factor, NULL));
         }
     }
     return FG_OK;

@@ -6,7 +6,7 @@
 #include "infer/densities.h"
 #include "infer/energy.h"
 #include "infer/gradient.h"
-#include "infer/live/recent.h"
+#include "infer/incremental/tracker.h"
 #include "infer/loss.h"
 #include "infer/lower.h"
 #include "infer/operands.h"
@@ -107,8 +107,11 @@ fg_status fg_infer_visiting(fg_context *context, const fg_graph *graph, const fg
 
 fg_status fg_infer_densities(fg_context *context, const fg_graph *graph, const fg_query *query,
                              fg_arena *arena, fg_answer *answer) {
-    const fg_status status = fg_infer_on_twin(context, graph, query, arena, answer);
-    return status == FG_DECLINED ? fg_infer_recent(context, graph, query, arena, answer) : status;
+    fg_status status = fg_infer_incrementally(context, graph, query, arena, answer);
+    status =
+        status == FG_DECLINED ? fg_infer_on_twin(context, graph, query, arena, answer) : status;
+    return status == FG_DECLINED ? fg_infer_visiting(context, graph, query, NULL, arena, answer)
+                                 : status;
 }
 
 fg_status fg_infer_with(fg_context *context, const fg_graph *graph, const fg_query *query,

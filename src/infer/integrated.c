@@ -5,7 +5,7 @@
 #include "math/dense.h"
 #include "math/special.h"
 
-static const fg_reference *integrated_of(const fg_plate *plate) {
+const fg_reference *fg_integrated_of(const fg_plate *plate) {
     return &plate->batch.factor->arguments[plate->form.integrated - 1].reference;
 }
 
@@ -20,10 +20,10 @@ fg_status fg_settle_integrated(fg_problem *problem) {
         /* Draws take more than the two moments that a type predicts, and so do quantiles, but for
          * a mixture of Gaussians. */
         if (fg_draw_count(problem->query) == 0 &&
-            !(problem->states[integrated_of(plate)->variable].marginals.quantiles &&
+            !(problem->states[fg_integrated_of(plate)->variable].marginals.quantiles &&
               plate->form.port_count == 0) &&
             fg_is_leaf(problem, &uses, plate, plate->form.integrated - 1)) {
-            problem->states[integrated_of(plate)->variable].settled = true;
+            problem->states[fg_integrated_of(plate)->variable].settled = true;
         } else {
             FG_TRY(fg_drop_form(problem->arena, plate));
         }
@@ -61,7 +61,7 @@ static fg_status predict_quantiles(const fg_problem *problem, const fg_plate *pl
 }
 
 static fg_status predict(const fg_problem *problem, const fg_plate *plate, fg_arena *scratch) {
-    const fg_reference *reference = integrated_of(plate);
+    const fg_reference *reference = fg_integrated_of(plate);
     const fg_state *state = &problem->states[reference->variable];
     const fg_marginals *wanted = &state->marginals;
     const size_t size = state->variable->size;

@@ -7,6 +7,9 @@
 /* states.c: each variable's values, and room for its gradient and, in `results`, its marginals. */
 fg_status fg_load_states(fg_problem *problem, fg_arena *results);
 
+/* The last part of that: which marginals the query wants, and room for them. */
+fg_status fg_expect_beliefs(fg_problem *problem, fg_arena *results);
+
 /* aliases.c: the elements that relays join are one node, that of their representative. */
 fg_status fg_merge_relays(fg_problem *problem);
 bool fg_is_relayed(const fg_problem *problem, size_t variable);
@@ -17,6 +20,12 @@ void fg_share_gradients(const fg_problem *problem);
 
 /* plates.c: a plate for each density and for each variable's soft evidence. */
 fg_status fg_lower_plates(fg_problem *problem);
+
+/* Each adds one plate, for which the problem has room. Soft evidence is count x states, with NaN
+ * where there is none. Its plate is a unary table over the stretch that has some, if any does, and
+ * has ones in the gaps. */
+fg_status fg_lower_density(fg_problem *problem, const fg_factor *factor);
+fg_status fg_lower_likelihood(fg_problem *problem, const fg_variable *variable, double *table);
 
 /* uses.c: for each variable that is not wholly known, the plates that have it as an argument. */
 typedef struct {
@@ -30,6 +39,7 @@ bool fg_is_leaf(const fg_problem *problem, const fg_uses *uses, const fg_plate *
                 int argument);
 
 /* integrated.c: the variables that factor types have integrated out themselves. */
+const fg_reference *fg_integrated_of(const fg_plate *plate);
 fg_status fg_settle_integrated(fg_problem *problem);
 fg_status fg_predict_integrated(const fg_problem *problem);
 
@@ -60,7 +70,9 @@ void fg_known_residual(const fg_plate *plate, size_t row, double *residual, doub
 /* term.c: fg_term_adjoints for a row with no unknowns. */
 void fg_known_row_adjoints(const fg_plate *plate, size_t row, const fg_linear_posterior *posterior);
 
-/* prune.c: sets aside the leaves of normalised factors that nothing wanted depends on. */
+/* prune.c: sets aside the leaves of normalised factors that nothing wanted depends on. The first
+ * takes whole arrays, which spares their expansion. */
+fg_status fg_prune_plates(fg_problem *problem);
 fg_status fg_prune(fg_problem *problem, fg_network *network);
 
 /* A leaf has an energy, and a best value, although it sums to one. */

@@ -26,7 +26,7 @@ static fg_status add_adjoints(fg_problem *problem, fg_plate *plate) {
     return needs_adjoints(problem, plate) ? fg_make_adjoints(problem->arena, plate) : FG_OK;
 }
 
-static fg_status lower_density(fg_problem *problem, const fg_factor *factor) {
+fg_status fg_lower_density(fg_problem *problem, const fg_factor *factor) {
     fg_plate *plate = &problem->plates[problem->plate_count++];
     fg_batch batch;
     FG_TRY(fg_spend(problem->context, 100));
@@ -36,21 +36,17 @@ static fg_status lower_density(fg_problem *problem, const fg_factor *factor) {
     return add_adjoints(problem, plate);
 }
 
-/* A unary table over the stretch of a variable that has soft evidence, with ones in the gaps. */
-static fg_status lower_likelihood(fg_problem *problem, const fg_variable *variable) {
+fg_status fg_lower_likelihood(fg_problem *problem, const fg_variable *variable, double *table) {
     static const fg_channel channels[] = {{.name = "of", .takes = FG_TAKES_VARIABLE}, {0}};
     static const fg_factor_type soft_evidence = {.name = "likelihood", .channels = channels};
     const size_t states = variable->states;
-    FG_TRY(fg_spend(problem->context, 2 * (double)variable->count * (double)states));
     fg_arena *arena = problem->arena;
-    double *table = FG_TAKE(arena, double, variable->count *states);
     fg_factor *factor = FG_TAKE(arena, fg_factor, 1);
     fg_argument *of = FG_TAKE(arena, fg_argument, 1);
     fg_port *port = FG_TAKE(arena, fg_port, 1);
     const char *name = fg_arena_printf(arena, "likelihood of %s", variable->name);
     FG_TRY(arena->status);
 
-    fg_read_likelihood(problem->graph, variable->id, 0, variable->count, table);
     fg_marginals span = {0};
     for (size_t element = 0; element < variable->count; element++) {
         if (isnan(table[element * states])) {
@@ -87,6 +83,14 @@ static fg_status lower_likelihood(fg_problem *problem, const fg_variable *variab
     return add_adjoints(problem, plate);
 }
 
+static fg_status lower_likelihood(fg_problem *problem, const fg_variable *variable) {
+    FG_TRY(fg_spend(problem->context, 2 * (double)variable->count * (double)variable->states));
+    double *table = FG_TAKE(problem->arena, double, variable->count * variable->states);
+    FG_TRY(problem->arena->status);
+    fg_read_likelihood(problem->graph, variable->id, 0, variable->count, table);
+    return fg_lower_likelihood(problem, variable, table);
+}
+
 fg_status fg_lower_plates(fg_problem *problem) {
     const fg_graph *graph = problem->graph;
     size_t soft = 0;
@@ -99,7 +103,7 @@ fg_status fg_lower_plates(fg_problem *problem) {
     for (size_t id = 0; id < fg_factor_slots(graph); id++) {
         const fg_factor *factor = fg_factor_at(graph, id);
         if (factor && factor->type->role == FG_ROLE_DENSITY && factor->count > 0) {
-            FG_TRY(lower_density(problem, factor));
+            FG_TRY(fg_lower_density(problem, factor));
         }
     }
     for (size_t id = 0; soft > 0 && id < problem->state_count; id++) {

@@ -90,6 +90,20 @@ static void make_room(const fg_query *query, fg_state *state, fg_arena *results)
     }
 }
 
+fg_status fg_expect_beliefs(fg_problem *problem, fg_arena *results) {
+    const fg_query *query = problem->query;
+    for (size_t i = 0; i < query->belief_count; i++) {
+        want_reference(problem, &query->beliefs[i]);
+    }
+    fg_want_representatives(problem);
+    for (size_t id = 0; id < problem->state_count; id++) {
+        if (problem->states[id].marginals.count > 0) {
+            make_room(query, &problem->states[id], results);
+        }
+    }
+    return results->status;
+}
+
 fg_status fg_load_states(fg_problem *problem, fg_arena *results) {
     const fg_query *query = problem->query;
     problem->state_count = fg_variable_slots(problem->graph);
@@ -101,14 +115,5 @@ fg_status fg_load_states(fg_problem *problem, fg_arena *results) {
         FG_TRY(load(problem, &survey, id));
     }
     FG_TRY(fg_merge_relays(problem));
-    for (size_t i = 0; i < query->belief_count; i++) {
-        want_reference(problem, &query->beliefs[i]);
-    }
-    fg_want_representatives(problem);
-    for (size_t id = 0; id < problem->state_count; id++) {
-        if (problem->states[id].marginals.count > 0) {
-            make_room(query, &problem->states[id], results);
-        }
-    }
-    return results->status;
+    return fg_expect_beliefs(problem, results);
 }

@@ -200,7 +200,7 @@ static void descend(const fg_context *context, fg_clique_belief parent, fg_tree_
     fg_exp_all(context->isa, piece.table.size, belief, 0, belief);
 }
 
-static fg_status give(const struct fg_model *model, fg_clique_belief from, uint32_t member,
+static fg_status give(const struct fg_mirror *model, fg_clique_belief from, uint32_t member,
                       const fg_component *component, uint32_t node) {
     (void)model;
     const fg_clique *clique = from.clique;

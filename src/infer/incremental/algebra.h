@@ -28,7 +28,8 @@ typedef struct {
  * as an algebra sees. Its message is the product of its terms and its children's messages, summed
  * over its own nodes. */
 struct fg_clique {
-    uint32_t id, own_count, member_count, term_count, child_count;
+    uint32_t id, update; /* the tree's own */
+    uint32_t own_count, member_count, term_count, child_count;
     const uint32_t *members;
     const uint32_t *sizes; /* by member: its states, or the dimension of its steps */
     const fg_tree_term *terms;
@@ -51,16 +52,20 @@ typedef struct {
     const void *belief;
 } fg_clique_belief;
 
-struct fg_model;
+struct fg_mirror;
 struct fg_update;
 
 typedef struct {
     const char *method; /* for the report */
     fg_fold_rule *fold; /* or NULL */
 
+    /* Optional: a node's size, if that is not the network's. */
+    uint32_t (*size_of)(const fg_component *component, uint32_t node);
+
     /* Fills in the numbers, bytes and log_scale of terms[t], for each term t of the component,
      * which holds the rows that an edit has changed. A term's nodes are those of its edges, in that
-     * order. Takes memory from the problem's arena. */
+     * order. After those come entries of zeros, one for each node, for any term of that node alone
+     * which the algebra adds. Takes memory from the problem's arena. */
     fg_status (*state)(struct fg_update *update, const fg_component *component,
                        fg_tree_term *terms);
 
@@ -76,12 +81,12 @@ typedef struct {
     fg_status (*settle)(struct fg_update *update);
 
     /* Fills in the belief of a child's members. If its separator is empty, `parent` means nothing.
-     */
+     * The scratch is as large as either clique's cost asks. */
     void (*descend)(const fg_context *context, fg_clique_belief parent, fg_tree_child child,
                     void *scratch, void *belief);
 
     /* Gives the component's node, which is this member of the clique, its marginal. */
-    fg_status (*give)(const struct fg_model *model, fg_clique_belief from, uint32_t member,
+    fg_status (*give)(const struct fg_mirror *mirror, fg_clique_belief from, uint32_t member,
                       const fg_component *component, uint32_t node);
 } fg_algebra;
 

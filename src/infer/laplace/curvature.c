@@ -24,6 +24,10 @@ fg_status fg_evaluate_general(fg_group *group, fg_arena *scratch) {
     for (size_t row = 0; row < group->row_count; row++) {
         group->score.energy -= log_densities[row];
     }
+    for (size_t term = 0; term < group->term_count; term++) {
+        group->terms[term].constant =
+            group->term_count == 1 ? group->score.energy : -log_densities[term];
+    }
     return FG_OK;
 }
 

@@ -18,6 +18,20 @@ fg_chart fg_chart_of_node(const fg_component *component, uint32_t node, double *
                         component->network->sizes[node], scratch);
 }
 
+fg_status fg_check_charts(const fg_component *component) {
+    FG_TRY(fg_decline_counts(component, false, "the Laplace approximation cannot take"));
+    for (uint32_t node = 0; node < component->network->node_count; node++) {
+        const fg_chart chart = fg_chart_of_node(component, node, NULL);
+        if (chart.dimension == 0) {
+            return FG_FAIL(&component->problem->context->error, FG_DECLINED,
+                           "the Laplace approximation cannot take %s, which is %s",
+                           fg_name_node(component, node).text,
+                           chart.variable->domain == FG_DISCRETE ? "discrete" : "partly fixed");
+        }
+    }
+    return FG_OK;
+}
+
 fg_status fg_estimate_init(fg_estimate *estimate, const fg_component *component, bool in_charts,
                            fg_arena *arena) {
     const uint32_t count = component->network->node_count;

@@ -9,6 +9,7 @@ typedef struct {
     const fg_component *component;
     fg_context *context;
     bool in_charts; /* the density is that of the charts' coordinates, and not of the values */
+    bool by_row;    /* each row is a term of a fit, even where rows could be pooled */
 
     /* By node. */
     fg_chart *charts;
@@ -21,6 +22,9 @@ typedef struct {
 } fg_estimate;
 
 fg_chart fg_chart_of_node(const fg_component *component, uint32_t node, double *scratch);
+
+/* FG_DECLINED unless every node is continuous, and has a chart. */
+fg_status fg_check_charts(const fg_component *component);
 
 /* With each value at its chart's default. */
 fg_status fg_estimate_init(fg_estimate *estimate, const fg_component *component, bool in_charts,

@@ -38,7 +38,7 @@ static fg_status make_groups(fg_fit *fit) {
 /* The network while it is being written. */
 typedef struct {
     fg_fit *fit;
-    uint32_t *sizes, *first_edge, *edge_node;
+    uint32_t *sizes, *first_unknown, *first_edge, *edge_node;
     uint32_t edge_count;
     size_t number_count;
 } builder;
@@ -97,6 +97,8 @@ static fg_status make_room(builder *b) {
     fit->terms = FG_TAKE(&fit->arena, fg_fit_term, terms);
     fit->network.node_count = fit->selection.node_count;
     fit->network.sizes = b->sizes = FG_TAKE(&fit->arena, uint32_t, fit->selection.node_count);
+    fit->first_unknown = b->first_unknown =
+        FG_ZEROS(&fit->arena, uint32_t, (size_t)fit->selection.node_count + 1);
     fit->network.first_edge = b->first_edge = FG_ZEROS(&fit->arena, uint32_t, terms + 1);
     fit->network.edge_node = b->edge_node = FG_TAKE(&fit->arena, uint32_t, edges);
     return fit->arena.status;
@@ -108,6 +110,7 @@ static fg_status make_network(fg_fit *fit) {
     for (uint32_t place = 0; place < fit->selection.node_count; place++) {
         b.sizes[place] = (uint32_t)chart_at(fit, place)->dimension;
         fit->unknown_count += b.sizes[place];
+        b.first_unknown[place + 1] = (uint32_t)fit->unknown_count;
     }
     for (size_t i = 0; i < fit->group_count; i++) {
         add_group(&b, &fit->groups[i]);
@@ -142,8 +145,6 @@ fg_status fg_fit_open(fg_fit *fit, fg_estimate *estimate, fg_selection selection
     for (uint32_t term = 0; term < fit->first_volume; term++) {
         fit->has_hard_rows |= fit->terms[term].hard > 0;
     }
-    FG_TRY(fg_sparse_analyse(estimate->context, &fit->network, &fit->plan));
-    fit->first_unknown = fg_sparse_first_unknowns(fit->plan);
     return FG_OK;
 }
 
@@ -178,12 +179,13 @@ fg_status fg_fit_evaluate(fg_fit *fit) {
         fg_add_score(&score, fit->groups[i].score);
     }
     for (uint32_t i = fit->first_volume; i < fit->network.term_count; i++) {
-        const fg_fit_term *term = &fit->terms[i];
+        fg_fit_term *term = &fit->terms[i];
         const uint32_t node =
             fit->selection.nodes[fit->network.edge_node[fit->network.first_edge[i]]];
         fg_fill(term->height * ((size_t)term->width + 1), 0, term->matrix);
-        score.energy += fg_chart_volume(&fit->estimate->charts[node], fit->estimate->values[node],
-                                        term->matrix, fg_offset_of(term));
+        term->constant = fg_chart_volume(&fit->estimate->charts[node], fit->estimate->values[node],
+                                         term->matrix, fg_offset_of(term));
+        score.energy += term->constant;
     }
     if (!isfinite(score.energy)) {
         return FG_FAIL(&fit->estimate->context->error, FG_INVALID,

@@ -23,8 +23,7 @@ typedef struct {
     fg_network network;
     fg_fit_term *terms;
     uint32_t first_volume;
-    const fg_sparse_plan *plan;
-    const uint32_t *first_unknown;
+    const uint32_t *first_unknown; /* by node, and one past the last */
     size_t unknown_count, tallest, widest;
     bool has_curvatures, has_hard_rows;
 
@@ -34,6 +33,7 @@ typedef struct {
     double log_diagonal; /* its entries' logarithms, summed */
     double *spare;       /* room for a row and a column of any term */
 
+    const fg_sparse_plan *plan; /* these two are made for the first solve */
     fg_sparse *system;
     bool convexified; /* the last solve had to make the curvatures positive */
 } fg_fit;

@@ -162,6 +162,7 @@ static uint32_t origin_of(const fg_fit *fit, uint32_t term) {
 fg_status fg_fit_solve(fg_fit *fit, fg_sink sink, fg_solution *solution) {
     if (!fit->system) {
         const fg_source_of_rows source = {read_term, fit, fit->tallest, fit->has_hard_rows};
+        FG_TRY(fg_sparse_analyse(fit->estimate->context, &fit->network, &fit->plan));
         FG_TRY(fg_sparse_new(fit->estimate->context, &fit->network, fit->plan, source, &fit->arena,
                              &fit->system));
     }

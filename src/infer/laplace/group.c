@@ -89,7 +89,7 @@ static bool is_pooled(const fg_group *group) {
             return false;
         }
     }
-    return true;
+    return !group->estimate->by_row;
 }
 
 /* A known operand over the group's rows, which are copied only if they are not together. */

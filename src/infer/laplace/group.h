@@ -33,7 +33,9 @@ typedef struct {
     const double *transform;
     uint32_t height, width, hard;
     bool is_curvature;
-    double weight; /* that robust noise has given it; its root is in the equations */
+    double weight;   /* that robust noise has given it; its root is in the equations */
+    double log_det;  /* of its transform */
+    double constant; /* the part of its energy that the equations leave out */
 } fg_fit_term;
 
 static inline double *fg_offset_of(const fg_fit_term *term) {
@@ -71,7 +73,6 @@ typedef struct {
     fg_fit_term *terms;
     size_t term_count, widest;
     bool is_whitened;
-    double log_det; /* of all their transforms */
     fg_score score;
 } fg_group;
 
@@ -109,6 +110,13 @@ void fg_group_load(const fg_group *group, const double *steps);
 static inline size_t fg_rows_apart(const fg_group *group, int argument) {
     return group->batch.operands[argument].values.stride > 0 ? group->row_count : 1;
 }
+
+/* Scores a residual whose equations have been filled in, and weighs them if its noise is robust. */
+void fg_weigh_term(const fg_robustness *robustness, fg_fit_term *term, fg_score *score);
+
+/* Fills in the equations of a relation between poses. */
+void fg_compare_poses(const fg_pose_space *space, const fg_binding bindings[FG_POSE_PARTS],
+                      fg_fit_term *term);
 
 /* Sets the score, and a residual's equations. Fails with FG_INVALID as above. */
 fg_status fg_evaluate_residuals(fg_group *group, fg_arena *arena, fg_arena *scratch);

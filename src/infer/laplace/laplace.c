@@ -9,9 +9,9 @@
 #include "base/memory.h"
 #include "infer/gaussian/verdict.h"
 #include "infer/laplace/expectations.h"
+#include "infer/laplace/marginal.h"
 #include "infer/laplace/start.h"
 #include "math/dense.h"
-#include "math/special.h"
 
 enum { WORK_PER_EDGE = 3000, BYTES_PER_EDGE = 400 };
 
@@ -27,16 +27,7 @@ typedef struct {
 } laplace;
 
 static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
-    FG_TRY(fg_decline_counts(component, false, "the Laplace approximation cannot take"));
-    for (uint32_t node = 0; node < component->network->node_count; node++) {
-        const fg_chart chart = fg_chart_of_node(component, node, NULL);
-        if (chart.dimension == 0) {
-            return FG_FAIL(&component->problem->context->error, FG_DECLINED,
-                           "the Laplace approximation cannot take %s, which is %s",
-                           fg_name_node(component, node).text,
-                           chart.variable->domain == FG_DISCRETE ? "discrete" : "partly fixed");
-        }
-    }
+    FG_TRY(fg_check_charts(component));
     const double size = fg_network_size(component->network);
     *analysis = (fg_analysis){.work = WORK_PER_EDGE * size, .bytes = BYTES_PER_EDGE * size};
 
@@ -48,41 +39,12 @@ static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
     return FG_OK;
 }
 
-/* A scale that has moved by this factor without converging is on its way to zero or infinity. */
-static const double vanishing = 1e-12;
-
-/* `start` is the estimate's numbers before the descent. */
-static fg_status check_has_mode(const laplace *l, const double *start) {
-    for (uint32_t node = 0; !l->descent.converged && node < l->component->network->node_count;
-         node++) {
-        const fg_variable *variable = l->estimate.charts[node].variable;
-        const double *value = l->estimate.values[node];
-        for (size_t i = 0; variable->domain == FG_POSITIVE && i < variable->size; i++) {
-            const double ratio = value[i] / start[value + i - l->estimate.numbers];
-            if (ratio < vanishing || ratio > 1 / vanishing) {
-                return FG_FAIL(&l->estimate.context->error, FG_DECLINED,
-                               "the density has no mode for the Laplace approximation, as it grows "
-                               "without bound while %s goes to %s",
-                               fg_name_node(l->component, node).text,
-                               ratio < 1 ? "zero" : "infinity");
-            }
-        }
-    }
-    return FG_OK;
-}
-
 static fg_status find_mode(laplace *l, bool in_charts, fg_arena *scratch, fg_outcome *outcome) {
     const fg_sweep_options *options = &l->component->problem->query->sweeps;
     FG_TRY(fg_estimate_init(&l->estimate, l->component, in_charts, scratch));
-    FG_TRY(fg_open_at_start(&l->estimate, scratch, &l->fit));
     l->descent = (fg_descent){
         .tolerance = options->tolerance, .most_steps = options->max_sweeps, .reports = true};
-    const double *start =
-        fg_arena_copy(scratch, l->estimate.numbers, l->estimate.number_count, sizeof(double));
-    FG_TRY(scratch->status);
-    FG_TRY(fg_descend(&l->fit, &l->descent));
-    FG_TRY(fg_restart_if_poor(&l->fit, &l->descent));
-    FG_TRY(check_has_mode(l, start));
+    FG_TRY(fg_find_mode(&l->estimate, scratch, &l->fit, &l->descent));
     if (l->descent.fades) {
         outcome->reason = "The density levels off without a mode, so the Laplace approximation "
                           "means little; give the variables priors.";
@@ -127,81 +89,6 @@ static void keep_cov(void *user, uint32_t node, const double *mean, const double
     }
 }
 
-/* J cov J' over the whole value, where J is its derivative by a step. */
-static double *cov_of_value(const laplace *l, uint32_t node) {
-    const fg_chart *chart = &l->estimate.charts[node];
-    const size_t size = chart->variable->size;
-    const size_t n = chart->dimension;
-    double *slope = l->scratch;
-    double *half = slope + size * size;
-    double *cov = half + size * size;
-    fg_fill(3 * size * size, 0, slope);
-    for (size_t i = 0; i < size; i++) {
-        cov[i] = 1;
-        fg_chart_pull(chart, l->estimate.values[node], cov, slope + i * n);
-        cov[i] = 0;
-    }
-    fg_multiply(size, n, n, 1, slope, FG_AS_IS, l->covs + l->first_cov[node], FG_AS_IS, half);
-    fg_multiply(size, size, n, 1, half, FG_AS_IS, slope, FG_TRANSPOSED, cov);
-    return cov;
-}
-
-/* Of each number of the value by itself. One that is positive is log-normal, a probability is
- * logit-normal, and any other is normal. */
-static void give_quantiles(const laplace *l, uint32_t node, const double *cov) {
-    const fg_problem *problem = l->component->problem;
-    const fg_node element = l->component->network->nodes[node];
-    const fg_marginals *marginals = &problem->states[element.variable].marginals;
-    const fg_variable *variable = l->estimate.charts[node].variable;
-    const size_t count = problem->query->quantile_count;
-    double *to =
-        marginals->quantiles + (element.element - marginals->first) * variable->size * count;
-    for (size_t i = 0; i < variable->size; i++) {
-        const double value = l->estimate.values[node][i];
-        for (size_t k = 0; k < count; k++) {
-            const double shift = sqrt(cov[i * variable->size + i]) *
-                                 fg_normal_quantile(problem->query->quantiles[k]);
-            *to++ = variable->domain == FG_POSITIVE ? value * exp(shift / value)
-                    : variable->domain == FG_SIMPLEX
-                        ? fg_logistic(log(value / (1 - value)) + shift / (value * (1 - value)))
-                        : value + shift;
-        }
-    }
-}
-
-/* Keeps the unknown rows and columns of a value's covariance, in place. */
-static void drop_known(const fg_chart *chart, double *cov) {
-    const size_t size = chart->variable->size;
-    for (size_t i = 0, row = 0; chart->known && i < size; i++) {
-        if (isnan(chart->known[i])) {
-            fg_unknown_part(chart, cov + i * size, cov + row++ * size);
-        }
-    }
-}
-
-static void give_marginal(const laplace *l, uint32_t node) {
-    const fg_chart *chart = &l->estimate.charts[node];
-    const double *cov = l->covs + l->first_cov[node];
-    size_t stride = chart->dimension;
-    const bool with_quantiles = l->component->problem->query->quantile_count > 0;
-    if (fg_chart_is_curved(chart) || (chart->space && with_quantiles)) {
-        double *whole = cov_of_value(l, node);
-        if (with_quantiles) {
-            give_quantiles(l, node, whole);
-        }
-        drop_known(chart, whole);
-        cov = chart->space ? cov : whole;
-        stride = chart->space ? stride : chart->variable->size;
-    }
-    double *mean = l->scratch;
-    const size_t count = fg_unknown_part(chart, l->estimate.values[node], mean);
-    const bool lost = chart->space && fg_count_nan(stride * stride, cov) > 0;
-    for (size_t i = 0; i < count; i++) {
-        mean[i] = lost || (!chart->space && isnan(cov[i * stride + i])) ? NAN : mean[i];
-    }
-    fg_give_moments(l->component, node, mean, cov, stride);
-}
-
 static fg_status make_room(laplace *l, fg_arena *scratch) {
     const uint32_t count = l->component->network->node_count;
     l->first_cov = FG_TAKE(scratch, size_t, count);
@@ -225,13 +112,13 @@ static fg_status find_marginals(laplace *l, fg_arena *scratch, fg_outcome *outco
 
     const fg_sink sink = {.wants_node = wants_node,
                           .node = fg_any_node_wanted(l->component) ? keep_cov : NULL,
-
                           .user = l};
     fg_solution solution;
     FG_TRY(solve_at_mode(l, sink, &solution, outcome));
     for (uint32_t node = 0; node < l->component->network->node_count; node++) {
         if (wants_node(l, node)) {
-            give_marginal(l, node);
+            fg_give_marginal(l->component, node, &l->estimate.charts[node],
+                             l->estimate.values[node], l->covs + l->first_cov[node], l->scratch);
         }
     }
     return expects && !outcome->undefined ? fg_give_expectations(&l->fit) : FG_OK;
@@ -284,25 +171,6 @@ static fg_status find_best(laplace *l, fg_arena *scratch, fg_outcome *outcome) {
     return FG_OK;
 }
 
-/* Whether the component is just poses that are measured from each other, and so could lie anywhere.
- */
-static bool is_adrift(const fg_component *component) {
-    const fg_network *network = component->network;
-    for (uint32_t term = 0; term < network->term_count; term++) {
-        const fg_plate *plate = fg_plate_of(component, term);
-        const uint32_t *first = &network->first_edge[term];
-        if (!fg_is_pose_relation(plate->batch.factor) || first[1] - first[0] != 2) {
-            return false;
-        }
-        const fg_pose_relation relation = fg_pose_relation_of(&plate->batch);
-        if (!relation.poses[FG_POSE_MEAN].known || !relation.noise.input.known) {
-            return false;
-        }
-    }
-    return true;
-}
-
-/* That is a common slip, and takes far longer to find by elimination. */
 static fg_status leave_adrift(const fg_component *component, fg_outcome *outcome) {
     const fg_query *query = component->problem->query;
     double nothing[FG_MAX_POSE_SIZE];
@@ -322,7 +190,7 @@ static fg_status leave_adrift(const fg_component *component, fg_outcome *outcome
 static fg_status run(const fg_component *component, const void *plan, fg_arena *scratch,
                      fg_outcome *outcome) {
     (void)plan;
-    if (is_adrift(component)) {
+    if (fg_is_adrift(component)) {
         return leave_adrift(component, outcome);
     }
     const fg_goal goal = component->problem->query->goal;

@@ -58,14 +58,13 @@ static fg_status whiten(fg_group *group, noise_rows noise, fg_arena *arena, fg_a
         }
         group->terms[row].transform = transform;
         group->terms[row].hard = (uint32_t)(n - whitening.rank);
-        group->log_det += whitening.log_det + (double)(n - whitening.rank) * FG_LOG_TWO_PI / 2;
+        group->terms[row].log_det = whitening.log_det;
     }
     group->is_whitened = true;
     return FG_OK;
 }
 
-/* Scores a term whose equations have been filled in, but for its transform's determinant. */
-static void weigh(const fg_group *group, fg_fit_term *term, fg_score *score) {
+void fg_weigh_term(const fg_robustness *robustness, fg_fit_term *term, fg_score *score) {
     const size_t n = term->height;
     const double *offset = fg_offset_of(term);
     double square = 0;
@@ -80,7 +79,11 @@ static void weigh(const fg_group *group, fg_fit_term *term, fg_score *score) {
             score->violation += fabs(white);
         }
     }
-    score->energy += fg_robust_energy(&group->robustness, square, &term->weight);
+    const double energy = fg_robust_energy(robustness, square, &term->weight);
+    term->constant = robustness->kind == FG_NOT_ROBUST ? robustness->log_normaliser
+                                                       : energy - term->weight * square / 2;
+    term->constant -= term->log_det + term->hard * FG_LOG_TWO_PI / 2;
+    score->energy += term->constant + term->weight * square / 2;
     score->misfit += term->weight * square;
     if (term->weight != 1) {
         fg_scale(n * (term->width + 1), sqrt(term->weight), term->matrix);
@@ -127,7 +130,7 @@ static fg_status evaluate_linear(fg_group *group, fg_arena *arena, fg_arena *scr
         fg_term_rows(group->estimate->component, group->origins[row], all,
                      fg_offset_of(&group->terms[row]));
         keep_free_columns(group, row, all, all + group->height * width);
-        weigh(group, &group->terms[row], &group->score);
+        fg_weigh_term(&group->robustness, &group->terms[row], &group->score);
     }
     return FG_OK;
 }
@@ -140,6 +143,23 @@ typedef struct {
     fg_score *scores; /* by task */
 } pose_job;
 
+void fg_compare_poses(const fg_pose_space *space, const fg_binding bindings[FG_POSE_PARTS],
+                      fg_fit_term *term) {
+    const double *poses[FG_POSE_PARTS];
+    double *jacobians[FG_POSE_PARTS];
+    for (int part = 0; part < FG_POSE_PARTS; part++) {
+        poses[part] = bindings[part].value;
+        jacobians[part] =
+            bindings[part].column == FG_NOTHING ? NULL : term->matrix + bindings[part].column;
+    }
+    double *offset = fg_offset_of(term);
+    memset(term->matrix, 0, (size_t)(offset - term->matrix) * sizeof *offset);
+    space->compare(poses, offset, jacobians, term->width);
+    for (size_t i = 0; i < term->height; i++) {
+        offset[i] = -offset[i];
+    }
+}
+
 static void compare_poses(void *user, size_t task, int lane) {
     (void)lane;
     const pose_job *job = user;
@@ -149,21 +169,9 @@ static void compare_poses(void *user, size_t task, int lane) {
     for (size_t row = task * ROWS_PER_TASK; row < end; row++) {
         fg_fit_term *term = &group->terms[row];
         fg_binding bindings[FG_POSE_PARTS];
-        const double *poses[FG_POSE_PARTS];
-        double *jacobians[FG_POSE_PARTS];
         fg_bind_poses(group, &job->relation, row, bindings);
-        for (int part = 0; part < FG_POSE_PARTS; part++) {
-            poses[part] = bindings[part].value;
-            jacobians[part] =
-                bindings[part].column == FG_NOTHING ? NULL : term->matrix + bindings[part].column;
-        }
-        double *offset = fg_offset_of(term);
-        memset(term->matrix, 0, (size_t)(offset - term->matrix) * sizeof *offset);
-        job->relation.space->compare(poses, offset, jacobians, term->width);
-        for (size_t i = 0; i < term->height; i++) {
-            offset[i] = -offset[i];
-        }
-        weigh(group, term, &score);
+        fg_compare_poses(job->relation.space, bindings, term);
+        fg_weigh_term(&group->robustness, term, &score);
     }
     job->scores[task] = score;
 }
@@ -237,16 +245,14 @@ static fg_status evaluate_batch(fg_group *group, fg_arena *arena, fg_arena *scra
     FG_TRY(fg_linearise_group(group, NULL, scratch, &noise.matrices));
     FG_TRY(group->is_whitened ? FG_OK : whiten(group, noise, arena, scratch));
     for (size_t row = 0; row < group->row_count; row++) {
-        weigh(group, &group->terms[row], &group->score);
+        fg_weigh_term(&group->robustness, &group->terms[row], &group->score);
     }
     return FG_OK;
 }
 
 fg_status fg_evaluate_residuals(fg_group *group, fg_arena *arena, fg_arena *scratch) {
     group->score = (fg_score){0};
-    FG_TRY((group->kind == FG_GROUP_LINEAR  ? evaluate_linear
+    return (group->kind == FG_GROUP_LINEAR  ? evaluate_linear
             : group->kind == FG_GROUP_POSES ? evaluate_poses
-                                            : evaluate_batch)(group, arena, scratch));
-    group->score.energy -= group->log_det;
-    return FG_OK;
+                                            : evaluate_batch)(group, arena, scratch);
 }

@@ -36,11 +36,12 @@ static bool runs_beside(const fg_variable *variable, size_t length) {
     return variable->count + BLOCK > length && variable->count < length + BLOCK;
 }
 
+/* FG_NOTHING if none of its nodes is in a block. */
 static uint32_t latest_block(const fg_network *network, uint32_t term, const uint32_t *blocks) {
-    uint32_t latest = 0;
+    uint32_t latest = FG_NOTHING;
     for (uint32_t edge = network->first_edge[term]; edge < network->first_edge[term + 1]; edge++) {
         const uint32_t block = blocks[network->edge_node[edge]];
-        latest = block != FG_NOTHING && block > latest ? block : latest;
+        latest = block + 1 > latest + 1 ? block : latest;
     }
     return latest;
 }
@@ -55,12 +56,7 @@ static void date_nodes(const fg_estimate *estimate, size_t length, uint32_t *nod
         node_blocks[node] = beside ? network->nodes[node].element / BLOCK : FG_NOTHING;
     }
     for (uint32_t term = 0; term < network->term_count; term++) {
-        uint32_t dated = 0;
-        for (uint32_t edge = network->first_edge[term]; edge < network->first_edge[term + 1];
-             edge++) {
-            dated += node_blocks[network->edge_node[edge]] != FG_NOTHING;
-        }
-        term_blocks[term] = dated > 0 ? latest_block(network, term, node_blocks) : FG_NOTHING;
+        term_blocks[term] = latest_block(network, term, node_blocks);
     }
     for (uint32_t term = 0; term < network->term_count; term++) {
         for (uint32_t edge = network->first_edge[term]; edge < network->first_edge[term + 1];
@@ -74,6 +70,17 @@ static void date_nodes(const fg_estimate *estimate, size_t length, uint32_t *nod
     }
     for (uint32_t node = 0; node < network->node_count; node++) {
         node_blocks[node] = node_blocks[node] == FG_NOTHING ? 0 : node_blocks[node];
+    }
+    for (uint32_t term = 0; term < network->term_count; term++) {
+        term_blocks[term] = latest_block(network, term, node_blocks);
+    }
+}
+
+/* A node that is held is in no block, and a term in that of its last other node, if it has one. */
+static void leave_out(const fg_network *network, const bool *held, uint32_t *node_blocks,
+                      uint32_t *term_blocks) {
+    for (uint32_t node = 0; node < network->node_count; node++) {
+        node_blocks[node] = held[node] ? FG_NOTHING : node_blocks[node];
     }
     for (uint32_t term = 0; term < network->term_count; term++) {
         term_blocks[term] = latest_block(network, term, node_blocks);
@@ -118,7 +125,8 @@ static uint32_t reach_of(uint32_t end) {
     return (uint32_t)fg_min_size((size_t)2 * unit, end);
 }
 
-fg_status fg_start_sequence(fg_estimate *estimate, const bool *started, fg_arena *scratch) {
+fg_status fg_start_sequence(fg_estimate *estimate, const bool *started, const bool *held,
+                            fg_arena *scratch) {
     const fg_network *network = estimate->component->network;
     FG_TRY(fg_spend(estimate->context, WORK_PER_EDGE * fg_network_size(network)));
     const uint32_t sequence = find_sequence(estimate, started);
@@ -131,6 +139,9 @@ fg_status fg_start_sequence(fg_estimate *estimate, const bool *started, fg_arena
     uint32_t *term_list = FG_TAKE(scratch, uint32_t, network->term_count);
     FG_TRY(scratch->status);
     date_nodes(estimate, length, node_list, term_list);
+    if (held) {
+        leave_out(network, held, node_list, term_list);
+    }
     fg_buckets nodes;
     fg_buckets terms;
     FG_TRY(fg_buckets_fill(scratch, node_list, network->node_count, block_count, &nodes));

@@ -107,6 +107,11 @@ static fg_status select_terms(const fg_component *component, term_test *passes, 
     return FG_OK;
 }
 
+fg_status fg_select_around(const fg_component *component, const bool *held, fg_arena *arena,
+                           fg_selection *selection) {
+    return select_terms(component, NULL, held, arena, selection);
+}
+
 /* Priors with known arguments, and the linear relations that carry them on. */
 static bool is_prior_knowledge(const fg_component *component, uint32_t term) {
     const fg_plate *plate = fg_plate_of(component, term);
@@ -170,8 +175,7 @@ static fg_status start_from_priors(fg_estimate *estimate, const bool *held, fg_a
     return status == FG_INVALID ? FG_OK : status;
 }
 
-/* Whether the variable's start gave the node its value. */
-static bool take_start(const fg_estimate *estimate, uint32_t node) {
+bool fg_take_start(const fg_estimate *estimate, uint32_t node) {
     const fg_chart *chart = &estimate->charts[node];
     const size_t size = chart->variable->size;
     if (!chart->variable->start) {
@@ -206,7 +210,7 @@ static fg_status start_around_poses(fg_estimate *estimate, const bool *held, fg_
     status = status == FG_OK ? fg_start_poses(&fit) : status;
     fg_fit_close(&fit);
     FG_TRY(status == FG_INVALID ? FG_OK : status);
-    FG_TRY(select_terms(estimate->component, NULL, held, scratch, &part));
+    FG_TRY(fg_select_around(estimate->component, held, scratch, &part));
     return fg_fit_part(estimate, part);
 }
 
@@ -225,16 +229,17 @@ fg_status fg_open_at_start(fg_estimate *estimate, fg_arena *scratch, fg_fit *fit
     uint32_t held_count = 0;
     uint32_t pose_count = 0;
     for (uint32_t node = 0; node < count; node++) {
-        held[node] = take_start(estimate, node) || estimate->charts[node].space;
+        held[node] = fg_take_start(estimate, node) || estimate->charts[node].space;
         held_count += held[node];
         pose_count += estimate->charts[node].space != NULL;
     }
     if (held_count < count) {
         FG_TRY(start_from_priors(estimate, held, scratch));
-        FG_TRY((pose_count > 0 ? start_around_poses : fg_start_sequence)(estimate, held, scratch));
+        FG_TRY(pose_count > 0 ? start_around_poses(estimate, held, scratch)
+                              : fg_start_sequence(estimate, held, NULL, scratch));
     }
     fg_selection whole;
-    FG_TRY(select_terms(estimate->component, NULL, NULL, scratch, &whole));
+    FG_TRY(fg_select_around(estimate->component, NULL, scratch, &whole));
     const fg_status status = fg_find_footing(fit, estimate, whole);
     FG_TRY(status == FG_INVALID ? refuse_start(&estimate->context->error) : status);
     return held_count == count && pose_count > 0 ? fg_start_poses(fit) : FG_OK;

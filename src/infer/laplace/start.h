@@ -4,6 +4,18 @@
 
 #include "infer/laplace/descent.h"
 
+/* mode.c: starts, descends, and restarts if need be. The fit is of the whole component, and has to
+ * be closed even after a failure. */
+fg_status fg_find_mode(fg_estimate *estimate, fg_arena *scratch, fg_fit *fit, fg_descent *descent);
+
+/* Whether the component is just poses that are measured from each other, and so could lie anywhere.
+ * That is a common slip, and takes far longer to find by elimination. */
+bool fg_is_adrift(const fg_component *component);
+
+/* onward.c: starts the nodes that are not `settled` from those that are, which stay where they are.
+ * Those that are `guessed` are fitted from where they are. It changes both lists. */
+fg_status fg_start_onward(fg_estimate *estimate, bool *settled, bool *guessed, fg_arena *scratch);
+
 /* Sets the estimate from the variables' own starts, and elsewhere from their priors and the data.
  * Opens the fit of the whole component there, which has to be closed even after a failure. */
 fg_status fg_open_at_start(fg_estimate *estimate, fg_arena *scratch, fg_fit *fit);
@@ -20,8 +32,17 @@ fg_status fg_find_footing(fg_fit *fit, fg_estimate *estimate, fg_selection selec
 /* Fits a part roughly, or leaves it if there is no footing. */
 fg_status fg_fit_part(fg_estimate *estimate, fg_selection selection);
 
-/* sequence.c: if the component is a long sequence, fits it in order of time, as a filter would. */
-fg_status fg_start_sequence(fg_estimate *estimate, const bool *started, fg_arena *scratch);
+/* All the nodes that are not `held`, which may be NULL, with all their terms. */
+fg_status fg_select_around(const fg_component *component, const bool *held, fg_arena *arena,
+                           fg_selection *selection);
+
+/* Whether the variable's start has given the node its value. */
+bool fg_take_start(const fg_estimate *estimate, uint32_t node);
+
+/* sequence.c: if the component is a long sequence, fits it in order of time, as a filter would.
+ * `held` may be NULL. */
+fg_status fg_start_sequence(fg_estimate *estimate, const bool *started, const bool *held,
+                            fg_arena *scratch);
 
 /* chordal.c: moves the free poses to an estimate that needs no start, if that has a lower energy.
  */

@@ -80,13 +80,11 @@ static void find_reach(const fg_graph *graph, const live_checkpoint *earlier,
 static fg_status fill(fg_context *context, const fg_graph *graph, const live_checkpoint *earlier,
                       const fg_graph *window, const live_summary *summary, live_checkpoint *made) {
     fg_arena *arena = &made->arena;
-    const char *kind = summary && summary->kind ? summary->kind : earlier ? earlier->kind : NULL;
     const fg_value fold = !summary  ? earlier->fold
                           : earlier ? composed(arena, &earlier->fold, &summary->fold)
                                     : summary->fold;
     FG_TRY(arena->status);
     made->fold = fg_value_copy(arena, &fold);
-    made->kind = kind ? fg_arena_printf(arena, "%s", kind) : NULL;
     made->reached = FG_ZEROS(arena, size_t, fg_variable_slots(graph));
     FG_TRY(arena->status);
     find_reach(graph, earlier, window, summary, made->reached);

@@ -15,7 +15,6 @@ typedef struct {
     const fg_graph *witness; /* the graph as it was then; NULL if there is no fold */
     size_t *reached;         /* by variable of the witness */
     fg_value fold;
-    const char *kind; /* as in live_summary */
     live_dates dates;
     fg_arena arena;
 } live_checkpoint;

@@ -22,9 +22,9 @@ typedef struct {
     fg_cut cut;
     live_element *boundary; /* by group */
     size_t boundary_count;
-    fg_value fold;    /* as an edit takes it */
-    const char *kind; /* of its log Z, as in a report; NULL if it is exact */
-    bool is_surface;  /* so it holds only near the present posterior */
+    fg_value fold; /* as an edit takes it */
+
+    bool is_surface; /* so it holds only near the present posterior */
 } live_summary;
 
 /* Both fail with FG_DECLINED, and the reason as the detail, where there is no summary. The result

@@ -31,6 +31,7 @@ typedef struct {
     size_t lag;                        /* the newest elements that the window must have */
     const live_checkpoint *checkpoint; /* that made the window; NULL if that is the whole graph */
     const fg_graph *window;
+    bool has_loop; /* a factor has reached back past the window */
 } viewer;
 
 static size_t grown_length(const fg_graph *graph) {
@@ -92,6 +93,7 @@ static fg_status open_window(viewer *self, const live_checkpoint *checkpoint) {
         if (is_interruption(status) || (status == FG_OK && window_has_beliefs(self))) {
             return status;
         }
+        self->has_loop = status != FG_OK;
         fg_graph_release(self->window);
     }
     self->checkpoint = NULL;
@@ -134,8 +136,15 @@ static fg_status advance(viewer *self, const live_summary *summary, live_dates d
     return open_window(self, memo->own);
 }
 
-/* If the window cannot be folded, the next try waits until it is a quarter longer, so failures cost
- * little. */
+/* Leaves the graph without a checkpoint until it is this much longer. */
+static fg_status give_up(viewer *self, size_t wait) {
+    FG_TRY(open_window(self, NULL));
+    FG_TRY(advance(self, NULL, (live_dates){.retry_at = older_length(self) + wait}));
+    return open_window(self, NULL);
+}
+
+/* If the window cannot be folded, the next try waits until the graph is a quarter longer, so
+ * failures cost little. */
 static fg_status shorten_window(viewer *self) {
     live_summary summary;
     fg_status status = summarise_window(self, &summary);
@@ -144,8 +153,7 @@ static fg_status shorten_window(viewer *self) {
         status = summarise_window(self, &summary);
     }
     if (status == FG_DECLINED) {
-        const size_t retry_at = older_length(self) + grown_length(self->window) / 4;
-        return advance(self, NULL, (live_dates){.retry_at = retry_at});
+        return give_up(self, self->length / 4);
     }
     FG_TRY(status);
     const size_t expires_at = has_surface(self)    ? self->checkpoint->dates.expires_at
@@ -167,7 +175,7 @@ static fg_status rebase(const viewer *self, fg_arena *arena, fg_reference *refer
     return arena->status;
 }
 
-static fg_status run_on_window(viewer *self, fg_arena *arena) {
+static fg_status run_on_window(viewer *self) {
     fg_query query = *self->query;
     fg_reference *references = FG_TAKE(&self->scratch, fg_reference, query.belief_count);
     FG_TRY(self->scratch.status);
@@ -176,50 +184,42 @@ static fg_status run_on_window(viewer *self, fg_arena *arena) {
         FG_TRY(rebase(self, &self->scratch, &references[i]));
     }
     query.beliefs = references;
-    FG_TRY(self->job->run(self->job->user, self->window, &query));
-    fg_report *report = self->job->report;
-    if (self->checkpoint && self->checkpoint->kind) {
-        report->free_energy = report->exact && report->free_energy && !report->undefined
-                                  ? fg_arena_printf(arena, "%s", self->checkpoint->kind)
-                                  : report->free_energy;
-        report->exact = false;
-        report->reason = fg_arena_printf(
-            arena,
-            "%s Older elements stay linearised as they were; name a `method` to solve them afresh.",
-            report->reason);
-    }
-    return arena->status;
+    return self->job->run(self->job->user, self->window, &query);
 }
 
 /* What moved the posterior off a surface is among the newest elements. So the next surface waits
  * until it will have them too. */
-static fg_status run_on_whole(viewer *self, fg_arena *arena) {
-    FG_TRY(open_window(self, NULL));
-    FG_TRY(advance(self, NULL, (live_dates){.retry_at = older_length(self) + LAG}));
-    FG_TRY(open_window(self, NULL));
-    return run_on_window(self, arena);
+static fg_status run_on_whole(viewer *self) {
+    FG_TRY(give_up(self, LAG));
+    return run_on_window(self);
 }
 
-static fg_status view(viewer *self, fg_arena *arena) {
-    fg_graph_memo *memo = fg_memo_of(self->graph);
-    const live_checkpoint *own = memo->own;
-    const live_checkpoint *latest = own ? own : memo->inherited;
+static const live_checkpoint *latest_checkpoint(const fg_graph *graph) {
+    const live_checkpoint *own = fg_memo_of(graph)->own;
+    return own ? own : fg_memo_of(graph)->inherited;
+}
+
+static fg_status view(viewer *self) {
+    const bool own = fg_memo_of(self->graph)->own != NULL;
+    const live_checkpoint *latest = latest_checkpoint(self->graph);
     const live_dates dates = latest ? latest->dates : (live_dates){0};
     const bool has_expired = !own && dates.expires_at > 0 && older_length(self) >= dates.expires_at;
     FG_TRY(open_window(self, has_expired ? NULL : latest));
-    if (!own && grown_length(self->window) >= self->lag + STRIDE &&
-        older_length(self) >= dates.retry_at) {
+    if (!own && self->has_loop) {
+        FG_TRY(give_up(self, 1));
+    } else if (!own && grown_length(self->window) >= self->lag + STRIDE &&
+               older_length(self) >= dates.retry_at) {
         FG_TRY(shorten_window(self));
     }
-    const fg_status status = run_on_window(self, arena);
+    const fg_status status = run_on_window(self);
     const fg_report *report = self->job->report;
     const bool holds = status == FG_OK && report->converged && !report->undefined;
-    return has_surface(self) && !holds && !is_interruption(status) ? run_on_whole(self, arena)
-                                                                   : status;
+    return has_surface(self) && !holds && !is_interruption(status) ? run_on_whole(self) : status;
 }
 
 fg_status fg_run_on_recent(fg_context *context, const fg_graph *graph, const fg_query *query,
                            const fg_recent_job *job, fg_arena *arena) {
+    (void)arena;
     viewer self = {.context = context, .graph = graph, .query = query, .job = job};
     self.length = suits(graph, query) ? grown_length(graph) : 0;
     self.lag = self.length >= SHORTEST ? lag_for(graph, query) : SHORTEST;
@@ -227,7 +227,7 @@ fg_status fg_run_on_recent(fg_context *context, const fg_graph *graph, const fg_
         return job->run(job->user, graph, query);
     }
     fg_arena_init(&self.scratch, context);
-    const fg_status status = view(&self, arena);
+    const fg_status status = view(&self);
     fg_graph_release(self.window);
     fg_arena_free(&self.scratch);
     return status;
@@ -243,10 +243,10 @@ typedef struct {
 /* The beliefs outlive the window, so they borrow the whole graph's variables. */
 static fg_status infer(void *user, const fg_graph *graph, const fg_query *query) {
     const inference *self = user;
-    FG_TRY(fg_infer_visiting(self->context, graph, query, NULL, self->arena, self->answer));
     if (graph == self->whole) {
-        return FG_OK;
+        return FG_DECLINED;
     }
+    FG_TRY(fg_infer_visiting(self->context, graph, query, NULL, self->arena, self->answer));
     fg_belief *beliefs =
         fg_arena_copy(self->arena, self->answer->beliefs, query->belief_count, sizeof *beliefs);
     for (size_t i = 0; beliefs && i < query->belief_count; i++) {
@@ -254,6 +254,11 @@ static fg_status infer(void *user, const fg_graph *graph, const fg_query *query)
     }
     self->answer->beliefs = beliefs;
     return self->arena->status;
+}
+
+bool fg_has_checkpoint(const fg_graph *graph) {
+    const live_checkpoint *latest = latest_checkpoint(graph);
+    return latest && latest->witness;
 }
 
 fg_status fg_infer_recent(fg_context *context, const fg_graph *graph, const fg_query *query,

@@ -17,6 +17,7 @@ typedef struct {
     const fg_graph *graph;
     fg_arena *arena;
     live_summary *summary;
+    bool is_final; /* it is for `keep`, and not for a checkpoint */
     live_group *groups;
     size_t group_count;
     const fg_graph *older; /* with the groups' copies */
@@ -60,7 +61,8 @@ static fg_status build_older(summariser *self) {
     return status;
 }
 
-/* A discrete belief needs an exact method. Any other must be Gaussian, or taken to be. A relay left
+/* A discrete belief needs an exact method. Any other must be Gaussian, or in a final fold
+ * be taken to be. A relay left
  * in the newer part could make exact what the older one alone only approximates. */
 static fg_status check_methods(const summariser *self, fg_query query) {
     static const char *const gaussian[] = {"kalman",           "elimination",   "laplace",
@@ -69,7 +71,8 @@ static fg_status check_methods(const summariser *self, fg_query query) {
     for (size_t i = 0; i < self->group_count; i++) {
         continuous |= !self->groups[i].discrete;
     }
-    const bool may_approximate = continuous && fg_count_role(self->graph, FG_ROLE_RELAY) == 0;
+    const bool may_approximate =
+        self->is_final && continuous && fg_count_role(self->graph, FG_ROLE_RELAY) == 0;
     fg_answer plan;
     query.goal = FG_FIND_PLAN;
     FG_TRY(infer_plainly(self, self->older, query, &plan));
@@ -102,7 +105,6 @@ static fg_status infer_older(summariser *self) {
                        report->undefined ? report->undefined
                                          : "inference on them is not conclusive");
     }
-    self->summary->kind = report->exact ? NULL : report->free_energy;
     return FG_OK;
 }
 
@@ -257,9 +259,9 @@ static fg_status try_surface(summariser *self) {
     return status;
 }
 
-static fg_status summarise(summariser *self, size_t *dropped, bool is_final) {
+static fg_status summarise(summariser *self, size_t *dropped) {
     FG_TRY(fg_live_cut(self->context, self->graph, dropped, self->arena, self->summary));
-    fg_status status = is_final ? FG_DECLINED : try_surface(self);
+    fg_status status = self->is_final ? FG_DECLINED : try_surface(self);
     if (status != FG_OK && !is_interruption(status)) {
         status = state_by_beliefs(self);
     }
@@ -269,12 +271,13 @@ static fg_status summarise(summariser *self, size_t *dropped, bool is_final) {
 
 fg_status fg_live_summarise(fg_context *context, const fg_graph *graph, size_t *dropped,
                             fg_arena *arena, live_summary *summary) {
-    summariser self = {.context = context, .graph = graph, .arena = arena, .summary = summary};
-    return summarise(&self, dropped, true);
+    summariser self = {
+        .context = context, .graph = graph, .arena = arena, .summary = summary, .is_final = true};
+    return summarise(&self, dropped);
 }
 
 fg_status fg_live_summarise_for_now(fg_context *context, const fg_graph *graph, size_t *dropped,
                                     fg_arena *arena, live_summary *summary) {
     summariser self = {.context = context, .graph = graph, .arena = arena, .summary = summary};
-    return summarise(&self, dropped, false);
+    return summarise(&self, dropped);
 }

@@ -1,0 +1,73 @@
+/* A mirror's answer: log Z from the root, and each belief from the path down to its node. */
+#include <math.h>
+
+#include "infer/incremental/mirror.h"
+#include "infer/lower.h"
+
+static const char exact_reason[] =
+    "The graph has grown by edits, so only the cliques that they touch were eliminated again.";
+static const char nonlinear_reason[] =
+    "The graph has grown by edits, so the Laplace approximation was updated where estimates moved. "
+    "It is within about 0.01 standard deviations of a solve from scratch, for which name the "
+    "`method`.";
+
+static fg_status give_beliefs(const fg_mirror *mirror, const fg_excerpt *excerpt) {
+    fg_tree_reader reader = {excerpt->problem.context, &mirror->tree,
+                             .known.arena = excerpt->problem.arena};
+    for (uint32_t node = 0; node < excerpt->network.node_count; node++) {
+        const uint32_t site = excerpt->sites[node];
+        const fg_clique *home = site == FG_NO_SITE ? NULL : fg_home_of_node(&mirror->tree, site);
+        fg_clique_belief belief;
+        FG_TRY(home ? fg_read_clique(&reader, home, &belief) : FG_DECLINED);
+        uint32_t member = 0;
+        while (home->members[member] != site) {
+            member++;
+        }
+        FG_TRY(mirror->tree.algebra->give(mirror, belief, member, &excerpt->component, node));
+    }
+    return FG_OK;
+}
+
+static fg_status find_beliefs(fg_context *context, const fg_mirror *mirror, const fg_graph *graph,
+                              const fg_query *query, fg_arena *scratch, fg_arena *arena,
+                              fg_answer *answer) {
+    fg_excerpt excerpt;
+    FG_TRY(fg_excerpt_beliefs(context, graph, &mirror->ledger, query, scratch, arena, &excerpt));
+    FG_TRY(give_beliefs(mirror, &excerpt));
+    const fg_status status = fg_collect_beliefs(&excerpt.problem, arena, answer);
+    FG_TRY(status == FG_UNDERDETERMINED ? FG_DECLINED : status);
+    for (size_t i = 0; i < query->belief_count; i++) {
+        ((fg_belief *)answer->beliefs)[i].variable =
+            fg_variable_at(graph, query->beliefs[i].variable);
+    }
+    return FG_OK;
+}
+
+fg_status fg_mirror_answer(fg_context *context, const fg_mirror *mirror, const fg_graph *graph,
+                           const fg_query *query, fg_arena *arena, fg_answer *answer) {
+    const bool exact = !mirror->is_nonlinear;
+    *answer = (fg_answer){.report = {.method = exact ? mirror->tree.algebra->method : "laplace",
+                                     .reason = exact ? exact_reason : nonlinear_reason,
+                                     .exact = exact,
+                                     .converged = true,
+                                     .sweeps = mirror->rounds,
+                                     .free_energy = exact ? "exact" : "laplace"},
+                          .log_z = fg_clique_at(&mirror->tree, FG_ROOT)->log_z,
+                          .energy = NAN,
+                          .entropy = NAN};
+    fg_node idle;
+    if (fg_find_idle(&mirror->ledger, &idle)) {
+        answer->report.undefined = fg_arena_printf(
+            arena, "no factor determines %s",
+            fg_name_element(fg_variable_at(graph, idle.variable), idle.element).text);
+        answer->report.free_energy = "undefined";
+        answer->log_z = NAN;
+        FG_TRY(arena->status);
+    }
+    answer->free_energy = 0 - answer->log_z;
+    fg_arena scratch;
+    fg_arena_init(&scratch, context);
+    const fg_status status = find_beliefs(context, mirror, graph, query, &scratch, arena, answer);
+    fg_arena_free(&scratch);
+    return status;
+}

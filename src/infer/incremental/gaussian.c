@@ -1,0 +1,140 @@
+/* The shape of a Gaussian clique, and its belief: the covariance of its members' steps, with the
+ * stride of its front, and then their mean. */
+#include "infer/incremental/gaussian.h"
+
+#include <math.h>
+
+#include "infer/incremental/mirror.h"
+#include "infer/laplace/marginal.h"
+#include "math/dense.h"
+
+/* A front this narrow costs less than a clique's upkeep does. */
+enum { NARROW_FRONT = 2 * FG_MAX_WIDTH - FG_SIDE_COLUMNS, WORK_PER_FRONT = 400 };
+
+/* The most by which a variance may fall short of the terms that were summed to make it. */
+static const double most_cancellation = 1e7;
+
+bool fg_fold_fronts(size_t child_own, size_t child_separator, size_t parent_own,
+                    size_t parent_separator) {
+    const size_t width = child_own + parent_own + parent_separator;
+    const size_t zeros = child_own * (parent_own + parent_separator - child_separator);
+    return width <= NARROW_FRONT || 4 * zeros <= child_separator * child_separator;
+}
+
+uint32_t fg_step_size(const fg_component *component, uint32_t node) {
+    return (uint32_t)fg_chart_of_node(component, node, NULL).dimension;
+}
+
+fg_front_shape fg_shape_of_clique(const fg_clique *clique) {
+    fg_front_shape shape = {0};
+    for (uint32_t i = 0; i < clique->member_count; i++) {
+        shape.width += clique->sizes[i];
+        shape.own = i < clique->own_count ? shape.width : shape.own;
+    }
+    shape.stride = fg_padded(shape.width + FG_SIDE_COLUMNS);
+    return shape;
+}
+
+void fg_find_columns(const fg_clique *clique, uint32_t *first_column) {
+    first_column[0] = 0;
+    for (uint32_t i = 0; i < clique->member_count; i++) {
+        first_column[i + 1] = first_column[i] + clique->sizes[i];
+    }
+}
+
+size_t fg_list_columns(const uint32_t *first_column, const uint32_t *places, size_t count,
+                       uint32_t *columns) {
+    size_t listed = 0;
+    for (size_t i = 0; i < count; i++) {
+        const uint32_t end = first_column[places[i] + 1];
+        for (uint32_t column = first_column[places[i]]; column < end; column++) {
+            columns[listed++] = column;
+        }
+    }
+    return listed;
+}
+
+fg_clique_cost fg_measure_front(fg_front_shape shape) {
+    const double own = (double)shape.own, width = (double)shape.width;
+    const double row = (double)shape.stride * sizeof(double);
+    return (fg_clique_cost){.bytes = own * row,
+                            .belief_bytes = (width + 1) * row,
+                            .scratch_bytes = (width + 2) * row,
+                            .work = WORK_PER_FRONT + width * width * (1 + own / 20)};
+}
+
+void fg_solve_clique(const fg_context *context, const fg_clique *clique, fg_front_shape shape,
+                     double *x) {
+    const double *panel = clique->numbers;
+    for (size_t i = 0; i < shape.own; i++) {
+        x[i] = panel[i * shape.stride + shape.width + FG_OFFSET_COLUMN];
+    }
+    FG_KERNELS_FOR(fg_blocks, context->isa)->solve_backward(shape, panel, x);
+}
+
+static void copy_separator(fg_clique_belief parent, fg_tree_child child, fg_front_shape shape,
+                           uint32_t *scratch, double *belief) {
+    const fg_front_shape above = fg_shape_of_clique(parent.clique);
+    const double *from = parent.belief;
+    uint32_t *columns = scratch + parent.clique->member_count + 1;
+    fg_find_columns(parent.clique, scratch);
+    const size_t count = fg_list_columns(
+        scratch, child.places, child.clique->member_count - child.clique->own_count, columns);
+    for (size_t i = 0; i <= count; i++) { /* the last row is the mean */
+        const double *row = from + (i < count ? columns[i] : above.width) * above.stride;
+        for (size_t j = 0; j < count; j++) {
+            belief[(shape.own + i) * shape.stride + shape.own + j] = row[columns[j]];
+        }
+    }
+}
+
+/* A variance that is a small difference of large covariances becomes NaN. */
+static void spoil_cancelled(fg_front_shape shape, const double *panel, double *cov,
+                            double *deviations) {
+    for (size_t i = shape.width; i-- > 0;) {
+        double *variance = &cov[i * shape.stride + i];
+        double bound = 0;
+        for (size_t j = i + 1; i < shape.own && j < shape.width; j++) {
+            bound += fabs(panel[i * shape.stride + j]) * deviations[j];
+        }
+        deviations[i] = sqrt(fabs(*variance));
+        *variance = bound * bound > most_cancellation * *variance ? NAN : *variance;
+    }
+}
+
+void fg_descend_front(const fg_context *context, fg_clique_belief parent, fg_tree_child child,
+                      void *scratch, void *belief) {
+    const fg_front_shape shape = fg_shape_of_clique(child.clique);
+    double *cov = belief;
+    fg_fill((shape.width + 1) * shape.stride, 0, cov);
+    if (shape.width > shape.own) {
+        copy_separator(parent, child, shape, scratch, cov);
+    }
+    fg_solve_clique(context, child.clique, shape, cov + shape.width * shape.stride);
+    FG_KERNELS_FOR(fg_blocks, context->isa)->invert(shape, child.clique->numbers, cov);
+    spoil_cancelled(shape, child.clique->numbers, cov, scratch);
+}
+
+fg_status fg_give_gaussian(const fg_mirror *mirror, fg_clique_belief from, uint32_t member,
+                           const fg_component *component, uint32_t node) {
+    fg_chart chart = fg_chart_of_node(component, node, NULL);
+    const size_t size = chart.variable->size, n = chart.dimension;
+    double *value = FG_TAKE(component->problem->arena, double, size *(2 + 4 * size));
+    FG_TRY(component->problem->arena->status);
+    chart.scratch = value + size;
+    double *cov = chart.scratch + size;
+
+    const fg_front_shape shape = fg_shape_of_clique(from.clique);
+    const double *belief = from.belief;
+    size_t first = 0;
+    for (uint32_t i = 0; i < member; i++) {
+        first += from.clique->sizes[i];
+    }
+    for (size_t i = 0; i < n; i++) {
+        memcpy(cov + i * n, belief + (first + i) * shape.stride + first, n * sizeof *cov);
+    }
+    fg_read_anchor(&mirror->anchors, from.clique->members[member], size, value);
+    fg_chart_move(&chart, belief + shape.width * shape.stride + first, value);
+    fg_give_marginal(component, node, &chart, value, cov, cov + size * size);
+    return FG_OK;
+}

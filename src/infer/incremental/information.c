@@ -1,0 +1,202 @@
+/* Gaussians in information form, exp(h' x - x' H x / 2), eliminated by Cholesky factorisation.
+ *
+ * A message is the upper triangle of H, row by row. Each row ends with h, a probe, and the diagonal
+ * entry as it was before any elimination. Those two show lost digits as in gaussian/cholesky.c. */
+#include <math.h>
+
+#include "infer/incremental/gaussian.h"
+#include "infer/incremental/statement.h"
+#include "math/dense.h"
+
+/* How far a pivot may fall short of its diagonal entry, and of its probe's square; and how large a
+ * square may be that log Z is a difference of, once it is scaled by its pivot's loss. */
+typedef struct {
+    double pivot, probe, square;
+} limits;
+
+static const limits exact = {1e6, 1e8, 1e8}, rough = {1e12, 1e12, 1e13};
+
+typedef struct {
+    fg_front_shape shape;
+    double *front, *diagonal;
+    uint32_t *first_column, *columns;
+    double squares; /* of the terms' offsets */
+} assembly;
+
+static size_t message_size(size_t width) {
+    return width * (width + 1) / 2 + width * (FG_SIDE_COLUMNS + 1);
+}
+
+static fg_clique_cost measure(const fg_clique *clique) {
+    const fg_front_shape shape = fg_shape_of_clique(clique);
+    fg_clique_cost cost = fg_measure_front(shape);
+    cost.bytes += (double)message_size(shape.width - shape.own) * sizeof(double);
+    cost.scratch_bytes += (double)shape.width * sizeof(double);
+    return cost;
+}
+
+static double *entry_at(const assembly *a, size_t one, size_t other) {
+    return a->front + (one < other ? one * a->shape.stride + other : other * a->shape.stride + one);
+}
+
+static double *side_of(const assembly *a, size_t row) {
+    return a->front + row * a->shape.stride + a->shape.width;
+}
+
+static void add_curvature(assembly *a, const fg_statement *term, size_t width) {
+    for (size_t i = 0; i < width; i++) {
+        const double *row = term->rows + i * (width + 1);
+        for (size_t j = i; j < width; j++) {
+            *entry_at(a, a->columns[i], a->columns[j]) += row[j];
+        }
+        side_of(a, a->columns[i])[FG_OFFSET_COLUMN] += row[width];
+        a->diagonal[a->columns[i]] += fabs(row[i]);
+    }
+}
+
+FG_INLINE double column_product(const double *rows, size_t height, size_t width, size_t i,
+                                size_t j) {
+    double sum = 0;
+    for (size_t k = 0; k < height; k++) {
+        sum += rows[k * (width + 1) + i] * rows[k * (width + 1) + j];
+    }
+    return sum;
+}
+
+FG_INLINE void add_rows(assembly *a, const double *rows, size_t height, size_t width) {
+    for (size_t i = 0; i < width; i++) {
+        for (size_t j = i; j < width; j++) {
+            *entry_at(a, a->columns[i], a->columns[j]) += column_product(rows, height, width, i, j);
+        }
+        side_of(a, a->columns[i])[FG_OFFSET_COLUMN] +=
+            column_product(rows, height, width, i, width);
+        a->diagonal[a->columns[i]] += column_product(rows, height, width, i, i);
+    }
+    a->squares += column_product(rows, height, width, width, width);
+}
+
+static fg_status add_term(assembly *a, const fg_tree_term *term) {
+    const fg_statement *stated = term->numbers;
+    const size_t width =
+        fg_list_columns(a->first_column, term->nodes, term->node_count, a->columns);
+    if (stated->kind == FG_GROUP_GENERAL) {
+        add_curvature(a, stated, width);
+    } else if (stated->height == 3 && width == 6) { /* as between planar poses */
+        add_rows(a, stated->rows, 3, 6);
+    } else {
+        add_rows(a, stated->rows, stated->height, width);
+    }
+    return stated->hard == 0 ? FG_OK : FG_DECLINED;
+}
+
+/* In a child that was ordered along with its parent the columns rise, and many are adjacent. */
+static void add_message(assembly *a, fg_tree_child child) {
+    const fg_clique *clique = child.clique;
+    const fg_front_shape shape = fg_shape_of_clique(clique);
+    const uint32_t *columns = a->columns;
+    const size_t width = fg_list_columns(a->first_column, child.places,
+                                         clique->member_count - clique->own_count, a->columns);
+    size_t adjacent = width - 1; /* from this one on */
+    while (adjacent > 0 && columns[adjacent - 1] + 1 == columns[adjacent]) {
+        adjacent--;
+    }
+    const double *from = (const double *)clique->numbers + shape.own * shape.stride;
+    for (size_t i = 0; i < width; i++) {
+        size_t j = i;
+        for (const size_t end = columns[i] <= columns[adjacent] ? adjacent
+                                : i < adjacent                  ? width
+                                                                : i;
+             j < end; j++) {
+            *entry_at(a, columns[i], columns[j]) += *from++;
+        }
+        double *to = a->front + columns[i] * a->shape.stride + columns[j < width ? j : 0];
+#pragma omp simd
+        for (size_t k = 0; k < width - j; k++) {
+            to[k] += from[k];
+        }
+        from += width - j;
+        for (size_t k = 0; k < FG_SIDE_COLUMNS; k++) {
+            side_of(a, columns[i])[k] += *from++;
+        }
+        a->diagonal[columns[i]] += *from++;
+    }
+}
+
+/* Each own row's probe gains a number of the size of the root of its diagonal, as if at random. */
+static void add_probes(const assembly *a, const fg_clique *clique) {
+    uint64_t state = clique->members[0];
+    for (size_t i = 0; i < a->shape.own; i++) {
+        state = (state + 1) * UINT64_C(0x9E3779B97F4A7C15);
+        side_of(a, i)[FG_PROBE_COLUMN] += sqrt(a->diagonal[i]) * 0x1p-62 * (double)(int64_t)state;
+    }
+}
+
+/* Integrating out a row with pivot d and right-hand side y gives sqrt(2 pi / d) exp(y^2 / 2d). */
+static fg_status weigh_pivots(const assembly *a, const double *panel, limits most,
+                              double *log_scale) {
+    double sum = (double)a->shape.own * FG_LOG_TWO_PI - a->squares;
+    double product = 1;
+    for (size_t i = 0; i < a->shape.own; i++) {
+        const double variance = panel[i * a->shape.stride + i];
+        const double *side = side_of(a, i);
+        const double square = side[FG_OFFSET_COLUMN] * side[FG_OFFSET_COLUMN] * variance;
+        const double loss = a->diagonal[i] * variance;
+        if (!(variance > 0 && loss <= most.pivot && square * loss <= most.square &&
+              side[FG_PROBE_COLUMN] * side[FG_PROBE_COLUMN] * variance <= most.probe)) {
+            return FG_DECLINED;
+        }
+        if (!(product * variance > 1e-200 && product * variance < 1e200)) {
+            sum += log(product);
+            product = 1;
+        }
+        product *= variance;
+        sum += square;
+    }
+    *log_scale = (sum + log(product)) / 2;
+    return FG_OK;
+}
+
+static void write_message(const assembly *a, double *to) {
+    for (size_t i = a->shape.own; i < a->shape.width; i++) {
+        const size_t count = a->shape.width + FG_SIDE_COLUMNS - i;
+        memcpy(to, entry_at(a, i, i), count * sizeof *to);
+        to[count] = a->diagonal[i];
+        to += count + 1;
+    }
+}
+
+static fg_status eliminate(const fg_context *context, fg_clique *clique, void *scratch, limits most,
+                           double *log_scale) {
+    assembly a = {.shape = fg_shape_of_clique(clique), .front = scratch};
+    a.diagonal = a.front + a.shape.width * a.shape.stride;
+    a.first_column = (uint32_t *)(a.diagonal + a.shape.width);
+    a.columns = a.first_column + clique->member_count + 1;
+    memset(scratch, 0, a.shape.width * (a.shape.stride + 1) * sizeof(double));
+    fg_find_columns(clique, a.first_column);
+    for (uint32_t i = 0; i < clique->term_count; i++) {
+        FG_TRY(add_term(&a, &clique->terms[i]));
+    }
+    for (uint32_t i = 0; i < clique->child_count; i++) {
+        add_message(&a, clique->children[i]);
+    }
+    add_probes(&a, clique);
+    double *panel = clique->numbers;
+    FG_KERNELS_FOR(fg_blocks, context->isa)->factor(a.shape, a.front, panel);
+    write_message(&a, panel + a.shape.own * a.shape.stride);
+    return weigh_pivots(&a, panel, most, log_scale);
+}
+
+static fg_status eliminate_exactly(fg_context *context, fg_clique *clique, void *scratch,
+                                   double *log_scale) {
+    return eliminate(context, clique, scratch, exact, log_scale);
+}
+
+static fg_status eliminate_roughly(fg_context *context, fg_clique *clique, void *scratch,
+                                   double *log_scale) {
+    return eliminate(context, clique, scratch, rough, log_scale);
+}
+
+const fg_algebra fg_cholesky_algebra = {FG_GAUSSIAN_METHODS, .measure = measure,
+                                        .eliminate = eliminate_exactly};
+const fg_algebra fg_rough_algebra = {FG_GAUSSIAN_METHODS, .measure = measure,
+                                     .eliminate = eliminate_roughly};

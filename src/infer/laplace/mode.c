@@ -1,0 +1,50 @@
+/* The search for a mode from end to end, and the components that have none. */
+#include "infer/laplace/start.h"
+
+/* A scale that has moved by this factor without converging is on its way to zero or infinity. */
+static const double vanishing = 1e-12;
+
+/* `start` is the estimate's numbers before the descent. */
+static fg_status check_has_mode(const fg_estimate *estimate, const double *start) {
+    for (uint32_t node = 0; node < estimate->component->network->node_count; node++) {
+        const fg_variable *variable = estimate->charts[node].variable;
+        const double *value = estimate->values[node];
+        for (size_t i = 0; variable->domain == FG_POSITIVE && i < variable->size; i++) {
+            const double ratio = value[i] / start[value + i - estimate->numbers];
+            if (ratio < vanishing || ratio > 1 / vanishing) {
+                return FG_FAIL(&estimate->context->error, FG_DECLINED,
+                               "the density has no mode for the Laplace approximation, as it grows "
+                               "without bound while %s goes to %s",
+                               fg_name_node(estimate->component, node).text,
+                               ratio < 1 ? "zero" : "infinity");
+            }
+        }
+    }
+    return FG_OK;
+}
+
+fg_status fg_find_mode(fg_estimate *estimate, fg_arena *scratch, fg_fit *fit, fg_descent *descent) {
+    FG_TRY(fg_open_at_start(estimate, scratch, fit));
+    const double *start =
+        fg_arena_copy(scratch, estimate->numbers, estimate->number_count, sizeof(double));
+    FG_TRY(scratch->status);
+    FG_TRY(fg_descend(fit, descent));
+    FG_TRY(fg_restart_if_poor(fit, descent));
+    return descent->converged ? FG_OK : check_has_mode(estimate, start);
+}
+
+bool fg_is_adrift(const fg_component *component) {
+    const fg_network *network = component->network;
+    for (uint32_t term = 0; term < network->term_count; term++) {
+        const fg_plate *plate = fg_plate_of(component, term);
+        const uint32_t *first = &network->first_edge[term];
+        if (!fg_is_pose_relation(plate->batch.factor) || first[1] - first[0] != 2) {
+            return false;
+        }
+        const fg_pose_relation relation = fg_pose_relation_of(&plate->batch);
+        if (!relation.poses[FG_POSE_MEAN].known || !relation.noise.input.known) {
+            return false;
+        }
+    }
+    return true;
+}
