@@ -12,6 +12,7 @@ typedef enum {
     FG_IS_CATEGORICAL,         /* none; a table over the other discrete arguments and then `of` */
     FG_IS_BERNOULLI,           /* none; the probability of state 1 */
     FG_IS_POISSON,             /* none; the rate */
+    FG_IS_BINOMIAL,            /* the trials; the probability */
     FG_IS_GAMMA,               /* the shape; the rate */
     FG_IS_INVERSE_GAMMA,       /* the shape; the scale */
     FG_IS_WISHART,             /* the degrees; the scale */

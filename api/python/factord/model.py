@@ -96,6 +96,7 @@ class Model:
     softmax = _Factor()
     inverse = _Factor()
     ratio = _Factor("over")
+    surface = _Factor("over")
     relay = _Factor("over")
     potential = _Factor("over")
     constraint = _Factor("over")
