@@ -6,12 +6,25 @@
 #include "base/memory.h"
 #include "formats/cycles.h"
 #include "formats/outline.h"
+#include "math/dense.h"
 
-/* Nodes' names are in scope 0 of the symbols, and the states of node i in scope i + 1. */
-enum { NODE_SCOPE = 0 };
+/* Nodes' names are in scope 0 of the symbols, and the states of node i in scope i + 1, but for its
+ * first few: those are found sooner by looking at each. */
+enum { NODE_SCOPE = 0, FEW_STATES = 8 };
 
 static size_t scope_of(const fg_bayes_node *node) {
     return node->id + 1;
+}
+
+static size_t find_state(const fg_bayes *network, const fg_bayes_node *node, fg_span label) {
+    for (size_t state = 0; state < fg_min_size(fg_bayes_states(node), FEW_STATES); state++) {
+        if (fg_span_is(label, node->labels.items[state].text)) {
+            return state;
+        }
+    }
+    return fg_bayes_states(node) > FEW_STATES
+               ? fg_symbol_find(&network->symbols, scope_of(node), label)
+               : FG_NO_SYMBOL;
 }
 
 fg_bayes fg_bayes_in(fg_context *context, fg_arena *arena) {
@@ -42,13 +55,15 @@ fg_status fg_bayes_add_node(fg_bayes *network, fg_span name, fg_bayes_node **nod
 }
 
 fg_status fg_bayes_add_state(fg_bayes *network, fg_bayes_node *node, fg_span label) {
-    if (fg_symbol_find(&network->symbols, scope_of(node), label) != FG_NO_SYMBOL) {
+    if (find_state(network, node, label) != FG_NO_SYMBOL) {
         return FG_FAIL_AT(network->context, label.line, FG_INVALID,
                           "\"%s\" has the state \"%.*s\" twice", node->name, FG_SPAN(label));
     }
     const char *text;
     FG_TRY(fg_span_keep(network->context, label, network->arena, &text));
-    FG_TRY(fg_symbol_add(&network->symbols, scope_of(node), label, fg_bayes_states(node)));
+    if (fg_bayes_states(node) >= FEW_STATES) {
+        FG_TRY(fg_symbol_add(&network->symbols, scope_of(node), label, fg_bayes_states(node)));
+    }
     fg_push(&node->labels, fg_text(text));
     return network->arena->status;
 }
@@ -85,7 +100,7 @@ fg_status fg_bayes_child(fg_bayes *network, fg_span name, fg_bayes_node **child)
 
 fg_status fg_bayes_state(fg_bayes *network, const fg_bayes_node *node, fg_span label,
                          size_t *state) {
-    *state = fg_symbol_find(&network->symbols, scope_of(node), label);
+    *state = find_state(network, node, label);
     if (*state == FG_NO_SYMBOL) {
         return FG_FAIL_AT(network->context, label.line, FG_INVALID,
                           "\"%.*s\" is not a state of \"%s\", which is declared on line %ld",
@@ -132,9 +147,7 @@ fg_status fg_bayes_open_table(fg_bayes *network, fg_bayes_node *child, long line
     FG_TRY(fg_spend(network->context, 4.0 * (double)size));
     child->probs = FG_TAKE(network->arena, double, size);
     FG_TRY(network->arena->status);
-    for (size_t i = 0; i < size; i++) {
-        child->probs[i] = NAN;
-    }
+    fg_fill(size, NAN, child->probs);
     return FG_OK;
 }
 

@@ -7,6 +7,8 @@
 #include "formats/decimal.h"
 #include "graph/revision.h"
 
+static const char minus[] = "\u2212";
+
 static bool is_missing(fg_span cell) {
     static const char *const markers[] = {"",     "NA",   "N/A",  "#N/A", "NaN",
                                           "<NA>", "null", "None", "?",    "*"};
@@ -37,6 +39,27 @@ static void tally(fg_mark *seen, fg_span cell, const char *mark) {
     seen->surely_decimal = seen->surely_decimal || !could_group_thousands(cell, mark);
 }
 
+/* With a decimal comma, or with the minus sign that Nordic locales write in place of a hyphen. */
+static bool read_localised(fg_cell_reader *reader, fg_span cell, double *number) {
+    char plain[64];
+    const bool negative = strncmp(cell.text, minus, strlen(minus)) == 0;
+    const size_t length = (size_t)snprintf(plain, sizeof plain, "%s%s", negative ? "-" : "",
+                                           cell.text + (negative ? strlen(minus) : 0));
+    char *mark = strpbrk(plain, ".,");
+    const bool has_comma = mark && *mark == ',';
+    if (has_comma) {
+        *mark = '.';
+    }
+    if (length >= sizeof plain || !parse_all(plain, length, number)) {
+        return false;
+    }
+    if (mark) {
+        *mark = has_comma ? ',' : '.';
+        tally(has_comma ? &reader->comma : &reader->point, fg_span_of(plain, cell.line), mark);
+    }
+    return true;
+}
+
 static bool read_number(fg_cell_reader *reader, fg_span cell, double *number) {
     if (parse_all(cell.text, cell.length, number)) {
         const char *point = memchr(cell.text, '.', cell.length);
@@ -45,18 +68,8 @@ static bool read_number(fg_cell_reader *reader, fg_span cell, double *number) {
         }
         return true;
     }
-    char pointed[64];
-    const char *comma = memchr(cell.text, ',', cell.length);
-    if (!comma || cell.length > sizeof pointed) {
-        return false;
-    }
-    memcpy(pointed, cell.text, cell.length);
-    pointed[comma - cell.text] = '.';
-    const bool is_number = parse_all(pointed, cell.length, number);
-    if (is_number) {
-        tally(&reader->comma, cell, comma);
-    }
-    return is_number;
+    return (cell.text[0] == minus[0] || strchr(cell.text, ',')) &&
+           read_localised(reader, cell, number);
 }
 
 /* Spreadsheets and pandas rewrite true as TRUE, and 2 as 2.0. This finds the one label that the
@@ -123,10 +136,11 @@ fg_status fg_cell_read(fg_cell_reader *reader, const fg_variable *variable, fg_s
     if (is_missing(cell)) {
         return FG_OK;
     }
-    return FG_FAIL_AT(reader->context, cell.line, FG_INVALID,
-                      "\"%.*s\" is not a number for \"%s\"; write it with no units or thousands "
-                      "separators, or leave the cell empty",
-                      FG_SPAN(cell), variable->name);
+    return FG_FAIL_AT(
+        reader->context, cell.line, FG_INVALID,
+        "\"%.*s\" is not a number for \"%s\"; write it like -1234.5, with no units or "
+        "thousands separators, or leave the cell empty",
+        FG_SPAN(cell), variable->name);
 }
 
 fg_status fg_cell_check_marks(const fg_cell_reader *reader, char delimiter) {

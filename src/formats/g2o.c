@@ -16,6 +16,7 @@
 #include "base/memory.h"
 #include "formats/catalogue.h"
 #include "formats/outline.h"
+#include "graph/declaration.h"
 #include "math/dense.h"
 
 const fg_g2o_space fg_g2o_spaces[2] = {
@@ -40,6 +41,7 @@ typedef struct {
 typedef struct {
     fg_scanner scanner;
     fg_arena *arena;
+    size_t line_count;
     fg_span tag; /* of the current line */
     const fg_g2o_space *space;
     mentions vertices, from, to, fixed;
@@ -48,10 +50,22 @@ typedef struct {
     size_t id_count;
 } reader;
 
-/* NULL if there is no memory. */
+static size_t count_lines(fg_file file) {
+    size_t lines = 1;
+    const char *end = file.bytes + file.size;
+    for (const char *at = file.bytes; (at = memchr(at, '\n', (size_t)(end - at))); at++) {
+        lines++;
+    }
+    return lines;
+}
+
+/* NULL if there is no memory. The first row brings room for as many as the file could have. */
 static double *add_row(reader *in, growing *rows, size_t width) {
-    rows->numbers = fg_arena_grow(in->arena, rows->numbers, &rows->capacity, rows->count + 1,
-                                  width * sizeof(double));
+    if (rows->count == rows->capacity) {
+        const size_t likely = fg_min_size(in->line_count, fg_scan_room(&in->scanner) / width);
+        rows->numbers = fg_arena_grow(in->arena, rows->numbers, &rows->capacity,
+                                      likely + 1 + rows->count, width * sizeof(double));
+    }
     return rows->numbers ? rows->numbers + width * rows->count++ : NULL;
 }
 
@@ -170,11 +184,15 @@ static fg_status list_ids(reader *in) {
     FG_TRY(fg_spend(in->scanner.context, 200 * (double)count));
     in->ids = FG_TAKE(in->arena, double, count);
     FG_TRY(in->arena->status);
+    bool sorted = true;
     for (size_t i = 0; i < count; i++) {
         in->ids[i] = declared > 0 ? in->vertices.ids.numbers[i]
                                   : (i % 2 ? &in->to : &in->from)->ids.numbers[i / 2];
+        sorted &= i == 0 || in->ids[i - 1] <= in->ids[i];
     }
-    qsort(in->ids, count, sizeof *in->ids, by_value);
+    if (!sorted) {
+        qsort(in->ids, count, sizeof *in->ids, by_value);
+    }
     for (size_t i = 0; i < count; i++) {
         if (i == 0 || in->ids[i] != in->ids[in->id_count - 1]) {
             in->ids[in->id_count++] = in->ids[i];
@@ -188,6 +206,9 @@ static fg_status resolve(reader *in, mentions *list) {
     FG_TRY(fg_spend(in->scanner.context, 100 * (double)list->ids.count));
     for (size_t i = 0; i < list->ids.count; i++) {
         double *id = &list->ids.numbers[i];
+        if (*id < (double)in->id_count && in->ids[(size_t)*id] == *id) {
+            continue;
+        }
         const double *found = bsearch(id, in->ids, in->id_count, sizeof *id, by_value);
         if (!found) {
             return FG_FAIL_AT(in->scanner.context, (long)list->lines.numbers[i], FG_INVALID,
@@ -253,16 +274,11 @@ static void outline_variables(reader *in, const double *starts, fg_outline *outl
 }
 
 static fg_value ends_of(fg_arena *arena, const mentions *ends) {
-    fg_builder reference = fg_build(arena, 2);
-    fg_put(&reference, "var", fg_text("pose"));
-    fg_put(&reference, "index", fg_stack(arena, ends->ids.numbers, ends->ids.count, 0, NULL));
-    return fg_built_record(&reference);
+    return fg_indexed(arena, "pose", fg_stack(arena, ends->ids.numbers, ends->ids.count, 0, NULL));
 }
 
 static fg_value each_of(fg_arena *arena, const growing *rows, int rank, const size_t *shape) {
-    fg_builder each = fg_build(arena, 1);
-    fg_put(&each, "each", fg_stack(arena, rows->numbers, rows->count, rank, shape));
-    return fg_built_record(&each);
+    return fg_each(arena, fg_stack(arena, rows->numbers, rows->count, rank, shape));
 }
 
 static void outline_edges(reader *in, fg_outline *outline) {
@@ -276,7 +292,9 @@ static void outline_edges(reader *in, fg_outline *outline) {
 }
 
 fg_status fg_read_g2o(fg_context *context, fg_file file, fg_arena *arena, fg_imported *model) {
-    reader in = {.scanner = fg_scan(context, fg_whole_file(file), &syntax), .arena = arena};
+    reader in = {.scanner = fg_scan(context, fg_whole_file(file), &syntax),
+                 .arena = arena,
+                 .line_count = count_lines(file)};
     while (fg_scan_more(&in.scanner)) {
         in.tag = fg_scan_word(&in.scanner);
         FG_TRY(read_record(&in));

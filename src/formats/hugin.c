@@ -19,15 +19,15 @@ typedef struct {
     fg_bayes network;
 } reader;
 
-static fg_status read_item(reader *in, fg_span *item) {
-    FG_TRY(fg_scan_pay(&in->scanner));
-    if (fg_scan_sees(&in->scanner, '"')) {
-        return fg_scan_quoted(&in->scanner, in->network.arena, item);
+static fg_status read_item(fg_scanner *scanner, fg_arena *arena, fg_span *item) {
+    FG_TRY(fg_scan_pay(scanner));
+    if (fg_scan_sees(scanner, '"')) {
+        return fg_scan_quoted(scanner, arena, item);
     }
-    if (!fg_scan_more(&in->scanner) || fg_scan_sees(&in->scanner, '}')) {
-        return fg_scan_unexpected(&in->scanner, "the rest of an attribute, and \";\"");
+    if (!fg_scan_more(scanner) || fg_scan_sees(scanner, '}') || fg_scan_sees(scanner, ';')) {
+        return fg_scan_unexpected(scanner, "a name, or the rest of an attribute");
     }
-    *item = fg_scan_word(&in->scanner);
+    *item = fg_scan_word(scanner);
     return FG_OK;
 }
 
@@ -38,7 +38,7 @@ static fg_status read_attribute(reader *in, fg_span *name, fg_scanner *value) {
     *value = in->scanner;
     while (!fg_scan_take(&in->scanner, ';')) {
         fg_span ignored;
-        FG_TRY(read_item(in, &ignored));
+        FG_TRY(read_item(&in->scanner, in->network.arena, &ignored));
     }
     return FG_OK;
 }
@@ -65,7 +65,7 @@ static fg_status read_states(fg_bayes *network, fg_scanner *labels, fg_scanner *
     const bool has_values = values->at && fg_scan_take(values, '(');
     while (!fg_scan_take(labels, ')')) {
         fg_span label;
-        FG_TRY(fg_scan_quoted(labels, network->arena, &label));
+        FG_TRY(read_item(labels, network->arena, &label)); /* aGrUM leaves numbers unquoted */
         if (has_values && !fg_scan_sees(values, ')')) {
             const fg_span value = fg_scan_word(values);
             label = label.length > 0 ? label : value;
@@ -86,7 +86,7 @@ static fg_status read_node(reader *in) {
     fg_span name;
     fg_bayes_node *node;
     fg_scanner values[2] = {0};
-    FG_TRY(read_item(in, &name));
+    FG_TRY(read_item(&in->scanner, in->network.arena, &name));
     FG_TRY(fg_bayes_add_node(&in->network, name, &node));
     FG_TRY(read_attributes(in, names, values));
     return values[0].at ? read_states(&in->network, &values[0], &values[1], node) : FG_OK;
@@ -96,13 +96,13 @@ static fg_status read_family(reader *in, fg_bayes_node **child) {
     fg_scanner *scanner = &in->scanner;
     fg_span name;
     FG_TRY(fg_scan_expect(scanner, '('));
-    FG_TRY(read_item(in, &name));
+    FG_TRY(read_item(&in->scanner, in->network.arena, &name));
     FG_TRY(fg_bayes_child(&in->network, name, child));
     if (!fg_scan_take(scanner, '|') && !fg_scan_sees(scanner, ')')) {
         return fg_scan_unexpected(scanner, "\"|\" or \")\" after a potential's one child");
     }
     while (!fg_scan_take(scanner, ')')) {
-        FG_TRY(read_item(in, &name));
+        FG_TRY(read_item(&in->scanner, in->network.arena, &name));
         FG_TRY(fg_bayes_add_parent(&in->network, *child, name));
         fg_scan_take(scanner, ',');
     }

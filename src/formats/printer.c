@@ -1,7 +1,6 @@
 #include "formats/printer.h"
 
-#include <string.h>
-
+#include "base/memory.h"
 #include "formats/decimal.h"
 
 fg_printer fg_printer_in(fg_context *context, fg_arena *arena) {
@@ -9,28 +8,23 @@ fg_printer fg_printer_in(fg_context *context, fg_arena *arena) {
 }
 
 static fg_status make_room(fg_printer *printer, size_t count) {
-    FG_TRY(fg_spend(printer->context, 5 + 3 * (double)count));
+    enum { LEAST_STRETCH = 256, MOST_STRETCH = 64 << 10, WORK_PER_BYTE = 5 };
     if (count > FG_MAX_FILE_BYTES - printer->size) {
         return FG_FAIL(&printer->context->error, FG_TOO_EXPENSIVE,
                        "the file would be larger than %d bytes", FG_MAX_FILE_BYTES);
     }
+    const size_t stretch = count + fg_min_size(printer->size + LEAST_STRETCH, MOST_STRETCH);
+    FG_TRY(fg_spend(printer->context, WORK_PER_BYTE * (double)stretch));
+    printer->end = fg_min_size(printer->size + stretch, (size_t)FG_MAX_FILE_BYTES + 1);
     printer->bytes =
-        fg_arena_grow(printer->arena, printer->bytes, &printer->capacity, printer->size + count, 1);
+        fg_arena_grow(printer->arena, printer->bytes, &printer->capacity, printer->end, 1);
     return printer->arena->status;
 }
 
-void fg_print_bytes(fg_printer *printer, const char *bytes, size_t count) {
-    if (printer->status == FG_OK) {
-        printer->status = make_room(printer, count);
-    }
-    if (printer->status == FG_OK) {
-        memcpy(printer->bytes + printer->size, bytes, count);
-        printer->size += count;
-    }
-}
-
-void fg_print(fg_printer *printer, const char *text) {
-    fg_print_bytes(printer, text, strlen(text));
+bool fg_printer_make_room(fg_printer *printer, size_t count) {
+    printer->status = printer->status == FG_OK ? make_room(printer, count) : printer->status;
+    printer->end = printer->status == FG_OK ? printer->end : 0;
+    return printer->status == FG_OK;
 }
 
 void fg_print_count(fg_printer *printer, size_t count) {

@@ -3,6 +3,8 @@
 #ifndef FG_FORMATS_PRINTER_H
 #define FG_FORMATS_PRINTER_H
 
+#include <string.h>
+
 #include "factord/formats.h"
 
 typedef struct {
@@ -11,12 +13,25 @@ typedef struct {
     fg_status status;
     char *bytes;
     size_t size, capacity;
+    size_t end; /* of the room whose work has been announced */
 } fg_printer;
 
 fg_printer fg_printer_in(fg_context *context, fg_arena *arena);
 
-void fg_print_bytes(fg_printer *printer, const char *bytes, size_t count);
-void fg_print(fg_printer *printer, const char *text);
+/* Announces the next stretch of work, and moves `end` so that `count` more bytes fit. */
+bool fg_printer_make_room(fg_printer *printer, size_t count);
+
+static inline void fg_print_bytes(fg_printer *printer, const char *bytes, size_t count) {
+    if (printer->size + count < printer->end || fg_printer_make_room(printer, count)) {
+        memcpy(printer->bytes + printer->size, bytes, count);
+        printer->size += count;
+    }
+}
+
+static inline void fg_print(fg_printer *printer, const char *text) {
+    fg_print_bytes(printer, text, strlen(text));
+}
+
 void fg_print_count(fg_printer *printer, size_t count);
 
 /* The shortest text that reads back as this finite number. */

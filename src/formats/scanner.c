@@ -193,8 +193,10 @@ fg_status fg_scan_unexpected(fg_scanner *scanner, const char *what) {
         return FG_FAIL_AT(scanner->context, word.line, FG_MALFORMED,
                           "expected %s, but there is nothing more", what);
     }
-    return FG_FAIL_AT(scanner->context, word.line, FG_MALFORMED, "expected %s, but found \"%.*s\"",
-                      what, FG_SPAN(word));
+    const bool looks_spaced = memmem(word.text, word.length, "\u00A0", strlen("\u00A0"));
+    return FG_FAIL_AT(scanner->context, word.line, FG_MALFORMED,
+                      "expected %s, but found \"%.*s\"%s", what, FG_SPAN(word),
+                      looks_spaced ? ", which has a no-break space" : "");
 }
 
 fg_status fg_scan_finish(fg_scanner *scanner, const char *what) {

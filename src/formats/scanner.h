@@ -18,7 +18,11 @@ typedef struct {
 #define FG_SPAN(span) (int)((span).length < 80 ? (span).length : 80), (span).text
 
 static inline bool fg_span_is(fg_span span, const char *text) {
-    return strlen(text) == span.length && memcmp(span.text, text, span.length) == 0;
+    size_t same = 0;
+    while (same < span.length && text[same] != '\0' && text[same] == span.text[same]) {
+        same++;
+    }
+    return same == span.length && text[same] == '\0';
 }
 
 static inline fg_span fg_span_of(const char *text, long line) {
@@ -89,12 +93,12 @@ static inline bool fg_scan_at_comment(const fg_scanner *scanner) {
 
 /* All that follow first skip spaces and comments. */
 
-/* Whether there is more to read. `more` is `skip` with its commonest cases inline. */
+/* Whether there is more to read. The second is the first with its commonest cases inline. */
 bool fg_scan_skip(fg_scanner *scanner);
 
 static inline bool fg_scan_more(fg_scanner *scanner) {
     scanner->at += scanner->at < scanner->end && *scanner->at == ' ';
-    return (scanner->at<scanner->end && * scanner->at> ' ' &&
+    return (scanner->at != scanner->end && *scanner->at > ' ' &&
             *scanner->at != scanner->syntax->comment) ||
            fg_scan_skip(scanner);
 }

@@ -114,6 +114,12 @@ fg_value fg_indexed(fg_arena *arena, const char *name, fg_value index) {
     return fg_built_record(&record);
 }
 
+fg_value fg_each(fg_arena *arena, fg_value rows) {
+    fg_builder record = fg_build(arena, 1);
+    fg_put(&record, "each", rows);
+    return fg_built_record(&record);
+}
+
 static fg_value rows_of(fg_arena *arena, const double *numbers, size_t count, int rank,
                         const size_t *shape) {
     return count > 0 ? fg_stack(arena, numbers, count, rank, shape) : fg_list(NULL, 0);
@@ -156,11 +162,8 @@ static fg_value write_argument(const writer *to, const fg_argument *argument) {
         return *argument->declared;
     }
     if (argument->source == FG_FROM_EACH) {
-        fg_builder record = fg_build(to->arena, 1);
-        fg_put(&record, "each",
-               rows_of(to->arena, argument->numbers, to->factor->count, argument->rank,
-                       argument->shape));
-        return fg_built_record(&record);
+        return fg_each(to->arena, rows_of(to->arena, argument->numbers, to->factor->count,
+                                          argument->rank, argument->shape));
     }
     const fg_variable *variable = fg_variable_at(to->graph, reference->variable);
     return reference->listed     ? write_list(to, variable, reference)

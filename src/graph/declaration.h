@@ -22,6 +22,8 @@ void fg_drop_lists(const fg_factor *factor, fg_argument *arguments);
 /* For resizing: what a factor keeps, brought into line with its arguments. */
 fg_value fg_restate_declaration(const fg_graph *graph, const fg_factor *factor, fg_arena *arena);
 
+/* {"var": name, "index": index}, and {"each": rows}. */
 fg_value fg_indexed(fg_arena *arena, const char *name, fg_value index);
+fg_value fg_each(fg_arena *arena, fg_value rows);
 
 #endif

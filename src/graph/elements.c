@@ -228,6 +228,16 @@ static fg_phrase list_labels(const fg_variable *variable) {
     return fg_list_words(labels);
 }
 
+/* Two texts can look the same and differ, if one has accents as characters of their own. UTF-8
+ * starts the usual ones of those with this byte. */
+static const char *accent_hint(const fg_variable *variable, const char *got) {
+    const char combining = '\xCC';
+    return strchr(got, combining) || strchr(list_labels(variable).text, combining)
+               ? "; if two look alike, their accents are encoded differently, so normalise both to "
+                 "NFC"
+               : "";
+}
+
 static fg_status refuse_index(fg_error *error, const fg_variable *variable) {
     return FG_FAIL(error, FG_INVALID,
                    "the labels of \"%s\" look like numbers, so a number is ambiguous; give a label "
@@ -267,8 +277,8 @@ static fg_status read_state(fg_error *error, const fg_variable *variable, const 
     }
     const char *got = value->kind == FG_TEXT ? value->text : "that";
     return variable->labels
-               ? FG_FAIL(error, FG_INVALID, "%.80s is no state of \"%s\", which has: %s", got,
-                         variable->name, list_labels(variable).text)
+               ? FG_FAIL(error, FG_INVALID, "%.80s is no state of \"%s\", which has: %s%s", got,
+                         variable->name, list_labels(variable).text, accent_hint(variable, got))
                : FG_FAIL(error, FG_INVALID,
                          "%.80s is no state of \"%s\", which takes the numbers 0 to %zu", got,
                          variable->name, variable->states - 1);

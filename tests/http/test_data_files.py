@@ -62,6 +62,7 @@ def test_csv_as_people_save_it_gives_the_same_data(client, way):
         ("flow\n1\n\n3\n", "", {"flow": [1, None, 3]}),
         ("flow\n1\n\n2\n3\n\n", "", {"flow": [1, 2, 3]}),
         ("flow,sky\n1,\n,\n3,\n", "", {"flow": [1, None, 3]}),
+        ("flow;rate\n\u22121,5;1\n\u22122;1\n3;1\n", "&columns=flow", {"flow": [-1.5, -2, 3]}),
         ("flow[1:]\n5\n6\n", "", {"flow": [None, 5, 6]}),
         ("at.1,at.0\n2,1\n4,\n6,5\n", "", {"at": [[1, 2], [None, 4], [5, 6]]}),
         ("year,flow\n1871,1\n1872,\n1873,3\n", "&columns=flow", {"flow": [1, None, 3]}),

@@ -105,6 +105,7 @@ SPELLINGS = {
     "gzip": ("bif", gzip.compress(BIF.encode())),
     "gzip in members": ("bif", gzip.compress(BIF[:99].encode()) + gzip.compress(BIF[99:].encode())),
     "net": ("net", NET),
+    "net with bare states": ("net", NET.replace('("no" "yes")', "(no yes )")),
     "net class": ("net", "class k { inputs = ();" + NET.split("\n", 1)[1] + "}"),
     "uai": ("uai", UAI),
     "xmlbif": ("xmlbif", XMLBIF),
@@ -119,6 +120,15 @@ def load(client, form, text):
 
 def tables(graph, channel="probs"):
     return {factor["name"]: factor.get(channel) for factor in graph.get("export")["factors"]}
+
+
+def test_a_node_with_many_states_finds_each_by_its_label(client):
+    labels = [f"s{i}" for i in range(12)]
+    rows = "".join(f"({label}) {i / 16}, {1 - i / 16};" for i, label in enumerate(labels[::-1]))
+    text = f"""variable a {{ type discrete [ 12 ] {{ {", ".join(labels)} }}; }}
+    variable b {{ type discrete [ 2 ] {{ no, yes }}; }}
+    probability ( a ) {{ table {"0.0833 " * 12}; }} probability ( b | a ) {{ {rows} }}"""
+    assert [row[0] * 16 for row in tables(load(client, "bif", text))["b"]] == [*range(11, -1, -1)]
 
 
 def marginals(answer):

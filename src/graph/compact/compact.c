@@ -84,7 +84,6 @@ static fg_status assemble(fg_assembly *into, const void *plan) {
     const layout *laid = plan;
     const fg_groups *plates = &laid->plates;
     fg_home *homes = FG_TAKE(into->arena, fg_home, fg_variable_slots(laid->graph));
-    bool *kept = FG_TAKE(into->arena, bool, fg_factor_slots(laid->graph));
     FG_TRY(into->arena->status);
     for (size_t id = 0; id < fg_variable_slots(laid->graph); id++) {
         homes[id] = home_of(laid, id);
@@ -92,16 +91,19 @@ static fg_status assemble(fg_assembly *into, const void *plan) {
             fg_declare_home(into, fg_variable_at(laid->graph, id), &homes[id]);
         }
     }
-    for (size_t id = 0; id < fg_factor_slots(laid->graph); id++) {
-        kept[id] = plates->group_of[id] == FG_NO_GROUP;
-    }
-    const fg_copying from = {
-        .part = &(fg_part){laid->graph, "twin"}, .homes = homes, .copies = 1, .kept = kept};
+    const fg_copying from = {.part = &(fg_part){laid->graph, "twin"}, .homes = homes, .copies = 1};
     for (uint32_t plate = 0; plate < plates->count; plate++) {
         FG_TRY(fg_add_plate(into, &from, plates->members + plates->first[plate],
                             plates->first[plate + 1] - plates->first[plate]));
     }
-    return fg_copy_part(into, &from);
+    for (size_t id = 0; id < fg_factor_slots(laid->graph); id++) {
+        const fg_factor *alone =
+            plates->group_of[id] == FG_NO_GROUP ? fg_factor_at(laid->graph, id) : NULL;
+        if (alone && alone->type->role != FG_ROLE_DATA) {
+            FG_TRY(fg_copy_factor(into, &from, alone));
+        }
+    }
+    return FG_OK;
 }
 
 static fg_status derive(fg_context *context, const fg_graph *graph, fg_arena *scratch,

@@ -104,9 +104,7 @@ static fg_value merged_constant(fg_arena *arena, const row *rows, size_t count, 
     for (size_t i = 0; numbers && i < count; i++) {
         memcpy(numbers + i * first->size, rows[i].factor->arguments[index].numbers, bytes);
     }
-    fg_builder each = fg_build(arena, 1);
-    fg_put(&each, "each", fg_stack(arena, numbers, count, first->rank, first->shape));
-    return fg_built_record(&each);
+    return fg_each(arena, fg_stack(arena, numbers, count, first->rank, first->shape));
 }
 
 /* The argument that is made to have a row for each factor: an array's if there is one, else a

@@ -149,9 +149,6 @@ static bool touches_shared_alone(const fg_copying *from, const fg_factor *factor
 
 static fg_status copy_datum(fg_assembly *into, const fg_copying *from, const fg_value *of,
                             const fg_value *value) {
-    if (from->kept) {
-        return FG_OK;
-    }
     fg_reference reference;
     FG_TRY(fg_read_in_part(into, from, of, &reference));
     const fg_home *home = &from->homes[reference.variable];
@@ -190,9 +187,7 @@ static fg_status move_channels(fg_assembly *into, const fg_copying *from, const 
         }
         fg_value value = *old;
         if (needs_each(from, factor, channel)) {
-            fg_builder each = fg_build(into->arena, 1);
-            fg_put(&each, "each", fg_tile(into->arena, old, from->copies, false));
-            value = fg_built_record(&each);
+            value = fg_each(into->arena, fg_tile(into->arena, old, from->copies, false));
         } else if (channel->takes == FG_TAKES_VARIABLE || channel->takes == FG_TAKES_NUMBERS) {
             FG_TRY(fg_move_argument(into, from, old, factor->count, &value));
         }
@@ -285,6 +280,13 @@ static void copy_held(const fg_copying *from, const fg_value *record, bool are_v
     }
 }
 
+fg_status fg_copy_factor(fg_assembly *into, const fg_copying *from, const fg_factor *factor) {
+    const fg_value declaration = fg_factor_declaration(from->part->graph, factor, into->arena);
+    FG_TRY(into->arena->status);
+    const char *name;
+    return copy_factor(into, from, factor, &declaration, &name);
+}
+
 fg_status fg_copy_part(fg_assembly *into, const fg_copying *from) {
     const fg_graph *graph = from->part->graph;
     fg_value exported;
@@ -294,10 +296,9 @@ fg_status fg_copy_part(fg_assembly *into, const fg_copying *from) {
     const fg_value *declarations = fg_field(&exported, "factors")->items;
     for (size_t id = 0, live = 0; id < graph->factor_slots; id++) {
         const fg_factor *factor = fg_factor_at(graph, id);
-        if (factor && (!from->kept || (from->kept[id] && factor->type->role != FG_ROLE_DATA))) {
-            FG_TRY(copy_factor(into, from, factor, &declarations[live], &names[id]));
+        if (factor) {
+            FG_TRY(copy_factor(into, from, factor, &declarations[live++], &names[id]));
         }
-        live += factor != NULL;
     }
     const fg_value *data = fg_field(&exported, "data");
     for (size_t i = 0; data && i < data->length; i++) {

@@ -30,8 +30,7 @@ typedef struct {
     const fg_part *part;
     const fg_home *homes; /* by variable */
     size_t copies;
-    bool qualifies;   /* its factors take its label before their names, and make one part */
-    const bool *kept; /* by factor; unless it is NULL, the others and all data are left out */
+    bool qualifies;          /* its factors take its label before their names, and make one part */
     const fg_factor *factor; /* whose references are being moved, or NULL for those of data */
 } fg_copying;
 
@@ -67,7 +66,10 @@ fg_status fg_claim(fg_assembly *into, fg_name_kind kind, const char *name, const
 
 void fg_declare_home(fg_assembly *into, const fg_variable *variable, const fg_home *home);
 fg_status fg_add_relay(fg_assembly *into, fg_value one, fg_value other);
+
+/* All of a part's factors, data and parameters; or one factor that is no `data` factor. */
 fg_status fg_copy_part(fg_assembly *into, const fg_copying *from);
+fg_status fg_copy_factor(fg_assembly *into, const fg_copying *from, const fg_factor *factor);
 
 /* rewrite.c. Failures to allocate show in the arena's status. */
 
