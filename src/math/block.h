@@ -88,4 +88,14 @@ typedef struct {
 
 FG_KERNELS_DECLARE(fg_block_kernels, fg_blocks);
 
+/* The like for fronts of twofold numbers (twofold.h). The low parts of a front or a panel follow
+ * all the high ones, and those of x come a stride after them. */
+typedef struct {
+    void (*factor)(fg_front_shape shape, double *front, double *panel);
+    void (*invert)(fg_front_shape shape, const double *panel, double *front);
+    void (*solve_backward)(fg_front_shape shape, const double *panel, double *x);
+} fg_front_kernels;
+
+FG_KERNELS_DECLARE(fg_front_kernels, fg_twofold_fronts);
+
 #endif

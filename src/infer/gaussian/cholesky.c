@@ -7,33 +7,44 @@ static const double most_pivot_loss = 1e6;
 static const double most_probe_loss = 1e8;
 static const double most_rough_loss = 1e12;
 
-/* A term's multipliers are differences as small as its noise, and so lose those digits twice. */
-static const double most_pivot_loss_for_terms = 1e4;
+/* A term's multipliers are differences as small as its noise, and so lose those digits twice. So do
+ * the variances of a system with negative pivots. */
+static const double most_repeated_loss = 1e4;
 
-static fg_status set_up(fg_sparse *system) {
+/* See fg_is_dominant. It is judged in doubles, which cannot tell much more than its square. */
+static const double most_dominance = 1e7;
+
+/* On narrower fronts, rotations are as quick as twofold numbers. */
+enum { NARROWEST_FOR_TWOFOLD = 64 };
+
+static fg_status set_up(const fg_sparse *system, const fg_cholesky_method *method, fg_arena *arena,
+                        fg_factorisation **made) {
     const fg_sparse_plan *plan = system->plan;
-    fg_factorisation *cholesky = FG_TAKE(system->arena, fg_factorisation, 1);
-    double *diagonal = FG_TAKE(system->arena, double, plan->unknown_count);
-    FG_TRY(system->arena->status);
-    *cholesky =
-        (fg_factorisation){.system = system,
-                           .method = plan->frontal ? &fg_frontal_method : &fg_simplicial_method,
-                           .diagonal = diagonal};
+    fg_factorisation *cholesky = FG_TAKE(arena, fg_factorisation, 1);
+    double *diagonal = FG_TAKE(arena, double, plan->unknown_count);
+    FG_TRY(arena->status);
+    *cholesky = (fg_factorisation){.system = system, .method = method, .diagonal = diagonal};
     FG_TRY(fg_reader_init(&cholesky->reader, system, plan->frontal ? &plan->frontal->fronts : NULL,
-                          system->arena));
-    FG_TRY(cholesky->method->set_up(cholesky));
-    system->cholesky = cholesky;
+                          arena));
+    FG_TRY(method->set_up(cholesky, arena));
+    *made = cholesky;
     return FG_OK;
 }
 
 static void begin(fg_factorisation *cholesky, const fg_sink *sink) {
+    const fg_sparse *system = cholesky->system;
+    const double reach = cholesky->method->reach;
     const bool has_exact_terms = sink->term && !sink->cholesky_only && !sink->rough;
+    const bool has_multipliers = system->first_multiplier < system->plan->unknown_count;
     cholesky->sink = sink;
-    cholesky->most_pivot_loss = has_exact_terms ? most_pivot_loss_for_terms : most_pivot_loss;
-    cholesky->most_probe_loss = most_probe_loss;
-    if (sink->rough) {
+    cholesky->most_pivot_loss = has_exact_terms || has_multipliers
+                                    ? most_repeated_loss * sqrt(reach)
+                                    : most_pivot_loss * reach;
+    cholesky->most_probe_loss = has_multipliers ? most_pivot_loss * reach : most_probe_loss * reach;
+    if (sink->rough && reach == 1) {
         cholesky->most_pivot_loss = cholesky->most_probe_loss = most_rough_loss;
     }
+    cholesky->most_dominance = most_dominance * sqrt(reach);
     cholesky->may_have_dominant_term = has_exact_terms;
     cholesky->sums = (fg_cholesky_sums){.pivots = 1};
 }
@@ -45,7 +56,7 @@ static bool dominates(const fg_factorisation *cholesky, fg_block rows) {
         for (size_t i = 0; i < reader->equations.height; i++) {
             share += fg_block_row(rows, i)[j] * fg_block_row(rows, i)[j];
         }
-        if (fg_is_dominant(share, cholesky->diagonal[reader->unknowns[j]])) {
+        if (fg_is_dominant(cholesky, share, cholesky->diagonal[reader->unknowns[j]])) {
             return true;
         }
     }
@@ -98,18 +109,43 @@ void fg_cholesky_give_term(fg_factorisation *cholesky, fg_block cov) {
     fg_reader_give(reader, cov, cholesky->sink);
 }
 
-fg_status fg_cholesky_solve(fg_sparse *system, const fg_sink *sink, fg_arena *scratch,
-                            fg_solution *solution, bool *accurate) {
-    FG_TRY(system->cholesky ? FG_OK : set_up(system));
-    fg_factorisation *cholesky = system->cholesky;
+static fg_status solve(fg_factorisation *cholesky, const fg_sink *sink, fg_arena *scratch,
+                       fg_solution *solution, bool *accurate) {
     begin(cholesky, sink);
     FG_TRY(cholesky->method->factor(cholesky, accurate));
     FG_TRY(cholesky->may_have_dominant_term ? check_terms(cholesky, accurate) : FG_OK);
+    FG_TRY(*accurate ? fg_cholesky_find_means(cholesky, solution, accurate) : FG_OK);
     if (!*accurate) {
         return FG_OK;
     }
-    FG_TRY(fg_cholesky_find_means(cholesky, solution));
     FG_TRY(sink->draw_count > 0 ? fg_cholesky_draw(cholesky, scratch) : FG_OK);
     FG_TRY(sink->term ? fg_reader_expect_posteriors(&cholesky->reader, sink, scratch) : FG_OK);
     return sink->node || sink->term ? cholesky->method->invert(cholesky, scratch) : FG_OK;
+}
+
+static fg_status solve_twofold(const fg_sparse *system, const fg_sink *sink, fg_solution *solution,
+                               bool *accurate) {
+    fg_arena arena;
+    fg_arena_init(&arena, system->context);
+    fg_factorisation *cholesky;
+    fg_status status = set_up(system, &fg_twofold_method, &arena, &cholesky);
+    if (status == FG_OK) {
+        status = solve(cholesky, sink, &arena, solution, accurate);
+    }
+    fg_arena_free(&arena);
+    return status;
+}
+
+fg_status fg_cholesky_solve(fg_sparse *system, const fg_sink *sink, fg_arena *scratch,
+                            fg_solution *solution, bool *accurate) {
+    const fg_frontal_plan *frontal = system->plan->frontal;
+    if (!system->cholesky) {
+        FG_TRY(set_up(system, frontal ? &fg_frontal_method : &fg_simplicial_method, system->arena,
+                      &system->cholesky));
+    }
+    FG_TRY(solve(system->cholesky, sink, scratch, solution, accurate));
+    const bool is_wide = frontal && frontal->fronts.widest >= NARROWEST_FOR_TWOFOLD;
+    return !*accurate && is_wide && !sink->cholesky_only
+               ? solve_twofold(system, sink, solution, accurate)
+               : FG_OK;
 }

@@ -29,16 +29,19 @@ typedef struct {
  * one right side r, as inverse(U' D) r. It may keep that in the x that the calls are handed, which
  * for `factor` is the system's means. */
 typedef struct {
-    /* Sets `factors`, once for each system. */
-    fg_status (*set_up)(fg_factorisation *cholesky);
+    double reach; /* how many times more than doubles it may lose */
 
-    /* Fills in `diagonal`, and moves its sums to `sums`. The right side is A' b. */
+    /* Sets `factors`, once for each system. */
+    fg_status (*set_up)(fg_factorisation *cholesky, fg_arena *arena);
+
+    /* Fills in `diagonal` and `misfit`, and moves its sums to `sums`. The right side is A' b. */
     fg_status (*factor)(fg_factorisation *cholesky, bool *accurate);
 
     /* x = inverse(H) r, which uses the right side up. */
     fg_status (*solve)(const fg_factorisation *cholesky, double *x);
 
-    /* Makes x the right side, and returns x' inverse(H) x. */
+    /* Makes x the right side, and returns x' inverse(H) x. Only refinement needs this, so a method
+     * with digits to spare may lack it. */
     double (*load)(const fg_factorisation *cholesky, double *x);
 
     /* Draws a right side for which x has the covariance inverse(H). */
@@ -48,7 +51,7 @@ typedef struct {
     fg_status (*invert)(fg_factorisation *cholesky, fg_arena *scratch);
 } fg_cholesky_method;
 
-extern const fg_cholesky_method fg_simplicial_method, fg_frontal_method;
+extern const fg_cholesky_method fg_simplicial_method, fg_frontal_method, fg_twofold_method;
 
 struct fg_factorisation {
     const fg_sparse *system;
@@ -58,8 +61,9 @@ struct fg_factorisation {
 
     /* Of this solve. */
     const fg_sink *sink;
-    double most_pivot_loss, most_probe_loss;
+    double most_pivot_loss, most_probe_loss, most_dominance;
     fg_cholesky_sums sums;
+    double misfit;               /* b' b - b' A x */
     bool may_have_dominant_term; /* a method may clear this: see fg_is_dominant */
 
     /* By unknown. If the means were refined, they are the rounded sum of the last two. */
@@ -69,12 +73,13 @@ struct fg_factorisation {
 };
 
 /* Solves the system and gives the sink all that it wants; or else gives nothing, and clears
- * *accurate. Sets up system->cholesky if need be. */
+ * *accurate. Where doubles do not do for a wide network, it tries twofold numbers, at about five
+ * times the cost. */
 fg_status fg_cholesky_solve(fg_sparse *system, const fg_sink *sink, fg_arena *scratch,
                             fg_solution *solution, bool *accurate);
 
 /* For cholesky.c, from cholesky_means.c. The first fills in the means, the misfit and log Z. */
-fg_status fg_cholesky_find_means(fg_factorisation *cholesky, fg_solution *solution);
+fg_status fg_cholesky_find_means(fg_factorisation *cholesky, fg_solution *solution, bool *accurate);
 fg_status fg_cholesky_draw(const fg_factorisation *cholesky, fg_arena *scratch);
 
 /* What follows is for the methods. */
@@ -84,8 +89,21 @@ void fg_cholesky_give_term(fg_factorisation *cholesky, fg_block cov);
 
 /* Whether a term that has this share of a diagonal entry all but fixes the unknown by itself. Its
  * multipliers lose as many digits as it outweighs all the others by. */
-static inline bool fg_is_dominant(double share, double diagonal) {
-    return share > 1e7 * (diagonal - share);
+static inline bool fg_is_dominant(const fg_factorisation *cholesky, double share, double diagonal) {
+    return share > cholesky->most_dominance * (diagonal - share);
+}
+
+/* The energy damping x^2 / 2 - pull x that an unknown has besides the terms. */
+typedef struct {
+    double damping, pull;
+} fg_prior;
+
+static inline fg_prior fg_prior_on(const fg_factorisation *cholesky, uint32_t unknown) {
+    const fg_sink *sink = cholesky->sink;
+    return unknown >= cholesky->system->first_multiplier
+               ? (fg_prior){-1, 0}
+               : (fg_prior){sink->damping ? sink->damping[unknown] : 0,
+                            sink->pull ? sink->pull[unknown] : 0};
 }
 
 /* An unknown's entry of the probe: a fixed number between -2 and 2 that looks random, scaled. */
@@ -113,16 +131,17 @@ typedef struct {
 /* Adds the pivot to the sums. False if it cannot be trusted. */
 static inline bool fg_take_pivot(const fg_factorisation *cholesky, uint32_t unknown, fg_pivot pivot,
                                  fg_cholesky_sums *sums) {
-    const double product = sums->pivots * pivot.value;
+    const double size = unknown < cholesky->system->first_multiplier ? pivot.value : -pivot.value;
+    const double product = sums->pivots * size;
     if (product > 1e-200 && product < 1e200) {
         sums->pivots = product;
     } else {
-        sums->log_pivots += log(sums->pivots) + log(pivot.value);
+        sums->log_pivots += log(sums->pivots) + log(size);
         sums->pivots = 1;
     }
     sums->explained += pivot.right_side * pivot.inverse * pivot.right_side;
-    return pivot.value * cholesky->most_pivot_loss > cholesky->diagonal[unknown] &&
-           pivot.probe * pivot.inverse * pivot.probe < cholesky->most_probe_loss;
+    return size * cholesky->most_pivot_loss > cholesky->diagonal[unknown] &&
+           fabs(pivot.probe * pivot.inverse) * fabs(pivot.probe) < cholesky->most_probe_loss;
 }
 
 #endif

@@ -13,7 +13,7 @@ static const double settled = 1e-3;
 
 enum { MOST_REFINEMENTS = 3, WORK_PER_DEVIATE = 30 };
 
-/* With r = b - A centre, gives A' r and r' r. */
+/* With r = b - A centre, gives A' r and r' r, the multipliers' priors included. */
 static fg_status measure_residuals(fg_factorisation *cholesky, double *g, double *misfit) {
     const fg_sparse *system = cholesky->system;
     fg_reader *reader = &cholesky->reader;
@@ -32,6 +32,10 @@ static fg_status measure_residuals(fg_factorisation *cholesky, double *g, double
                 g[reader->unknowns[j]] += row[j] * residual;
             }
         }
+    }
+    for (size_t i = system->first_multiplier; i < system->plan->unknown_count; i++) {
+        sum -= cholesky->centre[i] * cholesky->centre[i];
+        g[i] += cholesky->centre[i];
     }
     *misfit = (double)sum;
     return FG_OK;
@@ -53,7 +57,7 @@ static fg_status refine(fg_factorisation *cholesky, double *misfit) {
         FG_TRY(cholesky->method->solve(cholesky, cholesky->correction));
         fg_axpy(count, 1, cholesky->correction, system->means);
         *misfit -= explained;
-        if (explained <= settled * (1 + *misfit)) {
+        if (fabs(explained) <= settled * (1 + *misfit)) {
             break;
         }
     }
@@ -72,17 +76,24 @@ static double magnitude_of_means(const fg_factorisation *cholesky) {
     return sum;
 }
 
-fg_status fg_cholesky_find_means(fg_factorisation *cholesky, fg_solution *solution) {
+fg_status fg_cholesky_find_means(fg_factorisation *cholesky, fg_solution *solution,
+                                 bool *accurate) {
     const fg_sink *sink = cholesky->sink;
     const fg_cholesky_sums *sums = &cholesky->sums;
     cholesky->refined = false;
     FG_TRY(cholesky->method->solve(cholesky, cholesky->system->means));
-    double misfit = sums->offsets - sums->explained;
+    double misfit = cholesky->misfit;
     if (!sink->rough && !sink->damping && !sink->cholesky_only &&
-        sums->offsets + magnitude_of_means(cholesky) > most_cancellation * (misfit + sums->rows)) {
+        sums->offsets + magnitude_of_means(cholesky) >
+            most_cancellation * cholesky->method->reach * (misfit + sums->rows)) {
+        if (!cholesky->method->load) {
+            *accurate = false;
+            return FG_OK;
+        }
         FG_TRY(refine(cholesky, &misfit));
     }
-    const double spare_rows = sums->rows - cholesky->system->plan->unknown_count;
+    /* A multiplier brings a row of its own, its prior. */
+    const double spare_rows = sums->rows - cholesky->system->first_multiplier;
     solution->misfit = misfit;
     solution->explained = sums->explained;
     solution->log_z = -0.5 * (spare_rows * FG_LOG_TWO_PI + sums->log_pivots + misfit);

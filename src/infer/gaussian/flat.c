@@ -110,13 +110,7 @@ static fg_status find_diagonal(fg_qr_sweep *sweep, double *diagonal) {
     for (uint32_t term = 0; term < sweep->system->network->term_count; term++) {
         FG_TRY(fg_spend_on_term(sweep->system, term));
         fg_reader_read(reader, term);
-        const fg_block rows = fg_reader_whitened(reader);
-        for (size_t i = 0; i + reader->equations.hard < reader->equations.height; i++) {
-            for (size_t j = 0; j < reader->width; j++) {
-                diagonal[reader->unknowns[j]] +=
-                    fg_block_row(rows, i)[j] * fg_block_row(rows, i)[j];
-            }
-        }
+        fg_reader_add_precisions(reader, diagonal);
     }
     return FG_OK;
 }

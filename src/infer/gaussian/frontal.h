@@ -1,9 +1,13 @@
-/* The multifrontal method of cholesky.h, for the files that make it up. */
+/* The multifrontal methods of cholesky.h, for the files that make them up.
+ *
+ * One works in doubles and the other in twofold numbers. For the second, each front, panel and
+ * parcel has two planes: the high parts, and then the low ones. */
 #ifndef FG_INFER_GAUSSIAN_FRONTAL_H
 #define FG_INFER_GAUSSIAN_FRONTAL_H
 
 #include "infer/gaussian/assembly.h"
 #include "infer/gaussian/cholesky.h"
+#include "math/twofold.h"
 
 /* One thread's scratch. */
 typedef struct {
@@ -13,49 +17,77 @@ typedef struct {
     char apart[64]; /* keeps the next lane off this one's cache lines */
 } fg_frontal_lane;
 
+/* Memory is taken job by job, as the allocator reuses pieces of that size and not the whole. */
+typedef struct {
+    double *panels, *parcel;
+    fg_cholesky_sums sums;
+    fg_twofold misfit; /* with two planes: its share of that */
+} fg_frontal_job;
+
 typedef struct {
     fg_factorisation *cholesky;
     const fg_frontal_plan *plan;
-    const fg_block_kernels *kernels;
-    double *panels, *parcels;
-    bool *opened;           /* by clique: its front has been cleared */
-    fg_cholesky_sums *sums; /* by job */
+    size_t planes;
+    fg_front_kernels kernels;
+    bool *opened; /* by clique: its front has been cleared */
+    fg_frontal_job *jobs;
     fg_frontal_lane *lanes;
+    double *means, *deviation; /* with two planes: the solutions, by unknown */
 } fg_frontal;
 
-/* For frontal_factor.c, from frontal_solve.c. */
+/* The rows of a symmetric matrix, each from its diagonal on, and with the extra columns. */
+typedef struct {
+    double *data;
+    size_t stride, to_low;
+    bool packed; /* there is no room for what lies below the diagonal */
+} fg_upper;
+
+/* From frontal_solve.c. */
 fg_status fg_frontal_solve(const fg_factorisation *cholesky, double *x);
 double fg_frontal_load(const fg_factorisation *cholesky, double *x);
 void fg_frontal_load_noise(const fg_factorisation *cholesky, fg_random *random, double *x);
 fg_status fg_frontal_invert(fg_factorisation *cholesky, fg_arena *scratch);
 
-static inline double *fg_panel_of(const fg_frontal *factors, uint32_t clique) {
-    return factors->panels + factors->plan->panel_at[clique];
-}
+/* From frontal_twofold.c. The first is fg_assemble, and also adds b' b to *misfit. */
+void fg_assemble_twofold(fg_assembly *assembly, uint32_t clique, fg_block front,
+                         fg_twofold *misfit);
+void fg_extend_add_twofold(fg_front child, fg_upper complement, size_t parent_width,
+                           fg_block parent);
+void fg_give_term_twofold(const fg_frontal *factors, fg_block cov, size_t to_low);
 
-static inline fg_block fg_front_on(const fg_frontal *factors, int lane, uint32_t clique) {
+static inline fg_block fg_panel_of(const fg_frontal *factors, uint32_t clique, size_t plane) {
     const fg_frontal_plan *plan = factors->plan;
-    return (fg_block){factors->lanes[lane].stack + plan->front_at[clique],
-                      fg_shape_of(fg_front_of(&plan->fronts, clique)).stride};
+    const fg_front_shape shape = fg_shape_of(fg_front_of(&plan->fronts, clique));
+    double *panel =
+        factors->jobs[plan->job[clique]].panels + factors->planes * plan->panel_at[clique];
+    return (fg_block){panel + plane * shape.own * shape.stride, shape.stride};
 }
 
-/* The rows of a symmetric matrix, each from its diagonal on, and with the extra columns. */
-typedef struct {
-    double *data;
-    size_t stride;
-    bool packed; /* there is no room for what lies below the diagonal */
-} fg_upper;
+static inline fg_block fg_front_on(const fg_frontal *factors, int lane, uint32_t clique,
+                                   size_t plane) {
+    const fg_frontal_plan *plan = factors->plan;
+    const fg_front_shape shape = fg_shape_of(fg_front_of(&plan->fronts, clique));
+    double *front = factors->lanes[lane].stack + factors->planes * plan->front_at[clique];
+    return (fg_block){front + plane * shape.width * shape.stride, shape.stride};
+}
+
+/* The separator's rows of a plane of a front. */
+static inline fg_upper fg_separator_in(fg_front front, fg_block matrix) {
+    return (fg_upper){fg_block_at(matrix, front.own, front.own).data, matrix.stride,
+                      front.width * matrix.stride, false};
+}
+
+/* The same, as a clique that tops its job hands them over. */
+static inline fg_upper fg_parcel_of(const fg_frontal *factors, uint32_t clique, size_t plane) {
+    const size_t separator = fg_front_of(&factors->plan->fronts, clique).separator;
+    const size_t size = fg_parcel_size(separator);
+    return (fg_upper){factors->jobs[factors->plan->job[clique]].parcel + plane * size,
+                      separator + FG_EXTRA_COLUMNS, size, true};
+}
 
 /* To be indexed by column. */
 static inline double *fg_upper_row(fg_upper upper, size_t row) {
     return upper.data + row * upper.stride - (upper.packed ? row * (row + 1) / 2 : 0);
-}
-
-/* Of a clique that tops its job: the separator's rows. */
-static inline fg_upper fg_parcel_of(const fg_frontal *factors, uint32_t clique) {
-    const fg_frontal_plan *plan = factors->plan;
-    return (fg_upper){factors->parcels + plan->parcel_at[plan->job[clique]],
-                      fg_front_of(&plan->fronts, clique).separator + FG_EXTRA_COLUMNS, true};
 }
 
 #endif

@@ -1,50 +1,67 @@
-/* The multifrontal method's inward pass. Beside each front's matrix ride the right side, the probe,
+/* The multifrontal methods' inward pass. Beside each front's matrix ride the right side, the probe,
  * and the diagonal of H, to which each pivot is compared. */
 #include "base/parallel.h"
 #include "infer/gaussian/frontal.h"
 
-static fg_status set_up(fg_factorisation *cholesky) {
+static fg_status take_room(fg_factorisation *cholesky, fg_frontal factors, fg_arena *arena) {
     const fg_sparse *system = cholesky->system;
     const fg_frontal_plan *plan = system->plan->frontal;
-    const uint32_t clique_count = plan->fronts.tree.clique_count;
     const int lane_count = plan->jobs.clique_count > 1 ? fg_lanes(system->context) : 1;
-    fg_arena *arena = system->arena;
-    const fg_frontal factors = {
-        .cholesky = cholesky,
-        .plan = plan,
-        .kernels = system->kernels,
-        .panels = FG_TAKE(arena, double, plan->panel_at[clique_count]),
-        .parcels = FG_TAKE(arena, double, plan->parcel_at[plan->jobs.clique_count]),
-        .opened = FG_TAKE(arena, bool, clique_count),
-        .sums = FG_TAKE(arena, fg_cholesky_sums, plan->jobs.clique_count),
-        .lanes = FG_TAKE(arena, fg_frontal_lane, lane_count)};
+    const size_t number = factors.planes * sizeof(double);
+    factors.cholesky = cholesky;
+    factors.plan = plan;
+    factors.opened = FG_TAKE(arena, bool, plan->fronts.tree.clique_count);
+    factors.jobs = FG_TAKE(arena, fg_frontal_job, plan->jobs.clique_count);
+    factors.lanes = FG_TAKE(arena, fg_frontal_lane, lane_count);
     FG_TRY(arena->status);
+    for (uint32_t job = 0; job < plan->jobs.clique_count; job++) {
+        factors.jobs[job].panels = fg_arena_take(arena, plan->job_sizes[job].panels, number);
+        factors.jobs[job].parcel = fg_arena_take(arena, plan->job_sizes[job].parcel, number);
+    }
     for (fg_frontal_lane *lane = factors.lanes; lane < factors.lanes + lane_count; lane++) {
-        lane->stack = FG_TAKE(arena, double, plan->stack_size);
-        lane->vector = FG_TAKE(arena, double, fg_padded(plan->fronts.widest + 32));
+        lane->stack = fg_arena_take(arena, plan->stack_size, number);
+        lane->vector = fg_arena_take(arena, fg_padded(plan->fronts.widest + 32), number);
         FG_TRY(fg_assembly_init(&lane->assembly, system, arena));
     }
     cholesky->factors = fg_arena_copy(arena, &factors, 1, sizeof factors);
     return arena->status;
 }
 
-/* A clique's front, which is cleared when it is first needed. */
-static fg_block open_front(const fg_frontal *factors, int lane, uint32_t clique) {
-    const fg_block front = fg_front_on(factors, lane, clique);
-    if (!factors->opened[clique]) {
-        factors->opened[clique] = true;
-        const size_t width = fg_front_of(&factors->plan->fronts, clique).width;
-        for (size_t first = 0; first < width; first += FG_MAX_WIDTH) {
-            /* The kernels work on whole bands of rows, from the diagonal block on. */
-            for (size_t i = first; i < width && i < first + FG_MAX_WIDTH; i++) {
-                memset(fg_block_row(front, i) + first, 0, (front.stride - first) * sizeof(double));
-            }
-        }
-    }
-    return front;
+static fg_status set_up(fg_factorisation *cholesky, fg_arena *arena) {
+    const fg_block_kernels *blocks = cholesky->system->kernels;
+    const fg_frontal factors = {
+        .planes = 1, .kernels = {blocks->factor, blocks->invert, blocks->solve_backward}};
+    return take_room(cholesky, factors, arena);
 }
 
-/* Adds a child's Schur complement to its parent's front. */
+static fg_status set_up_twofold(fg_factorisation *cholesky, fg_arena *arena) {
+    const size_t count = cholesky->system->plan->unknown_count;
+    const fg_frontal factors = {
+        .planes = 2,
+        .kernels = *FG_KERNELS_FOR(fg_twofold_fronts, cholesky->system->context->isa),
+        .means = FG_TAKE(arena, double, 2 * count),
+        .deviation = FG_TAKE(arena, double, 2 * count)};
+    return take_room(cholesky, factors, arena);
+}
+
+/* The kernels work on whole bands of rows, from the diagonal block on. */
+static void clear(size_t width, fg_block front) {
+    for (size_t i = 0; i < width; i++) {
+        const size_t first = i / FG_MAX_WIDTH * FG_MAX_WIDTH;
+        memset(fg_block_row(front, i) + first, 0, (front.stride - first) * sizeof(double));
+    }
+}
+
+/* A clique's front, which is cleared when it is first needed. */
+static fg_block open_front(const fg_frontal *factors, int lane, uint32_t clique) {
+    for (size_t plane = 0; !factors->opened[clique] && plane < factors->planes; plane++) {
+        clear(fg_front_of(&factors->plan->fronts, clique).width,
+              fg_front_on(factors, lane, clique, plane));
+    }
+    factors->opened[clique] = true;
+    return fg_front_on(factors, lane, clique, 0);
+}
+
 static void extend_add(fg_front child, fg_upper complement, size_t parent_width, fg_block parent) {
     const uint32_t *places = child.in_parent;
     for (size_t i = 0; i < child.separator; i++) {
@@ -60,91 +77,117 @@ static void extend_add(fg_front child, fg_upper complement, size_t parent_width,
     }
 }
 
-static void collect_parcels(const fg_frontal *factors, uint32_t clique, fg_block matrix) {
-    const fg_frontal_plan *plan = factors->plan;
-    const fg_clique_tree *tree = &plan->fronts.tree;
+/* Adds a child's Schur complement to its parent's front. */
+static void add_to_parent(const fg_frontal *factors, int lane, uint32_t child,
+                          fg_upper complement) {
+    const fg_fronts *fronts = &factors->plan->fronts;
+    const uint32_t parent = fronts->tree.parent[child];
+    (factors->planes == 1 ? extend_add : fg_extend_add_twofold)(
+        fg_front_of(fronts, child), complement, fg_front_of(fronts, parent).width,
+        open_front(factors, lane, parent));
+}
+
+static void collect_parcels(const fg_frontal *factors, int lane, uint32_t clique) {
+    const fg_clique_tree *tree = &factors->plan->fronts.tree;
     for (uint32_t i = tree->first_child[clique]; i < tree->first_child[clique + 1]; i++) {
-        const uint32_t child = tree->children[i];
-        if (plan->job[child] != plan->job[clique]) {
-            extend_add(fg_front_of(&plan->fronts, child), fg_parcel_of(factors, child),
-                       fg_front_of(&plan->fronts, clique).width, matrix);
+        if (!fg_has_parent_at_hand(factors->plan, tree->children[i])) {
+            add_to_parent(factors, lane, tree->children[i],
+                          fg_parcel_of(factors, tree->children[i], 0));
         }
     }
 }
 
-static void hand_up(const fg_frontal *factors, int lane, uint32_t clique, fg_block matrix) {
-    const fg_fronts *fronts = &factors->plan->fronts;
-    const fg_front front = fg_front_of(fronts, clique);
-    const fg_upper complement = {fg_block_at(matrix, front.own, front.own).data, matrix.stride,
-                                 false};
+static void hand_up(const fg_frontal *factors, int lane, uint32_t clique) {
+    const fg_front front = fg_front_of(&factors->plan->fronts, clique);
     if (fg_has_parent_at_hand(factors->plan, clique)) {
-        const uint32_t parent = fronts->tree.parent[clique];
-        extend_add(front, complement, fg_front_of(fronts, parent).width,
-                   open_front(factors, lane, parent));
+        add_to_parent(factors, lane, clique,
+                      fg_separator_in(front, fg_front_on(factors, lane, clique, 0)));
         return;
     }
-    const fg_upper parcel = fg_parcel_of(factors, clique);
-    for (size_t i = 0; i < front.separator; i++) {
-        memcpy(fg_upper_row(parcel, i) + i, fg_upper_row(complement, i) + i,
-               (parcel.stride - i) * sizeof(double));
+    for (size_t plane = 0; plane < factors->planes; plane++) {
+        const fg_upper parcel = fg_parcel_of(factors, clique, plane);
+        const fg_upper rows = fg_separator_in(front, fg_front_on(factors, lane, clique, plane));
+        for (size_t i = 0; i < front.separator; i++) {
+            memcpy(fg_upper_row(parcel, i) + i, fg_upper_row(rows, i) + i,
+                   (parcel.stride - i) * sizeof(double));
+        }
     }
 }
 
 /* The diagonal of an own row is complete. Cleared, it is passed on to no other row. */
-static void set_diagonal_aside(const fg_factorisation *cholesky, fg_front front, fg_block matrix) {
+static void complete_own_rows(const fg_frontal *factors, fg_front front, fg_block matrix) {
+    const fg_factorisation *cholesky = factors->cholesky;
+    const size_t to_low = front.width * matrix.stride;
     for (size_t i = 0; i < front.own; i++) {
-        double *extras = fg_block_row(matrix, i) + front.width;
-        if (cholesky->sink->damping) {
-            fg_block_row(matrix, i)[i] += cholesky->sink->damping[front.unknowns[i]];
+        const uint32_t unknown = front.unknowns[i];
+        const fg_prior prior = fg_prior_on(cholesky, unknown);
+        double *row = fg_block_row(matrix, i);
+        double *extras = row + front.width;
+        cholesky->diagonal[unknown] = extras[FG_DIAGONAL];
+        extras[FG_PROBE] += fg_probe_for(unknown, extras[FG_DIAGONAL]);
+        if (factors->planes == 1) {
+            row[i] += prior.damping;
+            extras[FG_RIGHT_SIDE] += prior.pull;
+            extras[FG_DIAGONAL] = 0;
+        } else {
+            fg_twofold_add_to(row + i, to_low, fg_twofold_of(prior.damping));
+            fg_twofold_add_to(extras + FG_RIGHT_SIDE, to_low, fg_twofold_of(prior.pull));
+            fg_twofold_put(extras + FG_DIAGONAL, to_low, fg_twofold_of(0));
         }
-        if (cholesky->sink->pull) {
-            extras[FG_RIGHT_SIDE] += cholesky->sink->pull[front.unknowns[i]];
-        }
-        cholesky->diagonal[front.unknowns[i]] = extras[FG_DIAGONAL];
-        extras[FG_PROBE] += fg_probe_for(front.unknowns[i], extras[FG_DIAGONAL]);
-        extras[FG_DIAGONAL] = 0;
     }
 }
 
 /* False if a pivot cannot be trusted. */
 static bool take_pivots(const fg_frontal *factors, uint32_t clique, fg_block matrix,
-                        fg_cholesky_sums *sums) {
+                        fg_frontal_job *job) {
     const fg_front front = fg_front_of(&factors->plan->fronts, clique);
-    const fg_block panel = {fg_panel_of(factors, clique), matrix.stride};
+    const fg_block panel = fg_panel_of(factors, clique, 0);
+    const size_t right = front.width + FG_RIGHT_SIDE;
     for (size_t i = 0; i < front.own; i++) {
         const double *row = fg_block_row(matrix, i);
-        const fg_pivot pivot = {row[i], fg_block_row(panel, i)[i], row[front.width + FG_RIGHT_SIDE],
-                                row[front.width + FG_PROBE]};
-        if (!fg_take_pivot(factors->cholesky, front.unknowns[i], pivot, sums)) {
+        const double *unit = fg_block_row(panel, i);
+        const fg_pivot pivot = {row[i], unit[i], row[right], row[front.width + FG_PROBE]};
+        if (!fg_take_pivot(factors->cholesky, front.unknowns[i], pivot, &job->sums)) {
             return false;
+        }
+        if (factors->planes == 2) {
+            job->misfit = fg_twofold_tidy(fg_twofold_add_product(
+                job->misfit, fg_twofold_at(row + right, front.width * matrix.stride),
+                fg_twofold_minus(fg_twofold_at(unit + right, front.own * matrix.stride))));
         }
     }
     return true;
 }
 
-static bool factor_job(void *user, uint32_t job, int lane) {
+static bool factor_job(void *user, uint32_t index, int lane) {
     const fg_frontal *factors = user;
     const fg_frontal_plan *plan = factors->plan;
     fg_assembly *assembly = &factors->lanes[lane].assembly;
-    fg_cholesky_sums sums = {.pivots = 1};
+    fg_frontal_job job = {factors->jobs[index].panels, factors->jobs[index].parcel,
+                          .sums = {.pivots = 1}};
     assembly->rows = assembly->offsets = 0;
-    for (uint32_t i = plan->cliques.first[job]; i < plan->cliques.first[job + 1]; i++) {
+    for (uint32_t i = plan->cliques.first[index]; i < plan->cliques.first[index + 1]; i++) {
         const uint32_t clique = plan->cliques.items[i];
         const fg_front front = fg_front_of(&plan->fronts, clique);
         const fg_block matrix = open_front(factors, lane, clique);
-        collect_parcels(factors, clique, matrix);
-        fg_assemble(assembly, clique, matrix);
-        set_diagonal_aside(factors->cholesky, front, matrix);
-        factors->kernels->factor(fg_shape_of(front), matrix.data, fg_panel_of(factors, clique));
-        if (!take_pivots(factors, clique, matrix, &sums)) {
+        collect_parcels(factors, lane, clique);
+        if (factors->planes == 1) {
+            fg_assemble(assembly, clique, matrix);
+        } else {
+            fg_assemble_twofold(assembly, clique, matrix, &job.misfit);
+        }
+        complete_own_rows(factors, front, matrix);
+        factors->kernels.factor(fg_shape_of(front), matrix.data,
+                                fg_panel_of(factors, clique, 0).data);
+        if (!take_pivots(factors, clique, matrix, &job)) {
             return false;
         }
-        hand_up(factors, lane, clique, matrix);
+        hand_up(factors, lane, clique);
     }
-    sums.rows = assembly->rows;
-    sums.offsets = assembly->offsets;
-    factors->sums[job] = sums;
-    return isfinite(sums.offsets);
+    job.sums.rows = assembly->rows;
+    job.sums.offsets = assembly->offsets;
+    factors->jobs[index] = job;
+    return isfinite(job.sums.offsets);
 }
 
 static fg_status factor(fg_factorisation *cholesky, bool *accurate) {
@@ -155,17 +198,33 @@ static fg_status factor(fg_factorisation *cholesky, bool *accurate) {
     FG_TRY(fg_clique_tree_walk(cholesky->system->context, &plan->jobs, FG_INWARD, plan->job_work,
                                factor_job, factors, &stopped_at));
     *accurate = stopped_at == FG_NO_CLIQUE;
+    fg_twofold misfit = {0, 0};
     for (uint32_t job = 0; *accurate && job < plan->jobs.clique_count; job++) {
-        fg_move_sums(&factors->sums[job], &cholesky->sums);
+        fg_move_sums(&factors->jobs[job].sums, &cholesky->sums);
+        misfit = fg_twofold_tidy(fg_twofold_sum(misfit, factors->jobs[job].misfit));
     }
+    cholesky->misfit =
+        factors->planes == 1 ? cholesky->sums.offsets - cholesky->sums.explained : misfit.high;
     return FG_OK;
 }
 
 const fg_cholesky_method fg_frontal_method = {
+    .reach = 1,
     .set_up = set_up,
     .factor = factor,
     .solve = fg_frontal_solve,
     .load = fg_frontal_load,
+    .load_noise = fg_frontal_load_noise,
+    .invert = fg_frontal_invert,
+};
+
+/* Its reach is a little short of its digits, so that it takes for determined nothing that rotations
+ * would find to be flat. */
+const fg_cholesky_method fg_twofold_method = {
+    .reach = 1e14,
+    .set_up = set_up_twofold,
+    .factor = factor,
+    .solve = fg_frontal_solve,
     .load_noise = fg_frontal_load_noise,
     .invert = fg_frontal_invert,
 };

@@ -92,25 +92,24 @@ static fg_status fill_jobs(fg_frontal_plan *plan, uint32_t *job, uint32_t job_co
     return fg_buckets_fill(arena, job, tree->clique_count, job_count, &plan->cliques);
 }
 
-static fg_status place_panels_and_parcels(fg_frontal_plan *plan, fg_arena *arena) {
-    const uint32_t clique_count = plan->fronts.tree.clique_count;
-    size_t *panel_at = FG_TAKE(arena, size_t, (size_t)clique_count + 1);
-    size_t *parcel_at = FG_TAKE(arena, size_t, (size_t)plan->jobs.clique_count + 1);
+static fg_status place_panels(fg_frontal_plan *plan, fg_arena *arena) {
+    size_t *panel_at = FG_TAKE(arena, size_t, plan->fronts.tree.clique_count);
+    fg_job_sizes *sizes = FG_ZEROS(arena, fg_job_sizes, plan->jobs.clique_count);
     FG_TRY(arena->status);
-    panel_at[0] = parcel_at[0] = 0;
-    for (uint32_t clique = 0; clique < clique_count; clique++) {
-        const fg_front_shape shape = fg_shape_of(fg_front_of(&plan->fronts, clique));
-        panel_at[clique + 1] = fg_add_sizes(panel_at[clique], shape.own * shape.stride);
+    for (uint32_t clique = 0; clique < plan->fronts.tree.clique_count; clique++) {
+        const fg_front front = fg_front_of(&plan->fronts, clique);
+        fg_job_sizes *job = &sizes[plan->job[clique]];
+        panel_at[clique] = job->panels;
+        job->panels = fg_add_sizes(job->panels, front.own * fg_shape_of(front).stride);
+        job->parcel = fg_parcel_size(front.separator); /* its top comes last */
     }
+    plan->numbers = (double)plan->stack_size;
     for (uint32_t job = 0; job < plan->jobs.clique_count; job++) {
-        const uint32_t top = plan->cliques.items[plan->cliques.first[job + 1] - 1];
-        const size_t separator = fg_front_of(&plan->fronts, top).separator;
-        parcel_at[job + 1] = fg_add_sizes(parcel_at[job], separator * (separator + 1) / 2 +
-                                                              separator * FG_EXTRA_COLUMNS);
+        plan->numbers += (double)sizes[job].panels + (double)sizes[job].parcel;
         plan->work += plan->job_work[job];
     }
     plan->panel_at = panel_at;
-    plan->parcel_at = parcel_at;
+    plan->job_sizes = sizes;
     return FG_OK;
 }
 
@@ -129,7 +128,7 @@ static fg_status make_plan(fg_context *context, const fg_network *network, fg_ar
     FG_TRY(scratch->status);
     FG_TRY(fill_jobs(plan, job, cut_jobs(plan, gathered, job), arena));
     whole->frontal = plan;
-    return place_panels_and_parcels(plan, arena);
+    return place_panels(plan, arena);
 }
 
 fg_status fg_plan_frontal(fg_context *context, const fg_network *network, fg_sparse_plan *plan) {

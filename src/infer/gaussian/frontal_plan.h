@@ -15,31 +15,35 @@
 /* The columns that follow the matrix in a Cholesky front: see cholesky.h. */
 enum { FG_RIGHT_SIDE, FG_PROBE, FG_DIAGONAL, FG_EXTRA_COLUMNS };
 
-/* Offsets and sizes count doubles. */
+typedef struct {
+    size_t panels, parcel;
+} fg_job_sizes;
+
+/* Offsets and sizes count numbers. */
 typedef struct {
     size_t widest_term;
     fg_fronts fronts;
 
     /* By clique. */
     const uint32_t *job;
-    const size_t *panel_at; /* in the factor; one more gives its size */
+    const size_t *panel_at; /* among its job's panels */
     const size_t *front_at; /* on the stack, above the fronts of its ancestors in the job */
 
     fg_clique_tree jobs; /* with parents and children alone */
     fg_buckets cliques;  /* by job, in postorder */
     const float *job_work;
-    const size_t *parcel_at; /* by job: its top clique's separator; one more gives the size */
+    const fg_job_sizes *job_sizes;
     size_t stack_size;
     double work;
+    double numbers; /* in all the panels and parcels, and one stack */
 } fg_frontal_plan;
 
 /* Takes the plan's order, and sets plan->frontal. */
 fg_status fg_plan_frontal(fg_context *context, const fg_network *network, fg_sparse_plan *plan);
 
-/* How many numbers the factor, the parcels and one stack have. */
-static inline double fg_frontal_numbers(const fg_frontal_plan *plan) {
-    return (double)plan->panel_at[plan->fronts.tree.clique_count] +
-           (double)plan->parcel_at[plan->jobs.clique_count] + (double)plan->stack_size;
+/* A parcel is the upper triangle of a separator, with the extra columns. */
+static inline size_t fg_parcel_size(size_t separator) {
+    return separator * (separator + 1) / 2 + separator * FG_EXTRA_COLUMNS;
 }
 
 static inline fg_front_shape fg_shape_of(fg_front front) {

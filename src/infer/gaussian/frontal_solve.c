@@ -7,24 +7,25 @@ typedef struct {
     double *x;
 } substitution;
 
-static fg_block panel_block(const fg_frontal *factors, uint32_t clique) {
-    return (fg_block){fg_panel_of(factors, clique),
-                      fg_shape_of(fg_front_of(&factors->plan->fronts, clique)).stride};
-}
-
-/* Solves for a clique's own unknowns, given those of its separator. */
+/* Solves for a clique's own unknowns, given those of its separator. x has the factor's planes. */
 static void substitute_back(const fg_frontal *factors, uint32_t clique, double *vector, double *x) {
     const fg_front front = fg_front_of(&factors->plan->fronts, clique);
-    const fg_block panel = panel_block(factors, clique);
-    for (size_t i = 0; i < front.own; i++) {
-        vector[i] = fg_block_row(panel, i)[front.width + FG_RIGHT_SIDE];
+    const fg_front_shape shape = fg_shape_of(front);
+    const size_t count = factors->cholesky->system->plan->unknown_count;
+    for (size_t plane = 0; plane < factors->planes; plane++) {
+        const fg_block panel = fg_panel_of(factors, clique, plane);
+        for (size_t i = 0; i < front.own; i++) {
+            vector[plane * shape.stride + i] = fg_block_row(panel, i)[front.width + FG_RIGHT_SIDE];
+        }
+        for (size_t j = front.own; j < front.width; j++) {
+            vector[plane * shape.stride + j] = x[plane * count + front.unknowns[j]];
+        }
     }
-    for (size_t j = front.own; j < front.width; j++) {
-        vector[j] = x[front.unknowns[j]];
-    }
-    factors->kernels->solve_backward(fg_shape_of(front), panel.data, vector);
-    for (size_t i = 0; i < front.own; i++) {
-        x[front.unknowns[i]] = vector[i];
+    factors->kernels.solve_backward(shape, fg_panel_of(factors, clique, 0).data, vector);
+    for (size_t plane = 0; plane < factors->planes; plane++) {
+        for (size_t i = 0; i < front.own; i++) {
+            x[plane * count + front.unknowns[i]] = vector[plane * shape.stride + i];
+        }
     }
 }
 
@@ -39,11 +40,17 @@ static bool solve_job(void *user, uint32_t job, int lane) {
 }
 
 fg_status fg_frontal_solve(const fg_factorisation *cholesky, double *x) {
-    substitution pass = {cholesky->factors, x};
-    const fg_frontal_plan *plan = pass.factors->plan;
+    const fg_sparse *system = cholesky->system;
+    const fg_frontal *factors = cholesky->factors;
+    double *twofold = x == system->means ? factors->means : factors->deviation;
+    substitution pass = {factors, twofold ? twofold : x};
     uint32_t stopped_at;
-    return fg_clique_tree_walk(cholesky->system->context, &plan->jobs, FG_OUTWARD, plan->job_work,
-                               solve_job, &pass, &stopped_at);
+    FG_TRY(fg_clique_tree_walk(system->context, &factors->plan->jobs, FG_OUTWARD,
+                               factors->plan->job_work, solve_job, &pass, &stopped_at));
+    if (twofold) {
+        memcpy(x, twofold, system->plan->unknown_count * sizeof *x);
+    }
+    return FG_OK;
 }
 
 double fg_frontal_load(const fg_factorisation *cholesky, double *x) {
@@ -53,11 +60,11 @@ double fg_frontal_load(const fg_factorisation *cholesky, double *x) {
     double explained = 0;
     for (uint32_t clique = 0; clique < fronts->tree.clique_count; clique++) {
         const fg_front front = fg_front_of(fronts, clique);
-        const fg_block panel = panel_block(factors, clique);
+        const fg_block panel = fg_panel_of(factors, clique, 0);
         for (size_t j = 0; j < front.width; j++) {
             vector[j] = x[front.unknowns[j]];
         }
-        factors->kernels->solve_forward(fg_shape_of(front), panel.data, vector);
+        cholesky->system->kernels->solve_forward(fg_shape_of(front), panel.data, vector);
         for (size_t i = 0; i < front.own; i++) {
             double *row = fg_block_row(panel, i);
             row[front.width + FG_RIGHT_SIDE] = row[i] * vector[i];
@@ -75,9 +82,13 @@ void fg_frontal_load_noise(const fg_factorisation *cholesky, fg_random *random, 
     (void)x;
     for (uint32_t clique = 0; clique < factors->plan->fronts.tree.clique_count; clique++) {
         const fg_front front = fg_front_of(&factors->plan->fronts, clique);
-        for (size_t i = 0; i < front.own; i++) {
-            double *row = fg_block_row(panel_block(factors, clique), i);
-            row[front.width + FG_RIGHT_SIDE] = sqrt(row[i]) * fg_random_normal(random);
+        for (size_t plane = 0; plane < factors->planes; plane++) {
+            const fg_block panel = fg_panel_of(factors, clique, plane);
+            for (size_t i = 0; i < front.own; i++) {
+                double *row = fg_block_row(panel, i);
+                row[front.width + FG_RIGHT_SIDE] =
+                    plane == 0 ? sqrt(row[i]) * fg_random_normal(random) : 0;
+            }
         }
     }
 }
@@ -103,40 +114,41 @@ static void gather(fg_front child, fg_block parent, fg_upper separator) {
 }
 
 /* Fills in both triangles, a band of rows at a time so that the mirror image is whole lines. */
-static void unpack(size_t size, fg_upper parcel, fg_block square) {
+static void unpack(size_t size, fg_upper parcel, fg_upper square) {
     for (size_t first = 0; first < size; first += FG_MAX_WIDTH) {
         const size_t end = fg_min_size(size, first + FG_MAX_WIDTH);
         for (size_t i = first; i < end; i++) {
-            memcpy(fg_block_row(square, i) + i, fg_upper_row(parcel, i) + i,
+            memcpy(fg_upper_row(square, i) + i, fg_upper_row(parcel, i) + i,
                    (size - i) * sizeof(double));
         }
         for (size_t j = first; j < size; j++) {
             for (size_t i = first; i < end && i < j; i++) {
-                fg_block_row(square, j)[i] = fg_block_row(square, i)[j];
+                fg_upper_row(square, j)[i] = fg_upper_row(square, i)[j];
             }
         }
     }
 }
 
-static void fetch_separator(const fg_frontal *factors, int lane, uint32_t clique, fg_block cov) {
+static void fetch_separator(const fg_frontal *factors, int lane, uint32_t clique, size_t plane) {
     const fg_fronts *fronts = &factors->plan->fronts;
     const fg_front front = fg_front_of(fronts, clique);
-    const fg_block separator = fg_block_at(cov, front.own, front.own);
+    const fg_upper separator = fg_separator_in(front, fg_front_on(factors, lane, clique, plane));
     if (fg_has_parent_at_hand(factors->plan, clique)) {
-        gather(front, fg_front_on(factors, lane, fronts->tree.parent[clique]),
-               (fg_upper){separator.data, separator.stride, false});
+        gather(front, fg_front_on(factors, lane, fronts->tree.parent[clique], plane), separator);
     } else {
-        unpack(front.separator, fg_parcel_of(factors, clique), separator);
+        unpack(front.separator, fg_parcel_of(factors, clique, plane), separator);
     }
 }
 
-static void send_parcels(const inversion *pass, uint32_t clique, fg_block cov) {
+static void send_parcels(const inversion *pass, int lane, uint32_t clique, size_t plane) {
     const fg_frontal_plan *plan = pass->factors->plan;
     const fg_clique_tree *tree = &plan->fronts.tree;
     for (uint32_t i = tree->first_child[clique]; i < tree->first_child[clique + 1]; i++) {
         const uint32_t child = tree->children[i];
-        if (plan->job[child] != plan->job[clique] && pass->wanted[child]) {
-            gather(fg_front_of(&plan->fronts, child), cov, fg_parcel_of(pass->factors, child));
+        if (!fg_has_parent_at_hand(plan, child) && pass->wanted[child]) {
+            gather(fg_front_of(&plan->fronts, child),
+                   fg_front_on(pass->factors, lane, clique, plane),
+                   fg_parcel_of(pass->factors, child, plane));
         }
     }
 }
@@ -156,24 +168,35 @@ static void give_clique(const inversion *pass, int lane, uint32_t clique, fg_blo
     for (uint32_t i = first_term[0]; sink->term && i < first_term[1]; i++) {
         if (sink->wants_term(sink->user, fronts->tree.terms[i])) {
             fg_reader_read(&cholesky->reader, fronts->tree.terms[i]);
-            fg_cholesky_give_term(cholesky, cov);
+            if (pass->factors->planes == 1) {
+                fg_cholesky_give_term(cholesky, cov);
+            } else {
+                fg_give_term_twofold(pass->factors, cov, front.width * cov.stride);
+            }
         }
     }
 }
 
+static void invert_clique(const inversion *pass, int lane, uint32_t clique) {
+    const fg_frontal *factors = pass->factors;
+    const fg_block cov = fg_front_on(factors, lane, clique, 0);
+    for (size_t plane = 0; plane < factors->planes; plane++) {
+        fetch_separator(factors, lane, clique, plane);
+    }
+    factors->kernels.invert(fg_shape_of(fg_front_of(&factors->plan->fronts, clique)),
+                            fg_panel_of(factors, clique, 0).data, cov.data);
+    for (size_t plane = 0; plane < factors->planes; plane++) {
+        send_parcels(pass, lane, clique, plane);
+    }
+    give_clique(pass, lane, clique, cov);
+}
+
 static bool invert_job(void *user, uint32_t job, int lane) {
     const inversion *pass = user;
-    const fg_frontal *factors = pass->factors;
-    const fg_frontal_plan *plan = factors->plan;
-    for (uint32_t i = plan->cliques.first[job + 1]; i-- > plan->cliques.first[job];) {
-        const uint32_t clique = plan->cliques.items[i];
-        if (pass->wanted[clique]) {
-            const fg_block cov = fg_front_on(factors, lane, clique);
-            fetch_separator(factors, lane, clique, cov);
-            factors->kernels->invert(fg_shape_of(fg_front_of(&plan->fronts, clique)),
-                                     fg_panel_of(factors, clique), cov.data);
-            send_parcels(pass, clique, cov);
-            give_clique(pass, lane, clique, cov);
+    const fg_buckets *cliques = &pass->factors->plan->cliques;
+    for (uint32_t i = cliques->first[job + 1]; i-- > cliques->first[job];) {
+        if (pass->wanted[cliques->items[i]]) {
+            invert_clique(pass, lane, cliques->items[i]);
         }
     }
     return true;

@@ -21,11 +21,7 @@ static fg_status number_unknowns(const fg_network *network, fg_sparse_plan *plan
     plan->unknown_count = first[network->node_count] = (uint32_t)count;
     plan->first_unknown = first;
     for (uint32_t term = 0; term < network->term_count; term++) {
-        size_t width = 0;
-        for (uint32_t e = network->first_edge[term]; e < network->first_edge[term + 1]; e++) {
-            width += network->sizes[network->edge_node[e]];
-        }
-        plan->widest_term = fg_max_size(plan->widest_term, width);
+        plan->widest_term = fg_max_size(plan->widest_term, fg_term_width(network, term));
     }
 
     /* Asked now, since ordering a term's nodes takes as long as filling in its front. */
@@ -40,20 +36,26 @@ static fg_status number_unknowns(const fg_network *network, fg_sparse_plan *plan
     return FG_OK;
 }
 
-static fg_status make_plan(fg_context *context, const fg_network *network, fg_sparse_plan *plan) {
+static fg_status make_plan(fg_context *context, const fg_network *network, const fg_order *given,
+                           fg_sparse_plan *plan) {
     FG_TRY(number_unknowns(network, plan));
     uint32_t *order = FG_TAKE(&plan->arena, uint32_t, network->node_count);
     FG_TRY(plan->arena.status);
-    double updates;
-    FG_TRY(fg_order_nodes(context, network, order, &updates));
+    if (given) {
+        memcpy(order, given->nodes, network->node_count * sizeof *order);
+        plan->updates = given->updates;
+    } else {
+        FG_TRY(fg_order_nodes(context, network, order, &plan->updates));
+    }
     plan->order = order;
-    FG_TRY(fg_plan_simplicial(context, network, updates, plan));
+    FG_TRY(fg_plan_simplicial(context, network, plan));
     return plan->simplicial ? FG_OK : fg_plan_frontal(context, network, plan);
 }
 
-static fg_key key_of(const fg_network *network) {
+static fg_key key_of(const fg_network *network, const fg_order *order) {
     const size_t term_count = network->term_count;
     fg_key key = fg_key_start("gaussian elimination");
+    key = order ? fg_key_mix(key, order->nodes, network->node_count * sizeof(uint32_t)) : key;
     key = fg_key_mix(key, network->sizes, network->node_count * sizeof(uint32_t));
     key = fg_key_mix(key, network->first_edge, (term_count + 1) * sizeof(uint32_t));
     return fg_key_mix(key, network->edge_node, network->first_edge[term_count] * sizeof(uint32_t));
@@ -63,9 +65,9 @@ static void finish_plan(void *plan) {
     fg_arena_free(&((fg_sparse_plan *)plan)->arena);
 }
 
-fg_status fg_sparse_analyse(fg_context *context, const fg_network *network,
-                            const fg_sparse_plan **plan) {
-    const fg_key key = key_of(network);
+fg_status fg_plan_in_order(fg_context *context, const fg_network *network, const fg_order *order,
+                           const fg_sparse_plan **plan) {
+    const fg_key key = key_of(network, order);
     *plan = fg_cache_find(context->cache, key);
     if (*plan) {
         return FG_OK;
@@ -75,7 +77,7 @@ fg_status fg_sparse_analyse(fg_context *context, const fg_network *network,
         return context->error.status;
     }
     fg_arena_init(&made->arena, context);
-    const fg_status status = make_plan(context, network, made);
+    const fg_status status = make_plan(context, network, order, made);
     if (status != FG_OK) {
         fg_release(made);
         return status;
@@ -83,6 +85,11 @@ fg_status fg_sparse_analyse(fg_context *context, const fg_network *network,
     fg_cache_keep(context->cache, key, made, sizeof *made + made->arena.bytes);
     *plan = made;
     return FG_OK;
+}
+
+fg_status fg_sparse_analyse(fg_context *context, const fg_network *network,
+                            const fg_sparse_plan **plan) {
+    return fg_plan_in_order(context, network, NULL, plan);
 }
 
 const uint32_t *fg_sparse_first_unknowns(const fg_sparse_plan *plan) {
@@ -94,7 +101,7 @@ double fg_sparse_work(const fg_sparse_plan *plan) {
 }
 
 double fg_sparse_bytes(const fg_sparse_plan *plan) {
-    const double factor = plan->simplicial ? fg_simplicial_numbers(plan->simplicial)
-                                           : fg_frontal_numbers(plan->frontal);
+    const double factor =
+        plan->simplicial ? fg_simplicial_numbers(plan->simplicial) : plan->frontal->numbers;
     return sizeof(double) * (factor + NUMBERS_PER_UNKNOWN * (double)plan->unknown_count);
 }

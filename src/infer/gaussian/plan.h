@@ -12,10 +12,29 @@ struct fg_sparse_plan {
     uint32_t unknown_count;
     const uint32_t *first_unknown; /* by node */
     const uint32_t *order;         /* of nodes */
+    double updates;                /* that the order takes, as in ordering.h */
     size_t widest_term;
 
     const fg_simplicial_plan *simplicial; /* one of these two is set */
     const fg_frontal_plan *frontal;
 };
+
+typedef struct {
+    const uint32_t *nodes;
+    double updates;
+} fg_order;
+
+/* fg_sparse_analyse, in this order unless it is NULL. */
+fg_status fg_plan_in_order(fg_context *context, const fg_network *network, const fg_order *order,
+                           const fg_sparse_plan **plan);
+
+/* How many unknowns a term has. */
+static inline size_t fg_term_width(const fg_network *network, uint32_t term) {
+    size_t width = 0;
+    for (uint32_t edge = network->first_edge[term]; edge < network->first_edge[term + 1]; edge++) {
+        width += network->sizes[network->edge_node[edge]];
+    }
+    return width;
+}
 
 #endif

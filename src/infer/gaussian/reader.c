@@ -129,6 +129,15 @@ void fg_reader_whiten(const fg_reader *reader, fg_block rows) {
     }
 }
 
+void fg_reader_add_precisions(const fg_reader *reader, double *diagonal) {
+    const fg_block rows = fg_reader_whitened(reader);
+    for (size_t i = 0; i + reader->equations.hard < reader->equations.height; i++) {
+        for (size_t j = 0; j < reader->width; j++) {
+            diagonal[reader->unknowns[j]] += fg_block_row(rows, i)[j] * fg_block_row(rows, i)[j];
+        }
+    }
+}
+
 /* x (height x columns) becomes transform' x, or transform' x'. */
 static void unwhiten(const fg_reader *reader, size_t columns, double *x, fg_orientation x_is) {
     const size_t height = reader->equations.height;

@@ -13,7 +13,8 @@ struct fg_sparse {
     const fg_sparse_plan *plan;
     fg_source_of_rows source;
     const fg_block_kernels *kernels;
-    double reading_work; /* of one pass over the terms */
+    double reading_work;       /* of one pass over the terms */
+    uint32_t first_multiplier; /* the unknowns from here on are those of multipliers.h */
     double *means;
     struct fg_factorisation *cholesky; /* NULL until it is first tried */
 };
@@ -93,6 +94,9 @@ static inline fg_block fg_reader_whitened(const fg_reader *reader) {
     rows.data[reader->width] = weight * *equations->offset;
     return rows;
 }
+
+/* Adds the soft rows' shares to the diagonal of H, which is by unknown. */
+void fg_reader_add_precisions(const fg_reader *reader, double *diagonal);
 
 /* Takes the posterior that has been filled in back through the transform, and on to the sink. `cov`
  * is that of the front. */

@@ -5,17 +5,17 @@
 /* Millions of like numbers round alike, so they are summed in parts of this many. */
 enum { PART = 1024 };
 
-static fg_status set_up(fg_factorisation *cholesky) {
+static fg_status set_up(fg_factorisation *cholesky, fg_arena *arena) {
     const fg_sparse *system = cholesky->system;
     const fg_simplicial_plan *plan = system->plan->simplicial;
     const size_t block_bytes = sizeof(double) * plan->cell_size * plan->cell_size;
     const fg_simplicial factors = {
         .plan = *plan,
-        .pivots = fg_arena_take(system->arena, plan->cell_count, block_bytes),
-        .links = fg_arena_take(system->arena, plan->first_link[plan->cell_count], block_bytes),
-        .probe = FG_TAKE(system->arena, double, system->plan->unknown_count)};
-    cholesky->factors = fg_arena_copy(system->arena, &factors, 1, sizeof factors);
-    return system->arena->status;
+        .pivots = fg_arena_take(arena, plan->cell_count, block_bytes),
+        .links = fg_arena_take(arena, plan->first_link[plan->cell_count], block_bytes),
+        .probe = FG_TAKE(arena, double, system->plan->unknown_count)};
+    cholesky->factors = fg_arena_copy(arena, &factors, 1, sizeof factors);
+    return arena->status;
 }
 
 /* A term's share of [H, A' b] is the product of `left` transposed and `rows`; or if there is no
@@ -119,21 +119,17 @@ FG_INLINE fg_status assemble(size_t s, fg_factorisation *cholesky, const fg_simp
     return FG_OK;
 }
 
-/* Notes the diagonal, starts the probe, and adds the sink's damping and pull. */
+/* Notes the diagonal, starts the probe, and adds the priors. */
 FG_INLINE void prepare(size_t s, fg_factorisation *cholesky, const fg_simplicial *factors) {
-    const fg_sink *sink = cholesky->sink;
     bool any_dominant = false;
     for (uint32_t unknown = 0; unknown < cholesky->system->plan->unknown_count; unknown++) {
         double *diagonal = &factors->pivots[unknown * s + unknown % s];
-        any_dominant |= fg_is_dominant(factors->probe[unknown], *diagonal);
+        any_dominant |= fg_is_dominant(cholesky, factors->probe[unknown], *diagonal);
         cholesky->diagonal[unknown] = *diagonal;
         factors->probe[unknown] = fg_probe_for(unknown, *diagonal);
-        if (sink->damping) {
-            *diagonal += sink->damping[unknown];
-        }
-        if (sink->pull) {
-            cholesky->system->means[unknown] += sink->pull[unknown];
-        }
+        const fg_prior prior = fg_prior_on(cholesky, unknown);
+        *diagonal += prior.damping;
+        cholesky->system->means[unknown] += prior.pull;
     }
     cholesky->may_have_dominant_term &= any_dominant;
 }
@@ -219,6 +215,7 @@ FG_INLINE fg_status factor_cells(size_t s, fg_factorisation *cholesky, bool *acc
         }
     }
     fg_move_sums(&part, &cholesky->sums);
+    cholesky->misfit = cholesky->sums.offsets - cholesky->sums.explained;
     return FG_OK;
 }
 
@@ -228,6 +225,7 @@ static fg_status factor(fg_factorisation *cholesky, bool *accurate) {
 }
 
 const fg_cholesky_method fg_simplicial_method = {
+    .reach = 1,
     .set_up = set_up,
     .factor = factor,
     .solve = fg_simplicial_solve,

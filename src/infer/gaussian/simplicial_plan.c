@@ -51,11 +51,8 @@ static double excess_of_terms(const builder *b) {
     }
     double excess = 0;
     for (uint32_t term = 0; term < network->term_count; term++) {
-        uint32_t width = 0;
-        for (uint32_t e = network->first_edge[term]; e < network->first_edge[term + 1]; e++) {
-            width += network->sizes[network->edge_node[e]];
-        }
-        excess += pairs_among(in_cells(b, width)) - most_updates_per_term;
+        excess += pairs_among(in_cells(b, (uint32_t)fg_term_width(network, term))) -
+                  most_updates_per_term;
     }
     return excess > 0 ? excess : 0;
 }
@@ -135,11 +132,10 @@ static const uint32_t *order_cells(const builder *b, uint32_t cell_count, fg_are
     return order;
 }
 
-static fg_status lay_out(fg_context *context, builder *b, double node_updates, fg_arena *scratch,
-                         fg_sparse_plan *plan) {
+static fg_status lay_out(fg_context *context, builder *b, fg_arena *scratch, fg_sparse_plan *plan) {
     fg_simplicial_plan made = {b->cell_size, .cell_count = in_cells(b, plan->unknown_count)};
     const double allowed = most_updates_per_cell * made.cell_count - excess_of_terms(b);
-    if (node_updates > allowed) {
+    if (plan->updates > allowed) {
         return FG_OK;
     }
     FG_TRY(fg_find_joins(context, b->network, plan->order, scratch, &b->joins));
@@ -167,12 +163,11 @@ static fg_status lay_out(fg_context *context, builder *b, double node_updates, f
     return FG_OK;
 }
 
-fg_status fg_plan_simplicial(fg_context *context, const fg_network *network, double updates,
-                             fg_sparse_plan *plan) {
+fg_status fg_plan_simplicial(fg_context *context, const fg_network *network, fg_sparse_plan *plan) {
     fg_arena scratch;
     fg_arena_init(&scratch, context);
     builder b = {.network = network, .plan = plan, .cell_size = choose_cell_size(network)};
-    const fg_status status = lay_out(context, &b, updates, &scratch, plan);
+    const fg_status status = lay_out(context, &b, &scratch, plan);
     fg_arena_free(&scratch);
     return status;
 }

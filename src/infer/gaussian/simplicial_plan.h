@@ -20,10 +20,9 @@ typedef struct {
     double work;                /* of one pass */
 } fg_simplicial_plan;
 
-/* Takes the plan's order, and `updates` as in ordering.h. Sets plan->simplicial, unless the network
+/* Takes the plan's order. Sets plan->simplicial, unless the network
  * is too wide for that to pay. */
-fg_status fg_plan_simplicial(fg_context *context, const fg_network *network, double updates,
-                             fg_sparse_plan *plan);
+fg_status fg_plan_simplicial(fg_context *context, const fg_network *network, fg_sparse_plan *plan);
 
 /* How many numbers the factor has. */
 static inline double fg_simplicial_numbers(const fg_simplicial_plan *plan) {

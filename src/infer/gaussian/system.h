@@ -6,7 +6,8 @@
  *
  * A plan depends on structure alone, and is shared. A system belongs to one thread, and may be
  * solved many times as its equations change. Solving tries a Cholesky factorisation (cholesky.h),
- * and goes over to rotations (qr.h) where that would be inaccurate or cannot apply. */
+ * with multipliers for any hard rows (multipliers.h), and goes over to rotations (qr.h) where that
+ * would be inaccurate or cannot apply. */
 #ifndef FG_INFER_GAUSSIAN_SYSTEM_H
 #define FG_INFER_GAUSSIAN_SYSTEM_H
 
