@@ -26,10 +26,13 @@ typedef struct {
 } staging;
 
 bool fg_has_stages(const fg_graph *graph) {
-    for (size_t id = 0; id < fg_factor_slots(graph); id++) {
+    if (fg_count_role(graph, FG_ROLE_INVERSE) > 0 || fg_count_type(graph, &fg_ratio_type) > 0) {
+        return true;
+    }
+    const size_t slots = fg_count_type(graph, &fg_network_type) > 0 ? fg_factor_slots(graph) : 0;
+    for (size_t id = 0; id < slots; id++) {
         const fg_factor *factor = fg_factor_at(graph, id);
-        if (factor && (factor->type->role == FG_ROLE_INVERSE || factor->type == &fg_ratio_type ||
-                       fg_is_function(factor))) {
+        if (factor && fg_is_function(factor)) {
             return true;
         }
     }
