@@ -52,11 +52,19 @@ static void find_twin(const cursor *at, int port, place *found) {
     assert(false);
 }
 
+static inline bool is_next_edge(const cursor *at, int port) {
+    if (at->next_edge == at->end_edge) {
+        return false;
+    }
+    const uint32_t *ports = at->component->network->edge_port;
+    return ports ? ports[at->next_edge] == (uint32_t)port
+                 : !fg_port_operand(at->plate, port)->known;
+}
+
 static inline place advance(cursor *at, int port, size_t components) {
     const fg_operand *operand = fg_port_operand(at->plate, port);
     place found = {.edge = -1, .values = fg_row(operand->values, at->row)};
-    if (at->next_edge < at->end_edge &&
-        at->component->network->edge_port[at->next_edge] == (uint32_t)port) {
+    if (is_next_edge(at, port)) {
         const fg_network *network = at->component->network;
         found.edge = at->next_edge - at->first_edge;
         found.column = at->next_column;
