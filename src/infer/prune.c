@@ -60,18 +60,15 @@ static bool wants_everything(const fg_problem *problem) {
     return true;
 }
 
-fg_status fg_prune(fg_problem *problem, fg_network *network) {
-    if (wants_everything(problem)) {
-        return FG_OK;
-    }
+static fg_status prune_nodes(fg_problem *problem, fg_network *network, fg_arena *scratch) {
     FG_TRY(fg_spend(problem->context, 10 * fg_network_size(network)));
     const fg_component whole = {.problem = problem, .network = network};
     const uint32_t count = network->node_count;
-    const pruning work = {&whole, FG_ZEROS(problem->arena, uint32_t, count),
-                          FG_ZEROS(problem->arena, uint32_t, count)};
-    uint32_t *part_of = FG_ZEROS(problem->arena, uint32_t, count);
-    uint32_t *pending = FG_TAKE(problem->arena, uint32_t, count);
-    FG_TRY(problem->arena->status);
+    const pruning work = {&whole, FG_ZEROS(scratch, uint32_t, count),
+                          FG_ZEROS(scratch, uint32_t, count)};
+    uint32_t *part_of = FG_ZEROS(scratch, uint32_t, count);
+    uint32_t *pending = FG_TAKE(scratch, uint32_t, count);
+    FG_TRY(scratch->status);
     for (uint32_t term = 0; term < network->term_count; term++) {
         toggle_term(&work, term, 1);
     }
@@ -94,4 +91,43 @@ fg_status fg_prune(fg_problem *problem, fg_network *network) {
         }
     }
     return queued > 0 ? fg_deal(problem, network, part_of, 1, network) : FG_OK;
+}
+
+fg_status fg_prune(fg_problem *problem, fg_network *network) {
+    if (wants_everything(problem)) {
+        return FG_OK;
+    }
+    fg_arena scratch;
+    fg_arena_init(&scratch, problem->context);
+    const fg_status status = prune_nodes(problem, network, &scratch);
+    fg_arena_free(&scratch);
+    return status;
+}
+
+/* The state of the plate's child, if nothing at all is known or wanted of it; or else NULL. */
+static fg_state *idle_child(const fg_problem *problem, const fg_plate *plate) {
+    const int port = plate->form.child;
+    if (plate->settled || port < 0 || !fg_port_reference(plate, port)) {
+        return NULL;
+    }
+    fg_state *state = &problem->states[fg_port_reference(plate, port)->variable];
+    const fg_domain domain = state->variable->domain;
+    return !state->values && state->marginals.count == 0 &&
+                   (domain == FG_DISCRETE || domain == FG_REAL)
+               ? state
+               : NULL;
+}
+
+fg_status fg_prune_plates(fg_problem *problem) {
+    fg_uses uses = {0};
+    for (size_t i = 0; i < problem->plate_count && fg_may_prune(problem->query); i++) {
+        fg_plate *plate = &problem->plates[i];
+        fg_state *child = plate->batch.count > 1 ? idle_child(problem, plate) : NULL;
+        FG_TRY(child && !uses.first ? fg_find_uses(problem, &uses) : FG_OK);
+        if (child &&
+            fg_is_leaf(problem, &uses, plate, plate->form.ports[plate->form.child].argument)) {
+            plate->settled = child->settled = true;
+        }
+    }
+    return FG_OK;
 }
