@@ -20,6 +20,13 @@ typedef struct {
      * regressors, which follow them in `strips`, to sums: height x (height + width). */
     void (*moments)(size_t height, size_t width, const double *weights, const double *strips,
                     double *sums);
+
+    /* Between `count` rows of `size` numbers, side by side, and `size` strips. */
+    void (*to_rows)(size_t size, size_t count, const double *strips, double *rows);
+    void (*to_strips)(size_t size, size_t count, const double *rows, double *strips);
+
+    /* Zeroes the weights that are negligible or not `complete`, and returns the sum of the rest. */
+    double (*sift)(const double *complete, double *weights);
 } fg_mixture_kernels;
 
 FG_KERNELS_DECLARE(fg_mixture_kernels, fg_mixture);

@@ -4,6 +4,9 @@
 
 #include "math/simd.h"
 
+/* A loop that is unrolled, so that a square stays in registers. */
+#define FG_FOR_LANES(i) _Pragma("GCC unroll 8") for (size_t i = 0; i < FG_WIDTH; i++)
+
 #if FG_WIDTH == 8
 #define FG_EACH_LANE(F, x) F(0, x), F(1, x), F(2, x), F(3, x), F(4, x), F(5, x), F(6, x), F(7, x)
 #elif FG_WIDTH == 4

@@ -8,7 +8,6 @@
 
 /* Every loop over the states is unrolled, in a copy of its function for each number of them. */
 #define FOR_STATES(i) _Pragma("GCC unroll 8") for (size_t i = 0; i < states; i++)
-#define FOR_LANES(i) _Pragma("GCC unroll 8") for (size_t i = 0; i < FG_WIDTH; i++)
 
 /* Two messages within this factor of 1 can be multiplied, and hide what underflow has lost. */
 static const double widest_range = 0x1p300;
@@ -31,19 +30,19 @@ FG_INLINE fg_mask is_within(fg_vector steps, double end) {
 
 FG_INLINE void take_rows(const fg_lane_source *sources, size_t states, double *row) {
     const double *numbers[FG_WIDTH];
-    FOR_LANES(lane) {
+    FG_FOR_LANES(lane) {
         numbers[lane] = sources[lane].numbers;
     }
     for (size_t r = 0; r < FG_LANE_BLOCK; r++, row += states * FG_WIDTH) {
 #pragma GCC unroll 4
         for (size_t at = 0; at < states; at += FG_WIDTH) {
             fg_vector square[FG_WIDTH];
-            FOR_LANES(lane) {
+            FG_FOR_LANES(lane) {
                 square[lane] = fg_load_some(numbers[lane] + sources[lane].offsets[r] + at,
                                             fg_min_size(states - at, FG_WIDTH), 0);
             }
             fg_transpose_square(square);
-            FOR_LANES(i) {
+            FG_FOR_LANES(i) {
                 if (at + i < states) {
                     fg_store(row + (at + i) * FG_WIDTH, square[i]);
                 }
@@ -60,11 +59,11 @@ FG_INLINE void give_rows(const double *row, size_t states, size_t pitch, double 
 #pragma GCC unroll 4
         for (size_t at = 0; at < states; at += FG_WIDTH) {
             fg_vector square[FG_WIDTH];
-            FOR_LANES(i) {
+            FG_FOR_LANES(i) {
                 square[i] = at + i < states ? fg_load(row + (at + i) * FG_WIDTH) : fg_splat(0);
             }
             fg_transpose_square(square);
-            FOR_LANES(lane) {
+            FG_FOR_LANES(lane) {
                 fg_store(to[lane] + r * pitch + at, square[lane]);
             }
         }
