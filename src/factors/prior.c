@@ -1,6 +1,6 @@
 /* `prior`: a distribution with no parents. Which one follows from the variable's type. */
 #include "factors/family.h"
-#include "factors/linear.h"
+#include "factors/long_prior.h"
 #include "factors/pose_relation.h"
 #include "factors/tabular.h"
 #include "factors/types.h"
@@ -63,9 +63,13 @@ static fg_status lower(fg_context *context, const fg_batch *batch, fg_arena *are
     if (is_discrete(batch->factor)) {
         return fg_tabular_lower(context, batch, &categorical, arena, form);
     }
-    return fg_is_pose_relation(batch->factor)
-               ? fg_pose_relation_lower(context, batch, arena, form)
-               : fg_linear_lower(context, batch, &normal, arena, form);
+    if (fg_is_pose_relation(batch->factor)) {
+        return fg_pose_relation_lower(context, batch, arena, form);
+    }
+    fg_linear *linear;
+    FG_TRY(fg_linear_read(batch, &normal, 0, arena, &linear));
+    FG_TRY(fg_long_prior_lower(context, linear, arena, form));
+    return form->kind == FG_FORM_NONE ? fg_linear_form(context, linear, arena, form) : FG_OK;
 }
 
 static fg_status pull_back(fg_context *context, const fg_batch *batch, const fg_form *form,
@@ -76,9 +80,11 @@ static fg_status pull_back(fg_context *context, const fg_batch *batch, const fg_
     if (is_discrete(batch->factor)) {
         return fg_tabular_pull_back(context, batch, &categorical, form);
     }
-    return fg_is_pose_relation(batch->factor)
-               ? fg_pose_relation_pull_back(context, batch, form, arena)
-               : fg_linear_pull_back(context, batch, form, arena);
+    if (fg_is_pose_relation(batch->factor)) {
+        return fg_pose_relation_pull_back(context, batch, form, arena);
+    }
+    return form->kind == FG_FORM_TABLE ? fg_long_prior_pull_back(context, form)
+                                       : fg_linear_pull_back(context, batch, form, arena);
 }
 
 static fg_conjugacy conjugacy(const fg_factor *factor) {

@@ -3,7 +3,10 @@
 
 #include <string.h>
 
+#include "factors/long_prior.h"
 #include "factors/mixture.h"
+#include "factors/types.h"
+#include "learn/em_moments.h"
 #include "math/dense.h"
 
 /* One relation: a linear plate, or one state of a mixture. */
@@ -18,7 +21,7 @@ typedef struct {
     size_t entries;   /* in a group, at most */
     size_t uncertain; /* how many of the regressors are inferred */
     bool by_row;      /* rows differ in more than their switch's state */
-    double *mean;     /* of z, in one row */
+    fg_em_moments moments;
 } relation;
 
 static bool is_learned(const fg_space *space, const fg_argument *argument) {
@@ -76,7 +79,7 @@ static fg_status measure(relation *r) {
             r->uncertain += !p->vector.known;
         }
     }
-    r->mean = FG_TAKE(r->step->arena, double, r->width);
+    r->moments = fg_em_moments_new(r->step->context->isa, r->width, r->step->arena);
     return r->step->arena->status;
 }
 
@@ -186,9 +189,10 @@ static void add_adjoints(const relation *r, size_t row, fg_em_group *group) {
 
 /* Marginals do not tell how k inferred regressors covary, but their joint covariance is at most k
  * times its diagonal blocks. With that in its place the step is shorter, and still lowers F. */
-static void add_moments(const relation *r, size_t row, fg_em_group *group) {
+static void add_moments(relation *r, size_t row, fg_em_group *group) {
     const double weight = r->step->weight * *fg_row(r->weights, row);
     const size_t m = r->width;
+    double *z = fg_em_next_row(&r->moments, weight, group->moments);
     size_t column = 0;
     for (int j = 0; j < r->linear->product_count; j++) {
         const fg_input *x = &r->linear->products[j].vector;
@@ -205,13 +209,10 @@ static void add_moments(const relation *r, size_t row, fg_em_group *group) {
             add_columns(x->size, x->size, weight * (double)r->uncertain,
                         belief->cov + first * x->size, m, group->moments + column * (m + 1));
         }
-        memcpy(r->mean + column, mean, x->size * sizeof *mean);
+        memcpy(z + column, mean, x->size * sizeof *mean);
         column += x->size;
     }
-    r->mean[column] = 1;
-    for (size_t i = 0; i < m; i++) {
-        fg_axpy(m, weight * r->mean[i], r->mean, group->moments + i * m);
-    }
+    z[column] = 1;
 }
 
 /* With no regressors and no adjoints row by row, all that rows add is their weight. */
@@ -237,11 +238,45 @@ static fg_status read_relation(relation *r, double total_weight) {
     fg_em_group **by_state = FG_ZEROS(r->step->arena, fg_em_group *, states);
     FG_TRY(r->step->arena->status);
     for (size_t row = 0; row < batch->count; row++) {
-        FG_TRY(fg_spend(r->step->context, 20 + (double)(r->width * r->width)));
+        FG_TRY(fg_spend(r->step->context, 20 + (double)(r->width * r->width) / 8));
         fg_em_group **group = &by_state[state_at(r, row)];
         FG_TRY(r->by_row || !*group ? open_group(r, row, group) : FG_OK);
         add_adjoints(r, row, *group);
         add_moments(r, row, *group);
+    }
+    fg_em_flush_rows(&r->moments);
+    return FG_OK;
+}
+
+/* Each number is a group of its own. */
+static fg_status read_long_prior(fg_em_step *step, const fg_form *form) {
+    const relation r = {.step = step, .linear = form->working};
+    const size_t size = r.linear->noise.height;
+    for (size_t row = 0; row < fg_distinct_rows(form->counts.stride, r.linear->batch.count);
+         row++) {
+        const double weight = step->weight * *fg_sum_row(form->counts, row);
+        const size_t first = locate(&r, &r.linear->products->vector, row);
+        FG_TRY(fg_spend(step->context, 50 * (double)size));
+        fg_em_group *groups = FG_TAKE(step->arena, fg_em_group, size);
+        fg_em_entry *entries = FG_TAKE(step->arena, fg_em_entry, size);
+        double *numbers = FG_TAKE(step->arena, double, 3 * size);
+        FG_TRY(step->arena->status);
+        for (size_t i = 0; i < size; i++, numbers += 3) {
+            const fg_prior_term term = fg_long_prior_term(r.linear, row, i);
+            numbers[0] = term.precision;
+            numbers[1] = weight * term.precision * term.residual;
+            numbers[2] = weight;
+            groups[i] = (fg_em_group){step->groups,
+                                      1,
+                                      1,
+                                      .precision = numbers,
+                                      .pull = numbers + 1,
+                                      .moments = numbers + 2,
+                                      .entries = entries + i,
+                                      .noise_at = SIZE_MAX};
+            add_entry(&r, &groups[i], (fg_em_entry){first + i, 0, -1});
+            step->groups = &groups[i];
+        }
     }
     return FG_OK;
 }
@@ -260,6 +295,9 @@ static fg_status read_plate(fg_em_step *step, const fg_answer *answer, const fg_
     }
     if (form->kind != FG_FORM_TABLE || !form->working) {
         return obstruct(step, plate->batch.factor, "is not linear in what is inferred");
+    }
+    if (plate->batch.factor->type == &fg_prior_type) {
+        return read_long_prior(step, form);
     }
     const fg_mixture *mixture = form->working;
     for (size_t state = 0; state < mixture->states; state++) {

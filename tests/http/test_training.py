@@ -434,3 +434,31 @@ def test_the_geyser_reaches_hmmlearns_likelihood(client, shared, columns, states
     assert answer["report"]["converged"]
     assert not answer["report"]["floored"]
     assert -answer["free_energy"] >= likelihood - 1e-3
+
+
+@pytest.mark.parametrize("rule", ["em", "lbfgs"])
+def test_a_prior_on_many_coefficients_gives_ridge_regression(client, rule):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(150, 40)), rng.normal(size=150)
+    mean, precision = rng.normal(size=40), rng.uniform(1, 90, 40)
+    model = Model().add("prior", of="w", mean=mean, precision=precision)
+    weights = model.parameter("w", np.zeros(40))
+    model.add("gaussian", of=model.observed("y", y), given=model.observed("x", x), A=weights, cov=1)
+    answer = client.create(model.document(rule=rule)).post("train", {})
+    ridge = np.linalg.solve(x.T @ x + np.diag(precision), x.T @ y + precision * mean)
+    np.testing.assert_allclose(answer["parameters"]["w"], ridge, atol=1e-5)
+    densities = np.r_[
+        stats.norm.logpdf(y, x @ ridge), stats.norm.logpdf(ridge, mean, precision**-0.5)
+    ]
+    assert answer["free_energy"] == pytest.approx(-densities.sum())
+
+
+def test_a_prior_on_a_large_matrix_takes_no_square_of_its_size(client):
+    weights = np.random.default_rng(0).normal(size=(300, 400))
+    variable = {"name": "W", "type": "real", "shape": [300, 400]}
+    factors = [
+        {"type": "prior", "of": "W", "cov": 4},
+        {"type": "optimiser", "of": "W", "init": weights},
+    ]
+    graph = client.create({"variables": [variable], "factors": factors})
+    np.testing.assert_allclose(graph.get("gradient", binary=True)["gradient"]["W"], weights / 4)
