@@ -85,7 +85,8 @@ def for_speed(family: str, side: int, count: int, bench: Bench) -> Result:
 
 def sweep_cost(shipped: bool, family: str, side: int, sweeps: int, bench: Bench) -> Result:
     """Whole calls, so reading the edges and evaluating the rule count. Plain belief propagation
-    has whichever schedule sweeps fastest, and the Inferencer has that one too."""
+    has whichever schedule sweeps fastest. The Inferencer has the default one, save on a small
+    discrete grid, where only flooding is on the vector path."""
     graph = bench.client.create(FAMILIES[family](0, side))
 
     def seconds_each(schedule: str) -> float:
@@ -93,17 +94,16 @@ def sweep_cost(shipped: bool, family: str, side: int, sweeps: int, bench: Bench)
         done, _ = solve(graph, **options)
         return time_rounds(lambda _: options, lambda given: solve(graph, **given)) / done
 
-    floods = family != "gaussian" and side > 10  # where the general path would take minutes
-    plain = {name: seconds_each(name) for name in ["flooding"] + ["sequential"] * (not floods)}
-    fastest = min(plain, key=plain.__getitem__)
+    own = "sequential" if family == "gaussian" else "flooding"
+    plain = min(seconds_each(schedule) for schedule in {own, "flooding"})
     other = (
         bench.client.create(inferencing.shipped())
         if shipped
-        else taught_for_speed(bench, family, fastest)
+        else taught_for_speed(bench, family, own)
     )
     inferencing.attach(graph, other)
-    note = f"{fastest}; a plain sweep takes {1e6 * plain[fastest]:.3g} us"
-    return Result(seconds_each(fastest) / plain[fastest], 5, "the bound", "plain sweeps", note)
+    note = f"{own}; a plain sweep takes {1e6 * plain:,.1f} us"
+    return Result(seconds_each(own) / plain, 5, "the bound", "plain sweeps", note)
 
 
 ROWS = [
@@ -151,7 +151,7 @@ ROWS = [
             ("ferromagnet", 10, 200),
             ("ferromagnet", 256, 200),
             ("gaussian", 10, 200),
-            ("gaussian", 256, 20),
+            ("gaussian", 256, 30),
         ]
     ),
 ]
