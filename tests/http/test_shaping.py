@@ -199,3 +199,10 @@ def test_a_constant_damping_is_the_calls_own(client):
     shaped = attach(graph, client.create(inferencer([], {"damping": "0.3"}))).post("infer", BP)
     assert shaped["report"]["sweeps"] == plain["report"]["sweeps"]
     assert shaped["beliefs"] == plain["beliefs"]
+
+
+def test_single_steps_count_their_sweeps_as_one_call_does(client):
+    rule = inferencer(["sweep"], {"damping": "1 / (2 + sweep)"})
+    graph = attach(client.create(ising(random.Random(0), True, 4)), client.create(rule))
+    stepped = [graph.post("step", {}) for _ in range(5)][-1]
+    assert_allclose(moments(stepped), moments(graph.post("infer", BP | {"max_sweeps": 5})))

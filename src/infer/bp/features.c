@@ -3,34 +3,57 @@
 #include "base/memory.h"
 #include "infer/bp/shaping_algebra.h"
 
+/* Nodes are numbered so that each is next to an earlier one, and otherwise as they were given,
+ * which keeps a sweep's reads close together. A scan takes those that are next to a numbered node,
+ * each followed, breadth first, by any that it reaches and that the scan had to pass over. */
+typedef struct {
+    const fg_survey *survey;
+    fg_buckets edges_at; /* by node */
+    bool *reached;       /* by node */
+    bool *crossed;       /* by term */
+    uint32_t *order;     /* of the nodes */
+    uint32_t count, scanned;
+} numbering;
+
+static void explore(numbering *self, uint32_t from) {
+    const fg_network *network = self->survey->component->network;
+    for (uint32_t i = self->edges_at.first[from]; i < self->edges_at.first[from + 1]; i++) {
+        const uint32_t term = self->survey->edge_term[self->edges_at.items[i]];
+        for (uint32_t k = 0; !self->crossed[term] && k < fg_arity(network, term); k++) {
+            const uint32_t node = network->edge_node[network->first_edge[term] + k];
+            if (!self->reached[node] && node < self->scanned) {
+                self->order[self->count++] = node;
+            }
+            self->reached[node] = true;
+        }
+        self->crossed[term] = true;
+    }
+}
+
 static fg_status find_places(fg_survey *survey, fg_arena *arena) {
     const fg_network *network = survey->component->network;
-    double *place = survey->place = FG_ZEROS(arena, double, network->node_count);
-    uint32_t *met = FG_TAKE(arena, uint32_t, network->node_count);
-    bool *crossed = FG_ZEROS(arena, bool, network->term_count);
+    const uint32_t nodes = network->node_count;
+    numbering self = {.survey = survey,
+                      .reached = FG_ZEROS(arena, bool, nodes),
+                      .crossed = FG_ZEROS(arena, bool, network->term_count),
+                      .order = FG_TAKE(arena, uint32_t, nodes)};
+    survey->place = FG_TAKE(arena, double, nodes);
     FG_TRY(arena->status);
-    fg_buckets edges_at;
     FG_TRY(fg_buckets_fill(arena, network->edge_node, network->first_edge[network->term_count],
-                           network->node_count, &edges_at));
-    uint32_t count = 0;
-    for (uint32_t explored = 0, root = 0; explored < network->node_count; explored++) {
-        for (; count == explored; root++) {
-            met[count] = root;
-            count += place[root] == 0;
+                           nodes, &self.edges_at));
+    self.reached[0] = true;
+    for (uint32_t done = 0, root = 0; done < nodes; done++) {
+        for (; self.count == done && self.scanned < nodes; self.scanned++) {
+            self.order[done] = self.scanned;
+            self.count += self.reached[self.scanned];
         }
-        place[met[explored]] = (explored + 1.0) / network->node_count;
-        const uint32_t *edges = &edges_at.first[met[explored]];
-        for (uint32_t i = edges[0]; i < edges[1]; i++) {
-            const uint32_t term = survey->edge_term[edges_at.items[i]];
-            for (uint32_t k = 0; !crossed[term] && k < fg_arity(network, term); k++) {
-                const uint32_t node = network->edge_node[network->first_edge[term] + k];
-                if (place[node] == 0) {
-                    place[node] = 1; /* until it is explored */
-                    met[count++] = node;
-                }
-            }
-            crossed[term] = true;
+        for (; self.count == done; root++) { /* another connected part begins */
+            self.order[done] = root;
+            self.count += !self.reached[root];
+            self.reached[root] = true;
         }
+        survey->place[self.order[done]] = (done + 1.0) / nodes;
+        explore(&self, self.order[done]);
     }
     return FG_OK;
 }

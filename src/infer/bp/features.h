@@ -23,7 +23,7 @@ typedef struct {
 
     double *strength, *loops, *absolute, *squared; /* by edge, and 0 unless it is a link's */
     double *certainty, *strength_at, *loops_at;    /* by node; the last two are sums */
-    double *place;                                 /* by node: breadth first, from above 0 to 1 */
+    double *place; /* by node: in a connected order, from above 0 to 1 */
 
     double *room; /* for each feature of one run of edges */
 } fg_survey;

@@ -52,7 +52,7 @@ static fg_status refresh(const fg_passing *passing) {
         certainty[edge] =
             shaping->algebra->certainty(fg_size_at(passing, edge), fg_message_on(passing, edge));
     }
-    return fg_controls_refresh(&shaping->controls, shaping->sweeps);
+    return fg_controls_refresh(&shaping->controls, passing->earlier_sweeps + shaping->sweeps);
 }
 
 fg_status fg_passing_shape(fg_passing *passing, fg_arena *arena) {

@@ -52,7 +52,16 @@ static double certainty(size_t size, const double *message) {
     return sum / (double)size;
 }
 
+/* One soft equation in one unknown, whose point is just its b. */
+static bool is_soft_scalar(size_t size, const double *message) {
+    return size == 1 && message[0] > 0;
+}
+
 static void locate(size_t size, const double *message, double *point) {
+    if (is_soft_scalar(size, message)) {
+        point[0] = message[1];
+        return;
+    }
     const bool moves = fg_read_gaussian(size, message).hard == 0;
     for (size_t j = 0; j < size; j++) {
         const section it = section_of(size, message, j);
@@ -62,6 +71,10 @@ static void locate(size_t size, const double *message, double *point) {
 
 /* With S the scaled A, the change in b that comes nearest is inverse(S S') S (the step). */
 static void move(size_t size, const double *point, double *scratch, double *message) {
+    if (is_soft_scalar(size, message)) {
+        message[1] = point[0];
+        return;
+    }
     const fg_gaussian_message it = fg_read_gaussian(size, message);
     const size_t count = it.hard == 0 ? it.count : 0;
     double *column = scratch;

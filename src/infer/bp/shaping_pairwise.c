@@ -9,6 +9,7 @@
 typedef struct {
     fg_link_controls lanes; /* first, for the kernel */
     fg_controls controls;
+    size_t earlier_sweeps; /* that the store has had */
     const fg_pairwise *net;
     uint32_t *edges; /* by end and then by link */
     float *shares;   /* of the leap, laid out like one plane of the messages; or NULL */
@@ -104,7 +105,7 @@ static fg_status sweep(void *user, fg_stages *stages, fg_sweeps *sweeps) {
     sweeps->damping = fg_sweep_damping(&self->controls, sweeps->damping);
     if (fg_has_live_controls(&self->controls, FG_SCHEDULE_FLOODING) &&
         is_due(rhythm.refresh, done, sweeps)) {
-        FG_TRY(refresh(self, done));
+        FG_TRY(refresh(self, self->earlier_sweeps + done));
     }
     if (self->shares && is_due(rhythm.leap, done, sweeps)) {
         FG_TRY(extrapolate(self, stages, sweeps->damping));
@@ -181,7 +182,7 @@ static fg_status solve_in(fg_arena *arena, const fg_component *component, fg_pas
     if (forest) {
         return FG_DECLINED;
     }
-    helm self = {0};
+    helm self = {.earlier_sweeps = passing ? passing->earlier_sweeps : 0};
     FG_TRY(fg_controls_open(component, NULL, arena, &self.controls));
     const fg_steering steering = {
         .user = &self,
