@@ -204,9 +204,7 @@ def dynamax_peer(model: Model) -> Smoother:
     return lambda readings: [np.asarray(array) for array in compiled(readings)]
 
 
-def against_peers(
-    sizes: tuple[int, int], kind: str, bench: Bench, steps: int = STEPS
-) -> Result:
+def against_peers(sizes: tuple[int, int], kind: str, bench: Bench, steps: int = STEPS) -> Result:
     states, readings = sizes
     model = Model.random(*sizes).varied(steps) if kind == "-varying" else Model.random(*sizes)
     draw = partial(model.draw, steps=steps, missing=0.1 if kind == "-gaps" else 0)

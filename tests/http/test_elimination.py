@@ -5,6 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+import scipy.fft
 import scipy.sparse
 import scipy.sparse.linalg
 
@@ -184,23 +185,25 @@ def test_a_moving_average_observed_exactly(client, theta):
     assert answer["free_energy"] == pytest.approx(energy, rel=1e-11)
 
 
-def field(side, link_cov):
+def field(shape, link_cov):
     """A grid whose neighbours differ by noise, and the matrix that takes those differences."""
-    cells = np.arange(side * side).reshape(side, side)
-    first = np.append(cells[:, :-1], cells[:-1])
-    second = np.append(cells[:, 1:], cells[1:])
+    cells = np.arange(math.prod(shape)).reshape(shape)
+    first, second = (
+        np.concatenate([np.delete(cells, end, axis).flat for axis in range(cells.ndim)])
+        for end in (-1, 0)
+    )
     ends = [{"var": "x", "index": index} for index in (first, second)]
     link = {"type": "constraint", "over": ends, "A": [1, -1], "cov": link_cov}
-    identity = scipy.sparse.identity(side * side, format="csr")
-    model = {"variables": [real("x", side * side)], "factors": [link]}
+    identity = scipy.sparse.identity(cells.size, format="csr")
+    model = {"variables": [real("x", cells.size)], "factors": [link]}
     return model, identity[first] - identity[second]
 
 
 @pytest.mark.parametrize("pinned", [False, True])
 def test_a_field_large_enough_for_threads(client, pinned):
-    """A hard constraint on one corner sends it down the other path."""
+    """A hard constraint on one corner brings in a multiplier."""
     side, rng = 71, np.random.default_rng(0)
-    model, differences = field(side, 0.1)
+    model, differences = field((side, side), 0.1)
     y = rng.normal(size=side * side)
     model["factors"].append({"type": "prior", "of": "x", "mean": {"each": y}, "cov": 1})
     model["factors"] += [{"type": "constraint", "over": ["x[0]"], "A": [1]}] * pinned
@@ -216,9 +219,51 @@ def test_a_field_large_enough_for_threads(client, pinned):
         assert belief["cov"][j] == pytest.approx(factor.solve(1.0 * unit)[j], rel=1e-11)
 
 
+@pytest.mark.parametrize(
+    ("shape", "q"), [((17, 16, 18), 0.1), ((50, 47), 1e-9), ((50, 47), 1e-17), ((3000,), 0.1)]
+)
+def test_meshes_match_their_cosine_transforms(client, shape, q):
+    """One is dissected, two are too stiff for doubles, and one is narrow."""
+    model, differences = field(shape, "q")
+    y = np.random.default_rng(0).normal(size=shape)
+    model["variables"].append({"name": "q", "type": "positive"})
+    model["factors"].append({"type": "optimiser", "of": "q", "init": q})
+    model["factors"].append({"type": "prior", "of": "x", "mean": {"each": y.ravel()}, "cov": 1})
+    graph = client.create(model)
+    answer = graph.post("infer", {"beliefs": ["x"]}, binary=True)
+
+    roughness = sum(np.ix_(*(4 * np.sin(np.pi * np.arange(n) / n / 2) ** 2 for n in shape)))
+    waves, kept, links = scipy.fft.dctn(y, norm="ortho"), q / (q + roughness), differences.shape[0]
+    variances = kept
+    for n in shape:
+        variances = np.tensordot(
+            variances, scipy.fft.dct(np.eye(n), axis=0, norm="ortho") ** 2, (0, 0)
+        )
+    belief = answer["beliefs"]["x"]
+    means = scipy.fft.idctn(kept * waves, norm="ortho")
+    np.testing.assert_allclose(belief["mean"], means.ravel(), rtol=0, atol=1e-12)
+    np.testing.assert_allclose(belief["cov"], variances.ravel(), rtol=1e-11)
+    energy = links * np.log(2 * np.pi * q) + np.sum((1 - kept) * waves**2 - np.log(kept))
+    assert answer["free_energy"] == pytest.approx(energy / 2, rel=1e-12)
+    slope = links / q - np.sum((1 - kept) * (1 / q + waves**2 / (q + roughness)))
+    assert graph.get("gradient")["gradient"]["q"] == pytest.approx(slope / 2, rel=1e-8)
+
+
+@pytest.mark.parametrize("equals", [0, 1])
+def test_a_large_field_still_names_a_loop_of_hard_links(client, equals):
+    model, _ = field((12, 12), 0.1)
+    model["factors"] += [
+        {"type": "prior", "of": "x", "mean": 0, "cov": 1},
+        {"type": "constraint", "over": ["x[3:9]", "x[4:10]"], "A": [1, -1]},
+        {"type": "constraint", "over": ["x[3]", "x[9]"], "A": [1, -1], "equals": equals},
+    ]
+    reply = client.create(model).request("POST", "infer", {}).body
+    assert reply["code"] == "impossible_data" if equals else reply["free_energy"] is None
+
+
 def test_a_field_with_no_anchor_is_flat_whatever_its_weights(client):
     weights = 10 ** np.random.default_rng(0).uniform(-12, 3, size=2 * 40 * 39)
-    graph = client.create(field(40, {"each": weights})[0])
+    graph = client.create(field((40, 40), {"each": weights})[0])
     assert graph.post("infer", {"beliefs": []})["free_energy"] is None
     assert graph.post("infer", {"beliefs": ["x[777]"]}, status=422)["code"] == "underdetermined"
 

@@ -1,5 +1,7 @@
 """Linear-Gaussian chains over HTTP, against the general solver for sparse graphs."""
 
+from decimal import Decimal, localcontext
+
 import numpy as np
 import pytest
 
@@ -70,6 +72,48 @@ def test_vague_priors_and_stiff_links_stay_on_the_fused_path(client, prior, proc
 def test_clamped_states_stay_on_the_fused_path(client):
     data = {"y": readings(400, 2, 0.1), "x[0]": [1, 2, 3], "x[77]": [None, 0.5, None]}
     assert_paths_agree(client, data, 3)
+
+
+def smoothed_covs(a, q, prior, present):
+    """Of two states whose first is read with unit noise, by textbook formulas in 60 digits."""
+    with localcontext() as digits:
+        digits.prec = 60
+        a, q, p = (np.vectorize(Decimal)(matrix) for matrix in (a, q, prior))
+        filtered = []
+        for is_read in present:
+            filtered.append(p - np.outer(p[0], p[0]) / (p[0, 0] + 1) if is_read else p)
+            p = a @ filtered[-1] @ a.T + q
+        covs = [filtered.pop()]
+        for p in reversed(filtered):
+            (w, x), (y, z) = predicted = a @ p @ a.T + q
+            gain = p @ a.T @ np.array([[z, -x], [-y, w]]) / (w * z - x * y)
+            covs.append(p + gain @ (covs[-1] - predicted) @ gain.T)
+    return np.array(covs[::-1], float)
+
+
+@pytest.mark.parametrize("gap_first", [0, 3, 300])
+def test_a_trend_with_a_long_gap_stays_on_the_fused_path(client, gap_first):
+    a, q, prior = np.array([[1.0, 1], [0, 1]]), np.diag([0.1, 0.05]), 10.0 * np.eye(2)
+    y = readings(gap_first + 2050, 1, 0)
+    y[gap_first:-50] = np.nan
+    variables = [
+        {"name": name, "type": "real", "shape": [size], "count": len(y)}
+        for name, size in (("x", 2), ("y", 1))
+    ]
+    factors = [
+        {"type": "prior", "of": "x[0]", "mean": 0, "cov": prior},
+        {"type": "gaussian", "of": "x[1:]", "given": "x[:-1]", "A": a, "cov": q},
+        {"type": "gaussian", "of": "y", "given": "x", "A": [[1, 0]], "cov": 1},
+    ]
+    graph = client.create({"variables": variables, "factors": factors})
+    answer = graph.post("infer", {"data": {"y": y}, "beliefs": ["x"]}, binary=True)
+    assert answer["report"]["method"] == "kalman"
+    expected = smoothed_covs(a, q, prior, ~np.isnan(y[:, 0]))
+    deviations = np.sqrt(np.einsum("tii->ti", expected))
+    errors = (
+        (answer["beliefs"]["x"]["cov"] - expected) / deviations[:, None] / deviations[..., None]
+    )
+    assert abs(errors).max() < 1e-8
 
 
 def test_what_the_fused_path_declines_is_still_answered(client):

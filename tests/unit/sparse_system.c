@@ -3,152 +3,11 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "base/random.h"
-#include "dense_system.h"
-#include "infer/gaussian/system.h"
-#include "math/dense.h"
+#include "infer/gaussian/multipliers.h"
+#include "random_system.h"
 #include "support.h"
 
-enum { MOST_NODES = 64, MOST_TERMS = 256, MOST_EDGES = 4, MOST_SIZE = 12 };
-
-typedef struct {
-    uint32_t most_nodes, most_size;
-    double stiff, hard; /* the chances that a defining term is */
-    double units;       /* each unknown is given to the solver in units up to e to this power off */
-} recipe;
-
-/* Each node has a term that defines it from earlier ones, so Z exists; readings follow. */
-typedef struct {
-    fg_random random;
-    fg_network network;
-    uint32_t sizes[MOST_NODES], first_unknown[MOST_NODES + 1];
-    uint32_t first_edge[MOST_TERMS + 1], edge_node[MOST_TERMS * MOST_EDGES];
-    size_t first_row[MOST_TERMS + 1];
-    size_t rows, unknowns;
-    double *matrix, *offset, *cov, *unit;
-    double *transforms[MOST_TERMS];
-    fg_whitening whitenings[MOST_TERMS];
-
-    dense_posterior truth;
-    uint32_t wanted_one_in;
-    _Atomic uint32_t nodes_checked;
-    uint32_t terms_checked;
-} model;
-
 static const double tolerance = 1e-7;
-
-static void add_term(model *m, uint32_t node, uint32_t others_below, size_t height) {
-    const uint32_t term = m->network.term_count++;
-    uint32_t edge = m->first_edge[term];
-    m->edge_node[edge++] = node;
-    for (uint32_t other = 0; other < others_below; other++) {
-        if (other != node && edge - m->first_edge[term] < MOST_EDGES &&
-            fg_random_below(&m->random, others_below) < 2) {
-            m->edge_node[edge++] = other;
-        }
-    }
-    m->first_edge[term + 1] = edge;
-    m->rows = m->first_row[term + 1] = m->first_row[term] + height;
-}
-
-static void draw_structure(model *m, recipe r) {
-    const uint32_t count = 1 + (uint32_t)fg_random_below(&m->random, r.most_nodes);
-    m->network = (fg_network){.node_count = count,
-                              .sizes = m->sizes,
-                              .first_edge = m->first_edge,
-                              .edge_node = m->edge_node};
-    for (uint32_t node = 0; node < count; node++) {
-        m->sizes[node] = 1 + (uint32_t)fg_random_below(&m->random, r.most_size);
-        m->unknowns = m->first_unknown[node + 1] = m->first_unknown[node] + m->sizes[node];
-        add_term(m, node, node, m->sizes[node]);
-    }
-    for (size_t readings = fg_random_below(&m->random, (size_t)2 * count); readings > 0;
-         readings--) {
-        add_term(m, (uint32_t)fg_random_below(&m->random, count), count,
-                 1 + fg_random_below(&m->random, 3));
-    }
-}
-
-/* Lists the unknowns of a term, and returns how many there are. */
-static size_t columns_of(const model *m, uint32_t term, size_t *columns) {
-    size_t width = 0;
-    for (uint32_t edge = m->first_edge[term]; edge < m->first_edge[term + 1]; edge++) {
-        for (uint32_t k = 0; k < m->sizes[m->edge_node[edge]]; k++) {
-            columns[width++] = m->first_unknown[m->edge_node[edge]] + k;
-        }
-    }
-    return width;
-}
-
-/* A Gram matrix of small integers, which is exactly of its rank. */
-static void draw_noise(model *m, uint32_t term, size_t rank, double scale) {
-    const size_t first = m->first_row[term];
-    const size_t height = m->first_row[term + 1] - first;
-    double root[MOST_SIZE * MOST_SIZE];
-    double cov[MOST_SIZE * MOST_SIZE] = {0};
-    for (size_t i = 0; i < height * rank; i++) {
-        root[i] =
-            i / rank == i % rank ? (double)height : (double)fg_random_below(&m->random, 3) - 1;
-    }
-    fg_multiply(height, height, rank, scale, root, FG_AS_IS, root, FG_TRANSPOSED, cov);
-    for (size_t i = 0; i < height; i++) {
-        memcpy(&m->cov[(first + i) * m->rows + first], &cov[i * height], height * sizeof(double));
-    }
-    m->transforms[term] = FG_TAKE(&arena, double, height *height);
-    ck_assert(fg_whiten(height, cov, m->transforms[term], root, &m->whitenings[term]));
-}
-
-static void draw_term(model *m, recipe r, uint32_t term) {
-    const bool defines = term < m->network.node_count;
-    const size_t height = m->first_row[term + 1] - m->first_row[term];
-    size_t columns[MOST_EDGES * MOST_SIZE];
-    const size_t width = columns_of(m, term, columns);
-    for (size_t i = 0; i < height; i++) {
-        const size_t row = m->first_row[term] + i;
-        m->offset[row] = fg_random_normal(&m->random);
-        for (size_t j = 0; j < width; j++) {
-            m->matrix[row * m->unknowns + columns[j]] =
-                defines && j < height ? i == j : fg_random_normal(&m->random) / sqrt((double)width);
-        }
-    }
-    const bool hard = defines && fg_random_uniform(&m->random) < r.hard;
-    const bool stiff = defines && fg_random_uniform(&m->random) < r.stiff;
-    draw_noise(m, term, hard ? fg_random_below(&m->random, height) : height,
-               stiff ? exp2(-(double)fg_random_below(&m->random, 80)) : 0.25);
-}
-
-static void draw_model(model *m, recipe r, uint64_t seed) {
-    *m = (model){.random = fg_random_seeded(seed)};
-    draw_structure(m, r);
-    m->matrix = FG_ZEROS(&arena, double, m->rows * m->unknowns);
-    m->cov = FG_ZEROS(&arena, double, m->rows * m->rows);
-    m->offset = FG_TAKE(&arena, double, m->rows);
-    m->unit = FG_TAKE(&arena, double, m->unknowns);
-    for (uint32_t term = 0; term < m->network.term_count; term++) {
-        draw_term(m, r, term);
-    }
-    for (size_t j = 0; j < m->unknowns; j++) {
-        m->unit[j] = exp(r.units * (2 * fg_random_uniform(&m->random) - 1));
-    }
-    m->truth = solve_densely((dense_system){m->rows, m->unknowns, m->matrix, m->offset, m->cov});
-}
-
-static void read_term(void *user, uint32_t term, fg_equations *equations) {
-    const model *m = user;
-    size_t columns[MOST_EDGES * MOST_SIZE];
-    const size_t width = columns_of(m, term, columns);
-    equations->height = m->first_row[term + 1] - m->first_row[term];
-    equations->hard = equations->height - m->whitenings[term].rank;
-    equations->transform = m->transforms[term];
-    for (size_t i = 0; i < equations->height; i++) {
-        const size_t row = m->first_row[term] + i;
-        equations->offset[i] = equations->offset_size[i] = m->offset[row];
-        for (size_t j = 0; j < width; j++) {
-            equations->matrix[i * width + j] =
-                m->matrix[row * m->unknowns + columns[j]] * m->unit[columns[j]];
-        }
-    }
-}
 
 static void assert_near(double got, double expected) {
     assert_close(1, &got, &expected, tolerance);
@@ -212,14 +71,6 @@ static void check_solution(const model *m, const fg_solution *solution) {
     assert_near(log_z, m->truth.log_z);
 }
 
-static fg_source_of_rows source_of(model *m) {
-    fg_source_of_rows source = {.read = read_term, .user = m, .tallest = MOST_SIZE};
-    for (uint32_t term = 0; term < m->network.term_count; term++) {
-        source.any_hard |= m->whitenings[term].rank < m->first_row[term + 1] - m->first_row[term];
-    }
-    return source;
-}
-
 /* One system is solved for its means, for a few marginals, and for everything. */
 static void check_model(model *m, const fg_sparse_plan *plan) {
     fg_sparse *system;
@@ -265,6 +116,11 @@ START_TEST(scalar_networks_match_dense_algebra) {
 
 START_TEST(vector_networks_match_dense_algebra) {
     check_recipe((recipe){.most_nodes = 14, .most_size = 4}, 40);
+}
+
+START_TEST(cells_of_two_and_three_match_dense_algebra) {
+    check_recipe((recipe){.most_nodes = 12, .most_size = 2, .extra_copies = 1}, 12);
+    check_recipe((recipe){.most_nodes = 10, .most_size = 2, .extra_copies = 2}, 12);
 }
 
 START_TEST(stiff_terms_lose_no_digits) {
@@ -348,6 +204,40 @@ START_TEST(ordinary_models_take_the_fast_path_and_stiff_ones_do_not) {
     ck_assert_int_gt(unstable[1], 10);
 }
 
+START_TEST(multipliers_take_most_hard_rows_and_are_right_when_they_do) {
+    enum { MODELS = 60 };
+    int taken = 0;
+    for (uint64_t seed = 0; seed < MODELS; seed++) {
+        model m;
+        const fg_sparse_plan *plan;
+        fg_sparse *system;
+        draw_model(&m, (recipe){.most_nodes = 14, .most_size = 3, .hard = 0.4, .units = 3}, seed);
+        assert_ok(fg_sparse_analyse(&context, &m.network, &plan));
+        assert_ok(fg_sparse_new(&context, &m.network, plan, source_of(&m), &arena, &system));
+        m.wanted_one_in = 1;
+        const fg_sink sink = {.wants_node = wants,
+                              .node = check_node,
+                              .wants_term = wants,
+                              .term = seed % 2 ? check_term : NULL,
+                              .with_term_cov = true,
+                              .user = &m};
+        fg_solution solution = {.means = system->means,
+                                .flat_node = FG_NOTHING,
+                                .redundant_term = FG_NOTHING,
+                                .impossible_term = FG_NOTHING};
+        bool accurate;
+        assert_ok(fg_solve_by_multipliers(system, &sink, &solution, &accurate));
+        ck_assert_uint_eq(m.nodes_checked, accurate ? m.network.node_count : 0);
+        ck_assert_uint_eq(m.terms_checked, accurate && sink.term ? m.network.term_count : 0);
+        if (accurate && system->source.any_hard) {
+            check_solution(&m, &solution);
+            taken++;
+        }
+        fg_release(plan);
+    }
+    ck_assert_int_gt(taken, MODELS / 3);
+}
+
 START_TEST(plans_are_cached_by_structure) {
     model models[3];
     const fg_sparse_plan *plans[3];
@@ -365,11 +255,13 @@ START_TEST(plans_are_cached_by_structure) {
 void add_tests(TCase *tests) {
     tcase_add_test(tests, scalar_networks_match_dense_algebra);
     tcase_add_test(tests, vector_networks_match_dense_algebra);
+    tcase_add_test(tests, cells_of_two_and_three_match_dense_algebra);
     tcase_add_test(tests, stiff_terms_lose_no_digits);
     tcase_add_test(tests, singular_noise_is_substituted_out);
     tcase_add_test(tests, units_do_not_matter);
     tcase_add_test(tests, wide_fronts_match_dense_algebra);
     tcase_add_test(tests, damping_and_pull_are_a_prior);
     tcase_add_test(tests, ordinary_models_take_the_fast_path_and_stiff_ones_do_not);
+    tcase_add_test(tests, multipliers_take_most_hard_rows_and_are_right_when_they_do);
     tcase_add_test(tests, plans_are_cached_by_structure);
 }
