@@ -1,4 +1,4 @@
-"""Reading a model file: ours sends it over HTTP and has the graph on disk before it replies."""
+"""Reading a model file, which ours first sends over HTTP."""
 
 from __future__ import annotations
 
@@ -9,8 +9,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import factord
 import numpy as np
 from bench import Bench, Result, Row, assert_agree, time_rounds
+from harness import Server
 
 TARGET = 2
 
@@ -29,11 +31,14 @@ def race(
     bench: Bench, path: Path, read: Callable[[str], Any], peer: str
 ) -> tuple[Result, Any, Any]:
     """The times, our export and the peer's model. Each of our rounds makes a new graph."""
-    server = bench.shipped
-    exported, model = server.load("first", path).export(), read(str(path))
-    ours = time_rounds(lambda rng: f"g{rng.integers(2**62)}", lambda name: server.load(name, path))
-    theirs = time_rounds(lambda _: str(path), read)
-    return Result(ours, theirs, peer, note=f"{path.stat().st_size / 1e6:.2g} MB"), exported, model
+    volatile = factord.connect(bench.enter_context(Server("--in-memory")).url)
+    exported, model = bench.enter_context(volatile).load("first", path).export(), read(str(path))
+    ours, durable = (
+        time_rounds(lambda rng: f"g{rng.integers(2**62)}", partial(server.load, path=path))
+        for server in (volatile, bench.shipped)
+    )
+    note = f"in memory, like the peer; {durable * 1e3:.3g} ms with the journal"
+    return Result(ours, time_rounds(lambda _: str(path), read), peer, note=note), exported, model
 
 
 def network(name: str, suffix: str, bench: Bench) -> Result:
