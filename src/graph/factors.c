@@ -55,15 +55,31 @@ static fg_status add_unnamed(fg_draft *draft, const fg_factor *factor) {
                          twin->name);
 }
 
-/* The type and a number. It depends on the live factors alone, so a replay finds the same name. */
-static void invent_name(fg_draft *draft, const fg_value *declaration, char *name, size_t size) {
-    const fg_value *type = fg_field(declaration, "type");
-    size_t number = fg_max_size(draft->graph->factor_count, draft->last_number);
-    do {
-        snprintf(name, size, "%.32s_%zu", type && type->kind == FG_TEXT ? type->text : "",
-                 ++number);
-    } while (fg_factor_id(draft->graph, name) != FG_NO_ID);
-    draft->last_number = number;
+typedef struct {
+    char text[64];
+} invented_name;
+
+static invented_name numbered(const char *type, size_t number) {
+    invented_name name;
+    snprintf(name.text, sizeof name.text, "%.32s_%zu", type, number);
+    return name;
+}
+
+/* The type and a number. It depends on the live factors alone, so a replay finds the same name.
+ * Removals leave long runs of numbers taken, whose end is found by doubling and then halving. */
+static invented_name invent_name(fg_draft *draft, const fg_value *declaration) {
+    const fg_value *given = fg_field(declaration, "type");
+    const char *type = given && given->kind == FG_TEXT ? given->text : "";
+    size_t taken = fg_max_size(draft->graph->factor_count, draft->last_number);
+    size_t leap = 1;
+    for (; fg_factor_named(draft->graph, numbered(type, taken + leap).text); leap *= 2) {
+        taken += leap;
+    }
+    for (leap /= 2; leap > 0; leap /= 2) {
+        taken += fg_factor_named(draft->graph, numbered(type, taken + leap).text) ? leap : 0;
+    }
+    draft->last_number = taken + 1;
+    return numbered(type, taken + 1);
 }
 
 fg_status fg_declare_factor(fg_draft *draft, const fg_value *declaration) {
@@ -72,14 +88,11 @@ fg_status fg_declare_factor(fg_draft *draft, const fg_value *declaration) {
         return FG_FAIL(error, FG_INVALID, "a factor is an object with a \"type\" and its channels");
     }
     const char *name = NULL;
-    char invented[64];
     FG_TRY(fg_read_name(error, declaration, &name));
-    if (!name) {
-        invent_name(draft, declaration, invented, sizeof invented);
-    }
+    const invented_name invented = name ? (invented_name){""} : invent_name(draft, declaration);
     const fg_factor *factor;
     FG_TRY(
-        fg_bind_factor(draft->context, draft->graph, name ? name : invented, declaration, &factor));
+        fg_bind_factor(draft->context, draft->graph, name ? name : invented.text, declaration, &factor));
     fg_status status = name ? add_named(draft, factor) : add_unnamed(draft, factor);
     if (status == FG_OK && factor->type->role == FG_ROLE_DATA) {
         status =

@@ -77,6 +77,10 @@ static uint64_t hash_text(const char *text, uint64_t seed) {
     return fg_hash_bytes(text, strlen(text), seed);
 }
 
+uint64_t fg_hash_text(const char *text) {
+    return hash_text(text, 0);
+}
+
 /* Of its last numbers alone, since a plate's rows are hashed again at every append. */
 static uint64_t hash_tensor(const fg_value *tensor) {
     enum { MOST_HASHED = 512 };

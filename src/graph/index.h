@@ -17,6 +17,7 @@ fg_status fg_index_set(fg_context *context, fg_index *index, uint64_t hash, uint
 
 /* Never 0. Equal documents have equal hashes. */
 uint64_t fg_hash_bytes(const void *bytes, size_t length, uint64_t seed);
+uint64_t fg_hash_text(const char *text);
 uint64_t fg_hash_value(const fg_value *value);
 
 /* An index from names to the ids of things whose names the caller keeps. */

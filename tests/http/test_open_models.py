@@ -378,6 +378,12 @@ def test_wiring_by_name_leaves_the_rest_open(client, put):
     )
 
 
+def test_an_output_feeds_every_later_input_of_its_name(client, put):
+    readers = [{"variables": real("x", y), "inputs": ["x"], "outputs": [y]} for y in "ab"]
+    summary = client.create({"model": compose(*map(put, [START, *readers]), by="name")}).get()
+    assert (summary["inputs"], summary["outputs"], summary["latent"]) == ([], ["a", "b"], ["x"])
+
+
 def test_refusals_name_their_cause(client, put):
     start, step = put(START), put(STEP)
     for model, code, pointer, words in [

@@ -75,26 +75,21 @@ fg_status fg_check_expansion(fg_context *context, const fg_part *parts, size_t c
                          bytes / 1e6, limit / 1e6);
 }
 
-static uint64_t hash_of(const char *name) {
-    const fg_value text = fg_text(name);
-    return fg_hash_value(&text);
-}
-
 bool fg_is_taken(const fg_assembly *into, fg_name_kind kind, const char *name) {
-    return fg_index_get(&into->taken[kind], hash_of(name)) != 0;
+    return fg_index_get(&into->taken[kind], fg_hash_text(name)) != 0;
 }
 
 /* The index holds, for each name, the last number that was put after it. */
 fg_status fg_claim(fg_assembly *into, fg_name_kind kind, const char *name, const char **claimed) {
     FG_TRY(into->arena->status);
     fg_index *taken = &into->taken[kind];
-    size_t number = fg_index_get(taken, hash_of(name));
+    size_t number = fg_index_get(taken, fg_hash_text(name));
     for (*claimed = name; fg_is_taken(into, kind, *claimed);) {
         *claimed = fg_arena_printf(into->arena, "%s_%zu", name, ++number);
         FG_TRY(into->arena->status);
     }
-    FG_TRY(fg_index_set(into->context, taken, hash_of(*claimed), 1));
-    return fg_index_set(into->context, taken, hash_of(name), fg_max_size(number, 1));
+    FG_TRY(fg_index_set(into->context, taken, fg_hash_text(*claimed), 1));
+    return fg_index_set(into->context, taken, fg_hash_text(name), fg_max_size(number, 1));
 }
 
 void fg_declare_home(fg_assembly *into, const fg_variable *variable, const fg_home *home) {

@@ -44,7 +44,7 @@ static fg_status add_side(const joining *work, size_t part, fg_side side, bundle
         fg_wires_of(work->into->context, work->parts[part].graph, side, work->into->arena, &wires));
     for (size_t i = 0; i < wires.count; i++) {
         const fg_wire wire = {work->first_member[part] + wires.references[i].variable,
-                              wires.references[i], wires.texts.items[i].text};
+                              wires.references[i], wires.texts.items[i].text, false};
         fg_member *member = &work->members[wire.member];
         member->claim = side == FG_INPUTS && member->claim == FEEDS ? IS_FED : member->claim;
         FG_TRY(add_wire(work, to, wire));
@@ -107,36 +107,22 @@ static fg_status wire_by_position(joining *work, size_t part, const bundle *inpu
     return FG_OK;
 }
 
-static const char *local_name(const joining *work, const fg_wire *wire) {
+static uint64_t key_of(const joining *work, const fg_wire *wire) {
     const char *name = work->members[wire->member].variable->name;
     const char *dot = strrchr(name, '.');
-    return dot ? dot + 1 : name;
+    return fg_hash_text(dot ? dot + 1 : name);
 }
 
-/* Each input takes the latest output of its name. The rest of both stay open. */
+/* Each input takes the latest output of its name, less any parts' names, or else stays open. */
 static fg_status wire_by_name(joining *work, const bundle *inputs) {
-    bundle *outputs = &work->outputs;
-    bool *used = FG_ZEROS(work->into->arena, bool, outputs->count);
-    FG_TRY(work->into->arena->status);
     for (const fg_wire *input = inputs->wires; input < inputs->wires + inputs->count; input++) {
-        FG_TRY(fg_spend(work->into->context, 20 * (double)outputs->count));
-        size_t after = outputs->count;
-        while (after > 0 &&
-               strcmp(local_name(work, &outputs->wires[after - 1]), local_name(work, input)) != 0) {
-            after--;
-        }
-        FG_TRY(after > 0 ? connect(work, &outputs->wires[after - 1], input)
-                         : add_wire(work, &work->inputs, *input));
+        const size_t after = fg_index_get(&work->into->taken[FG_OUTPUT_NAMES], key_of(work, input));
         if (after > 0) {
-            used[after - 1] = true;
+            work->outputs.wires[after - 1].joined = true;
         }
+        FG_TRY(after > 0 ? connect(work, &work->outputs.wires[after - 1], input)
+                         : add_wire(work, &work->inputs, *input));
     }
-    size_t left = 0;
-    for (size_t i = 0; i < outputs->count; i++) {
-        outputs->wires[left] = outputs->wires[i];
-        left += !used[i];
-    }
-    outputs->count = left;
     return FG_OK;
 }
 
@@ -148,12 +134,18 @@ static fg_status wire_part(joining *work, size_t part) {
         FG_TRY(wiring == FG_BY_NAME ? wire_by_name(work, &inputs)
                                     : wire_by_position(work, part, &inputs));
     }
-    return add_side(work, part, FG_OUTPUTS, &work->outputs);
+    const size_t first = work->outputs.count;
+    FG_TRY(add_side(work, part, FG_OUTPUTS, &work->outputs));
+    for (size_t i = first; work->asked->wiring == FG_BY_NAME && i < work->outputs.count; i++) {
+        FG_TRY(fg_index_set(work->into->context, &work->into->taken[FG_OUTPUT_NAMES],
+                            key_of(work, &work->outputs.wires[i]), i + 1));
+    }
+    return FG_OK;
 }
 
 static fg_wire whole_member(const joining *work, size_t member) {
     const fg_variable *variable = work->members[member].variable;
-    return (fg_wire){member, fg_reference_whole(variable), variable->name};
+    return (fg_wire){member, fg_reference_whole(variable), variable->name, false};
 }
 
 static fg_status share_group(joining *work, const fg_value *names) {
@@ -262,7 +254,9 @@ static fg_status assemble(fg_assembly *into, const void *plan) {
     for (fg_side side = FG_INPUTS; side <= FG_OUTPUTS; side++) {
         const bundle *open = side == FG_INPUTS ? &work.inputs : &work.outputs;
         for (size_t i = 0; i < open->count; i++) {
-            fg_push(&into->wires[side], in_home(&work, &open->wires[i]));
+            if (!open->wires[i].joined) {
+ fg_push(&into->wires[side], in_home(&work, &open->wires[i]));
+}
         }
     }
     for (size_t i = 0; i < work.relays.count; i += 2) {

@@ -53,7 +53,7 @@ static fg_status carry(fg_assembly *into, const request *asked, const fg_wires *
         const fg_reference *wire = &sides[side].references[index];
         members[side] =
             (fg_member){.part = asked->part, .variable = fg_variable_at(graph, wire->variable)};
-        ends[side] = (fg_wire){side, *wire, sides[side].texts.items[index].text};
+        ends[side] = (fg_wire){side, *wire, sides[side].texts.items[index].text, false};
         whole &= wire->count == members[side].variable->count;
         *needs_relay |= homes[wire->variable].name != NULL;
         if (homes[wire->variable].shared) {

@@ -1,5 +1,6 @@
 /* The operations on one graph, or on none: naming it, and rearranging its wires.
  */
+#include <math.h>
 #include <string.h>
 
 #include "graph/open/wires.h"
@@ -76,16 +77,43 @@ fg_status fg_reveal(fg_context *context, const fg_graph *graph, const fg_value *
     return fg_in_field(&context->error, "variables", status);
 }
 
-/* The first wire of that name or position that is not yet used, or the count. */
-static size_t find_wire(const fg_wires *wires, const bool *used, const fg_value *which) {
-    size_t i = 0;
-    while (
-        i < wires->count &&
-        (used[i] || !(which->kind == FG_NUMBER ? which->number == (double)i
-                                               : fg_value_equal(which, &wires->texts.items[i])))) {
-        i++;
+/* The wires that are still to be placed. Links count from 1, so that 0 is none. */
+typedef struct {
+    const fg_wires *wires;
+    bool *placed;
+    fg_index firsts; /* by text: a link to the first wire with it that may not be placed yet */
+    size_t *next;    /* by wire: a link to the next with its text */
+} unplaced;
+
+static fg_status link_namesakes(fg_context *context, unplaced *left) {
+    for (size_t i = left->wires->count; i-- > 0;) {
+        const uint64_t hash = fg_hash_text(left->wires->texts.items[i].text);
+        left->next[i] = fg_index_get(&left->firsts, hash);
+        FG_TRY(fg_index_set(context, &left->firsts, hash, i + 1));
     }
-    return i;
+    return FG_OK;
+}
+
+/* `which` is a wire's position or its text. */
+static fg_status place_wire(fg_context *context, unplaced *left, fg_value which, fg_builder *list) {
+    size_t link = 0;
+    if (which.kind == FG_TEXT) {
+        const uint64_t hash = fg_hash_text(which.text);
+        for (link = fg_index_get(&left->firsts, hash); link > 0 && left->placed[link - 1];) {
+            link = left->next[link - 1];
+        }
+        FG_TRY(fg_index_set(context, &left->firsts, hash, link));
+    } else if (which.kind == FG_NUMBER && which.number >= 0 &&
+               which.number < (double)left->wires->count && which.number == floor(which.number)) {
+        link = (size_t)which.number + 1;
+    }
+    if (link == 0 || left->placed[link - 1]) {
+        return FG_FAIL(&context->error, FG_INVALID,
+                       "this is not the name or position of a wire that is still to be placed");
+    }
+    left->placed[link - 1] = true;
+    fg_push(list, left->wires->texts.items[link - 1]);
+    return FG_OK;
 }
 
 static fg_status reorder(fg_context *context, const fg_wires *old, const fg_value *order,
@@ -96,24 +124,18 @@ static fg_status reorder(fg_context *context, const fg_wires *old, const fg_valu
                        "a permutation lists each of the %zu wires once, and this has %zu",
                        old->count, fg_length(order));
     }
-    FG_TRY(fg_spend(context, 10 * (double)old->count * (double)old->count));
-    bool *used = FG_ZEROS(scratch, bool, old->count);
+    FG_TRY(fg_spend(context, 200 * (double)old->count));
+    unplaced left = {old, FG_ZEROS(scratch, bool, old->count),
+                     .next = FG_TAKE(scratch, size_t, old->count)};
     fg_builder list = fg_build(scratch, old->count);
     FG_TRY(scratch->status);
-    for (size_t i = 0; i < old->count; i++) {
-        const fg_value which = fg_item(order, i);
-        const size_t found = find_wire(old, used, &which);
-        if (found == old->count) {
-            return fg_in_item(
-                error, i,
-                FG_FAIL(error, FG_INVALID,
-                        "this is not the name or position of a wire that is still to be placed"));
-        }
-        used[found] = true;
-        fg_push(&list, old->texts.items[found]);
+    fg_status status = link_namesakes(context, &left);
+    for (size_t i = 0; i < old->count && status == FG_OK; i++) {
+        status = fg_in_item(error, i, place_wire(context, &left, fg_item(order, i), &list));
     }
+    fg_column_release(&left.firsts.cells);
     *wires = fg_built_list(&list);
-    return FG_OK;
+    return status;
 }
 
 fg_status fg_permute(fg_context *context, const fg_graph *graph, const fg_value *order,

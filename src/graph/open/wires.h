@@ -16,6 +16,7 @@ typedef struct {
     size_t member;
     fg_reference reference;
     const char *text;
+    bool joined; /* by name, so it is no longer open, though it may feed others */
 } fg_wire;
 
 /* The name that identities, copies, cups and caps give their one variable. */

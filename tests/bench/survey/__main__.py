@@ -17,12 +17,14 @@ import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from entries import ENTRIES
+import graph_entries
+import inference_entries
 from interfaces import INTERFACES, Interface
 from report import cost, figure, hardware, print_heading, print_line, select
 from stage import Action, Entry, Stage
 from uncovered import uncovered
 
+ENTRIES = [*inference_entries.ENTRIES, *graph_entries.ENTRIES]
 MOST_ROUNDS = 7
 SECONDS_EACH = 0.25  # of rounds, with their preparation, after which no other is begun
 LONG_SERIES = 200  # calls; each costs through an interface what it does in a short series

@@ -109,6 +109,12 @@ def many_walks(n: int, rng: Generator) -> Document:
     return graph([real(x, 7) for x in names], steps + priors)
 
 
+def long_sum(n: int, rng: Generator) -> Document:
+    names = [word(i) for i in range(n)]
+    total = {"type": "constraint", "over": names, "A": rng.normal(size=n)}
+    return graph([real(name) for name in names], [total])
+
+
 def weights(n: int, rng: Generator) -> Document:
     """A parameter of n numbers."""
     factors = [factor("gaussian", "y", mean="w", cov=1), factor("optimiser", "w", rate=0.1, init=0)]
