@@ -45,6 +45,11 @@ typedef struct {
     _Atomic bool known;
     _Atomic double log_z; /* by the default query; NaN if it does not exist */
 
+    /* The last approximation of it, and a fingerprint of that number with the options that gave it.
+     * A pair that racing writers have torn apart matches no options. */
+    _Atomic double estimate;
+    _Atomic uint64_t estimate_seal;
+
     /* As the append that made this revision reported it, exact or not. */
     _Atomic bool reported;
     _Atomic double reported_log_z;
