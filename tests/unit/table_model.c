@@ -81,7 +81,7 @@ static fg_value numbers_of(const table_model *model, const model_factor *factor)
     return fg_built_record(&each);
 }
 
-static fg_value declare_factor(const table_model *model, size_t index) {
+fg_value model_declare_factor(const table_model *model, size_t index) {
     const model_factor *factor = &model->factors[index];
     fg_value *ports = FG_TAKE(&arena, fg_value, MOST_PORTS);
     const size_t port_count = (size_t)factor->port_count;
@@ -135,7 +135,7 @@ const fg_graph *model_graph(const table_model *model) {
                fg_tensor(variable->data, 1, &variable->count));
     }
     for (size_t i = 0; i < model->factor_count; i++) {
-        fg_push(&factors, declare_factor(model, i));
+        fg_push(&factors, model_declare_factor(model, i));
     }
     fg_builder edit = fg_build(&arena, 3);
     fg_put(&edit, "variables", fg_built_list(&variables));

@@ -52,6 +52,9 @@ void model_add_factor(table_model *model, model_factor factor);
 /* One row, over the first elements of some variables. */
 void model_add_random_factor(table_model *model, size_t most_ports);
 
+/* Its name is its index. */
+fg_value model_declare_factor(const table_model *model, size_t index);
+
 const fg_graph *model_graph(const table_model *model);
 
 /* Asks for every belief and each factor's energy, which is read off its counts. */

@@ -9,6 +9,7 @@
 #include "infer/lower.h"
 
 enum { MOST_VARIABLES = 1024, MOST_ROWS = 8 * MOST_VARIABLES, WORK_PER_GATE = 2 };
+enum { FEW_VARIABLES = 120, VARIABLES_PER_BELIEF = 4 };
 enum { OUT_OF_RANGE = FE_UNDERFLOW | FE_OVERFLOW };
 
 /* Kept with the graph's structure. Its nodes are the variables, and it has no wires if the graph
@@ -204,8 +205,12 @@ static fg_status run(const fg_circuit *circuit, const fg_graph *graph, const fg_
     return give_beliefs(circuit, graph, query, values, slopes, arena, answer);
 }
 
-/* Where no unknown is asked about, the planner sets most of the graph aside. */
+/* A question about little of a larger graph is left to the planner, which sets the rest aside, or
+ * redoes only what an edit has touched. */
 static bool asks_for_marginals(const fg_graph *graph, const fg_query *query) {
+    if (fg_variable_slots(graph) > FEW_VARIABLES + VARIABLES_PER_BELIEF * query->belief_count) {
+        return false;
+    }
     bool has_unknown = false;
     for (size_t i = 0; i < query->belief_count; i++) {
         if (query->beliefs[i].count != 1) {
