@@ -206,3 +206,17 @@ def test_single_steps_count_their_sweeps_as_one_call_does(client):
     graph = attach(client.create(ising(random.Random(0), True, 4)), client.create(rule))
     stepped = [graph.post("step", {}) for _ in range(5)][-1]
     assert_allclose(moments(stepped), moments(graph.post("infer", BP | {"max_sweeps": 5})))
+
+
+def test_extrapolation_does_not_settle_on_an_unstable_fixed_point(client):
+    """Past the critical coupling, and with hardly a field, flat messages are close to one."""
+    rule = client.create(inferencer([], {"extrapolation": "1", "damping": "0.1"}))
+    model = ising(random.Random(0), False)
+    fields, couplings = model["factors"]
+    couplings["log_values"] = [[0.42, -0.42], [-0.42, 0.42]]
+    for seed in range(20):
+        fields["log_values"] = {"each": np.random.default_rng(seed).normal(0, 1e-6, (100, 2))}
+        graph = client.create(model)
+        plain = graph.post("infer", BP | {"schedule": "flooding", "damping": 0.1})
+        shaped = attach(graph, rule).post("infer", BP | {"schedule": "flooding"})
+        assert_allclose(moments(shaped), moments(plain), atol=1e-6)

@@ -74,12 +74,53 @@ static fg_overlaps measure(fg_extrapolator *self, double *x) {
         sum.f_f += part->f_f;
         fg_axpy(columns, 1, part->d_f, sum.d_f);
         fg_axpy(columns, 1, part->u_f, sum.u_f);
-        fg_axpy(columns, 1, part->d_newest, sum.d_newest);
+        fg_axpy(columns, 1, part->d_new_d, sum.d_new_d);
+        fg_axpy(columns, 1, part->d_new_u, sum.d_new_u);
+        fg_axpy(columns, 1, part->u_new_d, sum.u_new_d);
     }
     for (size_t j = 0; j < columns; j++) {
-        self->gram[j][history->newest] = self->gram[history->newest][j] = sum.d_newest[j];
+        self->gram[j][history->newest] = self->gram[history->newest][j] = sum.d_new_d[j];
+        self->cross[j][history->newest] = sum.d_new_u[j];
+        self->cross[history->newest][j] = sum.u_new_d[j];
     }
     return sum;
+}
+
+/* By elimination with row pivoting, which spoils the matrix. */
+static bool has_positive_determinant(size_t n, double a[][FG_ROUNDS_KEPT]) {
+    bool positive = true;
+    for (size_t k = 0; k < n; k++) {
+        size_t pivot = k;
+        for (size_t i = k + 1; i < n; i++) {
+            pivot = fabs(a[i][k]) > fabs(a[pivot][k]) ? i : pivot;
+        }
+        if (a[pivot][k] == 0) {
+            return false;
+        }
+        positive ^= (a[pivot][k] < 0) ^ (pivot != k);
+        for (size_t j = k; j < n; j++) {
+            const double entry = a[pivot][j];
+            a[pivot][j] = a[k][j];
+            a[k][j] = entry;
+        }
+        for (size_t i = k + 1; i < n; i++) {
+            fg_axpy(n - k, -a[i][k] / a[k][k], a[k] + k, a[i] + k);
+        }
+    }
+    return positive;
+}
+
+/* With J the Jacobian of G, D - U = inverse(I - J) D. So the determinant of D' (D - U) turns
+ * negative when the history spans a direction in which J has an eigenvalue above 1. */
+static bool seems_stable(const fg_extrapolator *self) {
+    const size_t n = (size_t)self->history.columns;
+    double a[FG_ROUNDS_KEPT][FG_ROUNDS_KEPT];
+    for (size_t i = 0; i < n; i++) {
+        for (size_t j = 0; j < n; j++) {
+            a[i][j] = self->gram[i][j] * (i == j ? 1 + ridge : 1) - self->cross[i][j];
+        }
+    }
+    return has_positive_determinant(n, a);
 }
 
 /* False if there are none, or if the round and the leap together would point against the round. */
@@ -132,7 +173,8 @@ fg_status fg_extrapolate(fg_extrapolator *self, double damping, double *x, bool 
     double weights[FG_ROUNDS_KEPT];
     if (history->columns > 0) {
         const fg_overlaps overlaps = measure(self, x);
-        *moved = !must_rest(self, overlaps.f_f) && find_weights(self, &overlaps, weights);
+        *moved = !must_rest(self, overlaps.f_f) && seems_stable(self) &&
+                 find_weights(self, &overlaps, weights);
     }
     const bool has_room = history->columns < FG_ROUNDS_KEPT;
     const int next = has_room ? history->columns : (history->newest + 1) % FG_ROUNDS_KEPT;

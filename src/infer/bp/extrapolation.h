@@ -3,7 +3,8 @@
  * With the residual f = G(x) - x, and with D and U the changes in f and in G(x) from each of the
  * last few rounds to the next, the leap from G(x) is -U w for the w that minimises |f - D w|. It is
  * zero at a fixed point, so it makes no new ones. But it is drawn to unstable fixed points as much
- * as to stable ones, so a leap that would undo the round is not taken.
+ * as to stable ones, so no leap is taken that would undo the round, or while the history shows
+ * a direction in which G pushes away.
  *
  * The history holds only differences, whose rounding moves no fixed point, so it is in floats. */
 #ifndef FG_INFER_BP_EXTRAPOLATION_H
@@ -32,9 +33,10 @@ typedef struct {
     int columns, newest;
 } fg_history;
 
-/* Inner products with the columns of D and U. */
+/* Inner products of f and of the newest columns with the columns of D and U. */
 typedef struct {
-    double f_f, d_f[FG_ROUNDS_KEPT], u_f[FG_ROUNDS_KEPT], d_newest[FG_ROUNDS_KEPT];
+    double f_f, d_f[FG_ROUNDS_KEPT], u_f[FG_ROUNDS_KEPT];
+    double d_new_d[FG_ROUNDS_KEPT], d_new_u[FG_ROUNDS_KEPT], u_new_d[FG_ROUNDS_KEPT];
 } fg_overlaps;
 
 typedef struct {
@@ -52,9 +54,10 @@ FG_KERNELS_DECLARE(fg_extrapolation_kernels, fg_extrapolation);
 typedef struct {
     fg_context *context;
     fg_history history;
-    double gram[FG_ROUNDS_KEPT][FG_ROUNDS_KEPT]; /* D' D */
-    fg_overlaps *parts;                          /* by task */
-    double damping;                              /* of the rounds so far, or NaN before the first */
+    double gram[FG_ROUNDS_KEPT][FG_ROUNDS_KEPT];  /* D' D */
+    double cross[FG_ROUNDS_KEPT][FG_ROUNDS_KEPT]; /* D' U */
+    fg_overlaps *parts;                           /* by task */
+    double damping; /* of the rounds so far, or NaN before the first */
 
     double least_residual; /* squared, since the last rest */
     size_t stalled;        /* rounds since that was reached */
@@ -66,6 +69,6 @@ fg_status fg_extrapolator_open(fg_context *context, fg_iterate_shape shape, fg_a
 
 /* To be called before each round, with the damping that it will have. *moved says if x has leapt.
  */
-fg_status fg_extrapolate(fg_extrapolator *extrapolator, double damping, double *x, bool *moved);
+fg_status fg_extrapolate(fg_extrapolator *self, double damping, double *x, bool *moved);
 
 #endif

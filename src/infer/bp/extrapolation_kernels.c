@@ -17,7 +17,8 @@ static void measure_run(const fg_history *history, const double *x, size_t at, s
     float *newest_d = history->d[history->newest] + at;
     float *newest_u = history->u[history->newest] + at;
     double f[RUN];
-    double newest[RUN];
+    double new_d[RUN];
+    double new_u[RUN];
     double f_f = 0;
 #pragma omp simd reduction(+ : f_f)
     EACH(i, count) {
@@ -25,7 +26,8 @@ static void measure_run(const fg_history *history, const double *x, size_t at, s
         f_f += f[i] * f[i];
         newest_u[i] += (float)f[i];
         newest_d[i] += (float)f[i];
-        newest[i] = newest_d[i];
+        new_d[i] = newest_d[i];
+        new_u[i] = newest_u[i];
     }
     overlaps->f_f += f_f;
     for (int j = 0; j < history->columns; j++) {
@@ -33,16 +35,22 @@ static void measure_run(const fg_history *history, const double *x, size_t at, s
         const float *u = history->u[j] + at;
         double d_f = 0;
         double u_f = 0;
-        double d_newest = 0;
-#pragma omp simd reduction(+ : d_f, u_f, d_newest)
+        double d_new_d = 0;
+        double d_new_u = 0;
+        double u_new_d = 0;
+#pragma omp simd reduction(+ : d_f, u_f, d_new_d, d_new_u, u_new_d)
         EACH(i, count) {
             d_f += d[i] * f[i];
             u_f += u[i] * f[i];
-            d_newest += d[i] * newest[i];
+            d_new_d += d[i] * new_d[i];
+            d_new_u += d[i] * new_u[i];
+            u_new_d += u[i] * new_d[i];
         }
         overlaps->d_f[j] += d_f;
         overlaps->u_f[j] += u_f;
-        overlaps->d_newest[j] += d_newest;
+        overlaps->d_new_d[j] += d_new_d;
+        overlaps->d_new_u[j] += d_new_u;
+        overlaps->u_new_d[j] += u_new_d;
     }
 }
 
