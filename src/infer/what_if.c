@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+#include "base/cache.h"
 #include "factord/live.h"
 #include "infer/densities.h"
 #include "infer/discrete/compiled.h"
@@ -68,12 +69,26 @@ static fg_status finish(what_if *trial, fg_status status) {
     return status;
 }
 
+/* Ties an estimate to the options that made it. Threads may overwrite the two at once, and a seal
+ * that does not fit its number is then simply not found. */
+static uint64_t seal_of(const fg_query *asked, double estimate) {
+    const fg_sweep_options *sweeps = &asked->sweeps;
+    const double facts[] = {estimate,        asked->method,     sweeps->schedule,
+                            sweeps->damping, sweeps->tolerance, (double)sweeps->max_sweeps};
+    return fg_key_mix(fg_key_start("estimate"), facts, sizeof facts).low;
+}
+
 /* The baseline's log Z, of the same kind as the answer's, or NaN if there is none. */
 static fg_status baseline_log_z(const what_if *trial, const fg_query *asked, bool exact,
                                 double *log_z) {
     fg_graph_memo *memo = fg_memo_of(trial->baseline);
     if (exact && memo->known) {
         *log_z = memo->log_z;
+        return FG_OK;
+    }
+    const bool repeatable = !exact && !asked->sweeps.shaper;
+    *log_z = memo->estimate;
+    if (repeatable && memo->estimate_seal == seal_of(asked, *log_z)) {
         return FG_OK;
     }
     const fg_query query = {.method = exact ? FG_METHOD_AUTO : asked->method,
@@ -88,6 +103,9 @@ static fg_status baseline_log_z(const what_if *trial, const fg_query *asked, boo
     if (exact && !(isnan(*log_z) && isfinite(trial->context->deadline))) {
         memo->log_z = *log_z;
         memo->known = true;
+    } else if (repeatable && !isnan(*log_z) && !fg_out_of_time(trial->context)) {
+        memo->estimate = *log_z;
+        memo->estimate_seal = seal_of(asked, *log_z);
     }
     return FG_OK;
 }
