@@ -1,8 +1,6 @@
 /* From a factor's declaration to its typed arguments, as its type's channels direct. */
 #include <assert.h>
 #include <math.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -10,35 +8,6 @@
 #include "graph/declaration.h"
 #include "graph/draft.h"
 #include "graph/room.h"
-
-const fg_argument *fg_argument_of(const fg_factor *factor, int channel) {
-    for (int i = 0; i < factor->argument_count; i++) {
-        if (factor->arguments[i].channel == channel && !factor->arguments[i].in_formula) {
-            return &factor->arguments[i];
-        }
-    }
-    return NULL;
-}
-
-int fg_arguments_in(const fg_factor *factor, int channel) {
-    int count = 0;
-    for (int i = 0; i < factor->argument_count; i++) {
-        count += factor->arguments[i].channel == channel && !factor->arguments[i].in_formula;
-    }
-    return count;
-}
-
-fg_status fg_refuse_channel(fg_error *error, const fg_factor *factor, int channel,
-                            const char *format, ...) {
-    char reason[sizeof error->detail];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(reason, sizeof reason, format, arguments);
-    va_end(arguments);
-    const char *name = factor->type->channels[channel].name;
-    fg_error_set(error, FG_INVALID, "factor \"%.80s\": `%s` %s", factor->name, name, reason);
-    return fg_in_field(error, name, FG_INVALID);
-}
 
 static const fg_channel *channel_of(const fg_binder *to, const fg_argument *argument) {
     return &to->factor->type->channels[argument->channel];

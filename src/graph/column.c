@@ -72,8 +72,9 @@ fg_cell fg_column_get(const fg_column *column, size_t index) {
     return cell ? *cell : blank(column->kind);
 }
 
-/* The chunk, or a private copy in its place, with at least `needed` cells. */
-static chunk *make_writable(fg_context *context, chunk *old, fg_cell_kind kind, size_t needed) {
+/* The chunk, or a private copy in its place, with at least `needed` cells. A copy of a chunk of
+ * numbers that will all be `overwritten` is left unfilled. */
+static chunk *make_writable(fg_context *context, chunk *old, fg_cell_kind kind, size_t needed, bool overwritten) {
     const size_t kept = old ? old->length : 0;
     if (old && needed <= kept && fg_is_sole(old)) {
         return old;
@@ -85,7 +86,7 @@ static chunk *make_writable(fg_context *context, chunk *old, fg_cell_kind kind, 
     }
     copy->length = (uint32_t)length;
     copy->kind = kind;
-    if (old) {
+    if (old && !overwritten) {
         memcpy(copy->cells, old->cells, kept * sizeof(fg_cell));
     }
     if (old && fg_is_sole(old)) {
@@ -94,7 +95,7 @@ static chunk *make_writable(fg_context *context, chunk *old, fg_cell_kind kind, 
     for (size_t i = 0; old && kind == FG_OF_OBJECTS && i < old->length; i++) {
         fg_retain(copy->cells[i].object);
     }
-    if (kind == FG_OF_NUMBERS) {
+    if (kind == FG_OF_NUMBERS && !overwritten) {
         fg_fill(length - kept, NAN, (double *)(copy->cells + kept));
     }
     fg_release(old);
@@ -104,7 +105,7 @@ static chunk *make_writable(fg_context *context, chunk *old, fg_cell_kind kind, 
 static bool heighten(fg_context *context, fg_column *column, size_t index) {
     for (; !reaches(column, index); column->height++) {
         if (column->root) {
-            chunk *above = make_writable(context, NULL, FG_OF_OBJECTS, 1);
+            chunk *above = make_writable(context, NULL, FG_OF_OBJECTS, 1, false);
             if (!above) {
                 return false;
             }
@@ -115,7 +116,7 @@ static bool heighten(fg_context *context, fg_column *column, size_t index) {
     return true;
 }
 
-fg_cell *fg_column_edit(fg_context *context, fg_column *column, size_t index, size_t *length) {
+static fg_cell *reach(fg_context *context, fg_column *column, size_t index, size_t *length, bool overwrites) {
     if (!heighten(context, column, index)) {
         return NULL;
     }
@@ -125,7 +126,7 @@ fg_cell *fg_column_edit(fg_context *context, fg_column *column, size_t index, si
         const size_t slot = slot_at(index, level);
         chunk *at = make_writable(context, link ? link->object : column->root,
                                   level > 0 ? FG_OF_OBJECTS : column->kind,
-                                  slot + (level > 0 ? 1 : *length));
+                                  slot + (level > 0 ? 1 : *length), overwrites && level == 0 && *length == FAN);
         if (!at) {
             return NULL;
         }
@@ -137,6 +138,23 @@ fg_cell *fg_column_edit(fg_context *context, fg_column *column, size_t index, si
         link = &at->cells[slot];
     }
     return link;
+}
+
+fg_cell *fg_column_edit(fg_context *context, fg_column *column, size_t index, size_t *length) {
+    return reach(context, column, index, length, false);
+}
+
+fg_status fg_column_write(fg_context *context, fg_column *column, size_t first, size_t count,
+                          const double *numbers) {
+    for (size_t done = 0, length; done < count; done += length) {
+        length = count - done;
+        fg_cell *cells = reach(context, column, first + done, &length, true);
+        if (!cells) {
+            return context->error.status;
+        }
+        memcpy(cells, numbers + done, length * sizeof *cells);
+    }
+    return FG_OK;
 }
 
 fg_status fg_column_put(fg_context *context, fg_column *column, size_t index, void *object) {
@@ -242,10 +260,7 @@ fg_status fg_column_crop(fg_context *context, fg_column *column, size_t first, s
     for (size_t at = first, length; at < end; at += length) {
         length = end - at;
         const fg_cell *old = fg_column_view(column, at, &length);
-        fg_cell *cells = old ? fg_column_edit(context, &cropped, at - first, &length) : NULL;
-        if (cells) {
-            memcpy(cells, old, length * sizeof *cells);
-        } else if (old) {
+        if (old && fg_column_write(context, &cropped, at - first, length, &old->number) != FG_OK) {
             fg_column_release(&cropped);
             return context->error.status;
         }

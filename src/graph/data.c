@@ -1,7 +1,7 @@
 /* Clamping and releasing data and soft evidence. */
 #include <math.h>
-#include <string.h>
 
+#include "base/memory.h"
 #include "graph/draft.h"
 #include "math/dense.h"
 
@@ -54,22 +54,16 @@ static fg_status check_changes(const writer *to, size_t first, size_t count, con
 }
 
 static fg_status write_run(const writer *to, size_t first, size_t count, const double *numbers) {
-    fg_context *context = to->draft->context;
     for (size_t done = 0, length; done < count; done += length) {
-        length = count - done;
+        length = fg_min_size(count - done, FG_CHUNK - (first + done) % FG_CHUNK);
         const fg_cell *old = fg_column_view(to->column, first + done, &length);
-        if (old ? fg_numbers_equal(length, &old->number, numbers + done)
-                : length < FG_CHUNK && fg_count_nan(length, numbers + done) == length) {
-            continue;
+        const bool same = old ? fg_numbers_equal(length, &old->number, numbers + done)
+                              : isnan(numbers[done]) && fg_count_nan(length, numbers + done) == length;
+        if (!same) {
+            FG_TRY(old ? check_changes(to, first + done, length, old, numbers + done) : FG_OK);
+            FG_TRY(fg_column_write(to->draft->context, to->column, first + done, length, numbers + done));
+            to->draft->changed = true;
         }
-        FG_TRY(old ? check_changes(to, first + done, length, old, numbers + done) : FG_OK);
-        fg_cell *cells = fg_column_edit(context, to->column, first + done, &length);
-        if (!cells) {
-            return context->error.status;
-        }
-        memcpy(cells, numbers + done, length * sizeof *cells);
-        to->draft->changed =
-            to->draft->changed || old || fg_count_nan(length, numbers + done) < length;
     }
     return FG_OK;
 }

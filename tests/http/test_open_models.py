@@ -266,6 +266,16 @@ def test_a_long_chain_splits_by_the_chain_rule(client, put):
     assert len(parts) == 6
 
 
+def test_parts_that_share_two_variables_split_by_their_joint(client, put, random, channel):
+    """A prior that is a part of its own has no entropy, however its outputs vary together."""
+    table = {"type": "potential", "over": ["a", "b"], "values": random.uniform(size=(3, 3))}
+    wires = [{"name": name, **WIRE} for name in "ab"]
+    pair = put({"variables": wires, "factors": [table], "outputs": ["a", "b"]})
+    graph = client.create({"model": compose(pair, channel(random, 2, 1)[0])})
+    graph.post("clamp", {"data": {"out0": 1}})
+    assert graph.get("free-energy?by=part")["parts"][pair]["entropy"] == pytest.approx(0, abs=1e-9)
+
+
 def test_a_repeat_of_arrays_equals_composing(client, put, random):
     mix = {"formula": "a * u + u[0] - u[2]", "with": {"a": {"each": random.normal(size=3)}}}
     part = put(

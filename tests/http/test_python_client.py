@@ -210,6 +210,8 @@ def test_queries_appends_and_open_models(remote, create, lawn):
     assert lawn.information(["rain"], [lawn["wet"]]).best == "wet"
     assert lawn.plan().revision == lawn.summary().revision
     cloudy = create(lawn_model(outputs=["wet"]))
+    twice = create(factord.repeat(factord.part(cloudy, "a"), 2))
+    assert twice.summary().outputs == [f"a.{cloudy.summary().outputs[0]}"]
     doubled = create(factord.compose(cloudy, factord.copy("discrete", states=["yes", "no"])))
     assert len(doubled.summary().outputs) == 2
 

@@ -52,7 +52,19 @@ from .graph import Graph
 from .jobs import Job
 from .local import LocalServer, start
 from .model import Model
-from .open_models import cap, compose, copy, cup, identity, reveal, tensor
+from .open_models import (
+    cap,
+    compose,
+    copy,
+    cup,
+    identity,
+    marginalise,
+    part,
+    permute,
+    repeat,
+    reveal,
+    tensor,
+)
 from .server import Server, connect
 
 __all__ = [
@@ -61,5 +73,6 @@ __all__ = [
     "Overloaded", "Polarity", "Record", "Server", "StaleRevision", "Storage", "TooExpensive",
     "TooLarge", "Unauthorised", "Underdetermined", "Unreachable", "Variable", "by_state", "cap",
     "compose", "connect", "copy", "cos", "cup", "each", "exp", "formula", "function", "identity",
-    "likelihood", "log", "logistic", "normcdf", "reveal", "sin", "sqrt", "start", "tanh", "tensor",
+    "likelihood", "log", "logistic", "marginalise", "normcdf", "part", "permute", "repeat",
+    "reveal", "sin", "sqrt", "start", "tanh", "tensor",
 ]  # fmt: skip

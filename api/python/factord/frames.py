@@ -44,40 +44,61 @@ def belief_frame(belief: Belief, index: Any) -> pandas.DataFrame:
     return pandas.DataFrame(_columns(belief), index=index)
 
 
+def _tidy_rows(name: str, belief: Belief) -> dict[str, NDArray[Any]]:
+    discrete = "probs" in belief
+    values = by_element(belief, belief["probs" if discrete else "mean"])
+    element, part = np.divmod(np.arange(values.size), values.shape[1])
+    rows = {"variable": np.full(values.size, name, object), "element": element}
+    if discrete:
+        states = np.array(belief.states, dtype=object)
+        return {**rows, "state": states[part], "probability": values.ravel()}
+    sd = by_element(belief, belief.sd)
+    sd = sd if sd.shape == values.shape else np.full(values.shape, np.nan)
+    return {**rows, "component": part, "mean": values.ravel(), "sd": sd.ravel()}
+
+
 def tidy_frame(beliefs: Mapping[str, Belief]) -> pandas.DataFrame:
     import pandas
 
-    parts = []
-    for name, belief in beliefs.items():
-        discrete = "probs" in belief
-        values = by_element(belief, belief["probs" if discrete else "mean"])
-        element, part = np.indices(values.shape).reshape(2, -1)
-        if discrete:
-            states = np.array(belief.states, dtype=object)
-            own = {"state": states[part], "probability": values.ravel()}
-        else:
-            sd = by_element(belief, belief.sd)
-            sd = sd if sd.shape == values.shape else np.full(values.shape, np.nan)
-            own = {"component": part, "mean": values.ravel(), "sd": sd.ravel()}
-        parts.append(pandas.DataFrame({"variable": name, "element": element, **own}))
-    frame = pandas.concat(parts, ignore_index=True) if parts else pandas.DataFrame()
-    return frame.astype({name: "category" for name in ("variable", "state") if name in frame})
+    parts = [_tidy_rows(name, belief) for name, belief in beliefs.items()]
+    columns = {
+        name: np.concatenate(
+            [
+                rows[name] if name in rows else np.full(len(rows["element"]), np.nan)
+                for rows in parts
+            ]
+        )
+        for name in dict.fromkeys(name for rows in parts for name in rows)
+    }
+    labelled = {name: "category" for name in ("variable", "state") if name in columns}
+    return pandas.DataFrame(columns).astype(labelled)
 
 
-def _case_row(case: Answer) -> dict[tuple[str, Any], Any]:
-    if "detail" in case:
-        return {("error", ""): case["detail"]}
-    row = {("log_evidence", ""): case["log_evidence"]}
-    for name, belief in case["beliefs"].items():
-        for part, column in _columns(belief).items():
-            row[name, part] = column if is_array(belief) else column[0]
-    return row
+def _case_columns(beliefs: Sequence[Belief]) -> Mapping[Any, Any]:
+    """Of one reference, in each case. Where that is an array, each cell holds an array."""
+    first = beliefs[0]
+    if is_array(first):
+        rows = [_columns(belief) for belief in beliefs]
+        return {part: [row[part] for row in rows] for part in rows[0]}
+    fields = ["probs"] if "probs" in first else ["mean", "cov"]
+    stacked = {name: np.array([belief[name] for belief in beliefs], float) for name in fields}
+    return _columns(type(first)({**first, **stacked}, first._reply))
 
 
 def cases_frame(cases: Sequence[Answer], index: Any) -> pandas.DataFrame:
     """Columns are (variable, state) or (variable, "mean"). A case that failed has an `error`."""
     import pandas
 
-    frame = pandas.DataFrame([_case_row(case) for case in cases], index=index)
-    frame.columns = pandas.MultiIndex.from_tuples(frame.columns, names=[None, None])
-    return frame
+    errors = {row: case["detail"] for row, case in enumerate(cases) if "detail" in case}
+    rows = [row for row in range(len(cases)) if row not in errors]
+    columns: dict[tuple[str, Any], Any] = {
+        ("log_evidence", ""): np.array([cases[row]["log_evidence"] for row in rows], float)
+    }
+    beliefs = [cases[row]["beliefs"] for row in rows]
+    for name in beliefs[0] if beliefs else ():
+        own = _case_columns([case[name] for case in beliefs])
+        columns |= {(name, part): column for part, column in own.items()}
+    frame = pandas.DataFrame(columns, index=rows).reindex(range(len(cases)))
+    if errors:
+        frame["error", ""] = pandas.Series(errors)
+    return frame if index is None else frame.set_axis(index)

@@ -13,14 +13,34 @@ class OpenModel:
         return self._fields
 
 
-def compose(*models: Any) -> OpenModel:
-    """Wires each model's outputs to the next one's inputs."""
-    return OpenModel(compose=models)
+def compose(*models: Any, **options: Any) -> OpenModel:
+    """Wires each model's outputs to the next one's inputs. Takes `by` and `share`."""
+    return OpenModel(compose=models, **options)
 
 
-def tensor(*models: Any) -> OpenModel:
-    """Sets the models side by side."""
-    return OpenModel(tensor=models)
+def tensor(*models: Any, **options: Any) -> OpenModel:
+    """Sets the models side by side. Takes `share`."""
+    return OpenModel(tensor=models, **options)
+
+
+def repeat(model: Any, times: int, **options: Any) -> OpenModel:
+    """So many copies in a row, as plates. Takes `carry` and `share`."""
+    return OpenModel(repeat=model, times=times, **options)
+
+
+def part(model: Any, name: str) -> OpenModel:
+    """The model as one part, with that name and a dot before every name in it."""
+    return OpenModel(part=model, name=name)
+
+
+def permute(model: Any, **wires: Any) -> OpenModel:
+    """Reorders `inputs` or `outputs`, by name or position."""
+    return OpenModel(permute=model, **wires)
+
+
+def marginalise(model: Any) -> OpenModel:
+    """The model with the same kernel and nothing latent."""
+    return OpenModel(marginalise=model)
 
 
 def reveal(model: Any, *variables: Any) -> OpenModel:

@@ -56,9 +56,11 @@ static fg_status find_layout(fg_context *context, fg_arena *arena, layout *found
         const uint32_t pool = pools->group_of[id];
         if (pool == FG_NO_GROUP) {
             found->seats[id] = (fg_seat){declared++, 0};
-        } else if (pools->members[pools->first[pool]] == id) {
-            for (uint32_t at = pools->first[pool]; at < pools->first[pool + 1]; at++) {
-                found->seats[pools->members[at]] = (fg_seat){declared, at - pools->first[pool]};
+        } else if (pools->members.items[pools->members.first[pool]] == id) {
+            for (uint32_t at = pools->members.first[pool]; at < pools->members.first[pool + 1];
+                 at++) {
+                found->seats[pools->members.items[at]] =
+                    (fg_seat){declared, at - pools->members.first[pool]};
             }
             declared++;
         }
@@ -74,10 +76,11 @@ static fg_home home_of(const layout *laid, size_t id) {
     if (pool == FG_NO_GROUP) {
         return fg_home_like(variable, variable->name);
     }
-    return (fg_home){.name = fg_variable_at(laid->graph, pools->members[pools->first[pool]])->name,
-                     .is_array = true,
-                     .count = pools->first[pool + 1] - pools->first[pool],
-                     .offset = laid->seats[id].offset};
+    return (fg_home){
+        .name = fg_variable_at(laid->graph, pools->members.items[pools->members.first[pool]])->name,
+        .is_array = true,
+        .count = pools->members.first[pool + 1] - pools->members.first[pool],
+        .offset = laid->seats[id].offset};
 }
 
 static fg_status assemble(fg_assembly *into, const void *plan) {
@@ -93,8 +96,8 @@ static fg_status assemble(fg_assembly *into, const void *plan) {
     }
     const fg_copying from = {.part = &(fg_part){laid->graph, "twin"}, .homes = homes, .copies = 1};
     for (uint32_t plate = 0; plate < plates->count; plate++) {
-        FG_TRY(fg_add_plate(into, &from, plates->members + plates->first[plate],
-                            plates->first[plate + 1] - plates->first[plate]));
+        FG_TRY(fg_add_plate(into, &from, plates->members.items + plates->members.first[plate],
+                            plates->members.first[plate + 1] - plates->members.first[plate]));
     }
     for (size_t id = 0; id < fg_factor_slots(laid->graph); id++) {
         const fg_factor *alone =
@@ -111,7 +114,7 @@ static fg_status derive(fg_context *context, const fg_graph *graph, fg_arena *sc
     layout laid = {.graph = graph, .seats = made->seats};
     FG_TRY(find_layout(context, scratch, &laid));
     const size_t left =
-        fg_factor_count(graph) - laid.plates.first[laid.plates.count] + laid.plates.count;
+        fg_factor_count(graph) - laid.plates.members.first[laid.plates.count] + laid.plates.count;
     if (left * LEAST_GAIN > fg_factor_count(graph)) {
         return FG_OK;
     }

@@ -21,25 +21,19 @@ fg_status fg_group(fg_context *context, const uint64_t *hashes, size_t count, fg
         capacity *= 2;
     }
     bucket *table = FG_ZEROS(arena, bucket, capacity);
-    *groups = (fg_groups){0, FG_TAKE(arena, uint32_t, count), FG_ZEROS(arena, uint32_t, count + 2),
-                          FG_TAKE(arena, uint32_t, count)};
+    *groups = (fg_groups){.group_of = FG_TAKE(arena, uint32_t, count)};
     FG_TRY(arena->status);
     for (size_t i = 0; i < count; i++) {
         bucket *found = bucket_for(table, capacity, hashes[i]);
         *found = (bucket){hashes[i], found->size + (hashes[i] != 0), FG_NO_GROUP};
     }
-    /* first[g + 1] serves as group g's cursor, and ends as the start of the next. */
-    for (uint32_t i = 0, used = 0; i < count; i++) {
+    for (size_t i = 0; i < count; i++) {
         bucket *found = bucket_for(table, capacity, hashes[i]);
-        if (hashes[i] != 0 && found->size > 1 && found->group == FG_NO_GROUP) {
+        if (found->size > 1 && found->group == FG_NO_GROUP) {
             found->group = groups->count++;
-            groups->first[groups->count] = used;
-            used += found->size;
         }
         groups->group_of[i] = hashes[i] != 0 ? found->group : FG_NO_GROUP;
-        if (groups->group_of[i] != FG_NO_GROUP) {
-            groups->members[groups->first[found->group + 1]++] = i;
-        }
     }
-    return FG_OK;
+    return fg_buckets_fill(arena, groups->group_of, (uint32_t)count, groups->count,
+                           &groups->members);
 }

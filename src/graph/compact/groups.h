@@ -2,6 +2,7 @@
 #ifndef FG_GRAPH_GROUPS_H
 #define FG_GRAPH_GROUPS_H
 
+#include "base/buckets.h"
 #include "graph/compact/compact.h"
 #include "graph/open/assembly.h"
 
@@ -10,8 +11,7 @@
 typedef struct {
     uint32_t count;
     uint32_t *group_of; /* by thing, or FG_NO_GROUP */
-    uint32_t *first;    /* by group, and one past the last: into members */
-    uint32_t *members;  /* rising within a group */
+    fg_buckets members; /* by group */
 } fg_groups;
 
 /* Things whose hash is 0, or theirs alone, are in no group. */

@@ -4,8 +4,9 @@
  *     E[-log Z_k(B)] = F(the k parts alone) + the cross-entropy from B's belief to theirs alone.
  *
  * A part's share is the step from one such sum to the next, so the shares add up whatever happens.
- * The cross-entropy is taken element by element, which is exact where B is one element. Where the
- * parts alone have no distribution, their entropy goes to the next part.
+ * The cross-entropy is between joint beliefs where those are exact and small, and otherwise taken
+ * element by element. Where the parts alone have no distribution, their entropy goes to the next
+ * part.
  *
  * Where B is empty, or is one variable whose belief is a table or a Gaussian, that belief stands in
  * for the k parts from then on. So a chain of parts takes time in proportion to its length. */
@@ -13,10 +14,12 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "factord/queries.h"
 #include "graph/open/assembly.h"
 #include "graph/private.h"
 #include "graph/subgraph.h"
 #include "infer/densities.h"
+#include "infer/queries/selection.h"
 #include "infer/solver.h"
 #include "math/dense.h"
 #include "meta/open/division.h"
@@ -26,6 +29,7 @@ typedef struct {
     fg_arena *arena;
     fg_division division;
     const fg_belief *posterior; /* for each of its `joints` */
+    bool exact;
 
     /* The parts before this one have been summed up. */
     uint32_t first;
@@ -43,30 +47,41 @@ typedef struct {
     size_t open_count; /* its variables that later parts touch */
 } window;
 
-/* Under element i of `belief`, the mean of -log of element j of `other`. Directions in which that
- * has no spread count as 0. */
-static fg_status cross_entropy(const fg_belief *belief, size_t i, const fg_belief *other, size_t j,
-                               double *sum, fg_arena *scratch) {
+/* A table, or a Gaussian. */
+typedef struct {
+    size_t size;
+    const double *probs, *mean, *cov;
+} law;
+
+/* One of a pose, whose covariance is over other coordinates, has no size. */
+static law law_of_element(const fg_belief *belief, size_t i) {
     const size_t states = belief->variable->states;
-    const size_t n = belief->variable->dimension;
-    for (size_t state = 0; state < states; state++) {
-        const double probability = belief->probs[i * states + state];
-        *sum -= probability > 0 ? probability * log(other->probs[j * states + state]) : 0;
+    const size_t n =
+        belief->variable->dimension == belief->variable->size ? belief->variable->size : 0;
+    return states > 0 ? (law){states, .probs = belief->probs + i * states}
+                      : (law){n, .mean = belief->mean + i * n, .cov = belief->cov + i * n * n};
+}
+
+/* Adds the mean under `belief` of -log of `other`. Directions in which that has no spread count as
+ * 0. */
+static fg_status add_cross_entropy(law belief, law other, double *sum, fg_arena *scratch) {
+    const size_t n = belief.size;
+    for (size_t state = 0; belief.probs && state < n; state++) {
+        *sum -= belief.probs[state] > 0 ? belief.probs[state] * log(other.probs[state]) : 0;
     }
-    if (states > 0 || n != belief->variable->size) {
+    if (belief.probs || n == 0) {
         return FG_OK;
     }
     double *transform = FG_TAKE(scratch, double, n *n);
     double *spread = FG_TAKE(scratch, double, n *n);
     FG_TRY(scratch->status);
     fg_whitening whitening;
-    fg_whiten(n, other->cov + j * n * n, transform, spread, &whitening);
+    fg_whiten(n, other.cov, transform, spread, &whitening);
     fg_fill(n * n, 0, spread);
-    fg_multiply(n, n, n, 1, transform, FG_AS_IS, belief->cov + i * n * n, FG_AS_IS, spread);
+    fg_multiply(n, n, n, 1, transform, FG_AS_IS, belief.cov, FG_AS_IS, spread);
     *sum -= whitening.log_det;
     for (const double *row = transform; row < transform + whitening.rank * n; row += n) {
-        const double offset =
-            fg_dot(n, row, belief->mean + i * n) - fg_dot(n, row, other->mean + j * n);
+        const double offset = fg_dot(n, row, belief.mean) - fg_dot(n, row, other.mean);
         *sum +=
             0.5 * (FG_LOG_TWO_PI + offset * offset + fg_dot(n, row, spread + (row - transform)));
     }
@@ -103,18 +118,47 @@ static fg_status find_boundary(const pass *self, window *at) {
     return at->scratch.status;
 }
 
-static fg_status add_cross_entropies(const pass *self, window *at, double *sum) {
+static fg_status add_one_by_one(const pass *self, window *at, double *sum) {
     for (size_t k = 0; k < at->query.belief_count; k++) {
         const fg_reference *list = &at->query.beliefs[k];
         const fg_belief *alone = &at->answer.beliefs[k];
         const fg_touched *touched = touches_of(self, alone->variable);
         for (size_t j = 0; j < list->count; j++) {
-            FG_TRY(cross_entropy(&self->posterior[touched->joints],
-                                 touched->elements[list->index[j]].place, alone, j, sum,
-                                 &at->scratch));
+            const law posterior = law_of_element(&self->posterior[touched->joints],
+                                                 touched->elements[list->index[j]].place);
+            FG_TRY(add_cross_entropy(posterior, law_of_element(alone, j), sum, &at->scratch));
         }
     }
     return FG_OK;
+}
+
+static bool has_joint(const pass *self, const window *at) {
+    enum { MOST_STATES = 1 << 16, MOST_DISCRETE = 16 };
+    const fg_tally tally = fg_tally_of(at->graph, at->query.beliefs, at->query.belief_count);
+    const bool small = tally.all_real ? tally.numbers <= FG_MAX_JOINT_NUMBERS
+                                : tally.discrete_elements == tally.elements &&
+                                      tally.elements <= MOST_DISCRETE &&
+                                      tally.joint_states <= MOST_STATES;
+    return self->exact && at->answer.report.exact && tally.elements > 1 && small;
+}
+
+static fg_status add_jointly(const pass *self, window *at, double *sum) {
+    const fg_graph *graph = self->division.graph;
+    fg_query query = at->query;
+    fg_reference *lists =
+        fg_arena_copy(&at->scratch, query.beliefs, query.belief_count, sizeof *lists);
+    FG_TRY(at->scratch.status);
+    for (size_t k = 0; k < query.belief_count; k++) {
+        lists[k].variable = fg_variable_named(graph, at->answer.beliefs[k].variable->name)->id;
+    }
+    query.beliefs = lists;
+    fg_joint posterior;
+    fg_joint alone;
+    FG_TRY(fg_infer_joint(self->context, graph, &query, &at->scratch, &posterior));
+    FG_TRY(fg_infer_joint(self->context, at->graph, &at->query, &at->scratch, &alone));
+    return add_cross_entropy((law){posterior.size, posterior.probs, posterior.mean, posterior.cov},
+                             (law){alone.size, alone.probs, alone.mean, alone.cov}, sum,
+                             &at->scratch);
 }
 
 /* Whether the window's belief about its one open variable says all that the window does. */
@@ -163,7 +207,7 @@ static fg_status score(pass *self, window *at, double *sum) {
     FG_TRY(find_boundary(self, at));
     FG_TRY(fg_infer_densities(self->context, at->graph, &at->query, &at->scratch, &at->answer));
     const double alone = *sum = self->free_energy + at->answer.free_energy;
-    FG_TRY(add_cross_entropies(self, at, sum));
+    FG_TRY(has_joint(self, at) ? add_jointly(self, at, sum) : add_one_by_one(self, at, sum));
     bool sums_up = at->open_count == 0;
     if (at->open_count == 1 && at->query.belief_count == 1) {
         FG_TRY(can_stand_in(self, at, &sums_up));
@@ -235,7 +279,8 @@ static size_t add_energies(const fg_division *division, const fg_answer *answer,
 fg_status fg_free_energy_by_part(fg_context *context, const fg_graph *graph,
                                  const fg_answer *answer, fg_arena *arena,
                                  const fg_part_share **shares, size_t *count) {
-    pass self = {.context = context, .arena = arena, .stand_in.arena = arena};
+    pass self = {
+        .context = context, .arena = arena, .exact = answer->report.exact, .stand_in.arena = arena};
     FG_TRY(fg_divide(context, graph, arena, &self.division));
     fg_part_share *parts = FG_ZEROS(arena, fg_part_share, self.division.count);
     FG_TRY(arena->status);

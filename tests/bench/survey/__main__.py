@@ -108,16 +108,15 @@ def main() -> int:
         "--busy", action="store_true", help="count the server's processor time, not wall time"
     )
     options, entries = select(parser, ENTRIES)
-    missing = [] if options.prefixes else uncovered(ENTRIES)
-    if missing:
-        print("The survey has no entry for:", *missing, sep="\n  ", file=sys.stderr)
-        return 1
     others = [] if options.binary else OTHERS
     clock = processor_time if options.busy else wall_time
     print_heading(HEADINGS)
     outcomes = [report(e, round(e.size * options.scale), others, clock) for e in entries]
     print(f"\n{hardware()}.")
-    return 0 if all(outcomes) else 1
+    missing = [] if options.prefixes else uncovered(ENTRIES)
+    if missing:
+        print("The survey has no entry for:", *missing, sep="\n  ", file=sys.stderr)
+    return 0 if all(outcomes) and not missing else 1
 
 
 if __name__ == "__main__":

@@ -6,13 +6,15 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+import factord
 import models as m
 import numpy as np
+import pandas
 from harness import ROOT
 from models import Model
-from stage import Call, Entry, Script, Stage
+from stage import Action, Call, Entry, Script, Stage
 
-from scripts import after, ask, network, on, readings, with_cases
+from scripts import after, ask, cases, network, on, readings, with_cases
 
 # Solvers
 
@@ -35,6 +37,7 @@ SOLVERS = [
     solver("hmm", m.hidden_markov, 110_000, "hmm", "forward_backward"),
     solver("kalman", m.walk, 110_000, "kalman", "kalman"),
     Entry("solver/kalman-many", "n short chains", 1_100, on(m.many_walks, "POST", "infer", {})),
+    solver("alike", m.independent, 110_000, "alike", "elimination"),
     solver("junction-tree", m.discrete_tree, 11_000, "junction_tree", "junction_tree"),
     solver("junction-star", m.discrete_star, 100_000, "junction_tree", "junction_tree"),
     solver("junction-pairs", m.discrete_pairs, 11_000, "junction_tree", "junction_tree"),
@@ -68,6 +71,13 @@ def sequences(n: int, rng: np.random.Generator) -> dict[str, Any]:
     return {"cases": [{"y": row} for row in rng.normal(size=(n, 17))]}
 
 
+def frames(stage: Stage, n: int) -> Action:
+    stage.create(network, n)
+    table = pandas.DataFrame(cases(n, stage.rng)["cases"])
+    graph = factord.connect(stage.server.url)["g"]
+    return Action(lambda: graph.infer(cases=table, beliefs=["x0", "x1"]).to_frame())
+
+
 def short(model: Model) -> Model:
     return lambda n, rng: model(17, rng)
 
@@ -91,6 +101,7 @@ QUESTIONS = [
     ask("infer/joint", "the ends of a chain", 11_000, m.walk, "infer", {"joint": ["x[0,-1]"]}),
     ask("infer/quantiles", "a chain of n", 11_000, m.walk, "infer", {"quantiles": [0.1, 0.9]}),
     Entry("infer/cases", "n cases on 23 variables", 1_100, with_cases("infer", beliefs=["x0"])),
+    Entry("infer/frames", "n cases, from a pandas frame to another", 1_100, frames),
     ask("infer/sequences", "n cases on a chain of 17", 1_100, short(m.walk), "infer", sequences),
     ask("beliefs", "a chain of n", 110_000, m.walk, "beliefs"),
     ask("free-energy", "by factor, of n factors", 3_100, m.scalars, "free-energy?by=factor"),

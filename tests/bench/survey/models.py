@@ -84,6 +84,10 @@ def learned_walk(n: int, rng: Generator) -> Document:
     return model
 
 
+def independent(n: int, rng: Generator) -> Document:
+    return observed(n, rng, [factor("prior", "x", cov=2)])
+
+
 def gaussian_tree(n: int, rng: Generator) -> Document:
     return observed(n, rng, [factor("gaussian", "x[1:]", given=at("x", parents(n, rng)), cov=0.3)])
 
@@ -193,7 +197,7 @@ def _with_outliers(model: Document, n: int, given: Any) -> Document:
 
 def sensors(n: int, rng: Generator) -> Document:
     """Each quantity is read by three sensors that may be broken."""
-    model = observed(n, rng, [factor("prior", "x", cov=2)])
+    model = independent(n, rng)
     model["variables"][0] = real("x", (n + 2) // 3)
     return _with_outliers(model, n, at("x", np.arange(n) // 3))
 
