@@ -77,6 +77,24 @@ def test_every_schedule_reaches_the_loopy_fixed_point(client, sizes, arities):
             assert_allclose(answer["beliefs"][f"x{node}"]["probs"], belief, atol=1e-8)
 
 
+def test_each_what_if_has_the_evidence_of_its_own_options(client):
+    rng = np.random.default_rng(0)
+    ring = [{"var": "s", "index": [0, 1, 2]}, {"var": "s", "index": [1, 2, 0]}]
+    graph = client.create(
+        {
+            "variables": [{"name": "s", "type": "discrete", "states": 3, "count": 3}],
+            "factors": [{"type": "potential", "over": ring, "values": rng.uniform(size=(3, 3))}],
+        }
+    )
+    for sweeps in [1, 1, 30, 1]:
+        options = {"method": "bp", "max_sweeps": sweeps}
+        alone = graph.post("infer", options)["free_energy"]
+        given = graph.post(
+            "infer", {"data": {"s[0]": {"likelihood": rng.uniform(size=3)}}, **options}
+        )
+        assert_allclose(given["log_evidence"], alone - given["free_energy"], rtol=1e-12)
+
+
 def test_messages_that_circle_are_damped_unasked(client):
     repel = np.exp([[-0.8, 0.8], [0.8, -0.8]])
     tables = [([0], np.array([1, 1.2]))]

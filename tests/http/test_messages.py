@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 LINK = np.array([[3.0, 1.0], [1.0, 2.0]])
+TANGLE = [[0, 3, 1, 5, 4, 2, 1], [1, 2, 6, 3, 0, 5, 4]]
 CHAIN = {
     "variables": [{"name": "s", "type": "discrete", "states": 2, "count": 4}],
     "factors": [
@@ -73,6 +74,30 @@ def test_an_edit_keeps_the_messages_of_surviving_edges(client):
     after = graph.get("messages?factor=link&to=variable")["messages"]
     assert after == [each for each in before if each["variable"] != "s[1]"]
     assert message(graph, "factor=extra&to=variable")["probs"] == [0.5, 0.5]
+
+
+def test_each_row_keeps_its_messages_while_it_joins_the_same_elements(client):
+    def links(ends):
+        over = [{"var": "s", "index": end} for end in ends]
+        return {"type": "potential", "name": "link", "over": over, "values": LINK}
+
+    def by_edge():
+        listed = graph.get("messages?to=variable")["messages"]
+        return {(it["row"], it["variable"]): it["probs"] for it in listed}
+
+    variables = [{"name": "s", "type": "discrete", "states": 2, "count": 7}]
+    graph = client.create({"variables": variables, "factors": [links(np.array(TANGLE))]})
+    graph.post("step", {"sweeps": 3})
+    expected = by_edge()
+    assert all(it[0] > 0.51 for it in expected.values())
+
+    changed = np.array(TANGLE)
+    changed[1, 4] = 2
+    graph.post("factors?replace=true", {"factors": [links(changed)]})
+    graph.post("clamp", {"data": {"s[6]": 0}})
+    expected = {edge: it for edge, it in expected.items() if edge[1] != "s[6]"}
+    del expected[4, "s[0]"]
+    assert by_edge() == {**expected, (4, "s[2]"): [0.5, 0.5]}
 
 
 def test_messages_from_old_data_never_make_new_data_impossible(client):

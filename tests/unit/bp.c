@@ -1,9 +1,9 @@
 /* Discrete belief propagation: trees against enumeration on every schedule, hubs against closed
- * forms, and the tuned path against the general one on every instruction set. */
+ * forms, and the message store. */
 #include <math.h>
 
+#include "band_model.h"
 #include "factord/messages.h"
-#include "table_model.h"
 
 enum { SCHEDULES = FG_SCHEDULE_RESIDUAL + 1 };
 
@@ -73,70 +73,9 @@ START_TEST(a_hub_costs_its_degree) {
 }
 END_TEST
 
-/* A line with chords, whose plates give runs of nodes, scattered ones, and shared tables. */
-static table_model *random_band(uint64_t seed, size_t count, size_t states, double spread) {
-    table_model *model = model_new(seed);
-    model->spread = spread;
-    model->zeros = 0;
-
-    model_add_variable(model, states, count, 0.05);
-    model_add_factor(model, (model_factor){LOG_WEIGHTS, count, true, 1, {{0, 0}}, 0, NULL});
-    for (size_t gap = 1; gap < 20; gap *= 4) {
-        model_add_factor(model, (model_factor){.entries = model_pick(model, 2),
-                                               .rows = count - gap,
-                                               .each = gap != 4,
-                                               .port_count = 2,
-                                               .ports = {{0, gap}, {0, 0}}});
-    }
-    return model;
-}
-
-/* A lone variable with other states keeps a graph off the tuned path, and adds log(1) to log Z. */
-static const fg_graph *untuned(const fg_graph *graph) {
-    return edited(graph, json("{'variables': [{'name': 'odd', 'type': 'discrete', 'states': 1}]}"));
-}
-
-START_TEST(the_tuned_path_sends_the_same_messages) {
-    static const size_t states[] = {2, 3, 4, 5, 7, 8, 13};
-    context.isa = _i;
-    for (size_t i = 0; i < 2 * (sizeof states / sizeof states[0]); i++) {
-        const fg_graph *graph =
-            model_graph(random_band(i, 150 + i, states[i / 2], i % 4 == 3 ? 300 : 2));
-        fg_query query = by_messages(query_everything(graph), FG_SCHEDULE_FLOODING);
-        query.parts = i % 3 == 0;
-        query.sweeps.max_sweeps = 4;
-        query.sweeps.damping = i % 2 ? 0 : 0.3;
-        fg_answer tuned;
-        fg_answer general;
-        assert_ok(fg_infer(&context, graph, &query, &arena, &tuned));
-        assert_ok(fg_infer(&context, untuned(graph), &query, &arena, &general));
-        assert_same_answer(&query, &tuned, &general);
-        ck_assert_double_eq_tol(tuned.report.residual, general.report.residual, 1e-9);
-        ck_assert(!tuned.report.exact && !tuned.report.converged);
-    }
-}
-END_TEST
-
-START_TEST(waves_of_sweeps_on_threads_send_the_same_messages) {
-    const fg_graph *graph = model_graph(random_band(_i, _i ? 12801 : 4000, 2, 2));
-    fg_query query = by_messages(query_all(graph), FG_SCHEDULE_FLOODING);
-    query.sweeps.max_sweeps = 11;
-    query.sweeps.damping = 0.1;
-    fg_answer tuned;
-    fg_answer general;
-    context.pool = fg_pool_new(2);
-    assert_ok(fg_infer(&context, graph, &query, &arena, &tuned));
-    fg_pool_free(context.pool);
-    context.pool = NULL;
-    assert_ok(fg_infer(&context, untuned(graph), &query, &arena, &general));
-    assert_same_answer(&query, &tuned, &general);
-    ck_assert_double_eq_tol(tuned.report.residual, general.report.residual, 1e-9);
-}
-END_TEST
-
 START_TEST(steps_add_up_to_a_run) {
-    const fg_graph *band = model_graph(random_band(1, 150, 3, 2));
-    const fg_graph *graph = _i ? band : untuned(band);
+    const fg_graph *band = model_graph(model_band(1, 150, 3, 2));
+    const fg_graph *graph = _i ? band : off_the_vector_path(band);
     fg_query query = by_messages(query_all(band), FG_SCHEDULE_FLOODING);
     query.sweeps.damping = 0.25;
     query.sweeps.max_sweeps = 1;
@@ -160,14 +99,74 @@ START_TEST(steps_add_up_to_a_run) {
 }
 END_TEST
 
+START_TEST(adjoints_follow_from_the_vector_path) {
+    const fg_graph *graph = model_graph(model_band(2, 150, 3, 2));
+    fg_query query = by_messages(query_everything(graph), FG_SCHEDULE_FLOODING);
+    query.sweeps.max_sweeps = 4;
+    fg_answer vectors;
+    fg_answer general;
+    assert_ok(fg_infer(&context, graph, &query, &arena, &vectors));
+    assert_ok(fg_infer(&context, off_the_vector_path(graph), &query, &arena, &general));
+    assert_same_answer(&query, &vectors, &general);
+}
+END_TEST
+
+/* Three messages a step, of two numbers each, and a few records for the whole. */
+START_TEST(a_store_holds_little_but_its_messages) {
+    enum { STEPS = 20000 };
+    const fg_graph *graph = edited(
+        NULL, json("{'variables': [{'name': 'x', 'type': 'real', 'count': %d}],"
+                   " 'factors': [{'type': 'gaussian', 'of': 'x[1:]', 'mean': 'x[:-1]', 'cov': 1},"
+                   "  {'type': 'gaussian', 'of': 'x', 'mean': 3, 'cov': 2}]}",
+                   STEPS));
+    const fg_query query = fg_query_default();
+    fg_context own;
+    fg_context_init(&own);
+    own.budget = fg_budget_new(150 * STEPS);
+    fg_answer answer;
+    const fg_messages *store;
+    ck_assert(fg_messages_step(&own, graph, NULL, &query, &arena, &answer, &store) == FG_OK);
+    ck_assert(answer.report.exact);
+    ck_assert_uint_lt(fg_budget_used(own.budget), 3 * 2 * sizeof(double) * STEPS + 300000);
+    fg_messages_release(store);
+    fg_budget_free(own.budget);
+}
+END_TEST
+
+START_TEST(a_store_is_restored_unless_its_messages_are_missing) {
+    const fg_graph *graph = model_graph(model_band(3, 150, 3, 2));
+    fg_query query = by_messages(query_all(graph), FG_SCHEDULE_FLOODING);
+    query.sweeps.max_sweeps = 2;
+    const fg_messages *store;
+    fg_answer stepped;
+    assert_ok(fg_messages_step(&context, graph, NULL, &query, &arena, &stepped, &store));
+    const fg_value borrowed = fg_messages_save(store, &arena);
+    const fg_value saved = fg_value_copy(&arena, &borrowed);
+    fg_messages_release(store);
+
+    fg_answer read;
+    query.sweeps.max_sweeps = 0;
+    assert_ok(fg_messages_restore(&context, &saved, &store));
+    assert_ok(fg_messages_step(&context, graph, store, &query, &arena, &read, NULL));
+    fg_messages_release(store);
+    assert_same_answer(&query, &read, &stepped);
+
+    fg_builder damaged = fg_build(&arena, 2);
+    fg_put(&damaged, "strands", *fg_field(&saved, "strands"));
+    fg_put(&damaged, "parts", json("[{'numbers': [0.5, 0.5]}]"));
+    const fg_value record = fg_built_record(&damaged);
+    ck_assert(fg_messages_restore(&context, &record, &store) == FG_INVALID);
+}
+END_TEST
+
 static bool refuse(void *user) {
     (void)user;
     return false;
 }
 
 START_TEST(a_run_can_be_stopped) {
-    const fg_graph *band = model_graph(random_band(1, 150, 8, 20));
-    const fg_graph *graph = _i ? band : untuned(band);
+    const fg_graph *band = model_graph(model_band(1, 150, 8, 20));
+    const fg_graph *graph = _i ? band : off_the_vector_path(band);
     const fg_query query = by_messages(query_all(band), FG_SCHEDULE_FLOODING);
     fg_answer answer;
     context.deadline = fg_clock();
@@ -195,8 +194,8 @@ static const char *const SHAPED =
 
 /* The budget rises until the step fits, so that its allocations fail in turn. */
 START_TEST(a_step_without_memory_fails_and_leaks_nothing) {
-    const fg_graph *band = model_graph(random_band(1, 150, 3, 2));
-    const fg_graph *graphs[] = {band, untuned(band), edited(band, json("%s", SHAPED))};
+    const fg_graph *band = model_graph(model_band(1, 150, 3, 2));
+    const fg_graph *graphs[] = {band, off_the_vector_path(band), edited(band, json("%s", SHAPED))};
     fg_query query = by_messages(query_all(band), FG_SCHEDULE_FLOODING);
     query.sweeps.max_sweeps = 2;
     fg_status status = FG_OVERLOADED;
@@ -223,9 +222,11 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, trees_are_as_enumerated, 0, SCHEDULES);
     tcase_add_loop_test(tests, a_hub_costs_its_degree, 0, SCHEDULES);
-    tcase_add_loop_test(tests, the_tuned_path_sends_the_same_messages, 0, (int)fg_isa_best() + 1);
-    tcase_add_loop_test(tests, waves_of_sweeps_on_threads_send_the_same_messages, 0, 2);
+
     tcase_add_loop_test(tests, steps_add_up_to_a_run, 0, 2);
+    tcase_add_test(tests, adjoints_follow_from_the_vector_path);
+    tcase_add_test(tests, a_store_holds_little_but_its_messages);
+    tcase_add_test(tests, a_store_is_restored_unless_its_messages_are_missing);
     tcase_add_loop_test(tests, a_run_can_be_stopped, 0, 2);
     tcase_add_loop_test(tests, a_step_without_memory_fails_and_leaks_nothing, 0, 3);
 }

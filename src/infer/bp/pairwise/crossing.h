@@ -62,7 +62,7 @@ FG_INLINE void fg_load_planes(const double *first, size_t stride, size_t states,
 FG_INLINE void fg_fetch_beliefs(const fg_pairwise *net, fg_crossing *it, size_t end) {
     fg_link_end *at = &it->ends[end];
     const size_t first_lane = it->link % FG_GROUP;
-    if (it->group->beliefs_in_step) {
+    if (net->in_planes && __builtin_expect(it->group->beliefs_in_step, true)) {
         fg_load_planes(net->beliefs + it->group->first_belief[end] + first_lane, net->belief_stride,
                        at->states, at->belief);
         return;
@@ -188,7 +188,7 @@ FG_INLINE void fg_cross_as(fg_crossing *it, bool shared, bool maximises) {
 
 /* The messages to both ends, not yet normalised, from the cavities. Each entry is read once. */
 FG_INLINE void fg_cross(fg_crossing *it, bool maximises) {
-    if (it->group->shared) {
+    if (__builtin_expect(it->group->shared, false)) {
         fg_cross_as(it, true, maximises);
     } else {
         fg_cross_as(it, false, maximises);
@@ -259,13 +259,18 @@ FG_INLINE bool fg_any_below(fg_vector vector, double least) {
 
 /* Sends from a range's groups, from `first` to `end` or for as long as they have these states at
  * both ends, which are a constant; with 0 they may have any. Returns the next group. */
-FG_INLINE size_t fg_send_alike(size_t states, const fg_pairwise_range *given, size_t first,
-                               size_t end, fg_extremes *all_seen) {
+FG_INLINE size_t fg_send_alike(size_t states, bool usual, const fg_pairwise_range *given,
+                               size_t first, size_t end, fg_extremes *all_seen) {
     /* Copies, which stores cannot alias. */
-    const fg_pairwise net = *given->net;
+    fg_pairwise net = *given->net;
     fg_pairwise_range range = *given;
     range.net = &net;
     fg_extremes seen = *all_seen;
+    if (usual) { /* as they are already, but now the compiler knows */
+        net.in_planes = true;
+        range.maximises = range.measures = false;
+        range.damping = 0;
+    }
 
     fg_vector registers[FG_CROSSING_VECTORS * FG_MOST_CONSTANT_STATES];
     const size_t skipped = net.groups[range.first].first_packed;
@@ -285,13 +290,23 @@ FG_INLINE size_t fg_send_alike(size_t states, const fg_pairwise_range *given, si
     return link / FG_GROUP;
 }
 
+/* With few states, even branches that always go the same way would take much of the time. */
+FG_INLINE size_t fg_send_by_kind(size_t states, const fg_pairwise_range *range, size_t first,
+                                 size_t end, fg_extremes *seen) {
+    if (states > FG_MOST_CONSTANT_STATES) {
+        return end;
+    }
+    const bool usual = (states == 2 || states == 3) && range->net->in_planes && !range->maximises &&
+                       !range->measures && range->damping == 0;
+    return usual ? fg_send_alike(states, true, range, first, end, seen)
+                 : fg_send_alike(states, false, range, first, end, seen);
+}
+
 /* Each has a function of its own, and so all the registers. */
 #define FG_DEFINE_SENDER(states)                                                                   \
-    static __attribute__((noinline)) size_t fg_send_##states(                                      \
-        const fg_pairwise_range *range, size_t first, size_t end, fg_extremes *seen) {             \
-        return (states) <= FG_MOST_CONSTANT_STATES                                                 \
-                   ? fg_send_alike(states, range, first, end, seen)                                \
-                   : end;                                                                          \
+    static size_t fg_send_##states(const fg_pairwise_range *range, size_t first, size_t end,       \
+                                   fg_extremes *seen) {                                            \
+        return fg_send_by_kind(states, range, first, end, seen);                                   \
     }
 FG_DEFINE_SENDER(0)
 FG_DEFINE_SENDER(2)

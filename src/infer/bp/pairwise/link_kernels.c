@@ -6,11 +6,16 @@
 #include "base/memory.h"
 #include "infer/bp/pairwise/crossing.h"
 
+enum { NUMBERS_AT_ONCE = 2048 }; /* that are packed before they are used */
+
 /* The tables, as they were given, of the links from `link` on. */
 FG_INLINE fg_lane_rows sources_of(const fg_link_group *group, size_t link, size_t entries) {
-    fg_lane_rows sources = fg_rows_in_step(group->table + link % FG_GROUP * entries, entries);
-    if (!group->tables_in_step) {
-        memcpy(sources.of, group->list->tables + link % FG_GROUP, sizeof sources.of);
+    if (group->tables_in_step) {
+        return fg_rows_in_step(group->table + link % FG_GROUP * entries, entries);
+    }
+    fg_lane_rows sources;
+    FG_EACH_LANE(lane) {
+        sources.of[lane] = (double *)group->list->tables[link % FG_GROUP + lane];
     }
     return sources;
 }
@@ -62,7 +67,7 @@ FG_INLINE fg_vector exp_of_negative(fg_vector x) {
 FG_INLINE void exponentiate(const fg_pairwise *net, size_t link, size_t entries, fg_vector high,
                             fg_vector *table) {
     const fg_link_group *next = &net->groups[(link + FG_WIDTH) / FG_GROUP];
-    const bool fetches = !__builtin_constant_p(entries) && next->links > 0 && !next->shared;
+    const bool fetches = next->links > 0 && !next->shared;
     const fg_lane_rows ahead =
         fetches ? sources_of(next, link + FG_WIDTH, (size_t)next->states[0] * next->states[1])
                 : (fg_lane_rows){0};
@@ -86,9 +91,20 @@ static void temper(size_t entries, fg_mask in_logs, fg_vector exponent, fg_vecto
     }
 }
 
-FG_INLINE void pack_with(size_t entries, const fg_pairwise_range *range, size_t link,
-                         fg_vector *table, double *log_scales) {
+FG_INLINE fg_vector largest_entry(size_t entries, const fg_vector *table, fg_vector least) {
+    FG_EACH(pair, (entries + 1) / 2) {
+        const fg_vector *both = table + fg_pair_start(pair, entries);
+        least = fg_max(least, fg_max(both[0], both[1]));
+    }
+    return least;
+}
+
+/* The tables of the links from `link` on. Unless it is NULL, log_scales gets what scaling takes out
+ * of each. */
+static void pack_vector(const fg_pairwise_range *range, size_t link, fg_vector *table,
+                        double *log_scales) {
     const fg_link_group *group = &range->net->groups[link / FG_GROUP];
+    const size_t entries = (size_t)group->states[0] * group->states[1];
     const fg_mask lanes = fg_lane_numbers() + (int64_t)(link % FG_GROUP);
     const fg_mask in_logs = ((((fg_mask){0} + group->in_logs) >> lanes) & 1) != 0;
     if (group->ragged) {
@@ -98,11 +114,8 @@ FG_INLINE void pack_with(size_t entries, const fg_pairwise_range *range, size_t 
         const fg_lane_rows sources = sources_of(group, link, entries);
         fg_load_lanes(&sources, entries, table);
     }
-    fg_vector high = fg_select(in_logs, fg_splat(-DBL_MAX), fg_splat(DBL_MIN));
-    FG_EACH(pair, (entries + 1) / 2) {
-        const fg_vector *both = table + fg_pair_start(pair, entries);
-        high = fg_max(high, fg_max(both[0], both[1]));
-    }
+    const fg_vector high =
+        largest_entry(entries, table, fg_select(in_logs, fg_splat(-DBL_MAX), fg_splat(DBL_MIN)));
     if (range->exponents || (group->in_logs != 0 && group->in_logs != UINT8_MAX)) {
         temper(entries, in_logs, range->exponents ? fg_load(range->exponents + link) : fg_splat(1),
                high, table);
@@ -119,27 +132,53 @@ FG_INLINE void pack_with(size_t entries, const fg_pairwise_range *range, size_t 
     }
 }
 
-static void pack_any(const fg_pairwise_range *range, size_t link, double *packed,
-                     double *log_scales) {
-    const uint16_t *states = range->net->groups[link / FG_GROUP].states;
-    pack_with((size_t)states[0] * states[1], range, link, (fg_vector *)packed, log_scales);
+static double *packed_at(const fg_pairwise_range *range, size_t group) {
+    const fg_link_group *groups = range->net->groups;
+    return range->packed + (groups[group].first_packed - groups[range->first].first_packed);
+}
+
+static bool has_four_logs(const fg_pairwise_range *range, const fg_link_group *group) {
+    return group->square == 2 && group->in_logs == UINT8_MAX && !group->shared && !range->exponents;
+}
+
+/* Such small tables would spend their time waiting for each step, were the exponentials not left to
+ * a loop of their own. */
+static size_t pack_four_logs(const fg_pairwise_range *range, size_t first) {
+    const fg_link_group *groups = range->net->groups;
+    const size_t end = fg_min_size(range->end, first + NUMBERS_AT_ONCE / FG_GROUP / 4);
+    fg_vector *tables = (fg_vector *)packed_at(range, first);
+    size_t count = 0;
+    for (; first < end && has_four_logs(range, &groups[first]); first++) {
+        for (size_t lane = 0; lane < FG_GROUP; lane += FG_WIDTH) {
+            const fg_lane_rows sources = sources_of(&groups[first], lane, 4);
+            fg_vector logs[4];
+            fg_load_lanes(&sources, 4, logs);
+            const fg_vector high = largest_entry(4, logs, fg_splat(-DBL_MAX));
+            FG_EACH(entry, 4) {
+                __builtin_prefetch(sources.of[0] + entry * FG_WIDTH + NUMBERS_AT_ONCE / 2);
+                tables[count++] = logs[entry] - high;
+            }
+        }
+    }
+    for (size_t i = 0; i < count; i++) {
+        tables[i] = exp_of_negative(tables[i]);
+    }
+    return first;
 }
 
 static size_t pack(const fg_pairwise_range *range, size_t first) {
-    enum { NUMBERS_AT_ONCE = 2048 };
+    if (has_four_logs(range, &range->net->groups[first])) {
+        return pack_four_logs(range, first);
+    }
     const fg_link_group *groups = range->net->groups;
     const size_t most = groups[first].first_packed + NUMBERS_AT_ONCE;
     size_t index = first;
     for (; index < range->end && groups[index].first_packed < most; index++) {
         const fg_link_group *group = &groups[index];
-        double *packed = range->packed + (group->first_packed - groups[range->first].first_packed);
+        const size_t entries = (size_t)group->states[0] * group->states[1];
         for (size_t lane = 0; lane < FG_GROUP && !group->shared; lane += FG_WIDTH) {
-            if (group->square == 2) {
-                pack_with(4, range, index * FG_GROUP + lane, (fg_vector *)packed, NULL);
-            } else {
-                pack_any(range, index * FG_GROUP + lane, packed, NULL);
-            }
-            packed += FG_WIDTH * (size_t)group->states[0] * group->states[1];
+            pack_vector(range, index * FG_GROUP + lane,
+                        (fg_vector *)(packed_at(range, index) + lane * entries), NULL);
         }
     }
     return index;
@@ -179,7 +218,7 @@ static fg_pairwise_result weigh(const fg_pairwise_range *range) {
                          (fg_vector *)range->room, &it);
         double log_scales[FG_WIDTH] = {0};
         if (!group->shared) {
-            pack_any(range, link, (double *)it.table, log_scales);
+            pack_vector(range, link, (fg_vector *)it.table, log_scales);
         }
         fg_divide(&it.ends[0], true);
         fg_divide(&it.ends[1], true);
