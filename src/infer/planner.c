@@ -7,6 +7,7 @@
 
 #include "base/memory.h"
 #include "infer/lower.h"
+#include "math/dense.h"
 
 /* Unasked, exact inference gives way to an approximation past this work (about 20 s), or past this
  * share of the memory budget. */
@@ -17,7 +18,8 @@ static const double bearable_bytes = 16e9;
 #define ADDRESS(name) &(name),
 static const fg_solver *const solvers[] = {FG_SOLVERS(ADDRESS) NULL};
 
-/* By strain: what a solver under it is slow on, and those that do nearly as well there. */
+/* By strain: where a solver is under it, and those that do nearly as well there in far less time.
+ */
 static const struct {
     const char *where;
     const fg_solver *rivals[4]; /* ending with NULL */
@@ -25,6 +27,7 @@ static const struct {
     [FG_MANY_PARTS] = {"on so many separate parts", {&fg_vmp_solver}},
     [FG_MUCH_DATA] = {"on so much data", {&fg_vmp_solver, &fg_ep_solver, &fg_laplace_solver}},
     [FG_JUMPS] = {"where the density jumps", {&fg_ep_solver}},
+    [FG_FUNNEL] = {"on a hierarchy", {&fg_nested_solver}},
 };
 
 typedef struct {
@@ -71,10 +74,6 @@ static void add_outcome(planner *plan, const fg_solver *solver, const fg_compone
     }
 }
 
-static fg_run *method_for(const fg_solver *solver, fg_goal goal) {
-    return goal == FG_FIND_BEST ? solver->best : goal == FG_FIND_DRAWS ? solver->draw : solver->run;
-}
-
 static fg_status note_step(planner *plan, const fg_solver *solver, const fg_component *component,
                            const fg_analysis *analysis) {
     fg_plan_step *steps = fg_arena_grow(plan->results, plan->steps, &plan->step_capacity,
@@ -101,7 +100,7 @@ static fg_status run(planner *plan, const fg_solver *solver, const fg_component 
     const fg_query *query = plan->problem->query;
     outcome.seed = query->seed ^ plan->parts++ << 40;
     const fg_status status =
-        method_for(solver, query->goal)(component, analysed, &scratch, &outcome);
+        fg_method_for(solver, query->goal)(component, analysed, &scratch, &outcome);
     fg_arena_free(&scratch);
     if (status == FG_OK) {
         add_outcome(plan, solver, component, &outcome);
@@ -146,14 +145,13 @@ fg_status fg_give_way(const fg_component *component, fg_strain strain) {
     for (const fg_solver *const *rival = reliefs[strain].rivals;
          *rival && query->method == FG_METHOD_AUTO; rival++) {
         fg_analysis analysis = {0};
-        const fg_status status = method_for(*rival, query->goal)
+        const fg_status status = fg_method_for(*rival, query->goal)
                                      ? fg_analyse(*rival, component, &analysis)
                                      : FG_DECLINED;
         fg_release(analysis.plan);
         if (status == FG_OK) {
             return FG_FAIL(&component->problem->context->error, FG_DECLINED,
-                           "the method \"%s\" is far quicker %s", (*rival)->name,
-                           reliefs[strain].where);
+                           "the method \"%s\" is better %s", (*rival)->name, reliefs[strain].where);
         }
         FG_TRY(status == FG_DECLINED ? FG_OK : status);
     }
@@ -191,7 +189,7 @@ static fg_status try_solvers(planner *plan, const fg_component *component, bool 
             (solver->kind == component->kind ||
              (solver->kind == FG_FORM_NONE && asked == solver->method && !exact)) &&
             solver->on_chains == (component->chain != NULL) &&
-            method_for(solver, plan->problem->query->goal) &&
+            fg_method_for(solver, plan->problem->query->goal) &&
             ((asked == FG_METHOD_AUTO && solver->method != FG_METHOD_LINEAR_RESPONSE) ||
              asked == solver->method)) {
             status = attempt(plan, solver, component);
@@ -224,25 +222,38 @@ static fg_status solve_chains(planner *plan) {
     return FG_OK;
 }
 
+fg_status fg_give_nothing(const fg_component *component) {
+    fg_problem *problem = component->problem;
+    const fg_network *network = component->network;
+    size_t largest = 0;
+    for (uint32_t node = 0; node < network->node_count; node++) {
+        largest =
+            fg_max_size(largest, problem->states[network->nodes[node].variable].variable->size);
+        largest = fg_max_size(largest, network->sizes[node]);
+    }
+    double *nothing = FG_TAKE(problem->arena, double, largest);
+    FG_TRY(problem->arena->status);
+    fg_fill(largest, NAN, nothing);
+    for (uint32_t node = 0; node < network->node_count; node++) {
+        for (size_t draw = 0; draw < fg_draw_count(problem->query); draw++) {
+            fg_give_draw(component, node, draw, nothing);
+        }
+        if (problem->states[network->nodes[node].variable].marginals.probs) {
+            fg_give_probs(component, node, nothing);
+        } else if (problem->query->goal == FG_FIND_MARGINALS) {
+            fg_give_moments(component, node, nothing, nothing, 0);
+        }
+    }
+    return FG_OK;
+}
+
 /* Unknowns outside the reals that no factor touches: nothing determines them. */
 static fg_status leave_undetermined(planner *plan, const fg_component *component) {
-    fg_problem *problem = plan->problem;
-    const size_t size = component->network->sizes[0];
-    double *nothing = FG_TAKE(problem->arena, double, size);
-    const char *why =
-        fg_arena_printf(problem->arena, "no factor determines %s", fg_name_node(component, 0).text);
-    FG_TRY(problem->arena->status);
-    for (size_t i = 0; i < size; i++) {
-        nothing[i] = NAN;
+    if (!plan->total.undefined) {
+        plan->total.undefined = fg_arena_printf(plan->problem->arena, "no factor determines %s",
+                                                fg_name_node(component, 0).text);
     }
-    if (problem->query->goal == FG_FIND_MARGINALS) {
-        fg_give_moments(component, 0, nothing, nothing, 0);
-    }
-    for (size_t draw = 0; draw < fg_draw_count(problem->query); draw++) {
-        fg_give_draw(component, 0, draw, nothing);
-    }
-    plan->total.undefined = plan->total.undefined ? plan->total.undefined : why;
-    return FG_OK;
+    return fg_give_nothing(component);
 }
 
 static fg_status give_up(planner *plan, const fg_component *component) {

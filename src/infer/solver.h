@@ -32,7 +32,8 @@ typedef struct {
     const char *name;        /* the report's `method` */
     const char *reason;      /* the report's `reason` */
     const char *free_energy; /* what kind of number log_z is when the outcome is not exact */
-    fg_method method;        /* the request that selects it: FG_METHOD_EXACT for exact solvers */
+    fg_method method;        /* the request that selects it: FG_METHOD_EXACT for exact solvers,
+                                FG_METHOD_AUTO if none does */
     fg_form_kind kind; /* the components that it takes; FG_FORM_NONE: any, if it is asked for */
     bool on_chains;    /* takes the chain shape, and not the network */
 
@@ -50,6 +51,11 @@ typedef struct {
     fg_run *best, *draw;
 } fg_solver;
 
+/* NULL if the solver has none for that goal. */
+static inline fg_run *fg_method_for(const fg_solver *solver, fg_goal goal) {
+    return goal == FG_FIND_BEST ? solver->best : goal == FG_FIND_DRAWS ? solver->draw : solver->run;
+}
+
 /* In the order in which the planner tries them. */
 /* clang-format off */
 #define FG_SOLVERS(X) \
@@ -65,6 +71,7 @@ typedef struct {
     X(fg_discrete_response_solver) \
     X(fg_gaussian_response_solver) \
     X(fg_grid_solver) \
+    X(fg_nested_solver) \
     X(fg_vmp_solver) \
     X(fg_switching_solver) \
     X(fg_ep_solver) \
@@ -78,15 +85,19 @@ FG_SOLVERS(FG_DECLARE_SOLVER)
  */
 fg_status fg_analyse(const fg_solver *solver, const fg_component *component, fg_analysis *analysis);
 
-/* What makes a solver slow on a component that it could take. */
+/* For a component that has no posterior: gives NaN for every marginal or draw. */
+fg_status fg_give_nothing(const fg_component *component);
+
+/* What makes a solver slow or unsure on a component that it could take. */
 typedef enum {
     FG_MANY_PARTS, /* the graph has thousands like it */
     FG_MUCH_DATA,  /* so that the posterior is nearly Gaussian */
     FG_JUMPS,      /* in the density, across several dimensions */
+    FG_FUNNEL,     /* unknowns whose spread is unknown too */
 } fg_strain;
 
 /* For a solver under strain, in `analyse` or at the start of `run`: FG_DECLINED if no method was
- * asked for, and the planner has a quicker solver that does nearly as well there. */
+ * asked for, and the planner has a solver that is at ease there. */
 fg_status fg_give_way(const fg_component *component, fg_strain strain);
 
 /* fg_infer_densities with `chooser` in the planner's place, and NaN for beliefs that do not exist.

@@ -27,6 +27,11 @@ def reading(x):
     return stats.norm.logpdf(1.4, x, np.sqrt(0.5))
 
 
+def cubic(x):
+    return x * (0.4 - x * (0.3 + 0.01 * x))
+
+
+CUBIC = cubic(np.linspace(-9, 11, 8))
 READ = {"type": "gaussian", "of": "y", "given": "x", "cov": 0.5}
 LAYER = {"weights": [[[0.6]], [[1.5]]]}
 
@@ -90,6 +95,12 @@ ON_A_REAL = {
         left="x",
         right=0.2,
         cov=4,
+    ),
+    "surface": (
+        [],
+        [{"type": "surface", "over": "x", "log_values": CUBIC, "centre": 1, "frame": 0.1}],
+        {},
+        cubic,
     ),
     "network": seen(
         real("y"),

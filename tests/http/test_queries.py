@@ -281,7 +281,7 @@ def test_the_settings_of_a_trial_are_ranked_as_quadrature_says(client, about):
     )
     settings = np.linspace(-3, 3, 25)
     append = {"count": {"hit": 37}, "each": {"response": {"x": settings}}}
-    answer = graph.post("information", {"append": append, "about": about, "candidates": "hit[12:]"})
+    question = {"append": append, "about": about, "candidates": "hit[12:]"}
 
     c, s = (axis[..., None] for axis in np.mgrid[-4:4:161j, -2.5:3.5:121j])
     likelihood = expit((2 * hits - 1) * np.exp(s) * (tried - c)).prod(axis=-1, keepdims=True)
@@ -293,6 +293,9 @@ def test_the_settings_of_a_trial_are_ranked_as_quadrature_says(client, about):
             for x in settings
         ]
     )
+    np.testing.assert_allclose(graph.post("information", question)["gain"], expected, atol=2e-4)
+
+    answer = graph.post("information", question | {"samples": 64})
     errors = np.array(answer["standard_error"])
     assert np.all(np.abs(answer["gain"] - expected) < 4 * errors + 0.002)
     assert errors.max() < 0.01

@@ -28,7 +28,7 @@ static fg_status find_predictions(const fg_ep_model *model, fg_arena *arena, uin
              edge++) {
             const uint32_t node = network->edge_node[edge];
             if (fg_state_of_node(component, node)->variable->domain == FG_REAL &&
-                !fg_holds_counts(plate, network->edge_port[edge])) {
+                !fg_holds_counts(plate, fg_edge_port(component, term, edge))) {
                 continue;
             }
             if (degrees[node] > 1 || plate->form.kind != FG_FORM_NONE) {

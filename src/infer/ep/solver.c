@@ -67,6 +67,9 @@ static fg_status run(const fg_component *component, const void *plan, fg_arena *
     FG_TRY(fg_ep_outline(&model, component, scratch));
     FG_TRY(fg_ep_fill(&model, plan, scratch));
     FG_TRY(fg_ep_iterate(&model, outcome));
+    if (outcome->undefined && !outcome->converged) {
+        return fg_give_nothing(component);
+    }
     return component->problem->query->goal == FG_FIND_DRAWS
                ? fg_ep_give_draws(&model, outcome->seed, scratch)
                : fg_ep_give_marginals(&model, scratch);

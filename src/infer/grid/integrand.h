@@ -19,6 +19,9 @@ typedef struct {
     fg_growth growth;
     double centre, scale; /* where to look first */
     bool is_guess;        /* no prior stands behind those */
+    bool is_boxed;        /* a surface stands behind them, so the mass is there and nowhere else */
+    const double *landmarks; /* where to look next, in rising order */
+    size_t landmark_count;
 } fg_axis;
 
 typedef struct {

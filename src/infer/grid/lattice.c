@@ -9,6 +9,7 @@
 enum {
     BLOCK = 512,
     PARITIES = 1 << FG_MOST_AXES,
+    MOMENTS = 1 + FG_MOST_AXES,
     MOST_CELLS = 500000,
     CHEAP_CELLS = 20000,
     WORK_PER_CELL = 150,
@@ -229,19 +230,31 @@ static void close_edges(fg_lattice *lattice, double top) {
 /* Sums of the weight, and of the weight times each stretched coordinate, by the index's parities.
  */
 typedef struct {
-    double sums[PARITIES][1 + FG_MOST_AXES];
+    double sums[PARITIES * MOMENTS];
     double squares[FG_MOST_AXES];
 } parity_sums;
 
+void fg_alternate(int dimension, unsigned pattern, size_t length, const double *by_parity,
+                  double *totals) {
+    fg_fill(length, 0, totals);
+    for (unsigned parity = 0; parity < 1U << dimension; parity++) {
+        fg_axpy(length, __builtin_parity(parity & pattern) ? -1 : 1, by_parity + parity * length,
+                totals);
+    }
+}
+
+void fg_blame_axes(unsigned pattern, double error, double *errors) {
+    for (int j = 0; j < FG_MOST_AXES; j++) {
+        errors[j] = pattern >> j & 1 && error > errors[j] ? error : errors[j];
+    }
+}
+
 /* The largest of the alternating sums that change sign along the axes in `pattern`. */
 static double alternation(const parity_sums *by, int dimension, unsigned pattern) {
-    double plain[1 + FG_MOST_AXES] = {0};
-    double signed_sums[1 + FG_MOST_AXES] = {0};
-    for (unsigned parity = 0; parity < 1U << dimension; parity++) {
-        fg_axpy(1 + FG_MOST_AXES, 1, by->sums[parity], plain);
-        fg_axpy(1 + FG_MOST_AXES, __builtin_parity(parity & pattern) ? -1 : 1, by->sums[parity],
-                signed_sums);
-    }
+    double plain[MOMENTS];
+    double signed_sums[MOMENTS];
+    fg_alternate(dimension, 0, MOMENTS, by->sums, plain);
+    fg_alternate(dimension, pattern, MOMENTS, by->sums, signed_sums);
     double largest = fabs(signed_sums[0]);
     for (int j = 0; j < dimension && by->squares[j] > 0; j++) {
         largest = fmax(largest, fabs(signed_sums[1 + j]) * sqrt(plain[0] / by->squares[j]));
@@ -259,13 +272,10 @@ static void assess(fg_lattice *lattice, double top, double errors[][FG_MOST_AXES
          cell++) {
         const double weight = cell->matters ? exp(cell->log_weight - top) : 0;
         parity_sums *by = &by_patch[cell->patch];
-        unsigned parity = 0;
+        double *sums = by->sums + (size_t)fg_parity_of(cell) * MOMENTS;
+        sums[0] += weight;
         for (int j = 0; j < dimension; j++) {
-            parity |= ((unsigned)cell->index[j] & 1) << j;
-        }
-        by->sums[parity][0] += weight;
-        for (int j = 0; j < dimension; j++) {
-            by->sums[parity][1 + j] += weight * cell->index[j];
+            sums[1 + j] += weight * cell->index[j];
             by->squares[j] += weight * cell->index[j] * cell->index[j];
         }
         total += weight;
@@ -281,19 +291,35 @@ static void assess(fg_lattice *lattice, double top, double errors[][FG_MOST_AXES
         fg_fill(FG_MOST_AXES, 0, errors[patch]);
         for (unsigned pattern = 1; pattern < 1U << dimension; pattern++) {
             const double error = alternation(&by_patch[patch], dimension, pattern) / total;
-            for (int j = 0; j < dimension; j++) {
-                errors[patch][j] =
-                    pattern >> j & 1 ? fmax(errors[patch][j], error) : errors[patch][j];
-            }
+            fg_blame_axes(pattern, error, errors[patch]);
             worst = fmax(worst, error);
         }
         lattice->error += worst;
     }
 }
 
-static fg_status lay(fg_lattice *lattice, double wanted, size_t expected, fg_arena *arena,
+/* A wall may cut the cell before it anywhere, which alternating sums can miss by chance. Along a
+ * wall those errors are independent. Returns the largest of them, by axis. */
+static double blame_walls(const fg_lattice *lattice, double errors[][FG_MOST_AXES]) {
+    double squares[FG_MOST_MODES][FG_MOST_AXES] = {0};
+    double largest = 0;
+    for (size_t i = 0; i < lattice->cell_count; i++) {
+        const fg_cell *cell = &lattice->cells[i];
+        for (int side = 0; isinf(cell->log_weight) && side < 2 * lattice->integrand->dimension;
+             side++) {
+            const uint32_t next = fg_neighbour(lattice, i, side / 2, side % 2 ? 1 : -1);
+            double *square = &squares[cell->patch][side / 2];
+            *square += next == FG_NO_CELL ? 0 : exp(2 * lattice->cells[next].log_weight);
+            errors[cell->patch][side / 2] = fmax(errors[cell->patch][side / 2], sqrt(*square));
+            largest = fmax(largest, sqrt(*square));
+        }
+    }
+    return largest;
+}
+
+static fg_status lay(fg_lattice *lattice, size_t expected, fg_arena *arena,
                      double errors[][FG_MOST_AXES]) {
-    const double depth = 8 - log(wanted) - lattice->integrand->dimension;
+    const double depth = 8 - log(lattice->wanted) - lattice->integrand->dimension;
     double top = -INFINITY;
     lattice->cell_count = lattice->slot_count = 0;
     FG_TRY(make_room(lattice, expected, arena));
@@ -301,6 +327,8 @@ static fg_status lay(fg_lattice *lattice, double wanted, size_t expected, fg_are
     close_edges(lattice, top);
     assess(lattice, top, errors);
     lattice->rounds++;
+    lattice->error = fmax(lattice->error, blame_walls(lattice, errors)) + lattice->lost;
+    lattice->converged = lattice->error <= fmax(lattice->wanted, good_enough);
     return FG_OK;
 }
 
@@ -333,34 +361,53 @@ static fg_patch patch_for(const fg_mode *mode, int dimension, double step) {
     return patch;
 }
 
+/* `work` is that of a cell. */
+static fg_status lay_finer(fg_lattice *lattice, double errors[][FG_MOST_AXES], double wanted,
+                           bool is_urgent, double work, fg_arena *arena, bool *has_changed) {
+    fg_context *context = lattice->integrand->context;
+    fg_lattice finer = *lattice;
+    const double growth = shrink_steps(&finer, wanted, errors);
+    const double cells = (double)lattice->cell_count * growth;
+    *has_changed = false;
+    if (growth == 1 || cells > (is_urgent ? MOST_CELLS : CHEAP_CELLS) ||
+        cells * work > (is_urgent ? most_work : cheap_work) || fg_out_of_time(context)) {
+        return FG_OK;
+    }
+    const fg_status status = lay(&finer, (size_t)cells, arena, errors);
+    if (status == FG_OK) {
+        *lattice = finer;
+        *has_changed = true;
+        fg_report_progress(context, &(fg_progress){"sweep", lattice->rounds, lattice->rounds + 1,
+                                                   lattice->error, -lattice->log_z});
+    }
+    return status == FG_DECLINED ? FG_OK : status;
+}
+
 fg_status fg_integrate(const fg_integrand *f, const fg_modes *modes, double wanted, fg_arena *arena,
                        fg_lattice *lattice) {
     /* A Gaussian's error is a few times exp(-pi^2 / (2 step^2)). */
     const double step = M_PI / sqrt(2 * (3 - log(wanted)));
     double errors[FG_MOST_MODES][FG_MOST_AXES];
-    *lattice = (fg_lattice){.integrand = f, .patch_count = modes->count};
+    *lattice = (fg_lattice){.integrand = f, .patch_count = modes->count, .wanted = wanted};
     for (int patch = 0; patch < modes->count; patch++) {
         lattice->patches[patch] = patch_for(&modes->modes[patch], f->dimension, step);
     }
-    FG_TRY(lay(lattice, wanted, BLOCK, arena, errors));
-    while (lattice->error > wanted && lattice->lost < good_enough && !fg_out_of_time(f->context)) {
-        fg_lattice finer = *lattice;
-        const double cells = (double)lattice->cell_count * shrink_steps(&finer, wanted, errors);
-        const bool is_urgent = lattice->error > good_enough;
-        if (cells > (is_urgent ? MOST_CELLS : CHEAP_CELLS) ||
-            cells * f->work > (is_urgent ? most_work : cheap_work)) {
-            break;
-        }
-        const fg_status status = lay(&finer, wanted, (size_t)cells, arena, errors);
-        if (status == FG_DECLINED) {
-            break;
-        }
-        FG_TRY(status);
-        *lattice = finer;
-        fg_report_progress(f->context, &(fg_progress){"sweep", lattice->rounds, lattice->rounds + 1,
-                                                      lattice->error, -lattice->log_z});
+    FG_TRY(lay(lattice, BLOCK, arena, errors));
+    for (bool goes_on = true;
+         goes_on && lattice->error - lattice->lost > wanted && lattice->lost < good_enough;) {
+        FG_TRY(lay_finer(lattice, errors, wanted, !lattice->converged, f->work, arena, &goes_on));
     }
-    lattice->error += lattice->lost;
-    lattice->converged = lattice->error <= fmax(wanted, good_enough) && !modes->is_cut_short;
     return FG_OK;
+}
+
+fg_status fg_refine(fg_lattice *lattice, const double *errors, double wanted, double work,
+                    fg_arena *arena, bool *has_changed) {
+    double by_patch[FG_MOST_MODES][FG_MOST_AXES];
+    for (int patch = 0; patch < lattice->patch_count; patch++) {
+        for (int j = 0; j < FG_MOST_AXES; j++) {
+            by_patch[patch][j] = errors[j] / lattice->patch_count;
+        }
+    }
+    return lay_finer(lattice, by_patch, wanted, true, lattice->integrand->work + work, arena,
+                     has_changed);
 }

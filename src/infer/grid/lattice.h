@@ -42,7 +42,7 @@ typedef struct {
     uint32_t *slots; /* a hash table of the cells */
     size_t slot_count;
 
-    double log_z, error;
+    double wanted, log_z, error;
     double lost;   /* the share of the mass that lies next to the limits of doubles */
     int lost_axis; /* the direction in which some of that does */
     size_t rounds;
@@ -53,6 +53,27 @@ typedef struct {
  * first lattice would. */
 fg_status fg_integrate(const fg_integrand *f, const fg_modes *modes, double wanted, fg_arena *arena,
                        fg_lattice *lattice);
+
+/* Lays it again with shorter steps, where the errors of something else that is summed over it are
+ * above what is `wanted` of those; unless that would cost too much, with this `work` more a cell.
+ */
+fg_status fg_refine(fg_lattice *lattice, const double *errors, double wanted, double work,
+                    fg_arena *arena, bool *has_changed);
+
+/* Such errors come from sums over the cells of each parity: a bit for each index. */
+static inline unsigned fg_parity_of(const fg_cell *cell) {
+    unsigned parity = 0;
+    for (int j = 0; j < FG_MOST_AXES; j++) {
+        parity |= ((unsigned)cell->index[j] & 1) << j;
+    }
+    return parity;
+}
+
+/* From `length` sums for each parity, their totals with signs that alternate along the axes in
+ * `pattern`. Those axes are to blame for their size. */
+void fg_alternate(int dimension, unsigned pattern, size_t length, const double *by_parity,
+                  double *totals);
+void fg_blame_axes(unsigned pattern, double error, double *errors);
 
 /* The cell one step up (+1) or down (-1) an axis, or FG_NO_CELL. */
 uint32_t fg_neighbour(const fg_lattice *lattice, size_t cell, int axis, int step);

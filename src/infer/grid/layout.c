@@ -1,13 +1,21 @@
 /* Every small variable that stands in the way of a form starts on the grid. Then each is taken off
- * again if the forms survive that, the largest and least connected first. */
+ * again if the forms survive that, the largest and least connected first. For a nested grid,
+ * only the hyperparameters start on it, and some factors are left without a form. */
 #include "infer/grid/layout.h"
 
 #include <stdlib.h>
 
+#include "base/memory.h"
+#include "infer/grid/repeats.h"
 #include "infer/grid/space.h"
 #include "infer/lower.h"
 
-enum { WORK_PER_PROBE = 500, MOST_PAIRS = 1 << 26 /* of a candidate and a slice */ };
+enum {
+    WORK_PER_POINT = 100,
+    WORK_PER_ROW = 12,
+    WORK_PER_PROBE = 500,
+    MOST_PAIRS = 1 << 26 /* of a candidate and a slice */
+};
 
 /* The nodes of one variable, which go on the grid together. */
 typedef struct {
@@ -74,10 +82,13 @@ static fg_status find_obstacle(const chooser *c, const fg_slice *slice, uint32_t
     return FG_OK;
 }
 
+static bool holds(const fg_wiring *wiring, const candidate *variable) {
+    return wiring->nodes && wiring->any >= variable->first && wiring->any < variable->end;
+}
+
 static bool touches(const fg_slice *slice, const candidate *variable) {
     for (int i = 0; i < slice->plate.batch.factor->argument_count; i++) {
-        const fg_wiring *wiring = &slice->wirings[i];
-        if (wiring->nodes && wiring->any >= variable->first && wiring->any < variable->end) {
+        if (holds(&slice->wirings[i], variable)) {
             return true;
         }
     }
@@ -105,7 +116,8 @@ static void mark_counts(const chooser *c) {
     for (uint32_t term = 0; term < network->term_count; term++) {
         for (uint32_t edge = network->first_edge[term]; edge < network->first_edge[term + 1];
              edge++) {
-            if (fg_holds_counts(fg_plate_of(component, term), network->edge_port[edge])) {
+            if (fg_holds_counts(fg_plate_of(component, term),
+                                fg_edge_port(component, term, edge))) {
                 c->layout->places[network->edge_node[edge]] = FG_NOTHING;
             }
         }
@@ -134,6 +146,42 @@ static size_t list_candidates(const chooser *c, candidate *candidates) {
     return count;
 }
 
+/* Whether an argument sets how a factor ties other unknowns together or spreads them: it is noise
+ * or a coefficient, a parameter of a prior, or a positive number in a formula with a long array. */
+static bool is_hyperparameter(const fg_slice *slice, int index) {
+    const fg_factor *factor = slice->plate.batch.factor;
+    const fg_argument *argument = &factor->arguments[index];
+    bool is = factor->type->channels[argument->channel].direction == FG_ABSORBING ||
+              (factor->type->support && argument->channel > 0);
+    for (int i = 0;
+         argument->in_formula && argument->domain == FG_POSITIVE && i < factor->argument_count;
+         i++) {
+        is |= factor->arguments[i].in_formula && slice->wirings[i].rows > 1 &&
+              slice->wirings[i].nodes && i != index;
+    }
+
+    return is && slice->plate.form.kind == FG_FORM_NONE;
+}
+
+/* Takes the other candidates off the grid and the list. Returns how many are left. */
+static size_t keep_hyperparameters(const chooser *c, candidate *candidates, size_t count) {
+    const fg_slices *slices = &c->layout->slices;
+    size_t kept = 0;
+    for (const candidate *variable = candidates; variable < candidates + count; variable++) {
+        bool is = false;
+        for (const fg_slice *slice = slices->items; slice < slices->items + slices->count;
+             slice++) {
+            for (int i = 0; i < slice->plate.batch.factor->argument_count; i++) {
+                is |= holds(&slice->wirings[i], variable) && is_hyperparameter(slice, i);
+            }
+        }
+        set_places(c, variable, is ? 0 : FG_NOTHING);
+        candidates[kept] = *variable;
+        kept += is;
+    }
+    return kept;
+}
+
 static int compare_candidates(const void *first, const void *second) {
     const candidate *a = first;
     const candidate *b = second;
@@ -148,10 +196,14 @@ static fg_status choose_nodes(const chooser *c) {
     candidate *candidates = FG_TAKE(c->arena, candidate, layout->component->network->node_count);
     FG_TRY(c->arena->status);
     mark_counts(c);
-    const size_t count = list_candidates(c, candidates);
-    uint32_t obstacle = 0;
-    FG_TRY(count * layout->slices.count < MOST_PAIRS ? find_any_obstacle(c, NULL, &obstacle)
-                                                     : FG_OK);
+    size_t count = list_candidates(c, candidates);
+    uint32_t obstacle = count * layout->slices.count < MOST_PAIRS ? FG_NOTHING : 0;
+    if (obstacle == FG_NOTHING && layout->is_nested) {
+        FG_TRY(fg_spend(c->context, 5 * (double)(count * layout->slices.count)));
+        count = keep_hyperparameters(c, candidates, count);
+    } else if (obstacle == FG_NOTHING) {
+        FG_TRY(find_any_obstacle(c, NULL, &obstacle));
+    }
     if (obstacle != FG_NOTHING) {
         return decline(c, obstacle);
     }
@@ -167,7 +219,9 @@ static fg_status choose_nodes(const chooser *c) {
             return decline(c, variable->first);
         }
     }
-    return FG_OK;
+    return layout->is_nested && layout->dimension == 0
+               ? FG_FAIL(&c->context->error, FG_DECLINED, "there are no hyperparameters")
+               : FG_OK;
 }
 
 /* Relays may have joined an argument's rows to several variables. */
@@ -199,51 +253,93 @@ static uint32_t leaf_of(const chooser *c, const fg_slice *slice, int argument, s
     return is_leaf ? node : FG_NOTHING;
 }
 
+static size_t count_off_grid(const fg_grid_layout *layout, uint32_t term) {
+    const fg_network *network = layout->component->network;
+    size_t count = 0;
+    for (uint32_t edge = network->first_edge[term]; edge < network->first_edge[term + 1]; edge++) {
+        count += layout->places[network->edge_node[edge]] == FG_NOTHING;
+    }
+    return count;
+}
+
 static fg_status classify(const chooser *c, const fg_slice *slice) {
     fg_grid_layout *layout = c->layout;
-    const fg_network *network = layout->component->network;
     const fg_query *query = layout->component->problem->query;
     fg_form form;
     FG_TRY(fg_probe_slice(slice, layout->places, c->arena, &form));
     const int normalised = query->goal == FG_FIND_BEST ? -1 : fg_normalised_argument(&form);
+    const bool may_forecast = form.kind == FG_FORM_TABLE && form.port_count == 1 &&
+                              form.child == 0 && fg_draw_count(query) == 0 && !layout->has_accounts;
+    const bool is_all_wanted = !fg_may_prune(query) || fg_wants_adjoints(&slice->whole->form);
     for (size_t row = 0; row < slice->plate.batch.count; row++) {
         const uint32_t term = slice->terms[row];
         const uint32_t leaf = leaf_of(c, slice, normalised, row);
-        fg_term_class class = FG_TERM_DIRECT;
-        for (uint32_t edge = network->first_edge[term]; edge < network->first_edge[term + 1];
-             edge++) {
-            class =
-                layout->places[network->edge_node[edge]] == FG_NOTHING ? FG_TERM_COUPLED : class;
-        }
+        const size_t off_grid = count_off_grid(layout, term);
+        fg_term_class class = off_grid > 0 ? FG_TERM_COUPLED : FG_TERM_DIRECT;
         if (leaf != FG_NOTHING) {
-            const bool is_wanted = fg_node_wanted(layout->component, leaf) ||
-                                   !fg_may_prune(query) || fg_wants_adjoints(&slice->whole->form);
-            class = is_wanted ? FG_TERM_PREDICTIVE : FG_TERM_IDLE;
+            class = !is_all_wanted && !fg_node_wanted(layout->component, leaf) ? FG_TERM_IDLE
+                    : may_forecast && off_grid == 1                            ? FG_TERM_FORECAST
+                                                                               : FG_TERM_PREDICTIVE;
+            layout->is_forecast[leaf] = class == FG_TERM_FORECAST;
         }
         layout->class_of[term] = (uint8_t) class;
         layout->class_sizes[class]++;
     }
-    return FG_OK;
+    return fg_find_repeats(slice, c->arena, layout);
 }
 
-fg_status fg_lay_out_grid(const fg_component *component, fg_arena *arena, fg_grid_layout *layout) {
-    const fg_network *network = component->network;
-    *layout = (fg_grid_layout){.component = component,
-                               .places = FG_ZEROS(arena, uint32_t, network->node_count),
-                               .class_of = FG_TAKE(arena, uint8_t, network->term_count)};
-    const chooser c = {layout, component->problem->context, fg_node_degrees(network, arena), arena};
-    FG_TRY(arena->status);
-    FG_TRY(fg_make_slices(component, NULL, 1, arena, &layout->slices));
-    FG_TRY(choose_nodes(&c));
-    for (uint32_t node = 0, place = 0; node < network->node_count; node++) {
+/* As such a spread shrinks, the density in the grid's coordinates narrows and rises without end. */
+static size_t measure_funnel(const fg_grid_layout *layout, const fg_slice *slice) {
+    const fg_factor *factor = slice->plate.batch.factor;
+    for (int i = 1; i < factor->argument_count && fg_is_fixed(slice->wirings, layout->places);
+         i++) {
+        if (fg_is_fixed(&slice->wirings[i], layout->places) && is_hyperparameter(slice, i)) {
+            return slice->wirings->rows * factor->arguments->size;
+        }
+    }
+    return 0;
+}
+
+static void number_places(fg_grid_layout *layout) {
+    const fg_component *component = layout->component;
+    for (uint32_t node = 0, place = 0; node < component->network->node_count; node++) {
         if (layout->places[node] != FG_NOTHING) {
+            layout->nodes[layout->node_count++] = node;
             layout->places[node] = place;
             place += (uint32_t)fg_state_of_node(component, node)->variable->size;
         }
     }
-    for (size_t i = 0; i < layout->slices.count; i++) {
-        FG_TRY(check_wirings(&c, &layout->slices.items[i]));
-        FG_TRY(classify(&c, &layout->slices.items[i]));
+}
+
+fg_status fg_lay_out_grid(const fg_component *component, fg_grid_choice choice, fg_arena *arena,
+                          fg_grid_layout *layout) {
+    const fg_network *network = component->network;
+    const fg_query *query = component->problem->query;
+    *layout = (fg_grid_layout){.component = component,
+                               .places = FG_ZEROS(arena, uint32_t, network->node_count),
+                               .is_nested = choice == FG_HYPERPARAMETERS,
+                               .has_accounts = query->parts || query->gradient,
+                               .class_of = FG_TAKE(arena, uint8_t, network->term_count),
+                               .copies = FG_ZEROS(arena, uint32_t, network->term_count),
+                               .is_forecast = FG_ZEROS(arena, bool, network->node_count)};
+    const chooser c = {layout, component->problem->context, fg_node_degrees(network, arena), arena};
+    FG_TRY(arena->status);
+    FG_TRY(fg_make_slices(component, NULL, 1, arena, &layout->slices));
+    FG_TRY(choose_nodes(&c));
+    number_places(layout);
+    const fg_slice *end = layout->slices.items + layout->slices.count;
+    for (const fg_slice *slice = layout->slices.items; slice < end; slice++) {
+        FG_TRY(check_wirings(&c, slice));
+        layout->has_accounts |= fg_wants_adjoints(&slice->whole->form);
+        layout->funnel =
+            layout->is_nested ? 0 : fg_max_size(layout->funnel, measure_funnel(layout, slice));
+    }
+    for (const fg_slice *slice = layout->slices.items; slice < end; slice++) {
+        FG_TRY(classify(&c, slice));
     }
     return FG_OK;
+}
+
+double fg_work_per_point(const fg_grid_layout *layout) {
+    return WORK_PER_POINT + WORK_PER_ROW * (double)layout->class_sizes[FG_TERM_DIRECT];
 }

@@ -147,15 +147,18 @@ static fg_status give_quantiles(const summary *s, const tally *t) {
     return FG_OK;
 }
 
-fg_status fg_sum_over_cells(const fg_space *space, const fg_lattice *lattice,
-                            fg_remainder *remainder, fg_arena *arena) {
+fg_status fg_sum_over_cells(const fg_grid *grid, fg_remainder *remainder) {
+    const fg_space *space = &grid->posterior.space;
+    const fg_lattice *lattice = &grid->lattice;
+    fg_arena *arena = grid->arena;
     const fg_component *component = space->component;
     summary s = {space, lattice, .tallies = FG_TAKE(arena, tally, component->network->node_count)};
     double *values = FG_TAKE(arena, double, space->width);
     FG_TRY(arena->status);
     for (uint32_t node = 0; node < component->network->node_count; node++) {
-        FG_TRY(fg_node_wanted(component, node) ? open_tally(&s, node, arena, &s.tallies[s.count++])
-                                               : FG_OK);
+        FG_TRY(fg_node_wanted(component, node) && !grid->layout.is_forecast[node]
+                   ? open_tally(&s, node, arena, &s.tallies[s.count++])
+                   : FG_OK);
     }
     const bool has_remainder = remainder->slices.count > 0;
     for (size_t i = 0; i < lattice->cell_count && (s.count > 0 || has_remainder); i++) {

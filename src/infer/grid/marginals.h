@@ -2,12 +2,10 @@
 #ifndef FG_INFER_GRID_MARGINALS_H
 #define FG_INFER_GRID_MARGINALS_H
 
-#include "infer/grid/lattice.h"
-#include "infer/grid/posterior.h"
+#include "infer/grid/grid.h"
 
-/* The remainder reports, and has all the terms that anything is wanted of. A mean or a variance
- * that the tails deny is given as infinite. */
-fg_status fg_sum_over_cells(const fg_space *space, const fg_lattice *lattice,
-                            fg_remainder *remainder, fg_arena *arena);
+/* The remainder reports, and has all the terms that anything is wanted of, but for forecasts. A
+ * mean or a variance that the tails deny is given as infinite. */
+fg_status fg_sum_over_cells(const fg_grid *grid, fg_remainder *remainder);
 
 #endif

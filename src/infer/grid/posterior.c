@@ -7,8 +7,9 @@
 #include "infer/gradient.h"
 #include "infer/lower.h"
 #include "infer/plate.h"
+#include "math/dense.h"
 
-enum { BLOCK = 512, WORK_PER_POINT = 100, WORK_PER_ROW = 12, WORK_PER_CALL = 600 };
+enum { BLOCK = 512, WORK_PER_POINT = 100, WORK_PER_CALL = 600 };
 
 /* Some points of a block, and the sums of their log densities so far. */
 typedef struct {
@@ -23,14 +24,22 @@ static void note_wall(fg_posterior *p, const fg_slice *slice, const fg_scores *s
     }
 }
 
+static double times_of(const fg_posterior *p, const fg_slice *slice, size_t row) {
+    return 1 + (double)p->layout->copies[slice->terms[row]];
+}
+
 static fg_status add_at_point(fg_posterior *p, const fg_slice *slice, const double *values,
                               double *sum) {
     fg_plate plate;
-    fg_scores scores = {0};
+    fg_scores scores = {.log_density = p->row_logs};
     FG_TRY(fg_spend(p->integrand.context, WORK_PER_CALL));
     fg_status status = fg_lower_slice(slice, p->layout->places, values, &p->scratch, &plate);
     if (status == FG_OK) {
         status = fg_score_known(p->integrand.context, &plate, 0, plate.batch.count, &scores);
+    }
+    for (size_t row = 0;
+         p->row_logs && status == FG_OK && isfinite(scores.sum) && row < plate.batch.count; row++) {
+        scores.sum += (times_of(p, slice, row) - 1) * p->row_logs[row];
     }
     fg_arena_free(&p->scratch);
     note_wall(p, slice, &scores);
@@ -60,9 +69,7 @@ static fg_status try_row(fg_posterior *p, const fg_slice *slice, size_t row, poi
     FG_TRY(fg_lower_batch(p->integrand.context, &batch, &p->scratch, &plate));
     FG_TRY(fg_score_known(p->integrand.context, &plate, 0, at.count, &scores));
     note_wall(p, slice, &scores);
-    for (size_t i = 0; i < at.count && !scores.is_singular; i++) {
-        at.logs[i] += logs[i];
-    }
+    fg_axpy(scores.is_singular ? 0 : at.count, times_of(p, slice, row), logs, at.logs);
     return scores.is_singular ? FG_INVALID : FG_OK;
 }
 
@@ -145,20 +152,21 @@ fg_status fg_posterior_open(fg_posterior *posterior, const fg_grid_layout *layou
     fg_arena_init(&posterior->scratch, context);
     FG_TRY(fg_make_slices(component, layout->class_of, 1U << FG_TERM_DIRECT, arena,
                           &posterior->direct));
-    FG_TRY(fg_space_init(&posterior->space, component, layout->places, posterior->direct, arena));
+    FG_TRY(fg_space_init(&posterior->space, layout, posterior->direct, arena));
     for (size_t i = 0; i < posterior->direct.count; i++) {
         FG_TRY(fg_fix_slice(&posterior->direct.items[i], layout->places, arena));
     }
     FG_TRY(fg_remainder_open(&posterior->coupled, layout, 1U << FG_TERM_COUPLED, false, arena));
     posterior->values = FG_TAKE(arena, double, BLOCK * posterior->space.width);
-    posterior->integrand =
-        (fg_integrand){context,
-                       layout->dimension,
-                       posterior->space.axes,
-                       WORK_PER_POINT + WORK_PER_ROW * (double)layout->class_sizes[FG_TERM_DIRECT] +
-                           posterior->coupled.work,
-                       evaluate,
-                       posterior};
+    if (layout->class_sizes[FG_TERM_REPEATED] > 0) {
+        posterior->row_logs = FG_TAKE(arena, double, layout->class_sizes[FG_TERM_DIRECT]);
+    }
+    posterior->integrand = (fg_integrand){context,
+                                          layout->dimension,
+                                          posterior->space.axes,
+                                          fg_work_per_point(layout) + posterior->coupled.work,
+                                          evaluate,
+                                          posterior};
     return arena->status;
 }
 

@@ -15,7 +15,8 @@ typedef struct {
     fg_space space;
     fg_slices direct;
     fg_remainder coupled;
-    double *values; /* for a block of points */
+    double *values;   /* for a block of points */
+    double *row_logs; /* for a slice, if any rows are repeated */
     fg_arena scratch;
     const fg_slice *wall; /* one with parameters that was zero somewhere, or NULL */
 } fg_posterior;

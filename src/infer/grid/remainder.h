@@ -1,5 +1,7 @@
 /* What remains of some terms once the grid's nodes have values: a discrete network, a
- * linear-Gaussian one, or both. They are analysed once, and solved exactly at each point. */
+ * linear-Gaussian one, or both. They are analysed once, and solved exactly at each point; by the
+ * chains' own solvers, if all of it is one chain. Under a nested grid it is a network without a
+ * form. */
 #ifndef FG_INFER_GRID_REMAINDER_H
 #define FG_INFER_GRID_REMAINDER_H
 
@@ -9,9 +11,9 @@
 typedef struct {
     fg_network network;
     fg_component component;
-    fg_run *run; /* NULL if the network is empty */
+    const fg_solver *solver; /* NULL if the network is empty */
     void *plan;
-} fg_exact_part;
+} fg_remainder_part;
 
 /* It points into itself, and so must not move. */
 typedef struct {
@@ -20,8 +22,12 @@ typedef struct {
     fg_query query;
     fg_problem problem; /* with a plate for each slice */
     fg_arena scratch;
-    fg_random random; /* of the present solve */
-    fg_exact_part parts[2];
+    fg_random random;                                         /* of the present solve */
+    fg_chain chain;                                           /* without a state if it is none */
+    fg_remainder_part along_chain, parts[FG_FORM_LINEAR + 1]; /* the latter by kind */
+    bool has_parts;    /* they are made once the chain's solver has declined, if there is one */
+    bool is_unsettled; /* the last solve did not converge */
+    fg_arena *arena;
     bool *has_edges;       /* by term of the component */
     bool reports;          /* as against giving log Z alone */
     double work;           /* of one solve */
@@ -39,8 +45,9 @@ fg_status fg_remainder_open(fg_remainder *remainder, const fg_grid_layout *layou
 void fg_remainder_close(fg_remainder *remainder);
 
 /* Gives log Z, or the log density of the best values if the query is for those: minus infinity
- * where there is no such number. One that reports leaves its nodes' marginals, or one draw of them,
- * in the problem's states, and adds `weight` times its energies and adjoints to the plates. */
+ * where there is no such number. One that reports leaves its nodes' marginals, or its query's draws
+ * of them, in the problem's states, and adds `weight` times its energies and adjoints to the
+ * plates. */
 fg_status fg_remainder_solve(fg_remainder *remainder, const double *values, double weight,
                              uint64_t seed, double *log_z);
 

@@ -6,15 +6,24 @@
 #include "base/memory.h"
 
 enum {
+    FRUGAL_SCOUTS_PER_AXIS = 8, /* where each takes the costly work below */
     FEWEST_SCOUTS_PER_AXIS = 32,
-    MOST_SCOUTS = 1024,
-    MORE_SCOUTS = 8, /* times as many, when the first find no mode or several */
-
-    MOST_ROUNDS = 4,
+    MOST_SCOUTS_PER_AXIS = 128,
+    MORE_SCOUTS = 8, /* times as many, in each further round */
+    MOST_RANKED = 1024,
+    MOST_WIDENINGS = 3,
     MOST_FRUITLESS_CLIMBS = 4,
 };
 
-static const double scouting_work = 1e5;
+/* Of the first round, of a scout that is costly, and of the largest round. */
+static const double scouting_work = 5e4;
+static const double costly_work = 2e5;
+static const double most_scouting_work = 1e8;
+static const double work_per_scout = 500;
+
+/* How far the scouts of a prior's tails go, in its own scale. */
+static const double tail_reach = 12;
+
 static const double climbing_slack = 0.1;
 static const double negligible_log_mass = 25;
 
@@ -27,11 +36,38 @@ typedef struct {
     double height;
 } scout;
 
-/* Along the line, shares are spread as by the logistic distribution, and further at the ends. */
-static double coordinate_at(const fg_axis *axis, double share, double widening) {
+/* One round of scouts. */
+typedef struct {
+    size_t count;
+    double widening;
+    bool is_far; /* among the landmarks, or in the tails */
+} sortie;
+
+typedef struct {
+    const fg_integrand *f;
+    fg_arena *arena;
+    fg_modes *found;
+    int hills;     /* climbs that ended away from the heaviest mode, however low */
+    bool is_rough; /* in some sortie, many of the highest scouts each had a hill to itself */
+} search;
+
+static double landmark_at(const fg_axis *axis, double share) {
+    const double place = share * (double)(axis->landmark_count - 1);
+    const double *below = axis->landmarks + (size_t)place;
+    return *below + (place - floor(place)) * (below[1] - *below);
+}
+
+/* Over a prior, shares are spread as by the logistic distribution, and further at the ends. */
+static double coordinate_at(const fg_axis *axis, double share, sortie plan) {
+    if (plan.is_far && axis->landmark_count > 1) {
+        return landmark_at(axis, share);
+    }
+    if (plan.is_far && axis->growth != FG_STAYS_BOUNDED && !axis->is_guess) {
+        return axis->centre + tail_reach * axis->scale * (2 * share - 1);
+    }
     const double z = 0.55 * log(share / (1 - share));
     const double stretch = axis->is_guess ? 2.5 : 0.6;
-    return axis->centre + widening * axis->scale * sinh(stretch * z) / stretch;
+    return axis->centre + plan.widening * axis->scale * sinh(stretch * z) / stretch;
 }
 
 static int compare_scouts(const void *first, const void *second) {
@@ -42,8 +78,8 @@ static int compare_scouts(const void *first, const void *second) {
 
 /* By Roberts's sequence: coordinate j steps by the j-th power of 1 / r, where r^(d+1) = r + 1.
  * Leaves those of finite height, the highest first. */
-static fg_status send_scouts(const fg_integrand *f, double widening, fg_arena *arena,
-                             scout **scouts, size_t *count) {
+static fg_status send_scouts(const fg_integrand *f, sortie plan, fg_arena *arena, scout **scouts,
+                             size_t *count) {
     static const double roots[] = {1, 1.6180339887, 1.3247179572, 1.2207440846, 1.1673039783};
     fg_point *points = FG_ZEROS(arena, fg_point, *count);
     double *heights = FG_TAKE(arena, double, *count);
@@ -54,7 +90,7 @@ static fg_status send_scouts(const fg_integrand *f, double widening, fg_arena *a
         double share = 0.503 + 0.002 * j;
         for (size_t i = 0; i < *count; i++) {
             all[i].share.at[j] = share;
-            points[i].at[j] = coordinate_at(&f->axes[j], share, widening);
+            points[i].at[j] = coordinate_at(&f->axes[j], share, plan);
             share += share + step < 1 ? step : step - 1;
         }
     }
@@ -133,33 +169,74 @@ static bool add_mode(const fg_integrand *f, const fg_mode *mode, fg_modes *found
     return true;
 }
 
-/* *hills counts the climbs that ended away from the heaviest mode, however low. */
-static fg_status scout_and_climb(const fg_integrand *f, size_t count, double widening,
-                                 fg_arena *arena, fg_modes *found, int *hills) {
-    const double spacing = pow((double)count, -1.0 / f->dimension);
-    const size_t ranked = fg_max_size(count / 4, FEWEST_SCOUTS_PER_AXIS);
+/* Its first steps are about as long as the way to the next scout. */
+static fg_status climb_from(search *s, const scout *from, sortie plan, double spacing,
+                            int *fruitless) {
+    const fg_integrand *f = s->f;
+    fg_modes *found = s->found;
+    fg_mode mode = {.peak = from->point, .height = from->height};
+    for (int j = 0; j < f->dimension; j++) {
+        const double share = from->share.at[j];
+        const double next = share + (share < 0.5 ? spacing : -spacing) / 4;
+        const double step = fabs(coordinate_at(&f->axes[j], next, plan) - mode.peak.at[j]);
+        mode.frame[j].at[j] = step > 0 ? step : spacing * f->axes[j].scale;
+    }
+    FG_TRY(fg_climb(f, climbing_slack, &mode));
+    s->hills += found->count == 0 || fg_distance_squared(found->modes, f->dimension, mode.peak) > 9;
+    *fruitless = add_mode(f, &mode, found) && !found->is_cut_short ? 0 : *fruitless + 1;
+    return FG_OK;
+}
+
+static fg_status scout_and_climb(search *s, sortie plan) {
+    const fg_integrand *f = s->f;
+    const double spacing = pow((double)plan.count, -1.0 / f->dimension);
+    const size_t ranked =
+        fg_min_size(fg_max_size(plan.count / 4, FEWEST_SCOUTS_PER_AXIS), MOST_RANKED);
+    const int hills_before = s->hills;
+    size_t count = plan.count;
     scout *scouts;
-    FG_TRY(send_scouts(f, widening, arena, &scouts, &count));
-    int fruitless = 0;
-    for (size_t i = 0; i < count && i < ranked && fruitless < MOST_FRUITLESS_CLIMBS + found->count;
-         i++) {
+    FG_TRY(send_scouts(f, plan, s->arena, &scouts, &count));
+    size_t i = 0;
+    for (int fruitless = 0;
+         i < count && i < ranked && fruitless < MOST_FRUITLESS_CLIMBS + s->found->count; i++) {
         FG_TRY(fg_spend(f->context, (double)i));
         bool is_known = has_higher_neighbour(scouts, i, (1 + 0.9 / f->dimension) * spacing);
-        FG_TRY(is_known ? FG_OK : is_on_known_hill(f, found, &scouts[i], &is_known));
-        if (is_known) {
-            continue;
-        }
-        fg_mode mode = {.peak = scouts[i].point, .height = scouts[i].height};
-        for (int j = 0; j < f->dimension; j++) {
-            const fg_axis *axis = &f->axes[j];
-            mode.frame[j].at[j] = spacing * (axis->scale + fabs(mode.peak.at[j] - axis->centre));
-        }
-        FG_TRY(fg_climb(f, climbing_slack, &mode));
-        *hills +=
-            found->count == 0 || fg_distance_squared(found->modes, f->dimension, mode.peak) > 9;
-        fruitless = add_mode(f, &mode, found) && !found->is_cut_short ? 0 : fruitless + 1;
+        FG_TRY(is_known ? FG_OK : is_on_known_hill(f, s->found, &scouts[i], &is_known));
+        FG_TRY(is_known ? FG_OK : climb_from(s, &scouts[i], plan, spacing, &fruitless));
     }
+    const size_t hills = (size_t)(s->hills - hills_before);
+    s->is_rough |= hills > 2 && 8 * hills > i;
     return FG_OK;
+}
+
+static fg_status scout_near_and_far(search *s, size_t count) {
+    s->is_rough = false;
+    FG_TRY(scout_and_climb(s, (sortie){count, 1, false}));
+    return scout_and_climb(s, (sortie){count, 1, true});
+}
+
+/* Where the likelihood is level, a narrow peak can hide between the scouts. */
+static bool is_like_prior(const fg_integrand *f, const fg_mode *mode) {
+    bool is = false;
+    for (int j = 0; j < f->dimension; j++) {
+        is |= f->axes[j].landmark_count > 0 && 2 * fabs(mode->frame[j].at[j]) > f->axes[j].scale;
+    }
+    return is;
+}
+
+static bool is_boxed(const fg_integrand *f) {
+    bool is = true;
+    for (int j = 0; j < f->dimension; j++) {
+        is &= f->axes[j].is_boxed;
+    }
+    return is;
+}
+
+static size_t first_scouts(const fg_integrand *f) {
+    const double each = fmin(scouting_work / f->work / f->dimension, MOST_SCOUTS_PER_AXIS);
+    return (size_t)f->dimension * (f->work > costly_work
+                                       ? FRUGAL_SCOUTS_PER_AXIS
+                                       : fg_max_size((size_t)each, FEWEST_SCOUTS_PER_AXIS));
 }
 
 fg_status fg_find_modes(const fg_integrand *f, fg_arena *arena, fg_modes *found) {
@@ -171,13 +248,24 @@ fg_status fg_find_modes(const fg_integrand *f, fg_arena *arena, fg_modes *found)
         found->count = isfinite(found->modes->height) != 0;
         return FG_OK;
     }
-    const size_t count = (size_t)fmax(fmin(scouting_work / f->work, MOST_SCOUTS),
-                                      FEWEST_SCOUTS_PER_AXIS * f->dimension);
-    int hills = 0;
-    FG_TRY(scout_and_climb(f, count, 1, arena, found, &hills));
-    FG_TRY(hills != 1 ? scout_and_climb(f, MORE_SCOUTS * count, 1, arena, found, &hills) : FG_OK);
-    for (int round = 1; found->count == 0 && round < MOST_ROUNDS; round++) {
-        FG_TRY(scout_and_climb(f, count, pow(30, round), arena, found, &hills));
+    search s = {.f = f, .arena = arena, .found = found};
+    const size_t first = first_scouts(f);
+    const double most = most_scouting_work / (2 * (f->work + work_per_scout));
+    FG_TRY(is_boxed(f) ? scout_and_climb(&s, (sortie){FRUGAL_SCOUTS_PER_AXIS, 1, false}) : FG_OK);
+    if (found->count > 0) {
+        return FG_OK;
+    }
+    FG_TRY(scout_near_and_far(&s, first));
+    bool wants_more = found->count == 0 ||
+                      (f->work < costly_work && is_like_prior(f, found->modes)) ||
+                      (s.hills > 1 && (double)(MORE_SCOUTS * first) < most);
+    for (size_t count = MORE_SCOUTS * first; wants_more; count *= MORE_SCOUTS) {
+        FG_TRY(scout_near_and_far(&s, count));
+        wants_more =
+            s.is_rough && (double)(MORE_SCOUTS * count) < most && !fg_out_of_time(f->context);
+    }
+    for (int round = 1; found->count == 0 && round <= MOST_WIDENINGS; round++) {
+        FG_TRY(scout_and_climb(&s, (sortie){first, pow(30, round), false}));
     }
     return FG_OK;
 }
@@ -192,7 +280,8 @@ static fg_status diverges(const fg_integrand *f, const fg_mode *mode, fg_point d
                             fg_along(mode->peak, far, direction)};
     double heights[2];
     FG_TRY(f->evaluate(f->user, 2, ray, heights));
-    *does = heights[1] - heights[0] + (is_linear ? log(far / near) : 0) > -1e-3;
+    *does =
+        isfinite(heights[0]) && heights[1] - heights[0] + (is_linear ? log(far / near) : 0) > -1e-3;
     return FG_OK;
 }
 

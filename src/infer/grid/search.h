@@ -1,5 +1,7 @@
-/* Finding where an integrand's mass is. Scouts are spread evenly over the priors, and well into
- * their tails; a climb starts from each that is the highest around and not on a known hill. */
+/* Finding where an integrand's mass is. Scouts are spread over the priors; and then over the data's
+ * own values, or far into the priors' tails. A climb starts from each that is the highest around
+ * and not on a known hill. More are sent for as long as the hills seem to be closer together than
+ * they are. */
 #ifndef FG_INFER_GRID_SEARCH_H
 #define FG_INFER_GRID_SEARCH_H
 

@@ -68,7 +68,10 @@ static fg_status wire(const fg_slice *slice, fg_argument *argument, fg_arena *ar
         }
         wiring->rows = elements[i] == elements[0] ? wiring->rows : rows;
     }
-    if (!is_shared) {
+    if (!is_shared && !reference->index && is_contiguous(slice)) {
+        reference->start = elements[0];
+        reference->count = rows;
+    } else if (!is_shared) {
         *reference =
             (fg_reference){.variable = reference->variable, .count = rows, .index = elements};
     }
@@ -281,6 +284,21 @@ fg_status fg_refuse_moving_wall(const fg_slice *slice) {
                    "factor \"%.80s\" rules out some values of its unknowns, so its parameters have "
                    "no gradient; give it noise, or give them priors in place of optimisers",
                    slice->plate.batch.factor->name);
+}
+
+static uint64_t rank_of(fg_node node) {
+    return (uint64_t)node.variable << 32 | node.element;
+}
+
+/* Nodes are in the order of their elements. */
+uint32_t fg_node_of_element(const fg_component *component, fg_node element) {
+    const fg_network *network = component->network;
+    const uint64_t rank = rank_of(fg_representative(component->problem, element));
+    uint32_t first = 0;
+    for (uint32_t count = network->node_count; count > 1; count -= count / 2) {
+        first += rank_of(network->nodes[first + count / 2]) <= rank ? count / 2 : 0;
+    }
+    return rank_of(network->nodes[first]) == rank ? first : FG_NOTHING;
 }
 
 const uint32_t *fg_node_degrees(const fg_network *network, fg_arena *arena) {

@@ -79,6 +79,9 @@ static inline bool fg_holds_counts(const fg_plate *plate, uint32_t port) {
            (factor->type->channels[argument->channel].flags & FG_CHANNEL_COUNTS);
 }
 
+/* FG_NOTHING if the element is known, or in another component. */
+uint32_t fg_node_of_element(const fg_component *component, fg_node element);
+
 /* How many terms each node is in. A failure shows in the arena's status. */
 const uint32_t *fg_node_degrees(const fg_network *network, fg_arena *arena);
 

@@ -1,12 +1,16 @@
 #include "infer/grid/space.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "factors/surface.h"
 #include "infer/gradient.h"
 #include "infer/plate.h"
 #include "math/dense.h"
+
+enum { LANDMARKS_PER_ARGUMENT = 32, MOST_LANDMARKS = 256 };
 
 /* Products of a few values within these limits stay finite. */
 static const double largest_number = 1e60;
@@ -241,6 +245,7 @@ static fg_axis axis_of_number(fg_interval interval, const hints *from, size_t at
                     .scale = curved_scale};
     if (from->spread[at] > 0) {
         axis.scale = from->spread[at];
+        axis.is_boxed = true;
     } else if (axis.growth == FG_GROWS_LINEARLY) {
         axis.scale = has_gaussian ? 1 / sqrt(from->precision[at]) : 1;
         axis.is_guess = !has_gaussian;
@@ -274,6 +279,61 @@ static void add_axes(fg_space *space, uint32_t node, const hints *from) {
     }
 }
 
+/* Landmarks */
+
+static bool reads_node(const fg_slice *slice, uint32_t node) {
+    bool reads = false;
+    for (int i = 0; i < slice->plate.batch.factor->argument_count; i++) {
+        for (size_t k = 0; slice->wirings[i].nodes && k < slice->wirings[i].span; k++) {
+            reads |= slice->wirings[i].nodes[k] == node;
+        }
+    }
+    return reads;
+}
+
+/* Adds some of the real numbers that differ from row to row, while there is room. */
+static size_t sample_data(const fg_slice *slice, size_t count, double *numbers) {
+    const fg_batch *batch = &slice->plate.batch;
+    for (int i = 0; i < batch->factor->argument_count; i++) {
+        const fg_argument *argument = &batch->factor->arguments[i];
+        const fg_rows values = batch->operands[i].values;
+        const size_t size =
+            argument->source == FG_FROM_FORMULA || argument->states > 0 || !values.stride
+                ? 0
+                : batch->count * argument->size;
+        const size_t taken =
+            fg_min_size(fg_min_size(size, LANDMARKS_PER_ARGUMENT), MOST_LANDMARKS - count);
+        for (size_t k = 0; k < taken; k++) {
+            const size_t at = k * size / taken;
+            numbers[count] = fg_row(values, at / argument->size)[at % argument->size];
+            count += isfinite(numbers[count]) != 0;
+        }
+    }
+    return count;
+}
+
+static int compare_numbers(const void *first, const void *second) {
+    return (*(const double *)first > *(const double *)second) -
+           (*(const double *)first < *(const double *)second);
+}
+
+/* For the node's axes, from `first` on. A location is usually found near some of the data. */
+static fg_status add_landmarks(fg_space *space, const fg_slices *slices, uint32_t node, int first,
+                               fg_arena *arena) {
+    double *numbers = FG_TAKE(arena, double, MOST_LANDMARKS);
+    size_t count = 0;
+    FG_TRY(arena->status);
+    for (const fg_slice *slice = slices->items; slice < slices->items + slices->count; slice++) {
+        count = reads_node(slice, node) ? sample_data(slice, count, numbers) : count;
+    }
+    qsort(numbers, count, sizeof *numbers, compare_numbers);
+    for (fg_axis *axis = space->axes + first; axis < space->axes + space->dimension; axis++) {
+        axis->landmarks = numbers;
+        axis->landmark_count = axis->growth == FG_GROWS_LINEARLY ? count : 0;
+    }
+    return FG_OK;
+}
+
 static void describe_numbers(const fg_space *space, uint32_t node) {
     const fg_state *state = fg_state_of_node(space->component, node);
     const fg_variable *variable = state->variable;
@@ -288,14 +348,14 @@ static void describe_numbers(const fg_space *space, uint32_t node) {
     }
 }
 
-fg_status fg_space_init(fg_space *space, const fg_component *component, const uint32_t *places,
-                        fg_slices slices, fg_arena *arena) {
-    *space = (fg_space){.component = component, .places = places};
-    for (uint32_t node = 0; node < component->network->node_count; node++) {
-        if (places[node] != FG_NOTHING) {
-            space->nodes[space->node_count++] = node;
-            space->width += fg_state_of_node(component, node)->variable->size;
-        }
+fg_status fg_space_init(fg_space *space, const fg_grid_layout *layout, fg_slices slices,
+                        fg_arena *arena) {
+    *space = (fg_space){.component = layout->component,
+                        .places = layout->places,
+                        .node_count = layout->node_count,
+                        .nodes = layout->nodes};
+    for (int i = 0; i < space->node_count; i++) {
+        space->width += fg_state_of_node(space->component, space->nodes[i])->variable->size;
     }
     space->blank = FG_TAKE(arena, double, space->width);
     space->intervals = FG_TAKE(arena, fg_interval, space->width);
@@ -311,7 +371,9 @@ fg_status fg_space_init(fg_space *space, const fg_component *component, const ui
         FG_TRY(read_priors(space, &slices.items[i], &priors, arena));
     }
     for (int i = 0; i < space->node_count; i++) {
+        const int first = space->dimension;
         add_axes(space, space->nodes[i], &priors);
+        FG_TRY(add_landmarks(space, &layout->slices, space->nodes[i], first, arena));
     }
     return FG_OK;
 }

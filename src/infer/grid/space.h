@@ -6,8 +6,7 @@
 #ifndef FG_INFER_GRID_SPACE_H
 #define FG_INFER_GRID_SPACE_H
 
-#include "infer/grid/integrand.h"
-#include "infer/grid/slice.h"
+#include "infer/grid/layout.h"
 #include "math/interval.h"
 
 typedef struct {
@@ -19,7 +18,7 @@ typedef struct {
     int dimension;
     fg_axis axes[FG_MOST_AXES];
     int node_count;
-    uint32_t nodes[FG_MOST_AXES];
+    const uint32_t *nodes;
     const fg_slice *wall; /* a prior whose parameters are bounds, or NULL */
 } fg_space;
 
@@ -27,8 +26,8 @@ typedef struct {
 size_t fg_coordinate_count(const fg_component *component, uint32_t node);
 
 /* Reads bounds and first guesses off the priors among the slices. */
-fg_status fg_space_init(fg_space *space, const fg_component *component, const uint32_t *places,
-                        fg_slices slices, fg_arena *arena);
+fg_status fg_space_init(fg_space *space, const fg_grid_layout *layout, fg_slices slices,
+                        fg_arena *arena);
 
 /* Fills in a vector of values. Returns the logarithm of their volume for a unit volume of
  * coordinates, or NaN if doubles cannot hold them. */

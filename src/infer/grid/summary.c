@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "factors/surface.h"
 #include "graph/private.h"
+#include "infer/grid/grid.h"
 #include "math/dense.h"
 #include "math/vector.h"
 
@@ -263,29 +264,11 @@ static fg_status run(const fg_component *component, const void *plan, fg_arena *
     (void)outcome; /* all of the component's Z goes into the surface */
     fg_grid_layout layout;
     fg_posterior posterior = {0};
-    FG_TRY(fg_lay_out_grid(component, scratch, &layout));
+    FG_TRY(fg_lay_out_grid(component, FG_ALL_OBSTACLES, scratch, &layout));
     fg_status status = fg_posterior_open(&posterior, &layout, scratch);
     status = status == FG_OK ? fit((request *)plan, &posterior, scratch) : status;
     fg_posterior_close(&posterior);
     return status;
-}
-
-/* Parts that have nothing to do with the elements give their log Z as usual. */
-static fg_status run_exactly(const fg_component *component, const void *plan, fg_arena *scratch,
-                             fg_outcome *outcome) {
-    (void)plan;
-    const fg_solver *solver = fg_exact_solver_for(component->kind);
-    fg_analysis analysis;
-    fg_status status = fg_analyse(solver, component, &analysis);
-    status = status == FG_OK ? solver->run(component, analysis.plan, scratch, outcome) : status;
-    fg_release(analysis.plan);
-    return status;
-}
-
-static const fg_solver *choose(const fg_component *component) {
-    static const fg_solver fitting = {.name = "surface", .reason = "", .run = run};
-    static const fg_solver exact = {.name = "exact", .reason = "", .run = run_exactly};
-    return component->kind == FG_FORM_NONE ? &fitting : &exact;
 }
 
 static fg_status add_flat_surface(fg_context *context, const fg_graph *graph, fg_value references,
@@ -316,8 +299,7 @@ fg_status fg_sum_up_as_surface(fg_context *context, const fg_graph *graph, fg_va
     FG_TRY(add_flat_surface(context, graph, references, &asked, &tied));
     const fg_query query = fg_query_default();
     fg_answer rest;
-    const fg_status status =
-        fg_infer_with(context, tied, &query, &(fg_chooser){choose, &asked}, arena, &rest);
+    const fg_status status = fg_infer_by(context, tied, &query, run, &asked, arena, &rest);
     fg_graph_release(tied);
     FG_TRY(status);
     if (!asked.numbers || rest.report.undefined) {

@@ -9,6 +9,7 @@
 
 #include "base/memory.h"
 #include "infer/densities.h"
+#include "infer/grid/scenarios.h"
 #include "infer/live/recent.h"
 #include "infer/queries/gain.h"
 #include "infer/queries/selection.h"
@@ -201,10 +202,9 @@ static bool has_continuous_candidates(const ranker *r) {
     return r->of_candidates.discrete_elements < r->of_candidates.elements;
 }
 
-static fg_status by_scenarios(ranker *r, const fg_scenarios *scenarios) {
-    double *numbers;
+static fg_status compare_forecasts(ranker *r, const fg_scenarios *scenarios,
+                                   const double *numbers) {
     fg_noise noise = {0};
-    FG_TRY(forecast(r, scenarios, &numbers));
     if (has_continuous_candidates(r)) {
         FG_TRY(fg_draw_noise(r->context, scenarios, r->widest, r->query.seed, r->held, &noise));
     }
@@ -222,12 +222,38 @@ static fg_status by_scenarios(ranker *r, const fg_scenarios *scenarios) {
         numbers += scenarios->count * forecasts.stride;
     }
     r->is_sampled = scenarios->sampled || has_continuous_candidates(r);
+    return FG_OK;
+}
+
+static fg_status by_scenarios(ranker *r, const fg_scenarios *scenarios) {
+    double *numbers;
+    FG_TRY(forecast(r, scenarios, &numbers));
+    FG_TRY(compare_forecasts(r, scenarios, numbers));
     r->report.reason =
         has_continuous_candidates(r)
             ? "Readings were simulated, each taken as Gaussian once `about` is known."
         : scenarios->sampled ? "The candidates were forecast for a stratified sample of `about`."
                              : "The candidates were forecast for every state of `about`.";
     return FG_OK;
+}
+
+static fg_status by_grid(ranker *r) {
+    const size_t count = r->of_about.elements;
+    const fg_reference *about =
+        fg_split_references(r->held, r->about.beliefs, r->about.belief_count, count);
+    fg_grid_scenarios cells;
+    FG_TRY(r->held->status);
+    FG_TRY(fg_find_grid_scenarios(r->context, r->graph, &r->query, about, count, r->candidates,
+                                  r->of_candidates.elements, r->held, &cells));
+    fg_report_add(&r->report, &cells.report);
+    r->report.reason = "The candidates were forecast at each point of a grid.";
+    return compare_forecasts(r, &(fg_scenarios){.count = cells.count, .weights = cells.weights},
+                             cells.probs);
+}
+
+static bool may_use_grid(const ranker *r) {
+    return (r->query.method == FG_METHOD_AUTO || r->query.method == FG_METHOD_GRID) &&
+           r->samples == 0 && r->of_about.discrete_elements == 0 && !has_continuous_candidates(r);
 }
 
 static fg_status by_listing(ranker *r) {
@@ -287,7 +313,8 @@ static fg_status find_gains(ranker *r) {
         about->joint_states <= MOST_LISTED) {
         return by_listing(r);
     }
-    return by_sampling(r, r->samples);
+    const fg_status status = may_use_grid(r) ? by_grid(r) : FG_DECLINED;
+    return status == FG_DECLINED ? by_sampling(r, r->samples) : status;
 }
 
 static fg_status check_candidates(ranker *r) {

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "infer/lower.h"
+#include "infer/grid/slice.h"
 
 fg_status fg_vmp_decline(const fg_vmp_model *model, const fg_vmp_group *group, const char *why) {
     return FG_FAIL(&model->context->error, FG_DECLINED, "factor \"%.80s\" %s",
@@ -22,20 +22,6 @@ int fg_vmp_argument(const fg_vmp_group *group, int channel) {
     return argument ? (int)(argument - factor->arguments) : -1;
 }
 
-static uint64_t rank_of(fg_node node) {
-    return (uint64_t)node.variable << 32 | node.element;
-}
-
-/* Nodes are in the order of their elements. */
-static uint32_t find_node(const fg_network *network, fg_node sought) {
-    const uint64_t rank = rank_of(sought);
-    uint32_t first = 0;
-    for (uint32_t count = network->node_count; count > 1; count -= count / 2) {
-        first += rank_of(network->nodes[first + count / 2]) <= rank ? count / 2 : 0;
-    }
-    return rank_of(network->nodes[first]) == rank ? first : FG_VMP_NONE;
-}
-
 fg_vmp_place fg_vmp_locate(const fg_vmp_model *model, const fg_vmp_group *group, size_t i,
                            int argument, size_t component) {
     const fg_batch *batch = &group->plate->batch;
@@ -49,9 +35,8 @@ fg_vmp_place fg_vmp_locate(const fg_vmp_model *model, const fg_vmp_group *group,
     const size_t later = component < size ? 0 : component / size;
     const size_t element =
         fg_element(&given->reference, given->by_state ? later : fg_vmp_row(model, group, i));
-    const fg_node sought =
-        fg_representative(problem, (fg_node){given->reference.variable, (uint32_t)element});
-    return (fg_vmp_place){find_node(model->component->network, sought), component - later * size};
+    const fg_node sought = {given->reference.variable, (uint32_t)element};
+    return (fg_vmp_place){fg_node_of_element(model->component, sought), component - later * size};
 }
 
 fg_conjugate *fg_vmp_conjugate(const fg_vmp_model *model, uint32_t node) {
