@@ -62,6 +62,7 @@ static inline fg_run *fg_method_for(const fg_solver *solver, fg_goal goal) {
     X(fg_hmm_solver) \
     X(fg_alike_solver) \
     X(fg_kalman_solver) \
+    X(fg_forest_solver) \
     X(fg_junction_tree_solver) \
     X(fg_elimination_solver) \
     X(fg_conjugate_solver) \
