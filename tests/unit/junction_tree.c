@@ -32,6 +32,36 @@ START_TEST(small_networks_are_as_enumerated) {
 }
 END_TEST
 
+/* Each factor joins some new variables to at most one that came before. */
+START_TEST(forests_are_as_enumerated) {
+    int peeled = 0;
+    int passed_on = 0;
+    for (uint64_t seed = 0; seed < 200; seed++) {
+        table_model *model = model_new(seed);
+        while (model->variable_count < 6) {
+            model_factor factor = {.entries = model_pick(model, 3), .rows = 1};
+            if (model->variable_count > 0 && model_pick(model, 6) > 0) {
+                factor.ports[factor.port_count++].variable =
+                    model_pick(model, model->variable_count);
+            }
+            for (size_t count = model_pick(model, 3) + !factor.port_count; count > 0; count--) {
+                factor.ports[factor.port_count++].variable =
+                    model_add_variable(model, 1 + model_pick(model, 4), 1, 0.15);
+            }
+            model_add_factor(model, factor);
+        }
+        const fg_graph *graph = model_graph(model);
+        const fg_query query = query_everything(graph);
+        fg_answer answer;
+        if (assert_as_enumerated(model, graph, &query)) {
+            assert_ok(fg_infer(&context, graph, &query, &arena, &answer));
+            ++*(strcmp(answer.report.reason, fg_forest_solver.reason) == 0 ? &peeled : &passed_on);
+        }
+    }
+    ck_assert_msg(peeled > 80 && passed_on > 10, "%d and %d", peeled, passed_on);
+}
+END_TEST
+
 /* All pairs are joined but the first few, which then send messages to a clique of several tiles. */
 START_TEST(large_cliques_are_as_enumerated) {
     static const size_t states[] = {2, 2, 3, 2, 7, 2, 3, 5, 2, 17};
@@ -159,6 +189,7 @@ void add_tests(TCase *tests) {
     const int isa_count = (int)fg_isa_best() + 1;
     tcase_add_loop_test(tests, small_networks_are_as_enumerated, 0, isa_count);
     tcase_add_loop_test(tests, large_cliques_are_as_enumerated, 0, 2 * isa_count);
+    tcase_add_test(tests, forests_are_as_enumerated);
     tcase_add_test(tests, a_wide_strip_is_exact_on_any_number_of_threads);
     tcase_add_loop_test(tests, a_grid_that_is_too_wide_is_refused_after_little_work, 0, 2);
     tcase_add_test(tests, opposed_evidence_at_a_hub_cancels);

@@ -72,7 +72,7 @@ static double score_of(chooser *c, uint32_t node) {
 
 /* A harmless node stays so while others like it go, so it can be put in the order at once. */
 static void reconsider(chooser *c, uint32_t node) {
-    if (c->place[node] == CHOSEN) {
+    if (c->place[node] == CHOSEN || (c->greedy->stays && c->greedy->stays[node])) {
         return;
     }
     if (c->graph.vertices[node].fill == 0) {

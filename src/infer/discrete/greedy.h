@@ -16,6 +16,7 @@ typedef enum {
 typedef struct {
     fg_greedy_rule rule;
     const uint32_t *rank; /* by node, for FG_LEAST_RANK */
+    const bool *stays;    /* by node, or NULL: it is never eliminated, and is not in the order */
     double noise;         /* each score is raised by a random share of itself, up to this */
     uint64_t seed;
     double most_entries; /* the attempt is given up past this */
