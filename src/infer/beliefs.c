@@ -12,6 +12,12 @@ static void add_point_masses(const fg_state *state, size_t draws) {
     const size_t size = state->variable->size;
     const size_t states = state->variable->states;
     const size_t square = state->variable->dimension * state->variable->dimension;
+    if (state->known && wanted->mean) {
+        memcpy(wanted->mean, state->values + wanted->first * size,
+               wanted->count * size * sizeof(double));
+        memset(wanted->cov, 0, wanted->count * square * sizeof(double));
+        return;
+    }
     for (size_t i = 0; i < wanted->count; i++) {
         const double *value = state->values + (wanted->first + i) * size;
         if (!state->known && (size == 1 ? isnan(*value) : fg_count_nan(size, value) > 0)) {
