@@ -119,7 +119,7 @@ static void join_batch(fg_assembly *assembly) {
 }
 
 /* Terms come in the tree's order, which jumps about the network's arrays. */
-static void fetch_ahead(const fg_reader *reader, size_t at) {
+FG_INLINE void fetch_ahead(const fg_reader *reader, size_t at) {
     const fg_network *network = reader->system->network;
     const uint32_t *terms = reader->fronts->tree.terms;
     if (at + FAR_AHEAD < network->term_count) {

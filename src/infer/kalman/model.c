@@ -4,16 +4,15 @@
 #include "infer/kalman/algebra.h"
 #include "infer/kalman/targets.h"
 
-fg_status fg_kalman_model_init(const kalman_schedule *schedule, fg_arena *arena,
+fg_status fg_kalman_model_init(const kalman_schedule *schedule, fg_isa isa, fg_arena *arena,
                                kalman_model *model) {
     const size_t n = schedule->chain->state->variable->size;
-
     size_t *all = FG_TAKE(arena, size_t, n);
     *model = (kalman_model){
         .size = n,
+        .isa = isa,
         .arena = arena,
         .schedule = schedule,
-
         .transition = {.target = new_vectors(arena, n, 1),
                        .view = {.count = n, .components = all},
                        .matrix = new_matrix(arena, n),
@@ -62,12 +61,33 @@ static const kalman_stretch *stretch_at(const kalman_model *model, size_t step) 
     return stretch;
 }
 
+/* Inline, since a call that only fetches counts as one with no effect, and is dropped. */
+FG_INLINE void fetch_matrices(const fg_piece *piece, size_t step) {
+    const fg_form *form = &piece->plate->form;
+    const size_t row = step - piece->first;
+    if (row < piece->plate->batch.count) {
+        const fg_rows matrix = form->ports[piece->state].matrix;
+        fetch_ahead(fg_row(matrix, row), matrix.stride);
+        fetch_ahead(fg_row(form->cov, row), form->cov.stride);
+    }
+}
+
+FG_INLINE void fetch_step(const kalman_model *model, size_t step) {
+    if (model->transition.piece) {
+        fetch_matrices(model->transition.piece, step);
+    }
+    for (size_t i = 0; i < model->site_count; i++) {
+        fetch_matrices(model->sites[i].piece, step);
+    }
+}
+
 bool fg_kalman_model_move(kalman_model *model, size_t step) {
     const kalman_stretch *stretch = stretch_at(model, step);
     const fg_piece *link = step + 1 < model->schedule->end ? stretch->link : NULL;
     kalman_transition *transition = &model->transition;
     const bool new_sites = stretch != model->stretch;
     const bool new_link = link != transition->piece;
+    const size_t likely_next = 2 * step - model->step;
     model->stretch = stretch;
     model->step = step;
     model->changed = new_sites || new_link;
@@ -76,8 +96,12 @@ bool fg_kalman_model_move(kalman_model *model, size_t step) {
         transition->varies = targets_vary(link) || !is_uniform(link);
     }
     if (!fg_kalman_move_sites(model, new_sites) ||
-        (link && (new_link || !stretch->uniform) && !fg_kalman_move_transition(model, new_link))) {
+        (link && (new_link || !stretch->uniform) &&
+         !FG_KERNELS_FOR(fg_kalman_link, model->isa)->move(model, new_link))) {
         return false;
+    }
+    if (!stretch->uniform) {
+        fetch_step(model, likely_next);
     }
     model->log_det = link ? transition->view.log_det : 0;
     for (size_t i = 0; i < model->site_count; i++) {

@@ -5,12 +5,13 @@
  *
  * Values and drift follow from the forms' targets (targets.h).
  * The model is a cursor: moving it to a neighbouring step redoes only what differs. Vectors and
- * matrices of the state's size are padded as in algebra.h. */
+ * matrices of the state's size are padded as in padded.h. */
 #ifndef FG_INFER_KALMAN_MODEL_H
 #define FG_INFER_KALMAN_MODEL_H
 
 #include "infer/kalman/schedule.h"
 #include "math/dense.h"
+#include "math/simd.h"
 
 /* The rows that the model uses of a form: `transform` times the listed ones. */
 typedef struct {
@@ -52,6 +53,7 @@ typedef struct {
 
 typedef struct {
     size_t size; /* of the state */
+    fg_isa isa;
     fg_arena *arena;
     const kalman_schedule *schedule;
     const kalman_stretch *stretch;
@@ -73,7 +75,7 @@ typedef struct {
     struct kalman_site_room *site_room;
 } kalman_model;
 
-fg_status fg_kalman_model_init(const kalman_schedule *schedule, fg_arena *arena,
+fg_status fg_kalman_model_init(const kalman_schedule *schedule, fg_isa isa, fg_arena *arena,
                                kalman_model *model);
 
 /* False if the step has no such model, as when its link cannot be solved for the next state, or if
@@ -89,8 +91,12 @@ size_t fg_kalman_model_next_change(const kalman_model *model);
 /* For model.c, from sites.c and transition.c. The moves bring their part to the model's step,
  * afresh if `anew`, and set `changed` if need be. */
 bool fg_kalman_move_sites(kalman_model *model, bool anew);
-bool fg_kalman_move_transition(kalman_model *model, bool anew);
 fg_status fg_kalman_sites_init(kalman_model *model);
+
+typedef struct {
+    bool (*move)(kalman_model *model, bool anew);
+} kalman_link_kernels;
+FG_KERNELS_DECLARE(kalman_link_kernels, fg_kalman_link);
 
 /* The i-th of a view's rows, of a vector that has a number for each of the form's. */
 static inline double seen_through(const kalman_view *view, const double *vector, size_t i) {

@@ -129,12 +129,14 @@ static void whiten_rows(kalman_model *model, const kalman_site *site, const slot
     const double *transform = into->transforms + site->first_entry;
     for (size_t i = 0; i < count; i++, transform += count) {
         double *row = into->rows + (site->first_row + i) * padded(n);
-        for (size_t k = 0; k < n; k++) {
-            double sum = 0;
+        for (size_t k = 0; k < n; k += FG_WIDTH) {
+            fg_vector sum = {0};
             for (size_t j = 0; j < count; j++) {
-                sum += transform[j] * matrix[site->view.components[j] * n + k];
+                const double *part = matrix + site->view.components[j] * n + k;
+                sum += transform[j] *
+                       (k + FG_WIDTH <= n ? fg_load(part) : fg_load_some(part, n - k, 0));
             }
-            row[k] = sum;
+            fg_store(row + k, sum);
         }
         into->readings[site->first_row + i] =
             make_reading(model, row, i < mark->whitening.rank ? 1 : 0);

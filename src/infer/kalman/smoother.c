@@ -28,6 +28,9 @@ FG_INLINE void recall(size_t n, kalman_pass *pass, const smoother *self) {
         unpack(n, n, is_in_run(self, step) ? self->run->cov : trail_cov(trail, step),
                estimate->cov);
     }
+    if (!IS_SMALL(n) && !is_in_run(self, step) && covers(trail->marginals, step - 1)) {
+        fetch_ahead(trail_cov(trail, step - 1), n * n);
+    }
     estimate->has_spread = step < pass->spread_end;
     if (estimate->has_spread) {
         unpack(n, n, fg_kalman_trail_matrix(trail, trail->spread_pages, step), estimate->spread);

@@ -56,7 +56,7 @@ static fg_status begin_pass(const fg_component *component, const kalman_schedule
                                            .multiplier_spread = new_vectors(arena, n, 1),
                                            .curvature = new_vectors(arena, n, 1)};
     }
-    FG_TRY(fg_kalman_model_init(schedule, arena, &pass->model));
+    FG_TRY(fg_kalman_model_init(schedule, pass->context->isa, arena, &pass->model));
     FG_TRY(fg_kalman_origin_init(n, arena, &pass->origin));
     return fg_kalman_trail_init(schedule, arena, &pass->trail);
 }

@@ -82,8 +82,7 @@ static bool turn_round(size_t n, kalman_transition *transition, const double *ne
     return true;
 }
 
-bool fg_kalman_move_transition(kalman_model *model, bool anew) {
-    const size_t n = model->size;
+FG_INLINE bool move_transition(size_t n, kalman_model *model, bool anew) {
     kalman_transition *transition = &model->transition;
     const fg_piece *link = transition->piece;
     if (!anew && is_uniform(link)) {
@@ -98,7 +97,9 @@ bool fg_kalman_move_transition(kalman_model *model, bool anew) {
         transition->view.transform = NULL;
         transition->view.log_det = 0;
         unpack(n, n, state, transition->matrix);
-        unpack(n, n, cov, transition->cov);
+        if (anew || form->cov.stride != 0) {
+            unpack(n, n, cov, transition->cov);
+        }
     } else if (form->height != n ||
                !turn_round(n, transition, fg_row(form->ports[link->next].matrix, row), state,
                            cov)) {
@@ -108,8 +109,15 @@ bool fg_kalman_move_transition(kalman_model *model, bool anew) {
         double *matrix_row = transition->matrix + i * padded(n);
         scale(n, -1, matrix_row, matrix_row);
         transition->variances[i] = diagonal(n, transition->cov, i);
-        note_noise(model, transition->variances[i] / fmax(1, dot(n, matrix_row, matrix_row)));
+        const double growth = dot(n, matrix_row, matrix_row);
+        note_noise(model, transition->variances[i] / (growth > 1 ? growth : 1));
     }
     transpose(n, transition->matrix, transition->transposed);
     return true;
 }
+
+static bool move(kalman_model *model, bool anew) {
+    return SPECIALISED(move_transition, model->size, model, anew);
+}
+
+const kalman_link_kernels FG_KERNELS(fg_kalman_link) = {move};
