@@ -7,14 +7,14 @@ bound is a result, and shows in the table.
 from __future__ import annotations
 
 import argparse
-import contextlib
 import ctypes
-import re
+import itertools
 import statistics
 import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import graph_entries
@@ -26,10 +26,16 @@ from uncovered import uncovered
 
 ENTRIES = [*inference_entries.ENTRIES, *graph_entries.ENTRIES]
 MOST_ROUNDS = 7
-SECONDS_EACH = 0.25  # of rounds, with their preparation, after which no other is begun
-LONG_SERIES = 200  # calls; each costs through an interface what it does in a short series
+SECONDS_EACH = 0.15  # of rounds, with their preparation, after which no other is begun
+LONG_ROUND = 1.0  # seconds, beside which a cold start and the choice of interface count for little
 BINARY, *OTHERS = INTERFACES
 HEADINGS = ["entry", "work", "n", "small", "n", "10 n", "growth", "peak MB", *OTHERS]
+LEGEND = """\
+The three times are of raw HTTP with binary arrays, at a small size, at n and at ten times n. Growth
+is the ratio of the last two, and is bold past 12, or past what an algorithm that is not linear
+needs. The server's peak memory, at n and at 10 n, includes building the graph. The last three
+columns are raw HTTP with JSON, and the Python client with NumPy arrays and with lists: at the small
+size and, where that takes under a second, at 10 n. Every write is on disk before its reply."""
 
 Clock = Callable[[Stage], float]
 
@@ -48,44 +54,61 @@ def processor_time(stage: Stage) -> float:
 
 @dataclass(frozen=True)
 class Timing:
-    seconds: float
-    peak: float  # bytes
-    calls: int  # 0 for an action
+    seconds: dict[str, float]  # by interface
+    peak: float  # bytes, after one round
 
 
-def time_once(stage: Stage, entry: Entry, n: int, interface: Interface, clock: Clock) -> Timing:
-    work = entry.script(stage, n)
-    is_action = isinstance(work, Action)
-    with contextlib.nullcontext(work.run) if is_action else interface(stage.server, work) as run:
-        start = clock(stage)
-        reply = run()
-        seconds = clock(stage) - start
-    if entry.method and reply and not re.search(rf'"method": ?"{entry.method}"'.encode(), reply):
-        raise AssertionError(f"not solved by {entry.method}: {reply[:300]!r}")
-    return Timing(seconds, stage.peak_bytes(), 0 if is_action else len(work))
+class Trial(Stage):
+    """An entry at one size. Each round has new graphs of a new size, so that no plan is reused."""
 
+    def __init__(self, entry: Entry, size: int, clock: Clock) -> None:
+        super().__init__()
+        self.entry, self.clock = entry, clock
+        self.sizes = itertools.count(size) if size > 99 else itertools.repeat(size)
+        self.has_interfaces = True
 
-def measure(entry: Entry, n: int, interface: Interface, clock: Clock) -> Timing:
-    """The median time, with new graphs of a new size in each round so that no plan is reused."""
-    with Stage() as stage:
+    def time_once(self, interface: Interface) -> float:
+        self.clear()
+        work = self.entry.script(self, next(self.sizes))
+        self.has_interfaces = not isinstance(work, Action)
+        with interface(self.server, work) if self.has_interfaces else nullcontext(work.run) as run:
+            start = self.clock(self)
+            reply = run()
+            seconds = self.clock(self) - start
+        method = self.entry.method
+        if method and reply and f'"method":"{method}"'.encode() not in reply:
+            raise AssertionError(f"not solved by {method}: {reply[:300]!r}")
+        return seconds
+
+    def median(self, interface: Interface) -> float:
         begun = time.perf_counter()
-        rounds = [time_once(stage, entry, n, interface, clock)]
+        rounds = [self.time_once(interface)]
         while len(rounds) < MOST_ROUNDS and time.perf_counter() - begun < SECONDS_EACH:
-            stage.clear()
-            rounds.append(time_once(stage, entry, n + len(rounds) * (n > 99), interface, clock))
-    return Timing(statistics.median(r.seconds for r in rounds), rounds[0].peak, rounds[0].calls)
+            rounds.append(self.time_once(interface))
+        return statistics.median(rounds)
+
+
+def measure(entry: Entry, size: int, others: list[str], clock: Clock) -> Timing:
+    """The first round only warms the server up, unless it is a long one."""
+    with Trial(entry, size, clock) as trial:
+        first = trial.time_once(INTERFACES[BINARY])
+        peak = trial.peak_bytes()
+        if first > LONG_ROUND:
+            return Timing({BINARY: first}, peak)
+        names = [BINARY, *others] if trial.has_interfaces else [BINARY]
+        return Timing({name: trial.median(INTERFACES[name]) for name in names}, peak)
 
 
 def cells(entry: Entry, size: int, others: list[str], clock: Clock) -> Iterator[str]:
-    sizes = entry.small, size, 10 * size
-    small, usual, large = (measure(entry, n, INTERFACES[BINARY], clock) for n in sizes)
-    yield from (cost(timing.seconds) for timing in (small, usual, large))
-    growth = large.seconds / usual.seconds
+    small = measure(entry, entry.small, others, clock)
+    usual = measure(entry, size, [], clock)
+    large = measure(entry, 10 * size, others, clock)
+    yield from (cost(timing.seconds[BINARY]) for timing in (small, usual, large))
+    growth = large.seconds[BINARY] / usual.seconds[BINARY]
     yield f"{growth:.1f}" if growth <= entry.growth else f"**{growth:.1f}**"
     yield f"{figure(usual.peak / 1e6)}, {figure(large.peak / 1e6)}"
-    for name in others if large.calls else []:
-        ends = sizes[:1] if large.calls > LONG_SERIES else sizes[::2]
-        yield ", ".join(cost(measure(entry, n, INTERFACES[name], clock).seconds) for n in ends)
+    for name in OTHERS:
+        yield ", ".join(cost(end.seconds[name]) for end in (small, large) if name in end.seconds)
 
 
 def report(entry: Entry, size: int, others: list[str], clock: Clock) -> bool:
@@ -112,7 +135,7 @@ def main() -> int:
     clock = processor_time if options.busy else wall_time
     print_heading(HEADINGS)
     outcomes = [report(e, round(e.size * options.scale), others, clock) for e in entries]
-    print(f"\n{hardware()}.")
+    print(f"\n{LEGEND}\n\n{hardware()}.")
     missing = [] if options.prefixes else uncovered(ENTRIES)
     if missing:
         print("The survey has no entry for:", *missing, sep="\n  ", file=sys.stderr)
