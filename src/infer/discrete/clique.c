@@ -8,7 +8,7 @@
 /* A sum of very many logarithms is brought back to zero this often, or its rounding would show. */
 enum { OPERANDS_PER_CENTRING = 64 };
 
-void fg_clique_open(fg_clique *clique, const fg_calibration *run, uint32_t index, int lane) {
+void fg_clique_open(fg_tiled_clique *clique, const fg_calibration *run, uint32_t index, int lane) {
     const fg_clique_tree *tree = &run->plan->tree;
     const fg_clique_layout *layout = &run->plan->layouts[index];
     const uint32_t *members = tree->members + tree->first_member[index];
@@ -31,7 +31,7 @@ void fg_clique_open(fg_clique *clique, const fg_calibration *run, uint32_t index
                               .offsets = clique->lane->offsets};
 }
 
-void fg_clique_open_slice(fg_clique *clique, const fg_calibration *run, uint32_t index) {
+void fg_clique_open_slice(fg_tiled_clique *clique, const fg_calibration *run, uint32_t index) {
     fg_clique_open(clique, run, index, 0);
     clique->tile_start = clique->tile_end = run->plan->tree.own_count[index];
     fg_table *tile = &clique->tile;
@@ -46,7 +46,7 @@ void fg_clique_open_slice(fg_clique *clique, const fg_calibration *run, uint32_t
 
 /* The first axis moves fastest, so that the tiles which sum into the same part of the separator
  * come together. */
-bool fg_clique_next_tile(fg_clique *clique) {
+bool fg_clique_next_tile(fg_tiled_clique *clique) {
     for (uint32_t axis = 0; axis < clique->tile_start; axis++) {
         if (++clique->states[axis] < clique->axes[axis]) {
             return true;
@@ -56,7 +56,7 @@ bool fg_clique_next_tile(fg_clique *clique) {
     return false;
 }
 
-static void clear_strides(fg_clique *clique) {
+static void clear_strides(fg_tiled_clique *clique) {
     enum { FEW = 8 }; /* a constant length is cleared without a call */
     memset(clique->strides, 0, FEW * sizeof(size_t));
     if (clique->rank > FEW) {
@@ -64,7 +64,7 @@ static void clear_strides(fg_clique *clique) {
     }
 }
 
-fg_table_view fg_clique_take_term(fg_clique *clique, uint32_t term) {
+fg_table_view fg_clique_take_term(fg_tiled_clique *clique, uint32_t term) {
     const fg_network *network = clique->run->network;
     const uint32_t *edges = &network->first_edge[term];
     size_t *edge_strides = clique->lane->edge_strides;
@@ -80,7 +80,7 @@ fg_table_view fg_clique_take_term(fg_clique *clique, uint32_t term) {
     return view;
 }
 
-void fg_clique_take_child(fg_clique *clique, uint32_t child) {
+void fg_clique_take_child(fg_tiled_clique *clique, uint32_t child) {
     const fg_clique_tree *tree = &clique->run->plan->tree;
     const size_t separator = tree->first_member[child] + tree->own_count[child];
     clear_strides(clique);
@@ -91,7 +91,7 @@ void fg_clique_take_child(fg_clique *clique, uint32_t child) {
     }
 }
 
-void fg_clique_take_separator(fg_clique *clique) {
+void fg_clique_take_separator(fg_tiled_clique *clique) {
     const uint32_t own_count = clique->run->plan->tree.own_count[clique->index];
     clear_strides(clique);
     size_t stride = 1;
@@ -100,12 +100,12 @@ void fg_clique_take_separator(fg_clique *clique) {
     }
 }
 
-void fg_clique_take_axis(fg_clique *clique, uint32_t axis) {
+void fg_clique_take_axis(fg_tiled_clique *clique, uint32_t axis) {
     clear_strides(clique);
     clique->strides[axis] = 1;
 }
 
-size_t fg_clique_operand_start(const fg_clique *clique) {
+size_t fg_clique_operand_start(const fg_tiled_clique *clique) {
     size_t start = 0;
     for (uint32_t axis = 0; axis < clique->tile_start; axis++) {
         start += clique->states[axis] * clique->strides[axis];
@@ -116,25 +116,24 @@ size_t fg_clique_operand_start(const fg_clique *clique) {
     return start;
 }
 
-static const size_t *tile_strides(const fg_clique *clique) {
+static const size_t *tile_strides(const fg_tiled_clique *clique) {
     return clique->strides + clique->tile_start;
 }
 
-void fg_clique_combine(const fg_clique *clique, fg_combination how, const double *numbers) {
+void fg_clique_combine(const fg_tiled_clique *clique, fg_combination how, const double *numbers) {
     clique->run->kernels->combine(&clique->tile, how, numbers + fg_clique_operand_start(clique),
                                   tile_strides(clique));
 }
 
-void fg_clique_project(const fg_clique *clique, double *numbers) {
+void fg_clique_project(const fg_tiled_clique *clique, double *numbers) {
     clique->run->kernels->project(&clique->tile, numbers + fg_clique_operand_start(clique),
                                   tile_strides(clique));
 }
 
 /* Packs this tile's part of the operand in hand, taking its logarithm or undoing that, and takes
  * the copy in hand. */
-static const double *convert_operand(fg_clique *clique, const double *numbers) {
+static const double *convert_operand(fg_tiled_clique *clique, const double *numbers) {
     const fg_calibration *run = clique->run;
-
     uint32_t axes[FG_MOST_AXES];
     fg_table part = clique->tile;
     part.entries = clique->lane->converted;
@@ -161,7 +160,7 @@ static const double *convert_operand(fg_clique *clique, const double *numbers) {
 }
 
 /* The clique's operands are its children's messages and then its terms. */
-static const double *take_operand(fg_clique *clique, size_t operand, size_t child_count) {
+static const double *take_operand(fg_tiled_clique *clique, size_t operand, size_t child_count) {
     const fg_calibration *run = clique->run;
     const fg_clique_tree *tree = &run->plan->tree;
     if (operand < child_count) {
@@ -175,7 +174,7 @@ static const double *take_operand(fg_clique *clique, size_t operand, size_t chil
 }
 
 /* Returns what it takes from every entry. */
-static double centre_logs(const fg_clique *clique) {
+static double centre_logs(const fg_tiled_clique *clique) {
     const fg_table *tile = &clique->tile;
     const double most = fg_largest(clique->run->isa, tile->size, tile->entries);
     const double shift = isfinite(most) ? most : 0;
@@ -183,7 +182,7 @@ static double centre_logs(const fg_clique *clique) {
     return shift;
 }
 
-void fg_clique_form_potential(fg_clique *clique) {
+void fg_clique_form_potential(fg_tiled_clique *clique) {
     const fg_calibration *run = clique->run;
     const fg_clique_tree *tree = &run->plan->tree;
     const uint32_t index = clique->index;

@@ -25,10 +25,13 @@ typedef struct {
     fg_isa isa;
     bool in_logs, counts_wanted;
     bool maximises; /* in logs, where it would otherwise sum */
-    double
-        *messages; /* to each clique's parent; the outward pass puts the replies in their place */
-    double
-        *shifts;  /* by clique: the log of what its message was divided by; base 2 unless in_logs */
+
+    /* To each clique's parent; the outward pass puts the replies in their place. */
+    double *messages;
+
+    /* By clique: the logarithm of what its message was divided by; to base 2 unless in_logs. */
+    double *shifts;
+
     double *kept; /* NULL if there is no outward pass */
     bool *needed; /* by clique: the outward pass has to visit it */
     fg_lane *lanes;
@@ -44,33 +47,33 @@ typedef struct {
     uint32_t states[FG_MOST_AXES]; /* of the other axes, at this tile */
     size_t strides[FG_MOST_AXES];  /* of the operand in hand */
     fg_table tile;
-} fg_clique;
+} fg_tiled_clique;
 
 /* Starts at the first tile. A table that is kept between the passes is its own tile. */
-void fg_clique_open(fg_clique *clique, const fg_calibration *run, uint32_t index, int lane);
+void fg_clique_open(fg_tiled_clique *clique, const fg_calibration *run, uint32_t index, int lane);
 
 /* Likewise for its own axes alone, on the calling thread. The caller sets the separator's states.
  */
-void fg_clique_open_slice(fg_clique *clique, const fg_calibration *run, uint32_t index);
+void fg_clique_open_slice(fg_tiled_clique *clique, const fg_calibration *run, uint32_t index);
 
 /* False after the last tile, when it is back at the first. */
-bool fg_clique_next_tile(fg_clique *clique);
+bool fg_clique_next_tile(fg_tiled_clique *clique);
 
 /* These take an operand in hand: a term, a child's message, its own, or one axis alone. */
-fg_table_view fg_clique_take_term(fg_clique *clique, uint32_t term);
-void fg_clique_take_child(fg_clique *clique, uint32_t child);
-void fg_clique_take_separator(fg_clique *clique);
-void fg_clique_take_axis(fg_clique *clique, uint32_t axis);
+fg_table_view fg_clique_take_term(fg_tiled_clique *clique, uint32_t term);
+void fg_clique_take_child(fg_tiled_clique *clique, uint32_t child);
+void fg_clique_take_separator(fg_tiled_clique *clique);
+void fg_clique_take_axis(fg_tiled_clique *clique, uint32_t axis);
 
 /* Where this tile starts in the operand in hand. */
-size_t fg_clique_operand_start(const fg_clique *clique);
+size_t fg_clique_operand_start(const fg_tiled_clique *clique);
 
 /* These treat `numbers` as the operand in hand. */
-void fg_clique_combine(const fg_clique *clique, fg_combination how, const double *numbers);
-void fg_clique_project(const fg_clique *clique, double *numbers);
+void fg_clique_combine(const fg_tiled_clique *clique, fg_combination how, const double *numbers);
+void fg_clique_project(const fg_tiled_clique *clique, double *numbers);
 
 /* Fills the tile with the potential. */
-void fg_clique_form_potential(fg_clique *clique);
+void fg_clique_form_potential(fg_tiled_clique *clique);
 
 static inline double *fg_message_of(const fg_calibration *run, uint32_t clique) {
     return run->messages + run->plan->layouts[clique].message_at;

@@ -1,16 +1,15 @@
 #include "infer/discrete/compiled.h"
 
-#include <fenv.h>
 #include <math.h>
 #include <string.h>
 
 #include "base/memory.h"
 #include "infer/discrete/circuit.h"
+#include "infer/discrete/range_flags.h"
 #include "infer/lower.h"
 
 enum { MOST_VARIABLES = 1024, MOST_ROWS = 8 * MOST_VARIABLES, WORK_PER_GATE = 2 };
 enum { FEW_VARIABLES = 120, VARIABLES_PER_BELIEF = 4 };
-enum { OUT_OF_RANGE = FE_UNDERFLOW | FE_OVERFLOW };
 
 /* Kept with the graph's structure. Its nodes are the variables, and it has no wires if the graph
  * has no circuit. */
@@ -187,10 +186,8 @@ static fg_status run(const fg_circuit *circuit, const fg_graph *graph, const fg_
     for (size_t id = 0, count = fg_variable_slots(graph); id < count; id++) {
         weigh_states(graph, id, values + circuit->first_weight[id]);
     }
-    if (fetestexcept(OUT_OF_RANGE)) {
-        feclearexcept(OUT_OF_RANGE);
-    }
-    FG_TRY(evaluate(circuit, values, slopes) && !fetestexcept(OUT_OF_RANGE) ? FG_OK : FG_DECLINED);
+    fg_clear_range_flags();
+    FG_TRY(evaluate(circuit, values, slopes) && !fg_has_left_range() ? FG_OK : FG_DECLINED);
     const double log_z = log(values[circuit->z]);
     *answer = (fg_answer){.report = {.method = fg_junction_tree_solver.name,
                                      .reason = fg_junction_tree_solver.reason,

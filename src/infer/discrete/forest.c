@@ -7,18 +7,17 @@
  *
  * and on the way back its joint belief is table(c, p) weight(c) belief(p) / message(p). A node adds
  * up the logarithms of its messages, however many there are, and exponentiates them as a leaf. */
-#include <fenv.h>
 #include <math.h>
 #include <string.h>
 
 #include "base/memory.h"
 #include "infer/discrete/forest_plan.h"
+#include "infer/discrete/range_flags.h"
 #include "infer/solver.h"
 #include "math/simd.h"
 #include "math/vector.h"
 
 enum { WORK_PER_TERM = 60, TERMS_PER_SPEND = 256, LOOK_AHEAD = 8 };
-enum { OUT_OF_RANGE = FE_UNDERFLOW | FE_OVERFLOW | FE_INVALID };
 
 /* A weight that is possible is raised to at least exp(least_log). No message may notice that: the
  * sum of all the table's entries that it draws on is at most widest_spread times as large. */
@@ -215,13 +214,13 @@ static fg_status decline(const forest *f) {
 }
 
 static fg_status pass_inward(forest *f) {
-    feclearexcept(OUT_OF_RANGE);
+    fg_clear_range_flags();
     for (uint32_t turn = 0; turn < f->network->term_count; turn++) {
         FG_TRY(spend_at(f, turn));
         look_ahead(f, turn, 1);
         FG_TRY(send(f, f->order[turn]) ? FG_OK : decline(f));
     }
-    FG_TRY(fetestexcept(OUT_OF_RANGE) ? decline(f) : FG_OK);
+    FG_TRY(fg_has_left_range() ? decline(f) : FG_OK);
     for (uint32_t node = 0; node < f->network->node_count; node++) {
         if (!f->is_leaf[node]) {
             double *logs = numbers_of(f, node);

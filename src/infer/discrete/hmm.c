@@ -3,7 +3,9 @@
  * The two sweeps start at the ends and meet in the middle, which gives Z. They store their beliefs
  * for the steps that are wanted, and each then runs on through the other's half and turns those
  * into posteriors. So both threads are busy throughout, and the only memory that grows with the
- * chain is one row for each wanted step: the answer's own, when the whole chain is asked for. */
+ * chain is one row for each wanted step: the answer's own, when the whole chain is asked for.
+ *
+ * A long chain with few states is first tried in segments (hmm_segments.h), which is quicker. */
 #include "base/memory.h"
 #include "infer/discrete/dead_end.h"
 #include "infer/discrete/hmm_segments.h"

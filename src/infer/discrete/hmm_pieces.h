@@ -1,5 +1,4 @@
-/* The pieces of a discrete chain as strided tables, listed by the blocks of steps that they touch.
- */
+/* The pieces of a discrete chain as strided tables, listed by the blocks that they touch. */
 #ifndef FG_INFER_DISCRETE_HMM_PIECES_H
 #define FG_INFER_DISCRETE_HMM_PIECES_H
 

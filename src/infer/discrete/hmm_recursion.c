@@ -7,8 +7,7 @@
 
 enum { PANEL = 8 }; /* vectors of sums that stay in registers */
 
-/* Scaling is left until a message passes these, which keeps it off the recursion's critical path.
- */
+/* Scaling waits until a message passes these, which keeps it off the critical path. */
 static const double lowest_drift = 0x1p-128;
 static const double highest_drift = 0x1p32;
 static const double widest_log_drift = 100;

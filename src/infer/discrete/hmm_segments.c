@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/memory.h"
+#include "infer/discrete/range_flags.h"
 #include "math/dense.h"
 
 enum { LEAST_STEPS = 32 * FG_LANE_BLOCK };
@@ -209,6 +210,7 @@ static bool mixes(const fg_hmm *hmm, const fg_link_matrix *matrix) {
 
 fg_status fg_solve_in_segments(const fg_hmm *hmm, fg_sweep *sweeps, double *log_z) {
     fg_sweep *forward = &sweeps[FG_FORWARD];
+    fg_clear_range_flags();
     fg_sweep_open_block(forward, 1, false);
     fg_sweep_list_links(forward);
     fg_link_matrix *matrix = fg_sweep_matrix(forward, forward->runs);

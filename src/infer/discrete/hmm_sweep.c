@@ -7,14 +7,14 @@
  * belief, a block also sends one message past its end. */
 #include "infer/discrete/hmm_sweep.h"
 
-#include <fenv.h>
 #include <math.h>
 
 #include "base/memory.h"
+#include "infer/discrete/range_flags.h"
 #include "math/dense.h"
 #include "math/vector.h"
 
-enum { OUT_OF_RANGE = FE_UNDERFLOW | FE_OVERFLOW, MATRIX_ENTRIES_KEPT = 1 << 16 };
+enum { MATRIX_ENTRIES_KEPT = 1 << 16 };
 
 static const double far_above_underflow = 1 / (FG_SAFE_RANGE * FG_SAFE_RANGE);
 
@@ -69,9 +69,6 @@ void fg_sweep_open_block(fg_sweep *sweep, size_t block, bool in_logs) {
                                     : &hmm->kernels->plain;
     sweep->block_log_scale = 0;
     sweep->gain = 1;
-    if (fetestexcept(OUT_OF_RANGE)) {
-        feclearexcept(OUT_OF_RANGE);
-    }
 }
 
 static fg_block_shape some_rows(const fg_sweep *sweep, size_t count) {
@@ -124,7 +121,7 @@ typedef struct {
 } exposure;
 
 static bool is_safe(const fg_sweep *sweep, const exposure *e) {
-    const int flags = fetestexcept(OUT_OF_RANGE);
+    const int flags = fetestexcept(FE_UNDERFLOW | FE_OVERFLOW);
     return !(flags & FE_OVERFLOW) &&
            (!(flags || e->underflowed) ||
             e->least_entry >= far_above_underflow * sweep->gain * e->largest_link);
@@ -161,6 +158,7 @@ static bool cross_run(fg_sweep *sweep, const fg_link_run *run, exposure *e) {
 }
 
 static bool cross_block(fg_sweep *sweep, size_t block, bool in_logs) {
+    fg_clear_range_flags();
     fg_sweep_open_block(sweep, block, in_logs);
     fg_sweep_list_links(sweep);
     fg_sweep_weigh_sites(sweep);
@@ -205,6 +203,7 @@ void fg_sweep_approach(fg_sweep *sweep, size_t block) {
 double fg_sweeps_meet(fg_sweep *forward, const fg_sweep *backward) {
     const fg_hmm *hmm = forward->hmm;
     const bool at_end = hmm->middle == hmm->block_count;
+    fg_clear_range_flags();
     fg_sweep_open_block(forward, hmm->middle - at_end, true);
     fg_sweep_list_links(forward);
     bring_in(forward, forward, forward->beliefs - hmm->pitch);
@@ -300,6 +299,7 @@ void fg_sweep_conclude(fg_sweep *sweep, size_t block) {
 /* Leaves the posteriors in the messages, and each step's log Z in the totals. */
 static bool normalise_evidence(fg_sweep *sweep, size_t block, bool in_logs) {
     const fg_hmm *hmm = sweep->hmm;
+    fg_clear_range_flags();
     fg_sweep_open_block(sweep, block, in_logs);
     fg_sweep_weigh_sites(sweep);
     hmm->kernels->fill(sweep->shape, fg_neutral_in(in_logs), fg_neutral_in(in_logs),

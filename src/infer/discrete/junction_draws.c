@@ -26,12 +26,12 @@ typedef struct {
     size_t slot_count; /* a power of two */
 } batch;
 
-static uint32_t *states_of(const batch *b, const fg_clique *clique, uint32_t axis) {
+static uint32_t *states_of(const batch *b, const fg_tiled_clique *clique, uint32_t axis) {
     const fg_clique_tree *tree = &b->run->plan->tree;
     return b->states + (size_t)tree->members[tree->first_member[clique->index] + axis] * b->count;
 }
 
-static void group_by_separator(batch *b, const fg_clique *clique) {
+static void group_by_separator(batch *b, const fg_tiled_clique *clique) {
     memset(b->keys, 0, b->count * sizeof *b->keys);
     for (uint32_t axis = clique->tile_end; axis < clique->rank; axis++) {
         const uint32_t *states = states_of(b, clique, axis);
@@ -51,7 +51,7 @@ static void group_by_separator(batch *b, const fg_clique *clique) {
 }
 
 /* Gives a draw the states of one entry of the tile in hand. */
-static void settle(const batch *b, const fg_clique *clique, uint32_t draw, uint32_t entry) {
+static void settle(const batch *b, const fg_tiled_clique *clique, uint32_t draw, uint32_t entry) {
     for (uint32_t axis = clique->tile_end; axis-- > clique->tile_start;
          entry /= clique->axes[axis]) {
         states_of(b, clique, axis)[draw] = entry % clique->axes[axis];
@@ -61,7 +61,7 @@ static void settle(const batch *b, const fg_clique *clique, uint32_t draw, uint3
     }
 }
 
-static void choose_best(const batch *b, fg_clique *clique) {
+static void choose_best(const batch *b, fg_tiled_clique *clique) {
     double best = -INFINITY;
     do {
         fg_clique_form_potential(clique);
@@ -79,7 +79,7 @@ typedef struct {
 } weight;
 
 /* Turns the tile into running sums, and returns its share of all the weight up to and with it. */
-static double weigh_tile(const fg_clique *clique, weight *so_far) {
+static double weigh_tile(const fg_tiled_clique *clique, weight *so_far) {
     const fg_table *tile = &clique->tile;
     if (clique->run->in_logs) {
         const double shift =
@@ -93,7 +93,7 @@ static double weigh_tile(const fg_clique *clique, weight *so_far) {
 }
 
 /* A draw moves to each tile in turn with that tile's share as its probability. */
-static void choose_at_random(batch *b, fg_clique *clique, uint32_t first_draw) {
+static void choose_at_random(batch *b, fg_tiled_clique *clique, uint32_t first_draw) {
     weight so_far = {0, -DBL_MAX};
     do {
         fg_clique_form_potential(clique);
@@ -116,7 +116,7 @@ static fg_status choose_in_clique(batch *b, uint32_t index) {
     FG_TRY(fg_spend(b->context, WORK_PER_DRAW * (double)b->count +
                                     slices * (WORK_PER_OPERAND +
                                               (double)plan->work[index] / layout->message_size)));
-    fg_clique clique;
+    fg_tiled_clique clique;
     fg_clique_open_slice(&clique, b->run, index);
     group_by_separator(b, &clique);
     for (size_t slot = 0; slot < b->slot_count; slot++) {
@@ -150,7 +150,6 @@ static fg_status give_batch(const batch *b, size_t first_draw) {
 }
 
 fg_status fg_junction_draw(fg_context *context, const fg_calibration *run, fg_arena *scratch) {
-
     const fg_clique_tree *tree = &run->plan->tree;
     const size_t node_count = run->network->node_count;
     const size_t total = run->task->draws;

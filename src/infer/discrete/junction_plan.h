@@ -31,9 +31,8 @@ typedef struct {
 
     /* Counts of numbers. */
     size_t message_total, kept_total;
-    size_t largest_tile; /* or the longest axis */
-    size_t
-        largest_yield; /* the beliefs that one clique gives: to its children, and its own nodes */
+    size_t largest_tile;  /* or the longest axis */
+    size_t largest_yield; /* one clique's beliefs: for its children and its own nodes */
     size_t largest_arity;
 } fg_junction_plan;
 

@@ -9,20 +9,17 @@
  * outward pass needs no such care: a belief too small to hold is truly negligible. */
 #include "infer/discrete/junction_tree.h"
 
-#include <fenv.h>
 #include <math.h>
 
 #include "base/memory.h"
 #include "base/parallel.h"
 #include "infer/discrete/clique.h"
 #include "infer/discrete/junction_draws.h"
+#include "infer/discrete/range_flags.h"
 #include "math/dense.h"
 #include "math/vector.h"
 
-enum { OUT_OF_RANGE = FE_UNDERFLOW | FE_OVERFLOW | FE_INVALID };
-
-/* A message is divided by, so its entries stay within this factor of 1, before and after scaling.
- */
+/* A message is divided by, so its entries stay within this factor of 1, scaled or not. */
 static const double widest_range = 0x1p900;
 
 /* A message whose largest entry is within this factor of 1 is left as it is. */
@@ -32,7 +29,7 @@ static const double tolerated_drift = 0x1p20;
 static bool scale_message(const fg_calibration *run, size_t size, double *message, double *shift) {
     const fg_range range = run->kernels->range(size, message);
     *shift = 0;
-    if (fetestexcept(OUT_OF_RANGE) || range.most > widest_range ||
+    if (fg_has_left_range() || range.most > widest_range ||
         range.least < fmax(range.most, 1) / widest_range) {
         return false;
     }
@@ -58,10 +55,8 @@ static bool send_message(void *user, uint32_t index, int lane) {
     const size_t size = run->plan->layouts[index].message_size;
     double *message = fg_message_of(run, index);
     fg_fill(size, run->in_logs ? -INFINITY : 0, message);
-    if (fetestexcept(OUT_OF_RANGE)) {
-        feclearexcept(OUT_OF_RANGE);
-    }
-    fg_clique clique;
+    fg_clear_range_flags();
+    fg_tiled_clique clique;
     fg_clique_open(&clique, run, index, lane);
     do {
         fg_clique_form_potential(&clique);
@@ -89,7 +84,7 @@ static void reply_to(const fg_calibration *run, uint32_t index, const double *se
     }
 }
 
-static void form_belief(fg_clique *clique) {
+static void form_belief(fg_tiled_clique *clique) {
     const fg_calibration *run = clique->run;
     if (clique->layout->kept_at == FG_NOT_KEPT) {
         fg_clique_form_potential(clique);
@@ -105,7 +100,7 @@ static bool wants_counts(const fg_calibration *run, uint32_t term) {
     return run->task->source->wants_counts(run->task->user, term);
 }
 
-static void add_counts(fg_clique *clique) {
+static void add_counts(fg_tiled_clique *clique) {
     const fg_clique_tree *tree = &clique->run->plan->tree;
     for (uint32_t i = tree->first_term[clique->index]; i < tree->first_term[clique->index + 1];
          i++) {
@@ -129,7 +124,7 @@ static void give_marginal(const fg_calibration *run, uint32_t node, double *prob
 
 /* Sums the tile into the beliefs of the children's separators and of the clique's own nodes, which
  * start at the first tile and are handed on at the last. */
-static void yield_beliefs(fg_clique *clique, bool is_first, bool is_last) {
+static void yield_beliefs(fg_tiled_clique *clique, bool is_first, bool is_last) {
     const fg_calibration *run = clique->run;
     const fg_clique_tree *tree = &run->plan->tree;
     const uint32_t index = clique->index;
@@ -169,7 +164,7 @@ static bool share_belief(void *user, uint32_t index, int lane) {
     if (run->plan->tree.parent[index] == FG_NO_CLIQUE) {
         reply_to(run, index, &(double){1});
     }
-    fg_clique clique;
+    fg_tiled_clique clique;
     fg_clique_open(&clique, run, index, lane);
     for (uint32_t tile = 0; tile < clique.layout->tile_count; tile++) {
         form_belief(&clique);
