@@ -32,24 +32,28 @@ typedef struct {
 /* Appends the nodes that `start` is connected with to the `count` reached. Returns the new count.
  */
 static int reach_from(dissection *d, int start, int count) {
-    const fg_adjacency *graph = d->graph;
+    const fg_adjacency graph = *d->graph;
+    const uint32_t search = d->search;
+    int boundary = 0;
     int next = count;
-    d->marks[start] = d->search;
+    d->marks[start] = search;
     d->reached[count++] = start;
     for (d->level_count = 0; next < count;) {
         d->level_starts[d->level_count++] = next;
         for (const int end = count; next < end; next++) {
-            const int *neighbours = &graph->neighbours[graph->first[d->reached[next]]];
-            for (int i = graph->degree[d->reached[next]]; i-- > 0;) {
-                const uint32_t mark = d->marks[neighbours[i]];
-                d->reached[count] = neighbours[i];
-                count += mark < d->search;
-                d->boundary += mark - PLACED < d->search;
-                d->marks[neighbours[i]] = (mark & PLACED) | d->search;
+            const int *neighbours = &graph.neighbours[graph.first[d->reached[next]]];
+            for (int i = graph.degree[d->reached[next]]; i-- > 0;) {
+                const int other = neighbours[i];
+                const uint32_t mark = d->marks[other];
+                d->reached[count] = other;
+                count += mark < search;
+                boundary += mark - PLACED < search;
+                d->marks[other] = (mark & PLACED) | search;
             }
         }
     }
     d->level_starts[d->level_count] = count;
+    d->boundary = boundary;
     return count;
 }
 
@@ -92,7 +96,6 @@ static double dense_updates(double own, double boundary) {
 /* Places a separator at the end of the piece, or all of it if it is small. Returns the updates. */
 static double cut(dissection *d, piece p) {
     d->search++;
-    d->boundary = 0;
     const int count = reach_from(d, d->order[p.end - 1], 0);
     const int boundary = d->boundary;
     if (count < SMALLEST_CUT || d->level_count < 3) {
