@@ -1,5 +1,6 @@
 /* The fast path: the factorisation H = U' D U of the information matrix H = A' A, where A x - b is
- * all the whitened residuals. It takes no hard rows, and says when it has lost too many digits.
+ * all the whitened residuals. It takes no hard rows as such (see multipliers.h), and says when it
+ * has lost too many digits.
  *
  * A method holds the factor in its own layout; what does not depend on that is here. Every method
  * substitutes two columns forward as it factors:
@@ -73,7 +74,7 @@ struct fg_factorisation {
 };
 
 /* Solves the system and gives the sink all that it wants; or else gives nothing, and clears
- * *accurate. Where doubles do not do for a wide network, it tries twofold numbers, at about five
+ * *accurate. Where doubles do not do for a wide network, it tries twofold numbers, at about seven
  * times the cost. */
 fg_status fg_cholesky_solve(fg_sparse *system, const fg_sink *sink, fg_arena *scratch,
                             fg_solution *solution, bool *accurate);

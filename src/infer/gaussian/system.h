@@ -42,8 +42,8 @@ typedef struct {
 /* What is wanted of a solve, and where it goes. With nothing set, that is the means and log Z.
  * Whatever nothing determines is NaN. */
 typedef struct {
-    /* Either pair may be NULL. `node` runs on any thread; `term` runs on the context's, once for
-     * each term that is wanted. */
+    /* Either pair may be NULL. Nodes that are not wanted may be given too. `node` runs on any
+     * thread; `term` runs on the context's, once for each term that is wanted. */
     bool (*wants_node)(void *user, uint32_t node);
     void (*node)(void *user, uint32_t node, const double *mean, const double *cov, size_t stride);
     bool (*wants_term)(void *user, uint32_t term);
