@@ -8,16 +8,18 @@
 
 #define KNOWN UINT32_MAX
 
+enum { MOST_UNLISTED_PORTS = 8 }; /* as fg_edge_port counts along them */
+
 typedef struct {
     fg_problem *problem;
     fg_arena *scratch;     /* for the next three, which the network does not keep */
     size_t *first_element; /* by variable, into node_of */
     uint32_t *node_of;     /* or KNOWN */
-    uint32_t *seen_by;     /* by node: 1 + the last term that had an edge to it */
+    uint32_t *last_edge;   /* by node: the last that went to it, if any has */
     fg_network network;
     fg_term *terms;
     uint32_t *first_edge, *edge_node, *edge_port;
-    uint32_t edge_count;
+    uint32_t edge_count, most_edges;
 } expansion;
 
 /* A port that has unknowns, with what the loop over rows needs of it. */
@@ -79,7 +81,7 @@ static fg_status number_nodes(expansion *to) {
     FG_TRY(elements < KNOWN ? fg_spend(problem->context, 5 * (double)elements)
                             : refuse_size(problem));
     to->node_of = FG_TAKE(to->scratch, uint32_t, elements);
-    to->seen_by = FG_ZEROS(to->scratch, uint32_t, elements);
+    to->last_edge = FG_ZEROS(to->scratch, uint32_t, elements);
     FG_TRY(to->scratch->status);
     fg_node *nodes = FG_TAKE(problem->arena, fg_node, elements);
     uint32_t *sizes = FG_TAKE(problem->arena, uint32_t, elements);
@@ -132,30 +134,58 @@ static fg_status make_room(expansion *to, open_port **ports) {
     to->network.terms = to->terms = FG_TAKE(problem->arena, fg_term, terms);
     to->network.first_edge = to->first_edge = FG_ZEROS(problem->arena, uint32_t, terms + 1);
     to->network.edge_node = to->edge_node = FG_TAKE(problem->arena, uint32_t, edges);
-    to->network.edge_port = to->edge_port = FG_TAKE(problem->arena, uint32_t, edges);
+    to->most_edges = (uint32_t)edges;
     return problem->arena->status;
 }
 
-/* False if the row has no unknowns. */
-static bool add_term(expansion *to, const open_port *ports, size_t port_count, fg_term term) {
-    const uint32_t stamp = to->network.term_count + 1;
-    uint32_t edge = to->edge_count;
-    for (const open_port *open = ports; open < ports + port_count; open++) {
-        const uint32_t *nodes = open->node_of + fg_element(&open->reference, term.row);
-        for (size_t i = 0; i < open->span; i++) {
-            if (nodes[i] != KNOWN && to->seen_by[nodes[i]] != stamp) {
-                to->seen_by[nodes[i]] = stamp;
-                to->edge_node[edge] = nodes[i];
-                to->edge_port[edge++] = open->port;
-            }
+/* Starts to list the edges' ports, which until now have gone without saying. */
+static fg_status list_ports(expansion *to) {
+    to->edge_port = FG_TAKE(to->problem->arena, uint32_t, to->most_edges);
+    FG_TRY(to->problem->arena->status);
+    const fg_component so_far = {.problem = to->problem, .network = &to->network};
+    for (uint32_t term = 0; term < to->network.term_count; term++) {
+        for (uint32_t edge = to->first_edge[term]; edge < to->first_edge[term + 1]; edge++) {
+            to->edge_port[edge] = fg_edge_port(&so_far, term, edge);
         }
     }
-    if (edge == to->edge_count) {
-        return false;
+    to->network.edge_port = to->edge_port;
+    return FG_OK;
+}
+
+/* Puts a row's edges after the others, and returns how many it has. It may be asked twice. */
+static inline uint32_t find_edges(expansion *to, const open_port *ports, size_t port_count,
+                                  uint32_t row) {
+    uint32_t edge = to->edge_count;
+    for (const open_port *open = ports; open < ports + port_count; open++) {
+        const uint32_t *nodes = open->node_of + fg_element(&open->reference, row);
+        for (size_t i = 0; i < open->span; i++) {
+            if (nodes[i] == KNOWN) {
+                continue;
+            }
+            const uint32_t last = to->last_edge[nodes[i]];
+            if (last >= to->edge_count && last < edge && to->edge_node[last] == nodes[i]) {
+                continue;
+            }
+            if (to->edge_port) {
+                to->edge_port[edge] = open->port;
+            }
+            to->last_edge[nodes[i]] = edge;
+            to->edge_node[edge++] = nodes[i];
+        }
+    }
+    return edge - to->edge_count;
+}
+
+/* The row must have edges, which find_edges has found. */
+static inline fg_status add_term(expansion *to, const open_port *ports, size_t port_count,
+                                 fg_term term, uint32_t edges) {
+    if (!to->edge_port && edges < port_count) {
+        FG_TRY(list_ports(to));
+        find_edges(to, ports, port_count, term.row);
     }
     to->terms[to->network.term_count++] = term;
-    to->first_edge[stamp] = to->edge_count = edge;
-    return true;
+    to->first_edge[to->network.term_count] = to->edge_count += edges;
+    return FG_OK;
 }
 
 static fg_status add_plate(expansion *to, uint32_t index, open_port *ports, fg_outcome *outcome) {
@@ -176,9 +206,15 @@ static fg_status add_plate(expansion *to, uint32_t index, open_port *ports, fg_o
         }
     }
     FG_TRY(fg_spend(problem->context, 5 * (double)count * (double)port_count));
+    if (!to->edge_port && port_count > 0 &&
+        (plate->form.port_count > MOST_UNLISTED_PORTS || edges_per_row(plate) > port_count)) {
+        FG_TRY(list_ports(to));
+    }
     size_t known_from = 0; /* the start of a run of rows without unknowns */
     for (uint32_t row = 0; port_count > 0 && row < count; row++) {
-        if (add_term(to, ports, port_count, (fg_term){index, row})) {
+        const uint32_t edges = find_edges(to, ports, port_count, row);
+        if (edges > 0) {
+            FG_TRY(add_term(to, ports, port_count, (fg_term){index, row}, edges));
             FG_TRY(row > known_from
                        ? fg_score_rows(problem, plate, known_from, row - known_from, outcome)
                        : FG_OK);
