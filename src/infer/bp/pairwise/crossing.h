@@ -10,6 +10,7 @@
 #include "infer/bp/pairwise/kernels.h"
 #include "infer/bp/pairwise/lanes.h"
 
+/* At most 6. Each costs a copy of fg_update_links, so a file with a long one keeps it low. */
 #ifndef FG_MOST_CONSTANT_STATES
 #define FG_MOST_CONSTANT_STATES 4
 #endif
@@ -62,14 +63,14 @@ FG_INLINE void fg_load_planes(const double *first, size_t stride, size_t states,
 FG_INLINE void fg_fetch_beliefs(const fg_pairwise *net, fg_crossing *it, size_t end) {
     fg_link_end *at = &it->ends[end];
     const size_t first_lane = it->link % FG_GROUP;
-    if (net->in_planes && __builtin_expect(it->group->beliefs_in_step, true)) {
+    if (net->in_planes && __builtin_expect(!it->group->beliefs, true)) {
         fg_load_planes(net->beliefs + it->group->first_belief[end] + first_lane, net->belief_stride,
                        at->states, at->belief);
         return;
     }
     fg_lane_rows rows;
     FG_EACH_LANE(lane) {
-        rows.of[lane] = net->beliefs + it->group->list->beliefs[end][first_lane + lane];
+        rows.of[lane] = net->beliefs + it->group->beliefs[end * FG_GROUP + first_lane + lane];
     }
     if (net->in_planes) {
         FG_EACH(s, at->states) {
@@ -257,8 +258,20 @@ FG_INLINE bool fg_any_below(fg_vector vector, double least) {
     return !(fg_max_across(-vector) <= -least);
 }
 
-/* Sends from a range's groups, from `first` to `end` or for as long as they have these states at
- * both ends, which are a constant; with 0 they may have any. Returns the next group. */
+/* The states that are a constant in the code for a group, or 0. */
+FG_INLINE size_t fg_constant_states(const fg_link_group *group) {
+    return group->square <= FG_MOST_CONSTANT_STATES ? group->square : 0;
+}
+
+/* In rows, beliefs are anywhere. This asks for those of a group that is soon to come. */
+FG_INLINE void fg_foresee_beliefs(const fg_pairwise *net, const fg_link_group *group) {
+    FG_EACH(i, 2 * FG_GROUP) {
+        __builtin_prefetch(net->beliefs + group->beliefs[i]);
+    }
+}
+
+/* Sends from a range's groups, from `first` to `end` or for as long as they have these constant
+ * states. Returns the next group. */
 FG_INLINE size_t fg_send_alike(size_t states, bool usual, const fg_pairwise_range *given,
                                size_t first, size_t end, fg_extremes *all_seen) {
     /* Copies, which stores cannot alias. */
@@ -277,6 +290,9 @@ FG_INLINE size_t fg_send_alike(size_t states, bool usual, const fg_pairwise_rang
     const fg_link_group *group = &net.groups[first];
     size_t link = first * FG_GROUP;
     do {
+        if (!net.in_planes && link / FG_GROUP + 2 < net.group_count) {
+            fg_foresee_beliefs(&net, group + 2);
+        }
         fg_crossing it;
         fg_open_crossing(&net, group, link - link % FG_WIDTH, states ? states : group->states[0],
                          states ? states : group->states[1],
@@ -285,7 +301,8 @@ FG_INLINE size_t fg_send_alike(size_t states, bool usual, const fg_pairwise_rang
         fg_update_links(&range, &it, &seen);
         link += FG_WIDTH;
         group += FG_WIDTH == FG_GROUP || link % FG_GROUP == 0;
-    } while (link < end * FG_GROUP && (!states || group->square == states));
+    } while (link < end * FG_GROUP &&
+             (states ? group->square : fg_constant_states(group)) == states);
     *all_seen = seen;
     return link / FG_GROUP;
 }
@@ -317,14 +334,14 @@ FG_DEFINE_SENDER(6)
 
 static fg_pairwise_result fg_send_range(const fg_pairwise_range *range) {
     static size_t (*const senders[])(const fg_pairwise_range *, size_t, size_t, fg_extremes *) = {
-        fg_send_0, fg_send_0, fg_send_2, fg_send_3, fg_send_4, fg_send_5, fg_send_6};
+        fg_send_0, NULL, fg_send_2, fg_send_3, fg_send_4, fg_send_5, fg_send_6};
     fg_extremes seen = {fg_splat(0), fg_splat(1), fg_splat(1)};
     for (size_t first = range->first; first < range->end;) {
-        const size_t end = range->packs ? FG_KERNELS(fg_links).pack(range, first) : range->end;
+        const size_t end =
+            range->packs ? FG_KERNELS(fg_link_tables).pack(range, first) : range->end;
         while (first < end) {
-            const size_t states = range->net->groups[first].square;
             first =
-                senders[states <= FG_MOST_CONSTANT_STATES ? states : 0](range, first, end, &seen);
+                senders[fg_constant_states(&range->net->groups[first])](range, first, end, &seen);
         }
     }
     return (fg_pairwise_result){.residual = fg_max_across(seen.residual),

@@ -93,26 +93,27 @@ static fg_status place_groups(fg_pairwise *net, fg_link_group *groups) {
 static fg_status fill_lanes(const fg_pairwise_builder *self, const uint32_t *terms,
                             fg_link_group *group) {
     const size_t entries = (size_t)group->states[0] * group->states[1];
-    fg_lane_list list;
+    const double *tables[FG_GROUP];
+    uint32_t beliefs[2][FG_GROUP];
     bool tables_in_step = !group->ragged;
     bool beliefs_in_step = self->net->in_planes;
     for (size_t lane = 0; lane < FG_GROUP; lane++) {
-        FG_TRY(fg_link_table(self->component, terms[lane], self->arena, &list.tables[lane]));
-        tables_in_step &= lane == 0 || list.tables[lane] == list.tables[lane - 1] + entries;
+        FG_TRY(fg_link_table(self->component, terms[lane], self->arena, &tables[lane]));
+        tables_in_step &= lane == 0 || tables[lane] == tables[lane - 1] + entries;
         group->in_logs |= fg_plate_of(self->component, terms[lane])->form.in_logs << lane;
         for (int end = 0; end < 2; end++) {
-            uint32_t *beliefs = list.beliefs[end];
-            beliefs[lane] = self->net->belief_of[fg_end_node(self->network, terms[lane], end)];
-            beliefs_in_step &= beliefs[lane] == beliefs[0] + lane;
+            beliefs[end][lane] = self->net->belief_of[fg_end_node(self->network, terms[lane], end)];
+            beliefs_in_step &= beliefs[end][lane] == beliefs[end][0] + lane;
         }
     }
-    group->table = list.tables[0];
-    group->first_belief[0] = list.beliefs[0][0];
-    group->first_belief[1] = list.beliefs[1][0];
-    group->tables_in_step = tables_in_step;
-    group->beliefs_in_step = beliefs_in_step;
-    if (!beliefs_in_step || !(tables_in_step || group->shared)) {
-        group->list = fg_arena_copy(self->arena, &list, 1, sizeof list);
+    group->table = tables[0];
+    group->first_belief[0] = beliefs[0][0];
+    group->first_belief[1] = beliefs[1][0];
+    if (!tables_in_step && !group->shared) {
+        group->tables = fg_arena_copy(self->arena, tables, 1, sizeof tables);
+    }
+    if (!beliefs_in_step) {
+        group->beliefs = fg_arena_copy(self->arena, beliefs, 1, sizeof beliefs);
     }
     return self->arena->status;
 }
@@ -135,8 +136,11 @@ fg_status fg_form_groups(fg_pairwise_builder *builder) {
     fg_link_group *groups;
     FG_TRY(shape_groups(builder, &groups));
     FG_TRY(place_groups(net, groups));
-    fg_scaled_table *scaled =
-        FG_ZEROS(builder->scratch, fg_scaled_table, builder->component->problem->plate_count);
+    size_t plates = 0;
+    for (const fg_link_group *group = groups; group->links > 0; group++) {
+        plates = group->shared ? builder->component->problem->plate_count : plates;
+    }
+    fg_scaled_table *scaled = FG_ZEROS(builder->scratch, fg_scaled_table, plates);
     FG_TRY(builder->scratch->status);
     uint32_t *terms = FG_TAKE(builder->arena, uint32_t, net->group_count * FG_GROUP);
     FG_TRY(builder->arena->status);

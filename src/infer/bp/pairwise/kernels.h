@@ -48,12 +48,18 @@ typedef fg_pairwise_result fg_pairwise_kernel(const fg_pairwise_range *range);
 typedef struct {
     fg_pairwise_kernel *send;  /* messages from beliefs */
     fg_pairwise_kernel *weigh; /* the logs of the links' sums of table x cavities */
-
-    /* For crossing.h: packs the tables of as many of a range's groups, from `first` on, as the
-     * nearest cache holds, and returns the next. Each vector of them goes entry by entry, scaled to
-     * a largest of 1. */
-    size_t (*pack)(const fg_pairwise_range *range, size_t first);
 } fg_link_kernels;
+
+/* For other kernels. A vector of links' tables is packed entry by entry, with a largest of 1. */
+typedef struct {
+    /* Packs as many of a range's groups, from `first` on, as the nearest cache holds, and returns
+     * the next. */
+    size_t (*pack)(const fg_pairwise_range *range, size_t first);
+
+    /* Unless it is NULL, log_scales gets what scaling takes out of each. */
+    void (*pack_vector)(const fg_pairwise_range *range, size_t link, double *packed,
+                        double *log_scales);
+} fg_link_table_kernels;
 
 typedef struct {
     /* Beliefs from messages. If it weighs, all are normalised, and the normalisers are its share.
@@ -62,6 +68,7 @@ typedef struct {
 } fg_node_kernels;
 
 FG_KERNELS_DECLARE(fg_link_kernels, fg_links);
+FG_KERNELS_DECLARE(fg_link_table_kernels, fg_link_tables);
 FG_KERNELS_DECLARE(fg_node_kernels, fg_nodes);
 
 #endif

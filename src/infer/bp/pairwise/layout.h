@@ -19,26 +19,24 @@ enum { FG_GROUP = FG_MAX_WIDTH, FG_MOST_PAIRWISE_STATES = 256 };
 /* No entry of a message may be less. */
 #define FG_LEAST_PAIRWISE_MESSAGE 1e-50
 
-/* By lane, for a group whose links do not follow each other in memory. */
-typedef struct {
-    const double *tables[FG_GROUP];
-    uint32_t beliefs[2][FG_GROUP];
-} fg_lane_list;
-
 /* Link FG_GROUP x g + lane is in group g. Lanes that are left over repeat its last link, and no
  * node reads what they send. Tables have a row for each state of end 0. */
 typedef struct {
     const double *table; /* the first link's as it was given, or the scaled one that all share */
-    const fg_lane_list *list; /* unless tables and beliefs are both in step */
-    size_t first_packed;      /* numbers in the packed tables of the groups before it */
-    uint32_t first_message[2], first_belief[2]; /* by end */
+    uint32_t first_belief[2]; /* by end, the first link's */
+
+    /* Each is NULL if the links are in step: if each one's follow those of the one before. */
+    const double *const *tables; /* by lane */
+    const uint32_t *beliefs;     /* by end and lane */
+
+    size_t first_packed; /* numbers in the packed tables of the groups before it */
+    uint32_t first_message[2];
     uint16_t states[2];
     uint8_t square; /* the states at both ends of every link, if they are the same and few; or 0 */
     uint8_t links;
     uint8_t in_logs; /* a bit for each lane */
     bool shared : 1;
     bool ragged : 1; /* some links have fewer states. Their messages are filled up with ones */
-    bool tables_in_step : 1, beliefs_in_step : 1; /* each link's follow those of the one before */
 } fg_link_group;
 
 /* Successive nodes with the same states and degree. In planes their messages are successive too, so
@@ -53,8 +51,7 @@ typedef struct {
     uint32_t first_run, first_group;
 } fg_stripe_start;
 
-/* Stripes, groups and runs each have one more item, which says where the last ends.
- */
+/* Stripes, groups and runs each end with one more, which says where the last ends. */
 typedef struct {
     const fg_network *network;
     size_t stripe_count, group_count, run_count;

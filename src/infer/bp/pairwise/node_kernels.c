@@ -92,6 +92,9 @@ FG_INLINE void multiply_run(const fg_pairwise *net, product of, size_t nodes, si
         next_node(net, states, AT_ONCE, &of);
     }
     for (; nodes > 0; nodes--) {
+        for (size_t k = 0; nodes > AT_ONCE && k < of.degree; k++) {
+            __builtin_prefetch(of.messages + of.inlets[AT_ONCE * of.degree + k]);
+        }
         multiply(&of, states);
         next_node(net, states, 1, &of);
     }

@@ -126,7 +126,8 @@ fg_status fg_order_pairwise(fg_pairwise_builder *builder) {
     const size_t least = fg_max_size(LEAST_STRIPE, STRIPE_STATES / net->fewest_states);
     sorter self = {builder, .keys = FG_TAKE(builder->scratch, uint32_t,
                                             fg_max_size(links, network->node_count))};
-    FG_TRY(fg_cut_stripes(network, (uint32_t)least, builder->scratch, &self.stripes));
+    FG_TRY(fg_cut_stripes(builder->component->problem->context, network, (uint32_t)least,
+                          builder->scratch, &self.stripes));
     net->stripe_count = self.stripes.count;
     net->stripes = builder->stripes =
         FG_ZEROS(builder->arena, fg_stripe_start, net->stripe_count + 1);

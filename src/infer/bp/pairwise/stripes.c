@@ -68,6 +68,7 @@ static void search_from(search *self, uint32_t root) {
     }
 }
 
+/* Replaces the stripes if it finds twice as many. */
 static fg_status cut_by_distance(const fg_network *network, uint32_t least, fg_arena *arena,
                                  fg_stripes *stripes) {
     const uint32_t edge_count = network->first_edge[network->term_count];
@@ -89,13 +90,14 @@ static fg_status cut_by_distance(const fg_network *network, uint32_t least, fg_a
         search_from(&self, root);
     }
     if (self.stripes.count > 2 * stripes->count) {
-        *stripes = self.stripes;
+        stripes->count = self.stripes.count;
+        memcpy(stripes->of_node, self.stripes.of_node, network->node_count * sizeof(uint32_t));
     }
     return FG_OK;
 }
 
-fg_status fg_cut_stripes(const fg_network *network, uint32_t least, fg_arena *arena,
-                         fg_stripes *stripes) {
+fg_status fg_cut_stripes(fg_context *context, const fg_network *network, uint32_t least,
+                         fg_arena *arena, fg_stripes *stripes) {
     const uint32_t bandwidth = find_bandwidth(network);
     const uint32_t width = bandwidth > least ? bandwidth : least;
     *stripes = (fg_stripes){(network->node_count - 1) / width + 1,
@@ -104,9 +106,13 @@ fg_status fg_cut_stripes(const fg_network *network, uint32_t least, fg_arena *ar
     for (uint32_t node = 0; node < network->node_count; node++) {
         stripes->of_node[node] = node / width;
     }
-    if (width > least && width > 2 * (uint64_t)stripes->count) { /* wider than a square */
-        return cut_by_distance(network, least, arena, stripes);
+    if (width == least || width <= 2 * (uint64_t)stripes->count) { /* no wider than a square */
+        stripes->bandwidth = bandwidth;
+        return FG_OK;
     }
-    stripes->bandwidth = bandwidth;
-    return FG_OK;
+    fg_arena scratch;
+    fg_arena_init(&scratch, context);
+    const fg_status status = cut_by_distance(network, least, &scratch, stripes);
+    fg_arena_free(&scratch);
+    return status;
 }

@@ -13,7 +13,7 @@ typedef struct {
 } fg_stripes;
 
 /* All but the last have `least` nodes or more. Takes linear time. */
-fg_status fg_cut_stripes(const fg_network *network, uint32_t least, fg_arena *arena,
-                         fg_stripes *stripes);
+fg_status fg_cut_stripes(fg_context *context, const fg_network *network, uint32_t least,
+                         fg_arena *arena, fg_stripes *stripes);
 
 #endif
