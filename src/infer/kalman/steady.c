@@ -94,7 +94,7 @@ static fg_status read_off_maps(kalman_pass *pass) {
     return FG_OK;
 }
 
-static void transpose_maps(size_t n, kalman_steady *steady) {
+static void transpose_maps(size_t n, kalman_steady *steady, double *square) {
     const size_t stride = padded(steady->reading_count);
     for (size_t row = 0; row < n + steady->input_count; row++) {
         for (size_t i = 0; i < n; i++) {
@@ -103,7 +103,8 @@ static void transpose_maps(size_t n, kalman_steady *steady) {
                         steady->to_innovations + i * stride);
         }
     }
-    transpose(n, steady->to_next, steady->from_next_slope);
+    copy_matrix(n, steady->to_next, square); /* without the inputs' rows */
+    transpose(n, square, steady->from_next_slope);
 }
 
 static void fetch_inputs(const kalman_pass *pass, size_t first, size_t count) {
@@ -284,7 +285,7 @@ static fg_status smooth(kalman_pass *pass, size_t first, size_t end, const doubl
     const size_t n = pass->model.size;
     const size_t bytes = n * n * sizeof(double);
     FG_TRY(read_off_maps(pass));
-    transpose_maps(n, pass->steady);
+    transpose_maps(n, pass->steady, pass->matrices[0]);
     unpack(n, n, predicted, pass->steady->predicted);
     pack(n, n, cov, pass->steady->cov);
     const size_t slice_steps = (size_t)(SLICE_BYTES / ((double)bytes + work_of(pass, 1))) + 1;
