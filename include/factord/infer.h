@@ -76,6 +76,7 @@ typedef struct {
     double residual;
     const char *free_energy; /* what kind of number it is: "exact", "bethe", "undefined", ... */
     const char *undefined;   /* why there is no free energy, or NULL */
+    double standard_error;   /* of a free energy that is sampled; otherwise 0 */
 } fg_report;
 
 /* One marginal for each element referred to. */

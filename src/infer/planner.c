@@ -25,7 +25,8 @@ static const struct {
     const fg_solver *rivals[4]; /* ending with NULL */
 } reliefs[] = {
     [FG_MANY_PARTS] = {"on so many separate parts", {&fg_vmp_solver}},
-    [FG_MUCH_DATA] = {"on so much data", {&fg_vmp_solver, &fg_ep_solver, &fg_laplace_solver}},
+    [FG_AMPLE_DATA] = {"on so much data", {&fg_vmp_solver}},
+    [FG_MUCH_DATA] = {"on so much data", {&fg_ep_solver, &fg_laplace_solver}},
     [FG_JUMPS] = {"where the density jumps", {&fg_ep_solver}},
     [FG_FUNNEL] = {"on a hierarchy", {&fg_nested_solver}},
 };

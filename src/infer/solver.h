@@ -92,7 +92,8 @@ fg_status fg_give_nothing(const fg_component *component);
 /* What makes a solver slow or unsure on a component that it could take. */
 typedef enum {
     FG_MANY_PARTS, /* the graph has thousands like it */
-    FG_MUCH_DATA,  /* so that the posterior is nearly Gaussian */
+    FG_AMPLE_DATA, /* so that parameters are nearly independent of the other unknowns */
+    FG_MUCH_DATA,  /* so that the posterior is nearly Gaussian, too */
     FG_JUMPS,      /* in the density, across several dimensions */
     FG_FUNNEL,     /* unknowns whose spread is unknown too */
 } fg_strain;

@@ -80,6 +80,14 @@ static tails beta_tails(double a, double b, double t) {
     return (tails){density, complement(above), above};
 }
 
+double fg_gamma_cdf(double shape, double x) {
+    return exp(gamma_tails(shape, log(x)).below);
+}
+
+double fg_beta_cdf(double alpha, double beta, double logit) {
+    return exp(beta_tails(alpha, beta, logit).below);
+}
+
 static double newton_step(tails at, double probability, bool is_above) {
     const double tail = is_above ? at.above : at.below;
     return (is_above ? 1 : -1) * (tail - log(probability)) * exp(tail - at.density);
@@ -135,4 +143,19 @@ double fg_random_poisson(fg_random *random, double rate) {
         count++;
     }
     return isfinite(rate) ? count : rate;
+}
+
+/* Counts the uniform draws that are below `chance`. The middle one is a beta draw, and settles half
+ * of the others. */
+double fg_random_binomial(fg_random *random, double trials, double chance) {
+    double count = 0;
+    while (trials > 0) {
+        const double rank = ceil(trials / 2);
+        const double below = fg_random_log_gamma(random, rank);
+        const double middle = fg_logistic(below - fg_random_log_gamma(random, trials + 1 - rank));
+        count += middle < chance ? rank : 0;
+        trials = middle < chance ? trials - rank : rank - 1;
+        chance = middle < chance ? (chance - middle) / (1 - middle) : chance / middle;
+    }
+    return count;
 }

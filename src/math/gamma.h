@@ -11,9 +11,14 @@ double fg_gamma_quantile(double shape, double probability, bool is_above);
 
 double fg_beta_quantile(double alpha, double beta, double probability);
 
+/* The probability below a point, which for the beta is given as its logit. */
+double fg_gamma_cdf(double shape, double x);
+double fg_beta_cdf(double alpha, double beta, double logit);
+
 /* The logarithm of a gamma draw of rate 1, which does not underflow for a small shape. */
 double fg_random_log_gamma(fg_random *random, double shape);
 
 double fg_random_poisson(fg_random *random, double rate);
+double fg_random_binomial(fg_random *random, double trials, double chance);
 
 #endif

@@ -264,3 +264,36 @@ def test_what_is_not_linear_is_refused(client):
     for method, words in (("ep", "linear combinations"), ("grid", "at most 4")):
         problem = graph.post("infer", {"method": method}, status=422)
         assert (problem["code"], words in problem["detail"]) == ("polarity", True)
+
+
+def separable(client, *priors):
+    x = np.random.default_rng(2).normal(size=(30, 5))
+    factors = [*priors, factor("bernoulli", "y", logit=formula("x @ w", x=x))]
+    return build(client, [variable("w", shape=[5]), binary("y", 30)], factors, y=1 * (x[:, 0] > 0))
+
+
+def test_separable_data_without_a_prior_has_no_posterior(client):
+    graph = separable(client)
+    answer = graph.post("infer", {"beliefs": []})
+    assert (answer["free_energy"], "improper" in answer["report"]["undefined"]) == (None, True)
+    assert graph.post("infer", {"beliefs": ["w"]}, status=422)["code"] == "underdetermined"
+
+
+def test_on_separable_data_the_posterior_scales_with_a_huge_prior(client):
+    answers = [
+        separable(client, factor("prior", "w", mean=0, cov=scale**2)).post("infer", {})
+        for scale in (1e3, 1e9)
+    ]
+    assert all(answer["report"]["converged"] for answer in answers)
+    assert answers[1]["free_energy"] == pytest.approx(answers[0]["free_energy"], abs=0.01)
+    narrow, wide = (answer["beliefs"]["w"]["mean"][0] for answer in answers)
+    assert wide == pytest.approx(1e6 * narrow, rel=0.01)
+
+
+def test_a_circle_of_sure_wins_is_impossible(client):
+    factors = [
+        factor("prior", "s", mean=0, cov=1),
+        factor("greater", "won", left="s[1,2,3,4,5,0]", right="s"),
+    ]
+    graph = build(client, [variable("s", count=6), binary("won", 6)], factors, won=[1] * 6)
+    assert graph.post("infer", {}, status=422)["code"] == "impossible_data"

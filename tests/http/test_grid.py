@@ -100,7 +100,7 @@ def test_an_unknown_mean_and_precision_have_their_conjugate_answer(client, count
         ],
         y=[*y, None],
     )
-    answer = infer(graph, beliefs=["m", "tau", "y[-1]"], quantiles=LEVELS)
+    answer = infer(graph, beliefs=["m", "tau", "y[-1]"], quantiles=LEVELS, method="grid")
     weight, mean = count + 0.25, y.sum() / (count + 0.25)
     a, b = shape + count / 2, rate + (y @ y - weight * mean**2) / 2
     truths = {
@@ -435,3 +435,49 @@ def test_a_formula_may_read_a_hidden_state_too(client):
     assert beliefs["z"]["probs"] == pytest.approx(truth.weights.sum(1), abs=1e-6)
     assert_moments(beliefs["a"], *truth.moments(truth.points[1]), 1e-5)
     assert_gradient(graph, {"b": 1.0}, 1e-4)
+
+
+@pytest.mark.parametrize("place", [-7.3, 9.0])
+def test_a_narrow_peak_is_found_far_in_a_priors_tail(client, place):
+    x = np.linspace(-12, 12, 200)
+    y = 5 * np.exp(-((x - place) ** 2) / 0.03)
+    peak = formula("5 * exp(-(x - m)^2 / 0.03)", x=x)
+    factors = [factor("prior", "m", mean=0, cov=1), factor("gaussian", "y", mean=peak, cov=0.1)]
+    graph = build(client, [variable("m"), variable("y", count=200)], factors, y=y)
+    assert graph.get("beliefs?variables=m")["beliefs"]["m"]["mean"] == pytest.approx(
+        place, abs=0.01
+    )
+
+
+def test_a_steep_forecast_is_resolved_under_a_vague_prior(client):
+    x = np.linspace(-15, 15, 13)
+    factors = [
+        factor("prior", "c", mean=0, cov=100),
+        factor("bernoulli", "y", logit=formula("3 * (x - c)", x=x)),
+    ]
+    graph = build(client, [variable("c"), binary("y", 13)], factors)
+    truth = Quadrature(lambda c: stats.norm.logpdf(c, 0, 10), (-70, 70, 2001))
+    expected = truth.mean(special.expit(3 * (x - truth.points[0][:, None])))
+    probs = np.array(graph.get("beliefs?variables=y")["beliefs"]["y"]["probs"])
+    np.testing.assert_allclose(probs[:, 1], expected, atol=1e-3)
+
+
+def test_repeated_rows_count_as_often_as_they_occur(client):
+    rng = np.random.default_rng(5)
+    x = rng.integers(-2, 3, 600)
+    y = 1 * (rng.logistic(size=600) < x - 0.5)
+    factors = [
+        factor("prior", "c", mean=0, cov=4),
+        factor("optimiser", "s", init=1),
+        factor("bernoulli", "y", logit=formula("s * (x - c)", x=x)),
+    ]
+    graph = build(client, [variable("c"), variable("s"), binary("y", 600)], factors, y=y)
+
+    def log_density(c):
+        return stats.norm.logpdf(c, 0, 2) + special.log_expit((2 * y - 1) * (x - c[:, None])).sum(1)
+
+    truth = Quadrature(log_density, (-0.5, 1.5, 101))
+    answer = graph.post("infer", {"beliefs": ["c"]})
+    assert answer["free_energy"] == pytest.approx(truth.free_energy, abs=1e-6)
+    assert_moments(answer["beliefs"]["c"], *truth.moments(truth.points[0]), within=1e-5)
+    assert_gradient(graph, {"s": 1.2}, within=1e-3)

@@ -207,11 +207,3 @@ def test_what_does_not_fit_is_refused_by_channel(client, kind, channels, culprit
     problem = client.graph("refused").put("", model, status=422)
     assert (problem["code"], problem["pointer"]) == ("invalid", f"/factors/0/{culprit}")
     assert words in problem["detail"]
-
-
-def test_a_missing_count_never_gets_a_gaussians_quantiles(client):
-    counts = {"name": "n", "type": "real", "count": 2}
-    poisson = {"type": "poisson", "of": "n", "rate": 3.5}
-    graph = client.create({"variables": [counts], "factors": [poisson]})
-    problem = graph.post("infer", {"quantiles": [0.1, 0.9]}, status=422)
-    assert (problem["code"], "count" in problem["detail"]) == ("polarity", True)

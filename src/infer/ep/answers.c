@@ -22,6 +22,7 @@ typedef struct {
     const fg_site_group *group; /* being tilted */
     double *probs;              /* its predictions: rows x states */
     size_t state;
+    fg_hermite even; /* a finer rule for quantiles, if any are wanted */
     fg_random random;
 } reporter;
 
@@ -198,13 +199,14 @@ static fg_status predict_states(reporter *r) {
 /* The type's own moments, mixed over the points of the rule. */
 static fg_status predict_moments(const reporter *r, size_t row, fg_arena *scratch) {
     const fg_projection *projection = &r->group->projection;
-    const fg_hermite *rule = r->group->rule;
+    const fg_hermite *rule = r->even.count && projection->size == 1 ? &r->even : r->group->rule;
     const size_t at = row * fg_site_length(projection->size);
     const size_t n = projection->factor.arguments[projection->outcome].size;
     double *s = FG_TAKE(scratch, double, rule->count * rule->size);
     double *gaps = FG_TAKE(scratch, double, n);
     double *own = FG_TAKE(scratch, double, fg_site_length(n));
     double *sums = FG_ZEROS(scratch, double, fg_site_length(n));
+    fg_count_law *laws = FG_TAKE(scratch, fg_count_law, n * rule->count);
     fg_tilt tilt;
     fg_plate plate;
     FG_TRY(scratch->status);
@@ -219,8 +221,15 @@ static fg_status predict_moments(const reporter *r, size_t row, fg_arena *scratc
     for (size_t i = 0; exists && i < rule->count; i++) {
         FG_TRY(projection->factor.type->predict(r->model->context, &plate.batch, &plate.form, i,
                                                 scratch, own, own + n));
+        for (size_t j = 0; j < n; j++) {
+            laws[j * rule->count + i] = fg_count_law_of(own[j], own[n + j * (n + 1)]);
+        }
         fg_multiply(n, n, 1, 1, own, FG_AS_IS, own, FG_AS_IS, own + n);
         fg_axpy(fg_site_length(n), rule->weights[i], own, sums);
+    }
+    for (size_t j = 0; exists && j < n; j++) {
+        FG_TRY(fg_give_count_quantiles(r->model->component, outcome_node(r->group, row), j,
+                                       rule->count, laws + j * rule->count, rule->weights));
     }
     fg_multiply(n, n, 1, -1, sums, FG_AS_IS, sums, FG_AS_IS, sums + n);
     fg_give_moments(r->model->component, outcome_node(r->group, row), exists ? sums : gaps,
@@ -255,6 +264,8 @@ fg_status fg_ep_give_marginals(const fg_ep_model *model, fg_arena *arena) {
     const fg_sink sink = {wants_node, give_node, wants_term, give_term, true, .user = &r};
     fg_solution solution;
     FG_TRY(arena->status);
+    FG_TRY(model->component->problem->query->quantile_count > 0 ? fg_even_rule_init(&r.even, arena)
+                                                                : FG_OK);
     FG_TRY(fg_sparse_solve(model->system, &sink, &solution));
     FG_TRY(arena->status);
     for (r.group = model->groups; r.group < model->groups + model->group_count; r.group++) {

@@ -12,14 +12,17 @@ static fg_status decline(const fg_ep_model *model, const fg_site_group *group, c
                    group->projection.factor.name, why);
 }
 
-/* A predicted count has two moments, and draws if its type gives them. */
+/* A predicted number has two moments; draws if its type gives them; and quantiles if it is a count.
+ */
 static fg_status check_counts(const fg_ep_model *model, const fg_site_group *group) {
     const fg_component *component = model->component;
     const fg_query *query = component->problem->query;
     const fg_wiring *wiring = &group->projection.slice->wirings[group->projection.outcome];
     const size_t size = group->projection.factor.arguments[group->projection.outcome].size;
-    const bool answers = query->goal == FG_FIND_DRAWS ? group->projection.factor.type->draw != NULL
-                                                      : query->quantile_count == 0;
+    const bool answers =
+        query->goal == FG_FIND_DRAWS
+            ? group->projection.factor.type->draw != NULL
+            : query->quantile_count == 0 || fg_counts_outcomes(&group->projection.factor);
     for (size_t row = 0; row < fg_site_count(group); row++) {
         const uint32_t node = fg_wired_node(wiring, row);
         if (component->network->sizes[node] < size) {
@@ -36,8 +39,7 @@ static fg_status check_counts(const fg_ep_model *model, const fg_site_group *gro
  * numbers may be sharp or have several modes, and its mode is then the safer answer. */
 static fg_status check_group(const fg_ep_model *model, const fg_site_group *group) {
     const fg_factor *factor = &group->projection.factor;
-    const bool is_probability =
-        factor->arguments->states > 0 || (factor->type->channels->flags & FG_CHANNEL_COUNTS);
+    const bool is_probability = factor->arguments->states > 0 || fg_counts_outcomes(factor);
     if (!is_probability && model->component->problem->query->method == FG_METHOD_AUTO) {
         return decline(model, group, "it is a density, and `method` did not ask for this");
     }

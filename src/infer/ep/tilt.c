@@ -5,6 +5,7 @@
 
 #include "infer/ep/panels.h"
 #include "math/dense.h"
+#include "math/special.h"
 #include "math/vector.h"
 
 /* Points along each axis, by the size of s. */
@@ -66,6 +67,21 @@ fg_status fg_hermite_init(fg_hermite *rule, size_t size, fg_arena *arena) {
             rule->t[i * size + j] = roots[digits % n];
             rule->weights[i] *= weights[digits % n];
         }
+    }
+    return FG_OK;
+}
+
+fg_status fg_even_rule_init(fg_hermite *rule, fg_arena *arena) {
+    enum { EACH_SIDE = 112, COUNT = 2 * EACH_SIDE + 1 };
+    static const double step = 1. / 16;
+    *rule = (fg_hermite){.size = 1,
+                         .count = COUNT,
+                         .t = FG_TAKE(arena, double, COUNT),
+                         .weights = FG_TAKE(arena, double, COUNT)};
+    FG_TRY(arena->status);
+    for (int i = 0; i < COUNT; i++) {
+        rule->t[i] = step * (i - EACH_SIDE);
+        rule->weights[i] = step * fg_normal_pdf(rule->t[i]);
     }
     return FG_OK;
 }

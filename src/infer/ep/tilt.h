@@ -44,6 +44,9 @@ typedef struct {
 
 fg_status fg_hermite_init(fg_hermite *rule, size_t size, fg_arena *arena);
 
+/* In its place, for one projection: many even steps, for what is not smooth. */
+fg_status fg_even_rule_init(fg_hermite *rule, fg_arena *arena);
+
 /* s at each of `count` points t. */
 void fg_place_points(const fg_tilt *tilt, size_t count, const double *t, double *s);
 

@@ -9,8 +9,9 @@
 
 enum { WORK_PER_ENTRY = 8, WORK_PER_SLICE = 600 };
 
-/* In probability, and as lattice.h states errors: the true one is far smaller. */
-static const double wanted_error = 0.01;
+/* In probability, and as lattice.h states errors: the true one is smaller. Ranking needs less. */
+static const double wanted_error = 0.001;
+static const double ranking_error = 0.01;
 static const double tolerated_error = 0.03;
 
 uint32_t fg_forecast_node(const fg_slice *slice, const uint32_t *places, size_t row) {
@@ -122,7 +123,7 @@ fg_status fg_forecast(fg_grid *grid, bool keeps_cells, fg_grid_forecasts *foreca
     double errors[FG_MOST_AXES];
     for (bool is_new = true; is_new;) {
         FG_TRY(average(grid, keeps_cells, forecasts, errors));
-        FG_TRY(fg_refine(&grid->lattice, errors, wanted_error,
+        FG_TRY(fg_refine(&grid->lattice, errors, keeps_cells ? ranking_error : wanted_error,
                          WORK_PER_SLICE + WORK_PER_ENTRY * (double)forecasts->width, grid->arena,
                          &is_new));
     }

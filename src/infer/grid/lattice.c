@@ -403,11 +403,13 @@ fg_status fg_integrate(const fg_integrand *f, const fg_modes *modes, double want
 fg_status fg_refine(fg_lattice *lattice, const double *errors, double wanted, double work,
                     fg_arena *arena, bool *has_changed) {
     double by_patch[FG_MOST_MODES][FG_MOST_AXES];
+    bool is_urgent = false;
     for (int patch = 0; patch < lattice->patch_count; patch++) {
         for (int j = 0; j < FG_MOST_AXES; j++) {
             by_patch[patch][j] = errors[j] / lattice->patch_count;
+            is_urgent |= errors[j] > 10 * wanted;
         }
     }
-    return lay_finer(lattice, by_patch, wanted, true, lattice->integrand->work + work, arena,
+    return lay_finer(lattice, by_patch, wanted, is_urgent, lattice->integrand->work + work, arena,
                      has_changed);
 }

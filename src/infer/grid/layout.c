@@ -44,12 +44,14 @@ static void set_places(const chooser *c, const candidate *variable, uint32_t pla
 }
 
 /* Whether the type can itself give all that is asked of the nodes. */
-static bool may_integrate(const chooser *c, const fg_factor_type *type, const fg_wiring *wiring) {
+static bool may_integrate(const chooser *c, const fg_factor *factor, const fg_wiring *wiring) {
     const fg_component *component = c->layout->component;
     const fg_query *query = component->problem->query;
-    bool may = query->goal != FG_FIND_BEST && (wiring->rows > 1 || c->degrees[wiring->any] == 1);
-    const bool answers =
-        query->goal == FG_FIND_DRAWS ? type->draw != NULL : query->quantile_count == 0;
+    const bool counts = fg_counts_outcomes(factor);
+    bool may = (query->goal != FG_FIND_BEST || counts) &&
+               (wiring->rows > 1 || c->degrees[wiring->any] == 1);
+    const bool answers = query->goal == FG_FIND_DRAWS ? factor->type->draw != NULL
+                                                      : query->quantile_count == 0 || counts;
     for (size_t row = 0; row < wiring->rows && may; row++) {
         const uint32_t node = wiring->nodes[row];
         may = node == FG_NOTHING ||
@@ -71,7 +73,7 @@ static fg_status find_obstacle(const chooser *c, const fg_slice *slice, uint32_t
             continue;
         }
         const fg_domain domain = fg_state_of_node(slice->component, wiring->any)->variable->domain;
-        const bool fits = form.integrated == i + 1 ? may_integrate(c, factor->type, wiring)
+        const bool fits = form.integrated == i + 1 ? may_integrate(c, factor, wiring)
                           : form.kind == FG_FORM_LINEAR
                               ? domain == FG_REAL && wiring->span == 1
                               : form.kind == FG_FORM_TABLE && domain == FG_DISCRETE;
@@ -119,6 +121,7 @@ static void mark_counts(const chooser *c) {
             if (fg_holds_counts(fg_plate_of(component, term),
                                 fg_edge_port(component, term, edge))) {
                 c->layout->places[network->edge_node[edge]] = FG_NOTHING;
+                c->layout->is_count[network->edge_node[edge]] = true;
             }
         }
     }
@@ -321,6 +324,7 @@ fg_status fg_lay_out_grid(const fg_component *component, fg_grid_choice choice, 
                                .has_accounts = query->parts || query->gradient,
                                .class_of = FG_TAKE(arena, uint8_t, network->term_count),
                                .copies = FG_ZEROS(arena, uint32_t, network->term_count),
+                               .is_count = FG_ZEROS(arena, bool, network->node_count),
                                .is_forecast = FG_ZEROS(arena, bool, network->node_count)};
     const chooser c = {layout, component->problem->context, fg_node_degrees(network, arena), arena};
     FG_TRY(arena->status);

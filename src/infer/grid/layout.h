@@ -30,8 +30,8 @@ typedef struct {
     size_t funnel;     /* the most numbers on the grid whose noise is on it too, in one slice */
     uint8_t *class_of;
     size_t class_sizes[FG_TERM_CLASSES];
-    uint32_t *copies;  /* by term: how many others repeat it */
-    bool *is_forecast; /* by node */
+    uint32_t *copies;             /* by term: how many others repeat it */
+    bool *is_count, *is_forecast; /* by node */
 } fg_grid_layout;
 
 /* FG_DECLINED if more than FG_MOST_AXES coordinates would be needed, or there are no such nodes. */

@@ -27,6 +27,7 @@ typedef struct {
 } tally;
 
 typedef struct {
+    const fg_grid_layout *layout;
     const fg_space *space;
     const fg_lattice *lattice;
     tally *tallies;
@@ -61,12 +62,25 @@ static fg_status open_tally(const summary *s, uint32_t node, fg_arena *arena, ta
     return arena->status;
 }
 
-/* Quantiles are found on the line, where a number on the grid is smooth. */
+/* Quantiles are found on the line, where a number on the grid is smooth. A positive one off the
+ * grid is taken as log-normal at each cell. */
 static fg_interval interval_of(const summary *s, const tally *t, size_t i) {
     const uint32_t place = s->space->places[t->node];
+    if (place == FG_NOTHING &&
+        fg_state_of_node(s->space->component, t->node)->variable->domain == FG_POSITIVE) {
+        return (fg_interval){0, INFINITY};
+    }
     return place != FG_NOTHING && isnan(s->space->blank[place + i])
                ? s->space->intervals[place + i]
                : (fg_interval){-INFINITY, INFINITY};
+}
+
+static fg_conditional conditional_on_line(fg_interval interval, double mean, double variance) {
+    if (isinf(interval.low) || variance == 0) {
+        return (fg_conditional){fg_to_line(interval, mean), sqrt(variance)};
+    }
+    const double log_variance = log1p(variance / (mean * mean));
+    return (fg_conditional){log(mean) - log_variance / 2, sqrt(log_variance)};
 }
 
 static void add_moments(const summary *s, const tally *t, size_t cell, double weight,
@@ -92,8 +106,8 @@ static void add_moments(const summary *s, const tally *t, size_t cell, double we
                 s->lattice->cells[cell].is_cut_off ? weight * sizes[power] : 0;
         }
         if (t->conditionals) {
-            t->conditionals[i * s->lattice->cell_count + cell] = (fg_conditional){
-                fg_to_line(interval_of(s, t, i), mean[i]), sqrt(fmax(variance, 0))};
+            t->conditionals[i * s->lattice->cell_count + cell] =
+                conditional_on_line(interval_of(s, t, i), mean[i], fmax(variance, 0));
         }
     }
 }
@@ -137,7 +151,7 @@ static fg_status give_quantiles(const summary *s, const tally *t) {
         fg_arena_init(&scratch, problem->context);
         const fg_status status =
             fg_find_quantiles(s->lattice, t->conditionals + i * s->lattice->cell_count,
-                              problem->query, &scratch, quantiles);
+                              s->layout->is_count[t->node], problem->query, &scratch, quantiles);
         fg_arena_free(&scratch);
         FG_TRY(status);
         for (size_t k = 0; k < count; k++) {
@@ -152,7 +166,8 @@ fg_status fg_sum_over_cells(const fg_grid *grid, fg_remainder *remainder) {
     const fg_lattice *lattice = &grid->lattice;
     fg_arena *arena = grid->arena;
     const fg_component *component = space->component;
-    summary s = {space, lattice, .tallies = FG_TAKE(arena, tally, component->network->node_count)};
+    summary s = {&grid->layout, space, lattice,
+                 .tallies = FG_TAKE(arena, tally, component->network->node_count)};
     double *values = FG_TAKE(arena, double, space->width);
     FG_TRY(arena->status);
     for (uint32_t node = 0; node < component->network->node_count; node++) {

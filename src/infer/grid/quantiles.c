@@ -5,6 +5,7 @@
 
 #include <math.h>
 
+#include "math/counts.h"
 #include "math/special.h"
 
 enum { PIECES = 8, MOST_STEPS = 100, WORK_PER_CELL = 400, WORK_PER_PIECE = 10 };
@@ -15,6 +16,7 @@ static const double close_enough = 1e-7;
 
 typedef struct {
     double weight, mean, deviation;
+    double crowding; /* if it is a count */
 } piece;
 
 typedef struct {
@@ -69,8 +71,9 @@ static void add_cell(const fg_lattice *lattice, const fg_conditional *conditiona
                      int axis, mixture *to) {
     const fg_conditional own = conditionals[cell];
     const double log_weight = lattice->cells[cell].log_weight;
+    const double crowding = fg_count_law_of(own.mean, own.deviation * own.deviation).crowding;
     if (axis < 0) {
-        add_piece(to, (piece){exp(log_weight), own.mean, own.deviation});
+        add_piece(to, (piece){exp(log_weight), own.mean, own.deviation, crowding});
         return;
     }
     const fg_parabola weight = fg_weight_along(lattice, cell, axis);
@@ -80,7 +83,7 @@ static void add_cell(const fg_lattice *lattice, const fg_conditional *conditiona
         const double width = (mean.slope + 2 * mean.bend * t) / PIECES;
         add_piece(to, (piece){exp(log_weight + t * (weight.slope + t * weight.bend)) / PIECES,
                               own.mean + t * (mean.slope + t * mean.bend),
-                              hypot(own.deviation, width / 2)});
+                              hypot(own.deviation, width / 2), crowding});
     }
 }
 
@@ -113,8 +116,27 @@ static fg_status solve(fg_context *context, const mixture *of, double probabilit
     return FG_OK;
 }
 
+static fg_status solve_for_counts(fg_context *context, const mixture *of, const fg_query *query,
+                                  fg_arena *scratch, double *quantiles) {
+    fg_count_law *laws = FG_TAKE(scratch, fg_count_law, of->count);
+    double *weights = FG_TAKE(scratch, double, of->count);
+    FG_TRY(scratch->status);
+    size_t count = 0;
+    for (const piece *own = of->pieces; own < of->pieces + of->count; own++) {
+        laws[count] = (fg_count_law){fmax(own->mean, 0), own->crowding};
+        weights[count] = own->weight;
+        count += own->weight > close_enough / (double)of->count;
+    }
+    for (size_t i = 0; i < query->quantile_count; i++) {
+        FG_TRY(fg_spend(context, FG_COUNT_QUANTILE_WORK * (double)count));
+        quantiles[i] = fg_count_quantile(count, laws, weights, query->quantiles[i]);
+    }
+    return FG_OK;
+}
+
 fg_status fg_find_quantiles(const fg_lattice *lattice, const fg_conditional *conditionals,
-                            const fg_query *query, fg_arena *scratch, double *quantiles) {
+                            bool is_count, const fg_query *query, fg_arena *scratch,
+                            double *quantiles) {
     fg_context *context = lattice->integrand->context;
     mixture all = {.pieces = FG_TAKE(scratch, piece, PIECES * lattice->cell_count),
                    .low = INFINITY,
@@ -127,6 +149,9 @@ fg_status fg_find_quantiles(const fg_lattice *lattice, const fg_conditional *con
         if (isfinite(conditionals[cell].mean)) {
             add_cell(lattice, conditionals, cell, axes[lattice->cells[cell].patch], &all);
         }
+    }
+    if (is_count && all.count > 0) {
+        return solve_for_counts(context, &all, query, scratch, quantiles);
     }
     for (size_t i = 0; i < query->quantile_count && all.count > 0; i++) {
         FG_TRY(solve(context, &all, query->quantiles[i], &quantiles[i]));

@@ -10,8 +10,10 @@ typedef struct {
     double mean, deviation;
 } fg_conditional;
 
-/* Writes one number for each of the query's probabilities. */
+/* Writes one number for each of the query's probabilities. A count is of math/counts.h at each
+ * cell. */
 fg_status fg_find_quantiles(const fg_lattice *lattice, const fg_conditional *conditionals,
-                            const fg_query *query, fg_arena *scratch, double *quantiles);
+                            bool is_count, const fg_query *query, fg_arena *scratch,
+                            double *quantiles);
 
 #endif

@@ -292,6 +292,39 @@ static fg_status lower(fg_remainder *r, size_t index, const double *values) {
     return has_adjoints ? fg_make_adjoints(&r->scratch, plate) : FG_OK;
 }
 
+/* For the best assignment: gives the counts that are missing from a slice their likeliest values.
+ */
+static fg_status maximise_counts(fg_remainder *r, size_t index, double *log_z) {
+    const fg_slice *slice = &r->slices.items[index];
+    const fg_plate *plate = &r->problem.plates[index];
+    const size_t size = plate->batch.factor->arguments->size;
+    double *mean = FG_TAKE(&r->scratch, double, size *(size + 2));
+    FG_TRY(r->scratch.status);
+    double *cov = mean + size;
+    double *modes = cov + size * size;
+    for (size_t row = 0; row < plate->batch.count; row++) {
+        const uint32_t node = fg_wired_node(slice->wirings, row);
+        if (node == FG_NOTHING) {
+            continue;
+        }
+        FG_TRY(fg_spend(r->problem.context, WORK_PER_ROW * (double)size));
+        FG_TRY(plate->batch.factor->type->predict(r->problem.context, &plate->batch, &plate->form,
+                                                  row, &r->scratch, mean, cov));
+        for (size_t i = 0, unknown = 0; i < size; i++) {
+            if (isnan(fg_row(plate->batch.operands->values, row)[i])) {
+                double log_probability;
+                modes[unknown++] =
+                    fg_count_mode(fg_count_law_of(mean[i], cov[i * (size + 1)]), &log_probability);
+                *log_z += log_probability;
+            }
+        }
+        if (r->reports) {
+            fg_give_draw(slice->component, node, 0, modes);
+        }
+    }
+    return FG_OK;
+}
+
 /* The runs of a slice's rows that are in no network. */
 static fg_status score_rest(const fg_remainder *r, size_t index, double *log_z) {
     const fg_slice *slice = &r->slices.items[index];
@@ -343,6 +376,9 @@ static fg_status solve_networks(fg_remainder *r, double *log_z) {
     FG_TRY(r->has_parts ? FG_OK : make_parts(r));
     for (size_t i = 0; i < r->slices.count; i++) {
         FG_TRY(score_rest(r, i, log_z));
+        FG_TRY(r->query.goal == FG_FIND_BEST && r->problem.plates[i].form.integrated
+                   ? maximise_counts(r, i, log_z)
+                   : FG_OK);
     }
     if (r->parts[FG_FORM_NONE].network.term_count > 0) {
         return solve_nested(r, log_z);
@@ -386,7 +422,8 @@ static fg_status report(fg_remainder *r, size_t index, double weight) {
         FG_TRY(r->query.parts ? fg_plate_energy(&r->problem, plate, &energy) : FG_OK);
         slice->whole->energy += weight * energy;
         FG_TRY(fg_pull_back(r->problem.context, plate, &r->scratch));
-        FG_TRY(plate->form.integrated ? predict(r, slice, plate) : FG_OK);
+        FG_TRY(plate->form.integrated && r->query.goal != FG_FIND_BEST ? predict(r, slice, plate)
+                                                                       : FG_OK);
     }
     fg_settle_accounts(slice, weight);
     return FG_OK;

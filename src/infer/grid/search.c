@@ -212,7 +212,12 @@ static fg_status scout_and_climb(search *s, sortie plan) {
 static fg_status scout_near_and_far(search *s, size_t count) {
     s->is_rough = false;
     FG_TRY(scout_and_climb(s, (sortie){count, 1, false}));
-    return scout_and_climb(s, (sortie){count, 1, true});
+    bool has_landmarks = false;
+    for (int j = 0; j < s->f->dimension; j++) {
+        has_landmarks |= s->f->axes[j].landmark_count > 0;
+    }
+    return has_landmarks || s->f->work < costly_work ? scout_and_climb(s, (sortie){count, 1, true})
+                                                     : FG_OK;
 }
 
 /* Where the likelihood is level, a narrow peak can hide between the scouts. */

@@ -286,6 +286,25 @@ fg_status fg_refuse_moving_wall(const fg_slice *slice) {
                    slice->plate.batch.factor->name);
 }
 
+fg_status fg_give_count_quantiles(const fg_component *component, uint32_t node, size_t i,
+                                  size_t count, const fg_count_law *laws, const double *weights) {
+    const fg_query *query = component->problem->query;
+    const fg_state *state = fg_state_of_node(component, node);
+    const size_t element = component->network->nodes[node].element;
+    const size_t size = state->variable->size;
+    size_t at = 0;
+    while (state->values && (!isnan(state->values[element * size + at]) || i-- > 0)) {
+        at++;
+    }
+    at = (element - state->marginals.first) * size + (state->values ? at : i);
+    for (size_t k = 0; k < query->quantile_count; k++) {
+        FG_TRY(fg_spend(component->problem->context, FG_COUNT_QUANTILE_WORK * (double)count));
+        state->marginals.quantiles[at * query->quantile_count + k] =
+            fg_count_quantile(count, laws, weights, query->quantiles[k]);
+    }
+    return FG_OK;
+}
+
 static uint64_t rank_of(fg_node node) {
     return (uint64_t)node.variable << 32 | node.element;
 }

@@ -44,9 +44,9 @@ static fg_status weigh(const fg_grid_layout *layout, double work, fg_analysis *a
     analysis->bytes = BYTES_PER_POINT * (points + fg_network_size(component->network));
     FG_TRY(siblings * WORK_PER_SEARCH > FG_BRISK_WORK ? fg_give_way(component, FG_MANY_PARTS)
                                                       : FG_OK);
-    FG_TRY(analysis->work > FG_BRISK_WORK && has_much_data(layout)
-               ? fg_give_way(component, FG_MUCH_DATA)
-               : FG_OK);
+    const double needless = has_much_data(layout) ? analysis->work : 0;
+    FG_TRY(needless > FG_BRISK_WORK / 30 ? fg_give_way(component, FG_AMPLE_DATA) : FG_OK);
+    FG_TRY(needless > FG_BRISK_WORK ? fg_give_way(component, FG_MUCH_DATA) : FG_OK);
     return fg_grid_check_work(component, siblings * analysis->work);
 }
 

@@ -4,7 +4,9 @@
 
 #include "base/memory.h"
 #include "infer/gradient.h"
+#include "infer/grid/slice.h"
 #include "infer/vmp/laws.h"
+#include "infer/vmp/successes.h"
 
 enum { WORK_PER_DRAWN_NUMBER = 50 };
 
@@ -17,6 +19,17 @@ static uint32_t wanted_leaf(const fg_vmp_model *model, const fg_vmp_group *group
                : FG_VMP_NONE;
 }
 
+/* A Poisson count whose rate has a gamma belief is negative binomial, which its moments settle. */
+static fg_status give_count_quantiles(const fg_component *component, uint32_t node,
+                                      const double *mean, const double *cov) {
+    const size_t size = component->network->sizes[node];
+    for (size_t i = 0; i < size; i++) {
+        const fg_count_law law = fg_count_law_of(mean[i], cov[i * (size + 1)]);
+        FG_TRY(fg_give_count_quantiles(component, node, i, 1, &law, &(double){1}));
+    }
+    return FG_OK;
+}
+
 static fg_status predict_leaves(fg_vmp *vmp, const fg_vmp_group *group) {
     const fg_vmp_model *model = &vmp->model;
     double *mean = NULL;
@@ -26,14 +39,17 @@ static fg_status predict_leaves(fg_vmp *vmp, const fg_vmp_group *group) {
             continue;
         }
         const size_t most =
-            group->batch.factor->arguments[fg_vmp_argument(group, group->conjugacy.of)].size;
+            group->plate->batch.factor->arguments[fg_vmp_argument(group, group->conjugacy.of)].size;
         mean = mean ? mean : FG_TAKE(model->arena, double, most *(most + 1));
         FG_TRY(model->arena->status);
         FG_TRY(fg_spend(model->context, WORK_PER_DRAWN_NUMBER * (double)(most * most)));
         if (group->relations) {
             FG_TRY(fg_relations_predict(group->relations, i, vmp->states.probs, mean, mean + most));
+        } else if (group->conjugacy.family == FG_IS_BINOMIAL) {
+            fg_successes_predict(model, group, i, mean, mean + most);
         } else {
             fg_laws_predict(model, group, i, mean, mean + most);
+            FG_TRY(give_count_quantiles(model->component, leaf, mean, mean + most));
         }
         fg_give_moments(model->component, leaf, mean, mean + most,
                         model->component->network->sizes[leaf]);
@@ -47,6 +63,9 @@ static fg_status credit(fg_vmp *vmp, const fg_vmp_group *group) {
     }
     if (group->relations) {
         return fg_relations_credit(group->relations, vmp->states.probs);
+    }
+    if (group->conjugacy.family == FG_IS_BINOMIAL) {
+        fg_successes_credit(&vmp->model, group);
     }
     return fg_is_law(group->conjugacy.family) ? fg_laws_credit(&vmp->model, group) : FG_OK;
 }
@@ -87,6 +106,8 @@ static fg_status draw_leaves(drawer *d, const fg_vmp_group *group) {
             FG_TRY(fg_relations_draw(group->relations, i, d->drawn, &d->random, d->drawn[leaf]));
         } else if (fg_is_tabular(group->conjugacy.family)) {
             *d->drawn[leaf] = (double)fg_tables_draw(model, group, i, d->drawn, &d->random);
+        } else if (group->conjugacy.family == FG_IS_BINOMIAL) {
+            *d->drawn[leaf] = fg_successes_draw(model, group, i, d->drawn, &d->random);
         } else {
             fg_laws_draw(model, group, i, d->drawn, &d->random, d->drawn[leaf]);
         }

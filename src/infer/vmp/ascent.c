@@ -8,6 +8,7 @@
 
 #include "base/memory.h"
 #include "infer/vmp/laws.h"
+#include "infer/vmp/successes.h"
 #include "math/dense.h"
 
 enum {
@@ -70,6 +71,7 @@ fg_status fg_vmp_new(const fg_component *component, fg_vmp **made) {
     FG_TRY(fg_vmp_model_init(&vmp->component, &vmp->arena, model));
     for (fg_vmp_group *g = model->groups; g < model->groups + model->group_count; g++) {
         FG_TRY(fg_is_law(g->conjugacy.family) ? fg_laws_add(model, g) : FG_OK);
+        FG_TRY(g->conjugacy.family == FG_IS_BINOMIAL ? fg_successes_add(model, g) : FG_OK);
         FG_TRY(fg_is_normal(g->conjugacy.family) ? fg_relations_add(model, g, &vmp->reals.pools)
                                                  : FG_OK);
     }

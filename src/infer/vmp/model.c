@@ -202,7 +202,7 @@ static void find_children(fg_vmp_model *model, const fg_vmp_group *group, uint32
         if (family != FG_IS_OTHER && !fg_is_tabular(family) && node->degree == 1 &&
             variable_of(model, child)->domain == FG_REAL) {
             node->role = FG_VMP_LEAF;
-        } else if (family == FG_IS_POISSON ||
+        } else if (family == FG_IS_POISSON || family == FG_IS_BINOMIAL ||
                    (fg_is_normal(family) && has_open_switch(model, group->first + i))) {
             continue; /* no Gaussian could carry its prediction on */
         }

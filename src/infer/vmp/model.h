@@ -3,8 +3,8 @@
  * The belief is a product: one joint Gaussian over the real nodes (reals.h), one joint distribution
  * over the discrete nodes (states.h), and a conjugate family for each parameter (conjugate.h).
  * Terms that have a form belong to one of the first two as they are. The others join the parts:
- * they are Gaussian relations (relations.h), tables of unknown probabilities (tables.h), or laws
- * (laws.h).
+ * they are Gaussian relations (relations.h), tables of unknown probabilities (tables.h), binomial
+ * counts (successes.h), or laws (laws.h).
  *
  * A term is barren if it is normalised over a node on which no data depends. Such terms sum to one,
  * so they take no part in the fit, where they would pass for data; they only predict. */
@@ -75,7 +75,8 @@ static inline bool fg_is_tabular(fg_exponential_family family) {
 }
 
 static inline bool fg_is_law(fg_exponential_family family) {
-    return family != FG_IS_OTHER && !fg_is_normal(family) && !fg_is_tabular(family);
+    return family != FG_IS_OTHER && family != FG_IS_BINOMIAL && !fg_is_normal(family) &&
+           !fg_is_tabular(family);
 }
 
 /* The plate's row that is the group's i-th. */

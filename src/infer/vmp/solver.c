@@ -51,9 +51,6 @@ static fg_status decline(const fg_component *component, const char *why) {
 }
 
 static fg_status make_plan(const fg_component *component, fg_analysis *analysis) {
-    if (component->problem->query->quantile_count > 0) {
-        FG_TRY(fg_decline_counts(component, true, "a Gaussian's quantiles would not do for"));
-    }
     fg_vmp *vmp;
     const fg_status status = fg_vmp_new(component, &vmp);
     analysis->plan = vmp;
