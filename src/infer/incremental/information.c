@@ -63,16 +63,19 @@ FG_INLINE double column_product(const double *rows, size_t height, size_t width,
     return sum;
 }
 
-FG_INLINE void add_rows(assembly *a, const double *rows, size_t height, size_t width) {
+FG_INLINE void add_rows(assembly *a, const fg_statement *term, size_t height, size_t width) {
+    const double *rows = term->rows;
+    const double weight = term->weight;
     for (size_t i = 0; i < width; i++) {
         for (size_t j = i; j < width; j++) {
-            *entry_at(a, a->columns[i], a->columns[j]) += column_product(rows, height, width, i, j);
+            *entry_at(a, a->columns[i], a->columns[j]) +=
+                weight * column_product(rows, height, width, i, j);
         }
         side_of(a, a->columns[i])[FG_OFFSET_COLUMN] +=
-            column_product(rows, height, width, i, width);
-        a->diagonal[a->columns[i]] += column_product(rows, height, width, i, i);
+            weight * column_product(rows, height, width, i, width);
+        a->diagonal[a->columns[i]] += weight * column_product(rows, height, width, i, i);
     }
-    a->squares += column_product(rows, height, width, width, width);
+    a->squares += weight * column_product(rows, height, width, width, width);
 }
 
 static fg_status add_term(assembly *a, const fg_tree_term *term) {
@@ -82,9 +85,9 @@ static fg_status add_term(assembly *a, const fg_tree_term *term) {
     if (stated->kind == FG_GROUP_GENERAL) {
         add_curvature(a, stated, width);
     } else if (stated->height == 3 && width == 6) { /* as between planar poses */
-        add_rows(a, stated->rows, 3, 6);
+        add_rows(a, stated, 3, 6);
     } else {
-        add_rows(a, stated->rows, stated->height, width);
+        add_rows(a, stated, stated->height, width);
     }
     return stated->hard == 0 ? FG_OK : FG_DECLINED;
 }

@@ -21,7 +21,7 @@ typedef struct fg_mirror {
 
     /* Of a continuous graph. */
     fg_anchors anchors;
-    bool is_nonlinear, has_curvatures;
+    bool is_nonlinear, has_curvatures, has_robust_noise;
     size_t rounds; /* of elimination, that this revision took */
 } fg_mirror;
 

@@ -15,7 +15,7 @@ static const double least_pivot = 1e-11;
 typedef struct {
     fg_triangle triangle;
     uint32_t *first_column, *columns;
-    size_t soft_rows; /* of terms, which are stated without their normalisers */
+    double log_normalisers; /* of terms' rows, which are stated without them */
 } assembly;
 
 static fg_clique_cost measure(const fg_clique *clique) {
@@ -44,10 +44,11 @@ static fg_status add_term(assembly *a, const fg_tree_term *term) {
     const size_t width =
         fg_list_columns(a->first_column, term->nodes, term->node_count, a->columns);
     for (size_t i = 0; i < stated->height; i++) {
-        insert(a, a->columns, width, i + stated->hard < stated->height,
+        insert(a, a->columns, width, i + stated->hard < stated->height ? 1 / stated->weight : 0,
                stated->rows + i * (width + 1), NULL);
     }
-    a->soft_rows += stated->height - stated->hard;
+    a->log_normalisers +=
+        (stated->height - stated->hard) * (FG_LOG_TWO_PI - log(stated->weight)) / 2;
     return stated->kind == FG_GROUP_GENERAL ? FG_DECLINED : FG_OK;
 }
 
@@ -119,7 +120,7 @@ static fg_status eliminate_in(fg_arena *arena, const fg_context *context, fg_cli
     fg_triangle_tidy(&a.triangle);
     double *panel = clique->numbers;
     write_message(&a.triangle, shape.own, panel + shape.own * shape.stride);
-    *log_scale = (double)a.triangle.log_z + (double)a.soft_rows * FG_LOG_TWO_PI / 2;
+    *log_scale = (double)a.triangle.log_z + a.log_normalisers;
     return write_panel(&a.triangle, shape, panel, log_scale);
 }
 

@@ -1,27 +1,21 @@
 #include "infer/incremental/statement.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "infer/laplace/start.h"
+#include "math/dense.h"
 #include "math/simd.h"
 
-enum { MOST_POSE_NUMBERS = FG_MAX_POSE_DIMENSION * (2 * FG_MAX_POSE_DIMENSION + 1) };
-
-/* What follows the rows of a relation between poses. */
+/* What follows the rows of a robust term, or of a relation between poses. */
 typedef struct {
     fg_robustness robustness;
     double log_det;
-    double numbers[]; /* its transform, and then its mean */
-} relation;
+    double numbers[]; /* of a relation: its transform, and then its mean */
+} appendix;
 
-_Static_assert(sizeof(fg_statement) + sizeof(relation) +
-                       sizeof(double[MOST_POSE_NUMBERS + FG_MAX_POSE_SIZE]) +
-                       sizeof(double[FG_MAX_POSE_DIMENSION][FG_MAX_POSE_DIMENSION]) <=
-                   FG_MOST_POSE_BYTES,
-               "a relation between spatial poses fits");
-
-static relation *relation_in(const fg_statement *statement) {
-    return (relation *)(statement->rows + statement->height * (2 * (size_t)statement->height + 1));
+static appendix *appendix_of(const fg_statement *statement, size_t width) {
+    return (appendix *)(statement->rows + statement->height * (width + 1));
 }
 
 FG_INLINE void whiten(const fg_fit_term *term, size_t height, size_t width, double *rows) {
@@ -51,15 +45,25 @@ static void write_rows(const fg_fit_term *term, double *rows) {
     }
 }
 
-/* `tail` is the bytes that are to follow its rows. */
-static fg_statement *state(const fg_fit_term *term, fg_group_kind kind, size_t tail,
-                           fg_arena *arena, fg_tree_term *stated) {
-    const size_t bytes =
-        sizeof(fg_statement) + term->height * (term->width + (size_t)1) * sizeof(double) + tail;
+/* Leaves room for `more` numbers in the appendix. NULL if memory runs out. */
+static fg_statement *state(const fg_fit_term *term, fg_group_kind kind, fg_robustness robustness,
+                           size_t more, fg_arena *arena, fg_tree_term *stated) {
+    const bool is_robust = robustness.kind != FG_NOT_ROBUST;
+    const bool has_appendix = is_robust || more > 0;
+    const size_t count = term->height * (term->width + (size_t)1);
+    const size_t bytes = sizeof(fg_statement) + (count + more) * sizeof(double) +
+                         (has_appendix ? sizeof(appendix) : 0);
     fg_statement *statement = fg_arena_take(arena, bytes <= UINT32_MAX ? bytes : SIZE_MAX, 1);
-    if (statement) {
-        *statement = (fg_statement){term->height, term->hard, kind};
-        write_rows(term, statement->rows);
+    if (!statement) {
+        return NULL;
+    }
+    *statement = (fg_statement){term->height, term->hard, kind, is_robust, term->weight};
+    write_rows(term, statement->rows);
+    if (is_robust) {
+        fg_scale(count, 1 / sqrt(term->weight), statement->rows);
+    }
+    if (has_appendix) {
+        *appendix_of(statement, term->width) = (appendix){robustness, term->log_det};
     }
     *stated = (fg_tree_term){
         .numbers = statement, .bytes = (uint32_t)bytes, .log_scale = -term->constant};
@@ -69,7 +73,6 @@ static fg_statement *state(const fg_fit_term *term, fg_group_kind kind, size_t t
 static void state_poses(const fg_group *group, fg_arena *arena, fg_tree_term *terms) {
     const fg_pose_relation poses = fg_pose_relation_of(&group->plate->batch);
     const size_t n = poses.space->dimension;
-    const size_t tail = sizeof(relation) + (n * n + poses.space->size) * sizeof(double);
     for (size_t row = 0; row < group->row_count; row++) {
         const fg_fit_term *term = &group->terms[row];
         fg_binding bindings[FG_POSE_PARTS];
@@ -78,38 +81,44 @@ static void state_poses(const fg_group *group, fg_arena *arena, fg_tree_term *te
                               bindings[FG_POSE_GIVEN].column == n &&
                               bindings[FG_POSE_MEAN].column == FG_NOTHING;
         const fg_statement *statement =
-            state(term, is_plain ? FG_GROUP_POSES : FG_GROUP_RESIDUAL, is_plain ? tail : 0, arena,
-                  &terms[group->origins[row]]);
+            state(term, is_plain ? FG_GROUP_POSES : FG_GROUP_RESIDUAL, group->robustness,
+                  is_plain ? n * n + poses.space->size : 0, arena, &terms[group->origins[row]]);
         if (statement && is_plain) {
-            relation *kept = relation_in(statement);
-            *kept = (relation){group->robustness, .log_det = term->log_det};
-            memcpy(kept->numbers, term->transform, n * n * sizeof(double));
-            memcpy(kept->numbers + n * n, bindings[FG_POSE_MEAN].value,
-                   poses.space->size * sizeof(double));
+            double *kept = appendix_of(statement, term->width)->numbers;
+            memcpy(kept, term->transform, n * n * sizeof *kept);
+            memcpy(kept + n * n, bindings[FG_POSE_MEAN].value, poses.space->size * sizeof *kept);
         }
     }
+}
+
+static fg_status state_group(const fg_group *group, fg_arena *arena, fg_tree_term *terms) {
+    for (size_t row = 0; row < group->row_count; row++) {
+        if (group->terms[row].hard > 0 && group->kind != FG_GROUP_LINEAR) {
+            return FG_DECLINED;
+        }
+    }
+    if (group->kind == FG_GROUP_POSES) {
+        state_poses(group, arena, terms);
+        return arena->status;
+    }
+    for (size_t row = 0; row < group->row_count; row++) {
+        state(&group->terms[row], group->kind, group->robustness, 0, arena,
+              &terms[group->origins[row]]);
+    }
+    return arena->status;
 }
 
 static fg_status state_fit(fg_fit *fit, fg_arena *arena, fg_tree_term *terms) {
     FG_TRY(fg_fit_expand(fit));
     FG_TRY(fit->has_curvatures ? fg_fit_expand(fit) : FG_OK); /* now that it has their scales */
-    for (const fg_group *group = fit->groups; group < fit->groups + fit->group_count; group++) {
-        for (size_t row = 0; row < group->row_count; row++) {
-            if (group->terms[row].hard > 0 && group->kind != FG_GROUP_LINEAR) {
-                return FG_DECLINED;
-            }
-            if (group->kind != FG_GROUP_POSES) {
-                state(&group->terms[row], group->kind, 0, arena, &terms[group->origins[row]]);
-            }
-        }
-        if (group->kind == FG_GROUP_POSES) {
-            state_poses(group, arena, terms);
-        }
+    for (size_t i = 0; i < fit->group_count; i++) {
+        FG_TRY(state_group(&fit->groups[i], arena, terms));
     }
     const fg_network *network = &fit->network;
     for (uint32_t volume = fit->first_volume; volume < network->term_count; volume++) {
         const uint32_t node = fit->selection.nodes[network->edge_node[network->first_edge[volume]]];
-        state(&fit->terms[volume], FG_GROUP_GENERAL, 0, arena, &terms[fit->first_volume + node]);
+        state(&fit->terms[volume], FG_GROUP_GENERAL, (fg_robustness){0}, 0, arena,
+              &terms[fit->first_volume + node]);
     }
     return arena->status;
 }
@@ -126,22 +135,25 @@ fg_status fg_state_about(fg_estimate *estimate, fg_tree_term *terms) {
     return status;
 }
 
-double fg_restate_poses(const fg_tree_term *term, const double *of, const double *given,
-                        fg_statement *to) {
-    const fg_statement *from = term->numbers;
-    const relation *kept = relation_in(from);
-    const uint32_t n = from->height;
+void fg_restate_poses(const fg_statement *statement, const double *of, const double *given,
+                      double *rows) {
+    const uint32_t n = statement->height;
+    const double *kept = appendix_of(statement, 2 * (size_t)n)->numbers;
     const fg_binding bindings[FG_POSE_PARTS] = {
         [FG_POSE_OF] = {of, .column = 0},
         [FG_POSE_GIVEN] = {given, .column = n},
-        [FG_POSE_MEAN] = {kept->numbers + (size_t)n * n, .column = FG_NOTHING}};
-    double numbers[MOST_POSE_NUMBERS];
-    fg_fit_term fitted = {numbers, kept->numbers, n, 2 * n, .log_det = kept->log_det};
-    fg_score score = {0};
+        [FG_POSE_MEAN] = {kept + (size_t)n * n, .column = FG_NOTHING}};
+    double numbers[FG_MOST_POSE_NUMBERS];
+    fg_fit_term term = {numbers, kept, .height = n, .width = 2 * n};
     fg_compare_poses(n == fg_planar_poses.dimension ? &fg_planar_poses : &fg_spatial_poses,
-                     bindings, &fitted);
-    fg_weigh_term(&kept->robustness, &fitted, &score);
-    memcpy(to, from, term->bytes);
-    write_rows(&fitted, to->rows);
-    return -fitted.constant;
+                     bindings, &term);
+    write_rows(&term, rows);
+}
+
+double fg_weight_at(const fg_statement *statement, size_t width, double square, double *log_scale) {
+    const appendix *noise = appendix_of(statement, width);
+    double weight;
+    const double energy = fg_robust_energy(&noise->robustness, square, &weight);
+    *log_scale = noise->log_det - (energy - weight * square / 2);
+    return weight;
 }

@@ -4,8 +4,10 @@
 #include "infer/incremental/statement.h"
 #include "math/dense.h"
 
-/* In a node's standard deviations given its separator, which are less than its belief's. */
-static const double least_move = 0.1;
+/* In a node's standard deviations given its separator, which are less than its belief's. The
+ * weights of robust noise change within a standard deviation. */
+static const double least_move = 0.2;
+static const double least_robust_move = 0.03;
 static const double least_distance = 1e-2;
 
 enum { WORK_PER_NODE = 150 };
@@ -74,11 +76,12 @@ fg_status fg_find_estimate(const fg_sweep *sweep, fg_swept_node *node) {
 /* `panel` is at the node's first pivot. */
 static fg_status reach_node(fg_sweep *sweep, const double *x, const double *panel, size_t stride,
                             fg_swept_node *node) {
+    const double least = sweep->update->mirror->has_robust_noise ? least_robust_move : least_move;
     node->variances = node->step + node->dimension;
     for (size_t k = 0; k < node->dimension; k++) {
         const double variance = node->variances[k] = panel[k * (stride + 1)];
         const double move = x[k] - node->step[k];
-        node->has_moved |= move * move > least_move * least_move * variance;
+        node->has_moved |= move * move > least * least * variance;
         node->is_away |= x[k] * x[k] > least_distance * least_distance * variance;
         node->step[k] = x[k];
     }
