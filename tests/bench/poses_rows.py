@@ -5,12 +5,12 @@ from __future__ import annotations
 import gzip
 import os
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from bench import Bench, Result, Row, SelfTimed, Skip, time_rounds
@@ -29,6 +29,23 @@ class PoseGraph:
     ends: NDArray[np.int64]
     means: Array
     information: Array
+
+    @property
+    def spatial(self) -> bool:
+        return bool(self.start.shape[1] == 7)
+
+    def as_gtsam(self, matrix: Array, scale: float) -> Array:
+        """In space, GTSAM has the rotation first, and in whole angles: so a covariance's is scaled
+        by 2, and a precision's by a half."""
+        order, scales = [3, 4, 5, 0, 1, 2], np.repeat([scale, 1], 3)
+        return matrix[np.ix_(order, order)] * np.outer(scales, scales) if self.spatial else matrix
+
+    def gtsam_prior(self) -> Any:
+        import gtsam
+
+        noise = gtsam.noiseModel.Isotropic.Sigma(len(self.information[0]), 1e-3)
+        prior = gtsam.PriorFactorPose3 if self.spatial else gtsam.PriorFactorPose2
+        return prior(0, gtsam_pose(self.start[0]), noise)
 
     @staticmethod
     def read(path: Path) -> PoseGraph:
@@ -99,25 +116,32 @@ def ceres(program: Path, graph: PoseGraph, threads: int) -> Solver:
     return solve
 
 
-def gtsam_peer(graph: PoseGraph) -> Solver:
-    """Gauss-Newton, with the file's rotation weights made to suit GTSAM's whole angles."""
+def gtsam_pose(pose: Array) -> Any:
     import gtsam
 
-    spatial = graph.start.shape[1] == 7
-    with tempfile.NamedTemporaryFile(suffix=".g2o") as file:
-        file.write(graph.text)
-        file.flush()
-        factors, start = gtsam.readG2o(file.name, spatial)
-    if spatial:
-        order, halves = [3, 4, 5, 0, 1, 2], np.repeat([0.5, 1], 3)
-        for i, information in enumerate(graph.information):
-            weights = information[np.ix_(order, order)] * np.outer(halves, halves)
-            noise = gtsam.noiseModel.Gaussian.Information(weights)
-            edge = factors.at(i)
-            factors.replace(i, gtsam.BetweenFactorPose3(*edge.keys(), edge.measured(), noise))
-        factors.addPriorPose3(0, start.atPose3(0), gtsam.noiseModel.Isotropic.Sigma(6, 1e-3))
-    else:
-        factors.addPriorPose2(0, start.atPose2(0), gtsam.noiseModel.Isotropic.Sigma(3, 1e-3))
+    if len(pose) == 3:
+        return gtsam.Pose2(*pose)
+    return gtsam.Pose3(gtsam.Rot3.Quaternion(pose[6], *pose[3:6]), pose[:3])
+
+
+def gtsam_edge(graph: PoseGraph, edge: int) -> Any:
+    import gtsam
+
+    noise = gtsam.noiseModel.Gaussian.Information(graph.as_gtsam(graph.information[edge], 0.5))
+    between = gtsam.BetweenFactorPose3 if graph.spatial else gtsam.BetweenFactorPose2
+    return between(*graph.ends[edge].tolist(), gtsam_pose(graph.means[edge]), noise)
+
+
+def gtsam_peer(graph: PoseGraph) -> Solver:
+    """Gauss-Newton."""
+    import gtsam
+
+    factors, start = gtsam.NonlinearFactorGraph(), gtsam.Values()
+    for edge in range(len(graph.ends)):
+        factors.add(gtsam_edge(graph, edge))
+    factors.add(graph.gtsam_prior())
+    for key, pose in enumerate(graph.start):
+        start.insert(key, gtsam_pose(pose))
     parameters = gtsam.GaussNewtonParams()
     parameters.setRelativeErrorTol(TOLERANCE)
 

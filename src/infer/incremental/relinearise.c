@@ -13,7 +13,7 @@ static const double nearly_stale = 0.5;
 
 /* The most, in standard deviations, by which a node that keeps its anchor may have moved a term
  * whose other nodes do not. Each further round allows less. */
-static const double most_strain = 1;
+static const double most_strain = 0.5;
 
 /* Near the end of a chain it is cheap to go on until steps are this small. */
 static const double polished = 1e-6;
