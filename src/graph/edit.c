@@ -85,6 +85,7 @@ fg_status fg_graph_edit(fg_context *context, const fg_graph *base, const fg_valu
     if (!graph) {
         return context->error.status;
     }
+    graph->memo.is_shared = !(flags & FG_EDIT_WHAT_IF);
     fg_arena arena;
     fg_arena_init(&arena, context);
     fg_draft draft = {

@@ -29,8 +29,9 @@ static void finish_graph(void *object) {
         fg_release(graph->attachments[kind]);
     }
     fg_disinherit(graph);
-    fg_release(graph->memo.own);
-    fg_release(graph->memo.tracker.own);
+    for (int kind = 0; kind < FG_HEIRLOOM_KINDS; kind++) {
+        fg_release(graph->memo.heirlooms[kind].own);
+    }
     fg_release(graph->structure);
 }
 
@@ -64,19 +65,34 @@ fg_graph *fg_graph_branch(fg_context *context, const fg_graph *base) {
             graph->attachments[kind] = fg_retain(base->attachments[kind]);
         }
         graph->structure = fg_retain(base->structure);
-        const void *checkpoint = base->memo.own;
-        graph->memo.inherited = fg_retain(checkpoint ? checkpoint : base->memo.inherited);
-        const void *tracker = base->memo.tracker.own;
-        graph->memo.tracker.inherited = fg_retain(tracker ? tracker : base->memo.tracker.inherited);
+        for (int kind = 0; kind < FG_HEIRLOOM_KINDS; kind++) {
+            graph->memo.heirlooms[kind].inherited = fg_retain(fg_latest_heirloom(base, kind, NULL));
+        }
         memcpy(graph->by_role, base->by_role, sizeof graph->by_role);
     }
     return graph;
 }
 
 void fg_disinherit(fg_graph *graph) {
-    fg_release(graph->memo.inherited);
-    fg_release(graph->memo.tracker.inherited);
-    graph->memo.inherited = graph->memo.tracker.inherited = NULL;
+    for (int kind = 0; kind < FG_HEIRLOOM_KINDS; kind++) {
+        fg_release(graph->memo.heirlooms[kind].inherited);
+        graph->memo.heirlooms[kind].inherited = NULL;
+    }
+}
+
+const void *fg_latest_heirloom(const fg_graph *graph, fg_heirloom_kind kind, bool *is_own) {
+    const void *own = graph->memo.heirlooms[kind].own;
+    if (is_own) {
+        *is_own = own != NULL;
+    }
+    return own ? own : graph->memo.heirlooms[kind].inherited;
+}
+
+void fg_hand_on(const fg_graph *graph, fg_heirloom_kind kind, const void *object) {
+    const void *none = NULL;
+    if (!atomic_compare_exchange_strong(&fg_memo_of(graph)->heirlooms[kind].own, &none, object)) {
+        fg_release(object);
+    }
 }
 
 const fg_graph *fg_graph_retain(const fg_graph *graph) {

@@ -39,6 +39,7 @@ typedef struct {
     const void *inherited;
     const void *_Atomic own;
 } fg_heirloom;
+typedef enum { FG_CHECKPOINT, FG_TRACKER, FG_HEIRLOOM_KINDS } fg_heirloom_kind;
 
 /* What inference has found out about this very revision: the one part of a graph that changes. */
 typedef struct {
@@ -54,14 +55,16 @@ typedef struct {
     _Atomic bool reported;
     _Atomic double reported_log_z;
 
-    /* Checkpoints (infer/live): shared objects, or NULL. An edit inherits the latest of its base's,
-     * which may not hold for it. Its own is set at most once. */
-    const void *inherited;
-    const void *_Atomic own;
-
-    fg_heirloom tracker; /* infer/incremental */
+    bool is_shared; /* its edit was no what-if, so later revisions may follow from it */
+    fg_heirloom heirlooms[FG_HEIRLOOM_KINDS];
 } fg_graph_memo;
 fg_graph_memo *fg_memo_of(const fg_graph *graph);
+
+/* The revision's own, or else what it has inherited. `is_own` may be NULL. */
+const void *fg_latest_heirloom(const fg_graph *graph, fg_heirloom_kind kind, bool *is_own);
+
+/* Takes over the reference, and drops it if another thread was quicker. */
+void fg_hand_on(const fg_graph *graph, fg_heirloom_kind kind, const void *object);
 
 /* Shared objects that are derived from the variables and factors alone, and so serve all revisions
  * that differ only in data or parameters. Each is made when it is first sought, by a function that

@@ -123,9 +123,15 @@ fg_status fg_infer_with(fg_context *context, const fg_graph *graph, const fg_que
 
 fg_status fg_infer_unstaged(fg_context *context, const fg_graph *graph, const fg_query *query,
                             fg_arena *arena, fg_answer *answer) {
-    return fg_count_role(graph, FG_ROLE_LOSS) > 0 && query->goal == FG_FIND_MARGINALS
-               ? fg_infer_losses(context, graph, query, arena, answer)
-               : fg_infer_densities(context, graph, query, arena, answer);
+    if (fg_count_role(graph, FG_ROLE_LOSS) == 0 || query->goal != FG_FIND_MARGINALS) {
+        return fg_infer_densities(context, graph, query, arena, answer);
+    }
+    /* Losses may be inferred on a private edit, which can inherit what this finds, but not hand it
+     * on. */
+    const fg_status status = fg_infer_incrementally(context, graph, query, arena, answer);
+    return status == FG_DEFERRED || status == FG_CANCELLED
+               ? status
+               : fg_infer_losses(context, graph, query, arena, answer);
 }
 
 fg_status fg_infer(fg_context *context, const fg_graph *graph, const fg_query *query,

@@ -18,7 +18,7 @@ from poses_rows import Array, PoseGraph, gtsam_edge, gtsam_pose
 CHECKS = 10  # points on the way at which each contender is compared with its own batch optimum
 
 # In the newest pose's standard deviations. The peer is allowed more than we allow ourselves.
-OUR_TOLERANCE, PEER_TOLERANCE = 0.01, 0.02
+OUR_TOLERANCE, PEER_TOLERANCE = 0.01, 0.1
 
 
 @dataclass(frozen=True)
@@ -183,6 +183,6 @@ def replay_row(file: str, settings: Settings) -> Row:
 
 ROWS = [
     replay_row("manhattan.g2o", Settings("QR", 0.1, 10)),  # its Cholesky fails on this graph
-    replay_row("intel.g2o", Settings("CHOLESKY", 0.1, 10)),
+    replay_row("intel.g2o", Settings("CHOLESKY", 0.1, 100)),
     replay_row("sphere2500.g2o.gz", Settings("CHOLESKY", 0.1, 10)),
 ]

@@ -7,7 +7,7 @@
 #include "factord/live.h"
 #include "support.h"
 
-enum { LOOP = 70, EDITS = 40 }; /* a loop reaches back past any checkpoint's window */
+enum { LOOP = 70 }; /* a loop reaches back past any checkpoint's window */
 
 /* Each has an array x, and edges that measure how far x[of] lies along a line from x[given]. */
 static const struct {
@@ -111,9 +111,9 @@ static const fg_graph *warmed(int kind, size_t count) {
 static double work_of_edits(int kind, size_t count) {
     const double allowance = 1e15;
     const fg_graph *graph = warmed(kind, count);
-    context.allowance = allowance;
-    for (size_t end = count + 1; end <= count + EDITS; end++) {
+    for (size_t end = count + 1; end <= count + 2 * (size_t)LOOP; end++) {
         summary found;
+        context.allowance = end <= count + LOOP ? allowance : context.allowance;
         graph = extended(graph, growth(kind, end - 1, end), &found);
         ck_assert(found.is_incremental);
     }
@@ -133,7 +133,7 @@ static double work_at_a_hub(size_t count) {
                    "             {'type': 'prior', 'of': 'x', 'mean': 1, 'cov': 1},"
                    "             {'type': 'loss', 'of': 'hub', 'target': 0}]}",
                    count));
-    for (size_t end = count + 1; end <= count + 4 * (size_t)EDITS; end++) {
+    for (size_t end = count + 1; end <= count + 2 * (size_t)LOOP; end++) {
         summary found;
         context.allowance = end == count + 4 ? allowance : context.allowance;
         graph = extended(graph, json("{'append': {'count': {'x': %zu}}}", end), &found);

@@ -116,6 +116,26 @@ START_TEST(the_work_of_an_append_does_not_follow_the_length) {
     ck_assert_double_lt(work_of_appends(_i, 30000), 1.1 * work_of_appends(_i, 1000));
 }
 
+/* Of a reading 200 steps back, among the last 2,000 of so many. */
+static double work_of_correction(size_t length) {
+    const double allowance = 1e15;
+    stream chain = new_stream(0, 0);
+    assert_ok(append(&chain, length - 2000));
+    for (int i = 0; i < 40; i++) {
+        assert_ok(append(&chain, 50));
+    }
+    fg_builder edit = fg_build(&arena, 1);
+    fg_put(&edit, "data", json("{'y[-200]': 5}"));
+    context.allowance = allowance;
+    assert_ok(apply(&chain, 0, edit));
+    fg_graph_release(chain.graph);
+    return allowance - context.allowance;
+}
+
+START_TEST(nor_does_that_of_a_late_reading) {
+    ck_assert_double_lt(work_of_correction(100000), 1.1 * work_of_correction(3000));
+}
+
 START_TEST(keep_holds_memory_flat) {
     fg_cache_free(context.cache);
     context.cache = NULL;
@@ -155,6 +175,7 @@ START_TEST(any_allocation_may_fail) {
 
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, the_work_of_an_append_does_not_follow_the_length, 0, 2);
+    tcase_add_test(tests, nor_does_that_of_a_late_reading);
     tcase_add_loop_test(tests, keep_holds_memory_flat, 0, 2);
     tcase_add_loop_test(tests, any_allocation_may_fail, 0, 2);
 }

@@ -1,10 +1,9 @@
 /* When to build a mirror, and when to give it up. Building costs a few batch solves, so it waits
  * for signs that the graph is growing; and after each attempt that has not paid, for twice as many
- * revisions as before. */
+ * revisions as before. A private revision builds none, as nothing would inherit it. */
 #include "infer/incremental/tracker.h"
 
 #include <math.h>
-#include <stdatomic.h>
 
 #include "base/memory.h"
 #include "infer/incremental/mirror.h"
@@ -34,7 +33,6 @@ static bool is_declined(fg_status status) {
     return status != FG_OK && status != FG_DEFERRED && status != FG_CANCELLED;
 }
 
-/* Another thread may have been quicker. */
 static fg_status hand_on(fg_context *context, const fg_graph *graph, tracker state) {
     tracker *made = fg_shared_new(context, sizeof *made, finish_tracker);
     if (!made) {
@@ -42,10 +40,7 @@ static fg_status hand_on(fg_context *context, const fg_graph *graph, tracker sta
     }
     *made = state;
     fg_retain(made->mirror);
-    const void *none = NULL;
-    if (!atomic_compare_exchange_strong(&fg_memo_of(graph)->tracker.own, &none, made)) {
-        fg_release(made);
-    }
+    fg_hand_on(graph, FG_TRACKER, made);
     return FG_OK;
 }
 
@@ -93,8 +88,7 @@ typedef struct {
     fg_mirror_fault fault;
 } attempt;
 
-/* A mirror that fails is kept, since the next edit may mend the graph. An outdated one is not, and
- * is not replaced at once: private revisions with other parameters would each build their own. */
+/* A mirror that fails is kept, since the next edit may mend the graph. An outdated one is not. */
 static fg_status advance(attempt *a) {
     tracker *state = &a->state;
     const fg_status status =
@@ -103,14 +97,13 @@ static fg_status advance(attempt *a) {
         state->patience = 0;
     } else if (is_declined(status) && a->fault == FG_MIRROR_OUTDATED) {
         state->mirror = NULL;
-        state->wait = fg_max_size(state->wait, 1);
     }
     return is_declined(status) ? FG_OK : status;
 }
 
 static fg_status build_if_due(attempt *a) {
     tracker *state = &a->state;
-    if (!is_growing(a->graph, state) || state->wait > 0 || isfinite(a->context->deadline) ||
+    if (!fg_memo_of(a->graph)->is_shared || !is_growing(a->graph, state) || state->wait > 0 || isfinite(a->context->deadline) ||
         !asks_little(a->query, state->rows) || fg_has_checkpoint(a->graph)) {
         return FG_OK;
     }
@@ -143,16 +136,15 @@ static fg_status follow(attempt *a, fg_arena *arena, fg_answer *answer) {
 
 fg_status fg_infer_incrementally(fg_context *context, const fg_graph *graph, const fg_query *query,
                                  fg_arena *arena, fg_answer *answer) {
-    const fg_heirloom *heirloom = &fg_memo_of(graph)->tracker;
-    const tracker *own = heirloom->own;
-    const tracker *latest = own ? own : heirloom->inherited;
+    bool is_own;
+    const tracker *latest = fg_latest_heirloom(graph, FG_TRACKER, &is_own);
     const bool has_mirror = latest && latest->mirror;
     if (!suits(query) || (has_mirror && !asks_little(query, latest->mirror->ledger.row_count)) ||
-        (own && !own->is_current)) {
+        (is_own && !latest->is_current)) {
         return has_mirror ? FG_DECLINED : fg_infer_recent(context, graph, query, arena, answer);
     }
-    if (own) {
-        return fg_mirror_answer(context, own->mirror, graph, query, arena, answer);
+    if (is_own) {
+        return fg_mirror_answer(context, latest->mirror, graph, query, arena, answer);
     }
     attempt a = {context, graph, query, .state = latest ? *latest : (tracker){0}};
     const fg_status status = follow(&a, arena, answer);

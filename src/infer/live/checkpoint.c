@@ -7,6 +7,7 @@
 static void finish_checkpoint(void *object) {
     live_checkpoint *finished = object;
     fg_graph_release(finished->witness);
+    fg_release(finished->fallback);
     fg_arena_free(&finished->arena);
 }
 
@@ -92,6 +93,16 @@ static fg_status fill(fg_context *context, const fg_graph *graph, const live_che
     return made->witness ? FG_OK : context->error.status;
 }
 
+/* A surface has none, as it only holds near where it was made. */
+static void link_back(const live_checkpoint *earlier, live_checkpoint *made) {
+    made->number = earlier && made->dates.expires_at == 0 ? earlier->number + 1 : 0;
+    const size_t sought = made->number & (made->number - 1);
+    while (made->number > 0 && earlier->number > sought) {
+        earlier = earlier->fallback;
+    }
+    made->fallback = made->number > 0 ? fg_retain(earlier) : NULL;
+}
+
 fg_status fg_checkpoint_new(fg_context *context, const fg_graph *graph,
                             const live_checkpoint *earlier, const fg_graph *window,
                             const live_summary *summary, live_dates dates,
@@ -102,6 +113,7 @@ fg_status fg_checkpoint_new(fg_context *context, const fg_graph *graph,
     }
     fg_arena_init(&checkpoint->arena, context);
     checkpoint->dates = dates;
+    link_back(earlier, checkpoint);
     const fg_status status =
         earlier || summary ? fill(context, graph, earlier, window, summary, checkpoint) : FG_OK;
     *made = status == FG_OK ? fg_retain(checkpoint) : NULL;

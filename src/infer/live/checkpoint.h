@@ -11,11 +11,17 @@ typedef struct {
     size_t expires_at; /* if the fold has a surface */
 } live_dates;
 
-typedef struct {
+typedef struct live_checkpoint {
     const fg_graph *witness; /* the graph as it was then; NULL if there is no fold */
     size_t *reached;         /* by variable of the witness */
     fg_value fold;
     live_dates dates;
+
+    /* An earlier one, or NULL: for checkpoint n, the one whose number lacks n's lowest bit, or the
+     * first. So a checkpoint holds on to log n others, which lie ever further apart. */
+    const struct live_checkpoint *fallback;
+    size_t number;
+
     fg_arena arena;
 } live_checkpoint;
 

@@ -67,11 +67,6 @@ static fg_status take_older_rows(cutter *self, size_t id, const fg_factor *facto
                 rows, rows_below(reference, factor->count, self->cut.dropped[reference->variable]));
         }
     }
-    if (rows > 0 && factor->type->role == FG_ROLE_LOSS) {
-        return FG_FAIL(&self->context->error, FG_DECLINED,
-                       "the loss \"%.80s\" on them goes on changing with later readings",
-                       factor->name);
-    }
     take_rows(self, id, rows);
     return FG_OK;
 }

@@ -1,13 +1,12 @@
 /* The window is the newest LAG to LAG + STRIDE elements of each array that has grown. Readings in
- * it can be corrected at no extra cost. A change to anything older, or to a parameter, voids the
- * checkpoint, and the next one is made from the whole graph.
+ * it can be corrected at no extra cost. A change to anything older goes back to a checkpoint that is
+ * older still. If there is none, as after a change to a parameter, the next one is made from the
+ * whole graph.
  *
  * So it is, too, if the checkpoint is a surface and the posterior has moved off that; and each time
  * that such a graph has grown by half, since only the whole graph would show a distant mode that
  * has been gaining. On average that adds the same small cost to every append. */
 #include "infer/live/recent.h"
-
-#include <stdatomic.h>
 
 #include "base/memory.h"
 #include "graph/private.h"
@@ -62,7 +61,7 @@ static size_t lag_for(const fg_graph *graph, const fg_query *query) {
 static bool suits(const fg_graph *graph, const fg_query *query) {
     return query->goal == FG_FIND_MARGINALS && query->method == FG_METHOD_AUTO && !query->parts &&
            !query->gradient && !query->counted && !query->chooser &&
-           fg_count_role(graph, FG_ROLE_LOSS) == 0 && fg_factor_slots(graph) <= MOST_SLOTS &&
+           fg_factor_slots(graph) <= MOST_SLOTS &&
            fg_variable_slots(graph) <= MOST_SLOTS;
 }
 
@@ -80,14 +79,17 @@ static bool window_has_beliefs(const viewer *self) {
     return true;
 }
 
-/* Opens the window of the checkpoint, or else the whole graph. A factor that reaches back past the
- * window makes the fold fail. */
+/* Opens the window of the latest checkpoint that still holds, or else the whole graph. A factor
+ * that reaches back past the window makes the fold fail. */
 static fg_status open_window(viewer *self, const live_checkpoint *checkpoint) {
     fg_graph_release(self->window);
     self->window = NULL;
+    while (checkpoint && !(checkpoint->witness &&
+                           fg_still_holds(checkpoint->witness, checkpoint->reached, self->graph))) {
+        checkpoint = checkpoint->fallback;
+    }
     self->checkpoint = checkpoint;
-    if (checkpoint && checkpoint->witness &&
-        fg_still_holds(checkpoint->witness, checkpoint->reached, self->graph)) {
+    if (checkpoint) {
         const fg_status status = fg_edit_field(self->context, self->graph, "fold", checkpoint->fold,
                                                NULL, &self->window);
         if (is_interruption(status) || (status == FG_OK && window_has_beliefs(self))) {
@@ -128,12 +130,8 @@ static fg_status advance(viewer *self, const live_summary *summary, live_dates d
     const live_checkpoint *made;
     FG_TRY(fg_checkpoint_new(self->context, self->graph, self->checkpoint, self->window, summary,
                              dates, &made));
-    fg_graph_memo *memo = fg_memo_of(self->graph);
-    const void *none = NULL;
-    if (!atomic_compare_exchange_strong(&memo->own, &none, made)) {
-        fg_release(made);
-    }
-    return open_window(self, memo->own);
+    fg_hand_on(self->graph, FG_CHECKPOINT, made);
+    return open_window(self, fg_latest_heirloom(self->graph, FG_CHECKPOINT, NULL));
 }
 
 /* Leaves the graph without a checkpoint until it is this much longer. */
@@ -194,14 +192,9 @@ static fg_status run_on_whole(viewer *self) {
     return run_on_window(self);
 }
 
-static const live_checkpoint *latest_checkpoint(const fg_graph *graph) {
-    const live_checkpoint *own = fg_memo_of(graph)->own;
-    return own ? own : fg_memo_of(graph)->inherited;
-}
-
 static fg_status view(viewer *self) {
-    const bool own = fg_memo_of(self->graph)->own != NULL;
-    const live_checkpoint *latest = latest_checkpoint(self->graph);
+    bool own;
+    const live_checkpoint *latest = fg_latest_heirloom(self->graph, FG_CHECKPOINT, &own);
     const live_dates dates = latest ? latest->dates : (live_dates){0};
     const bool has_expired = !own && dates.expires_at > 0 && older_length(self) >= dates.expires_at;
     FG_TRY(open_window(self, has_expired ? NULL : latest));
@@ -257,7 +250,7 @@ static fg_status infer(void *user, const fg_graph *graph, const fg_query *query)
 }
 
 bool fg_has_checkpoint(const fg_graph *graph) {
-    const live_checkpoint *latest = latest_checkpoint(graph);
+    const live_checkpoint *latest = fg_latest_heirloom(graph, FG_CHECKPOINT, NULL);
     return latest && latest->witness;
 }
 

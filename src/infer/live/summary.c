@@ -259,8 +259,22 @@ static fg_status try_surface(summariser *self) {
     return status;
 }
 
+/* A checkpoint serves the densities alone, but a final fold would take a loss's rows with it. */
+static fg_status check_losses(const summariser *self) {
+    for (size_t id = 0; self->is_final && id < fg_factor_slots(self->graph); id++) {
+        const fg_factor *factor = fg_factor_at(self->graph, id);
+        if (self->summary->cut.rows[id] > 0 && factor->type->role == FG_ROLE_LOSS) {
+            return FG_FAIL(&self->context->error, FG_DECLINED,
+                           "the loss \"%.80s\" on them goes on changing with later readings",
+                           factor->name);
+        }
+    }
+    return FG_OK;
+}
+
 static fg_status summarise(summariser *self, size_t *dropped) {
     FG_TRY(fg_live_cut(self->context, self->graph, dropped, self->arena, self->summary));
+    FG_TRY(check_losses(self));
     fg_status status = self->is_final ? FG_DECLINED : try_surface(self);
     if (status != FG_OK && !is_interruption(status)) {
         status = state_by_beliefs(self);
