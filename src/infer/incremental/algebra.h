@@ -59,6 +59,10 @@ typedef struct {
     const char *method; /* for the report */
     fg_fold_rule *fold; /* or NULL */
 
+    /* Optional, in place of minimum degree: lists the nodes, ending with those that are last. */
+    fg_status (*order)(fg_context *context, const fg_network *network, const bool *is_last,
+                       uint32_t *order);
+
     /* Optional: a node's size, if that is not the network's. */
     uint32_t (*size_of)(const fg_component *component, uint32_t node);
 

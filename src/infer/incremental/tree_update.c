@@ -168,6 +168,9 @@ static fg_status order_nodes(top *t, fg_network network, uint32_t *order) {
             is_last[node] = true;
         }
     }
+    if (t->tree->algebra->order) {
+        return t->tree->algebra->order(t->context, &network, is_last, order);
+    }
     FG_TRY(leave_out(t, is_last, &network));
     fg_cache *const cache = t->context->cache;
     t->context->cache = NULL; /* no top comes twice, and they would crowd out the plans that do */
