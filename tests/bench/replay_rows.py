@@ -62,7 +62,9 @@ def model(graph: PoseGraph, count: int) -> dict[str, Any]:
         "precision": {"each": graph.information[edges]},
     }
     return {
-        "variables": [{"name": "pose", "type": "pose3" if graph.spatial else "pose2", "count": count}],
+        "variables": [
+            {"name": "pose", "type": "pose3" if graph.spatial else "pose2", "count": count}
+        ],
         "factors": [{"name": "edges", "type": "between", **between}],
         "data": {"pose[0]": graph.start[0]},
     }
@@ -161,7 +163,9 @@ def by_isam2(graph: PoseGraph, settings: Settings) -> Replay:
     errors = []
     for pose, mean, cov, so_far, near in checked:
         optimum = gtsam.GaussNewtonOptimizer(so_far, near).optimize()
-        errors.append(distance(mean, (optimum.atPose3 if graph.spatial else optimum.atPose2)(pose), cov))
+        errors.append(
+            distance(mean, (optimum.atPose3 if graph.spatial else optimum.atPose2)(pose), cov)
+        )
     return Replay(seconds, max(errors))
 
 

@@ -281,7 +281,9 @@ def test_poses_wait_for_their_anchor_and_can_lose_it(client):
     graph = client.create(poses(rng, 120) | {"data": {}})
     answer = graph.post("append", {"count": {"x": 121}, "factors": edges_to(rng, 120, False)})
     assert answer["free_energy"] is None
-    assert_near_batch(graph, graph.post("clamp", {"data": {"x[0]": [1, 2, 3]}, "beliefs": ["x[7]"]}))
+    assert_near_batch(
+        graph, graph.post("clamp", {"data": {"x[0]": [1, 2, 3]}, "beliefs": ["x[7]"]})
+    )
     graph.post("clamp", {"release": ["x[0]"]})
     assert graph.post("infer", {"beliefs": ["x[7]"]}, status=422)["code"] == "underdetermined"
 
@@ -326,7 +328,9 @@ def test_a_static_unknown_is_not_left_linearised_where_it_was_first_thought_to_b
         {"type": "gaussian", "of": "y", "given": "x", "cov": 0.0025},
     ]
     variables.append({"name": "rate", "type": domain})
-    graph = client.create({"variables": variables, "factors": factors, "data": {"y": readings[:100]}})
+    graph = client.create(
+        {"variables": variables, "factors": factors, "data": {"y": readings[:100]}}
+    )
     for end in range(110, 301, 10):
         body = {"count": {"x": end, "y": end}, "data": {"y[-10:]": readings[end - 10 : end]}}
         answer = graph.post("append", {**body, "beliefs": ["x[-1]", "rate"]})

@@ -29,8 +29,10 @@ static const char *place(int kind, double along) {
 
 static fg_value edge(int kind, size_t given, size_t of) {
     const double span = (double)(of - given) + kinds[kind].error * sin((double)of);
-    return json("{'name': 'e%zu-%zu', 'type': '%s', %s, 'given': 'x[%zu]', 'of': 'x[%zu]', 'mean': %s}", given,
-                of, kinds[kind].of_poses ? "between" : "gaussian", kinds[kind].noise, given, of, place(kind, span));
+    return json(
+        "{'name': 'e%zu-%zu', 'type': '%s', %s, 'given': 'x[%zu]', 'of': 'x[%zu]', 'mean': %s}",
+        given, of, kinds[kind].of_poses ? "between" : "gaussian", kinds[kind].noise, given, of,
+        place(kind, span));
 }
 
 /* Elements first to end, each with a named edge from the one before, and some with a loop. */
@@ -75,7 +77,8 @@ static fg_status ask(fg_context *within, const fg_graph *before, const fg_graph 
 }
 
 /* Keeps nothing. */
-static fg_status try_edit(fg_context *within, const fg_graph *graph, fg_value edit, summary *found) {
+static fg_status try_edit(fg_context *within, const fg_graph *graph, fg_value edit,
+                          summary *found) {
     const fg_graph *longer;
     FG_TRY(fg_graph_edit(within, graph, &edit, 0, &longer));
     const fg_status status = ask(within, graph, longer, found);
@@ -91,9 +94,9 @@ static const fg_graph *extended(const fg_graph *graph, fg_value edit, summary *f
 
 /* One that has not been inferred yet. */
 static const fg_graph *started(int kind, size_t count) {
-    const fg_graph *origin =
-        edited(NULL, json("{'variables': [{'name': 'x', 'type': '%s', 'count': 1}], 'data': {'x[0]': %s}}",
-                          kinds[kind].of_poses ? "pose2" : "real", place(kind, 0)));
+    const fg_graph *origin = edited(
+        NULL, json("{'variables': [{'name': 'x', 'type': '%s', 'count': 1}], 'data': {'x[0]': %s}}",
+                   kinds[kind].of_poses ? "pose2" : "real", place(kind, 0)));
     return edited(origin, growth(kind, 1, count));
 }
 
@@ -126,13 +129,13 @@ START_TEST(the_work_of_an_edit_does_not_follow_the_size) {
 
 static double work_at_a_hub(size_t count) {
     const double allowance = 1e15;
-    const fg_graph *graph = edited(
-        NULL, json("{'variables': [{'name': 'x', 'type': 'real', 'count': %zu},"
-                   "               {'name': 'hub', 'type': 'real'}],"
-                   " 'factors': [{'type': 'gaussian', 'of': 'x', 'given': 'hub', 'cov': 1},"
-                   "             {'type': 'prior', 'of': 'x', 'mean': 1, 'cov': 1},"
-                   "             {'type': 'loss', 'of': 'hub', 'target': 0}]}",
-                   count));
+    const fg_graph *graph =
+        edited(NULL, json("{'variables': [{'name': 'x', 'type': 'real', 'count': %zu},"
+                          "               {'name': 'hub', 'type': 'real'}],"
+                          " 'factors': [{'type': 'gaussian', 'of': 'x', 'given': 'hub', 'cov': 1},"
+                          "             {'type': 'prior', 'of': 'x', 'mean': 1, 'cov': 1},"
+                          "             {'type': 'loss', 'of': 'hub', 'target': 0}]}",
+                          count));
     for (size_t end = count + 1; end <= count + 2 * (size_t)LOOP; end++) {
         summary found;
         context.allowance = end == count + 4 ? allowance : context.allowance;

@@ -103,8 +103,9 @@ static fg_status advance(attempt *a) {
 
 static fg_status build_if_due(attempt *a) {
     tracker *state = &a->state;
-    if (!fg_memo_of(a->graph)->is_shared || !is_growing(a->graph, state) || state->wait > 0 || isfinite(a->context->deadline) ||
-        !asks_little(a->query, state->rows) || fg_has_checkpoint(a->graph)) {
+    if (!fg_memo_of(a->graph)->is_shared || !is_growing(a->graph, state) || state->wait > 0 ||
+        isfinite(a->context->deadline) || !asks_little(a->query, state->rows) ||
+        fg_has_checkpoint(a->graph)) {
         return FG_OK;
     }
     state->wait = state->patience = fg_min_size(2 * state->patience + 1, MOST_PATIENCE);

@@ -1,6 +1,6 @@
 /* The window is the newest LAG to LAG + STRIDE elements of each array that has grown. Readings in
- * it can be corrected at no extra cost. A change to anything older goes back to a checkpoint that is
- * older still. If there is none, as after a change to a parameter, the next one is made from the
+ * it can be corrected at no extra cost. A change to anything older goes back to a checkpoint that
+ * is older still. If there is none, as after a change to a parameter, the next one is made from the
  * whole graph.
  *
  * So it is, too, if the checkpoint is a surface and the posterior has moved off that; and each time
@@ -61,8 +61,7 @@ static size_t lag_for(const fg_graph *graph, const fg_query *query) {
 static bool suits(const fg_graph *graph, const fg_query *query) {
     return query->goal == FG_FIND_MARGINALS && query->method == FG_METHOD_AUTO && !query->parts &&
            !query->gradient && !query->counted && !query->chooser &&
-           fg_factor_slots(graph) <= MOST_SLOTS &&
-           fg_variable_slots(graph) <= MOST_SLOTS;
+           fg_factor_slots(graph) <= MOST_SLOTS && fg_variable_slots(graph) <= MOST_SLOTS;
 }
 
 static size_t dropped_from(const viewer *self, size_t id) {
