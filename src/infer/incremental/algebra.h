@@ -59,7 +59,7 @@ typedef struct {
     const char *method; /* for the report */
     fg_fold_rule *fold; /* or NULL */
 
-    /* Optional, in place of minimum degree: lists the nodes, ending with those that are last. */
+    /* Optional, in place of ordering.h: lists the nodes, ending with those that are last. */
     fg_status (*order)(fg_context *context, const fg_network *network, const bool *is_last,
                        uint32_t *order);
 

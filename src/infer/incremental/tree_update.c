@@ -1,8 +1,8 @@
 /* An update of a tree: its top is taken apart into a small network, which is then ordered and
  * eliminated as a batch solver would. */
 #include "base/memory.h"
-#include "infer/gaussian/ordering.h"
 #include "infer/incremental/growth.h"
+#include "infer/incremental/ordering.h"
 #include "infer/incremental/words.h"
 
 enum { WORK_PER_CLIQUE = 100, WORK_PER_EDGE = 30 };
@@ -142,25 +142,8 @@ static void gather_inputs(top *t) {
     }
 }
 
-/* The network without the nodes that go last: a minimum degree ordering would not see them anyway,
- * were they joined to all the others. */
-static fg_status leave_out(top *t, const bool *is_last, fg_network *network) {
-    uint32_t *first_edge = FG_ZEROS(&t->arena, uint32_t, (size_t)t->input_count + 1);
-    uint32_t *edge_node = FG_TAKE(&t->arena, uint32_t, t->first_edge[t->input_count]);
-    FG_TRY(t->arena.status);
-    for (uint32_t term = 0, count = 0; term < t->input_count; first_edge[++term] = count) {
-        for (uint32_t edge = t->first_edge[term]; edge < t->first_edge[term + 1]; edge++) {
-            edge_node[count] = t->edge_node[edge];
-            count += !is_last[t->edge_node[edge]];
-        }
-    }
-    network->first_edge = first_edge;
-    network->edge_node = edge_node;
-    return FG_OK;
-}
-
-static fg_status order_nodes(top *t, fg_network network, uint32_t *order) {
-    bool *is_last = FG_ZEROS(&t->arena, bool, network.node_count);
+static fg_status order_nodes(top *t, const fg_network *network, uint32_t *order) {
+    bool *is_last = FG_ZEROS(&t->arena, bool, network->node_count);
     FG_TRY(t->arena.status);
     for (size_t i = 0; i < t->edit->last_count; i++) {
         const uint32_t node = fg_number_of(&t->nodes, t->edit->last[i]);
@@ -168,27 +151,8 @@ static fg_status order_nodes(top *t, fg_network network, uint32_t *order) {
             is_last[node] = true;
         }
     }
-    if (t->tree->algebra->order) {
-        return t->tree->algebra->order(t->context, &network, is_last, order);
-    }
-    FG_TRY(leave_out(t, is_last, &network));
-    fg_cache *const cache = t->context->cache;
-    t->context->cache = NULL; /* no top comes twice, and they would crowd out the plans that do */
-    double updates;
-    const fg_status status = fg_order_nodes(t->context, &network, order, &updates);
-    t->context->cache = cache;
-    FG_TRY(status);
-    uint32_t count = 0;
-    for (uint32_t i = 0; i < network.node_count; i++) {
-        order[count] = order[i];
-        count += !is_last[order[i]];
-    }
-    for (uint32_t node = 0; node < network.node_count; node++) {
-        if (is_last[node]) {
-            order[count++] = node;
-        }
-    }
-    return FG_OK;
+    const fg_algebra *algebra = t->tree->algebra;
+    return (algebra->order ? algebra->order : fg_order_towards)(t->context, network, is_last, order);
 }
 
 /* A clique while its lists are being written. They serve one clique after another. */
@@ -288,7 +252,7 @@ static fg_status update(top *t) {
                                 .edge_node = t->edge_node};
     uint32_t *order = FG_TAKE(&t->arena, uint32_t, network.node_count);
     FG_TRY(t->arena.status);
-    FG_TRY(order_nodes(t, network, order));
+    FG_TRY(order_nodes(t, &network, order));
     fg_clique_tree plan;
     FG_TRY(fg_clique_tree_build(t->context, &network, order, t->tree->algebra->fold, &t->arena,
                                 &plan));
