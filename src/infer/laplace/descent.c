@@ -38,6 +38,7 @@ typedef struct {
     const double *steps;
     fg_forecast forecast;
     int fading_steps;
+    bool may_bend;     /* until that has been tried in vain */
     double price;      /* of a violation */
     bool has_undamped; /* damping was dropped to test for convergence, and nothing has been gained
                           since */
@@ -124,6 +125,61 @@ static fg_status search_line(const search *s, int most, int *refused) {
     return fg_fit_evaluate(s->fit);
 }
 
+/* Pulls that hold poses' rotations still, and leave all else free. False if there are no poses. */
+static bool hold_rotations(const search *s) {
+    const fg_fit *fit = s->fit;
+    bool any = false;
+    fg_fill(fit->unknown_count, 0, s->pulls);
+    for (uint32_t place = 0; place < fit->selection.node_count; place++) {
+        const fg_domain domain =
+            fit->estimate->charts[fit->selection.nodes[place]].variable->domain;
+        const uint32_t angles = domain == FG_POSE2 ? 1 : domain == FG_POSE3 ? 3 : 0;
+        const uint32_t end = fit->first_unknown[place + 1];
+        for (uint32_t i = end - angles; i < end; i++) {
+            s->pulls[i] = most_damping * fit->diagonal[i];
+        }
+        any |= angles > 0;
+    }
+    return any;
+}
+
+/* A whole step from the point that was last evaluated. FG_INVALID if it leads nowhere. */
+static fg_status stride(const search *s, const double *pulls) {
+    fg_solution solution;
+    FG_TRY(fg_fit_expand(s->fit));
+    FG_TRY(fg_fit_solve(s->fit, (fg_sink){.damping = pulls}, &solution));
+    if (solution.flat_node != FG_NOTHING || solution.impossible_term != FG_NOTHING) {
+        return FG_INVALID;
+    }
+    FG_TRY(fg_fit_move(s->fit, solution.means, 1));
+    return fg_fit_evaluate(s->fit);
+}
+
+/* A step that bends a long chain of poses also stretches it, to second order, and is refused though
+ * its rotations are good. Damping would then take hundreds of steps. But given the rotations, the
+ * translations are linear: so this takes the whole step and solves for them again, and goes back
+ * unless that gains. */
+static fg_status bend(search *s) {
+    fg_fit *fit = s->fit;
+    const double start = fit->score.energy;
+    FG_TRY(fg_fit_expand(fit));
+    FG_TRY(fg_fit_find_diagonal(fit));
+    s->may_bend = hold_rotations(s);
+    if (!s->may_bend) {
+        return FG_OK;
+    }
+    copy_values(s, false);
+    fg_status status = stride(s, NULL);
+    status = status == FG_OK ? stride(s, s->pulls) : status;
+    FG_TRY(status == FG_INVALID ? FG_OK : status);
+    s->may_bend = status == FG_OK && fit->score.energy < start;
+    if (s->may_bend) {
+        return FG_OK;
+    }
+    copy_values(s, true);
+    return fg_fit_evaluate(fit);
+}
+
 static void adapt_damping(search *s, int refused) {
     if (refused == 0) {
         s->damping = s->damping > first_damping / 1e3 ? s->damping / 10 : s->least_damping;
@@ -164,7 +220,9 @@ static fg_status take_step(search *s, fg_descent *descent, bool *finished) {
     }
     s->has_undamped = s->has_undamped && fit->score.energy > energy - descent->tolerance;
     *finished = descent->converged || settled;
-    adapt_damping(s, refused);
+    const bool bends = s->may_bend && !*finished && refused > 1 && s->damping == 0;
+    FG_TRY(bends ? bend(s) : FG_OK);
+    adapt_damping(s, bends && s->may_bend ? 0 : refused);
     *finished = *finished || s->damping > most_damping;
     return FG_OK;
 }
@@ -176,6 +234,7 @@ fg_status fg_descend(fg_fit *fit, fg_descent *descent) {
         size += fit->estimate->charts[fit->selection.nodes[place]].variable->size;
     }
     search s = {.fit = fit,
+                .may_bend = !fit->has_curvatures && !fit->has_hard_rows,
                 .pulls = FG_TAKE(&fit->arena, double, fit->unknown_count),
                 .saved = FG_TAKE(&fit->arena, double, size)};
     FG_TRY(fit->arena.status);
