@@ -31,8 +31,8 @@ static fg_status join_last(const fg_network *network, const bool *is_last, fg_ar
 
 /* Only the path from that clique to the root changes, and is turned round. So a node on it is
  * ranked by the first of the path's cliques that has it, and goes the later the sooner that is. */
-static fg_status turn_path(const fg_clique_tree *tree, const fg_network *joined, const bool *is_last,
-                           fg_arena *arena, uint32_t *order) {
+static fg_status turn_path(const fg_clique_tree *tree, const fg_network *joined,
+                           const bool *is_last, fg_arena *arena, uint32_t *order) {
     const uint32_t count = joined->node_count;
     uint32_t start = 0, length = 0;
     while (tree->first_term[start + 1] == tree->first_term[start] ||
@@ -48,7 +48,8 @@ static fg_status turn_path(const fg_clique_tree *tree, const fg_network *joined,
     FG_TRY(arena->status);
     for (uint32_t clique = start, rank = length; rank > 0; clique = tree->parent[clique], rank--) {
         for (size_t at = tree->first_member[clique]; at < tree->first_member[clique + 1]; at++) {
-            ranks[tree->members[at]] = ranks[tree->members[at]] > 0 ? ranks[tree->members[at]] : rank;
+            ranks[tree->members[at]] =
+                ranks[tree->members[at]] > 0 ? ranks[tree->members[at]] : rank;
         }
     }
     for (uint32_t i = 0; i < count; i++) {

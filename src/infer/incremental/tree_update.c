@@ -152,7 +152,8 @@ static fg_status order_nodes(top *t, const fg_network *network, uint32_t *order)
         }
     }
     const fg_algebra *algebra = t->tree->algebra;
-    return (algebra->order ? algebra->order : fg_order_towards)(t->context, network, is_last, order);
+    return (algebra->order ? algebra->order : fg_order_towards)(t->context, network, is_last,
+                                                                order);
 }
 
 /* A clique while its lists are being written. They serve one clique after another. */

@@ -210,8 +210,7 @@ static fg_status view(viewer *self) {
 }
 
 fg_status fg_run_on_recent(fg_context *context, const fg_graph *graph, const fg_query *query,
-                           const fg_recent_job *job, fg_arena *arena) {
-    (void)arena;
+                           const fg_recent_job *job) {
     viewer self = {.context = context, .graph = graph, .query = query, .job = job};
     self.length = suits(graph, query) ? grown_length(graph) : 0;
     self.lag = self.length >= SHORTEST ? lag_for(graph, query) : SHORTEST;
@@ -256,6 +255,5 @@ bool fg_has_checkpoint(const fg_graph *graph) {
 fg_status fg_infer_recent(fg_context *context, const fg_graph *graph, const fg_query *query,
                           fg_arena *arena, fg_answer *answer) {
     inference self = {context, graph, arena, answer};
-    return fg_run_on_recent(context, graph, query, &(fg_recent_job){infer, &self, &answer->report},
-                            arena);
+    return fg_run_on_recent(context, graph, query, &(fg_recent_job){infer, &self, &answer->report});
 }

@@ -21,6 +21,6 @@ typedef struct {
 } fg_recent_job;
 
 fg_status fg_run_on_recent(fg_context *context, const fg_graph *graph, const fg_query *query,
-                           const fg_recent_job *job, fg_arena *arena);
+                           const fg_recent_job *job);
 
 #endif

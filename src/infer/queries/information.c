@@ -350,7 +350,7 @@ static fg_status find_gains_on(void *user, const fg_graph *graph, const fg_query
 }
 
 /* On a graph that has been appended to, the newest elements may be all that it takes. */
-static fg_status find_gains_on_recent(ranker *r, fg_arena *arena) {
+static fg_status find_gains_on_recent(ranker *r) {
     const size_t count = r->query.belief_count;
     fg_reference *both = FG_TAKE(r->held, fg_reference, count + r->about.belief_count);
     FG_TRY(r->held->status);
@@ -358,7 +358,7 @@ static fg_status find_gains_on_recent(ranker *r, fg_arena *arena) {
     memcpy(both + count, r->about.beliefs, r->about.belief_count * sizeof *both);
     const fg_query query = fg_query_like(&r->query, both, count + r->about.belief_count);
     return fg_run_on_recent(r->context, r->graph, &query,
-                            &(fg_recent_job){find_gains_on, r, &r->report}, arena);
+                            &(fg_recent_job){find_gains_on, r, &r->report});
 }
 
 static fg_status rank(ranker *r, const fg_interest *interest, fg_arena *arena,
@@ -377,7 +377,7 @@ static fg_status rank(ranker *r, const fg_interest *interest, fg_arena *arena,
     r->standard_error = FG_TAKE(arena, double, count);
     FG_TRY(r->held->status);
     FG_TRY(arena->status);
-    FG_TRY(find_gains_on_recent(r, arena));
+    FG_TRY(find_gains_on_recent(r));
 
     size_t best = 0;
     const double *cost = interest->cost;
