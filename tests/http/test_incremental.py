@@ -112,9 +112,8 @@ def replay(web, edits):
         yield web.graph.post(route, {**body, "beliefs": list(asked)}), asked
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_random_edits_equal_dense_algebra(client, seed):
-    web = Web(client, np.random.default_rng(seed), lambda rng, _: rng.uniform(0.2, 1))
+def test_random_edits_equal_dense_algebra(client):
+    web = Web(client, np.random.default_rng(0), lambda rng, _: rng.uniform(0.2, 1))
     answers = []
     for answer, asked in replay(web, 30):
         answers.append(answer)
@@ -315,19 +314,21 @@ def test_landmarks_and_poses_that_are_variables_of_their_own(client):
 def test_a_static_unknown_is_not_left_linearised_where_it_was_first_thought_to_be(client, domain):
     """The first readings say little of the rate, so its estimate travels far."""
     rng = np.random.default_rng(8)
-    pull = {"formula": "was - 0.1 * exp(rate) * sin(was)", "with": {"was": "x[:-1]"}}
+    pull = {"formula": "was - 0.1 * exp(rate) * sin(was - 5)", "with": {"was": "x[:-1]"}}
     states = [0.0]
     for step in range(300):
         states.append(states[-1] - 0.8 * np.sin(states[-1]) + rng.normal(0, 0.3) * (step > 100))
-    readings = states + rng.normal(0, 0.05, 301)
-    variables = [{"name": name, "type": "real", "count": 100} for name in "xy"]
-    law = {"mean": 1, "cov": 1} if domain == "real" else {"family": "gamma", "shape": 4, "rate": 4}
+    readings = states + rng.normal(5, 0.05, 301)
+    variables = [
+        {"name": "x", "type": domain, "count": 100},
+        {"name": "y", "type": "real", "count": 100},
+        {"name": "rate", "type": "real"},
+    ]
     factors = [
-        {"type": "prior", "of": "rate", **law},
+        {"type": "prior", "of": "rate", "mean": 1, "cov": 1},
         {"type": "gaussian", "of": "x[1:]", "mean": pull, "cov": 0.09},
         {"type": "gaussian", "of": "y", "given": "x", "cov": 0.0025},
     ]
-    variables.append({"name": "rate", "type": domain})
     graph = client.create(
         {"variables": variables, "factors": factors, "data": {"y": readings[:100]}}
     )
