@@ -1786,6 +1786,7 @@ components:
           description: What kind of number the free energy is.
           examples: [exact, bethe, undefined]
         undefined: {type: string, description: Why there is no free energy.}
+        standard_error: {type: number, description: Of a free energy that is sampled.}
         stopped:
           description: Why a training ended.
           enum: [converged, steps, deadline, cancelled, diverged, stalled]

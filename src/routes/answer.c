@@ -99,6 +99,9 @@ fg_builder answer_report(fg_arena *arena, const fg_report *report) {
     answer_put_text(&record, "reason", report->reason);
     answer_put_text(&record, "free_energy", report->free_energy);
     answer_put_text(&record, "undefined", report->undefined);
+    if (report->standard_error > 0) {
+        fg_put(&record, "standard_error", fg_number(report->standard_error));
+    }
     return record;
 }
 
