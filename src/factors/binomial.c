@@ -1,6 +1,7 @@
 /* `binomial`: the successes among independent trials. */
 #include "factors/likelihood.h"
 #include "math/dense.h"
+#include "math/gamma.h"
 #include "math/special.h"
 #include "math/tails.h"
 
@@ -140,6 +141,22 @@ static fg_status predict(fg_context *context, const fg_batch *batch, const fg_fo
     return FG_OK;
 }
 
+static void draw(const fg_batch *batch, const fg_form *form, size_t row, fg_random *random,
+                 double *value) {
+    (void)form;
+    const inputs in = inputs_of(batch);
+    for (size_t i = 0; i < in.of.size; i++) {
+        const outcome o = outcome_at(&in, row, i);
+        const double chance = in.is_logit ? fg_logistic(o.chance) : o.chance;
+        value[i] = isnan(o.successes) ? fg_random_binomial(random, o.trials, chance) : o.successes;
+    }
+}
+
+static fg_conjugacy conjugacy(const fg_factor *factor) {
+    return (fg_conjugacy){fg_argument_of(factor, LOGIT) ? FG_IS_OTHER : FG_IS_BINOMIAL, OF, TRIALS,
+                          PROBABILITY};
+}
+
 const fg_factor_type fg_binomial_type = {
     .name = "binomial",
     .about = "The successes among some trials, from the log odds or the probability of one.",
@@ -150,4 +167,6 @@ const fg_factor_type fg_binomial_type = {
     .lower = lower,
     .pull_back = pull_back,
     .predict = predict,
+    .draw = draw,
+    .conjugacy = conjugacy,
 };

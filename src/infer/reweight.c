@@ -172,11 +172,9 @@ static fg_status pool(const reweighting *r, const fg_answer *drawn, size_t draws
     report->exact = false;
     report->converged &= effective >= FEWEST_EFFECTIVE;
     report->free_energy = report->undefined ? report->free_energy : "monte_carlo";
-    report->reason =
-        fg_arena_printf(results,
-                        "Ratio factors weigh %zu draws, which are then worth %.0f. The "
-                        "free energy's standard error is about %.2g.",
-                        draws, effective, sqrt(fmax(0, 1 / effective - 1 / (double)draws)));
+    report->standard_error = sqrt(fmax(0, 1 / effective - 1 / (double)draws));
+    report->reason = fg_arena_printf(
+        results, "Ratio factors weigh %zu draws, which are then worth %.0f.", draws, effective);
     return results->status;
 }
 

@@ -177,9 +177,7 @@ static fg_status finish_average(const staging *s, fg_answer *answer) {
     report->reason = "An inverse gives the posterior, so the free energy is an upper bound, "
                      "estimated by sampling.";
     if (pairs > 1 && !report->undefined) {
-        report->reason =
-            fg_arena_printf(s->results, "%s Its standard error is about %.2g.", report->reason,
-                            sqrt(squares / (double)(pairs * (pairs - 1))));
+        report->standard_error = sqrt(squares / (double)(pairs * (pairs - 1)));
     }
     return s->results->status;
 }
