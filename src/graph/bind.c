@@ -340,7 +340,9 @@ fg_status fg_bind_factor(fg_context *context, const fg_graph *graph, const char 
     made->factor.type = type;
     fg_binder to = {
         .context = context, .graph = graph, .factor = &made->factor, .arena = &made->arena};
+    fg_arena_init(&to.scratch, context);
     const fg_status status = bind(&to, name, declaration);
+    fg_arena_free(&to.scratch);
     if (status != FG_OK) {
         fg_release(made);
         return status;

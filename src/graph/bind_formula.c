@@ -32,9 +32,9 @@ static fg_status add_input(const scope *in, const fg_value *value, const char *a
     if (fg_field(value, "formula")) {
         return compile(to, in->tape, in->result, value, out);
     }
-    fg_argument *inputs = fg_arena_grow(to->arena, to->inputs, &to->input_capacity,
+    fg_argument *inputs = fg_arena_grow(&to->scratch, to->inputs, &to->input_capacity,
                                         to->input_count + 1, sizeof *inputs);
-    FG_TRY(to->arena->status);
+    FG_TRY(to->scratch.status);
     to->inputs = inputs;
     fg_argument *input = &inputs[to->input_count++];
     *input = (fg_argument){.channel = in->result->channel, .in_formula = true};
@@ -118,8 +118,8 @@ static fg_status compile(fg_binder *to, fg_formula_tape *tape, const fg_argument
     return FG_OK;
 }
 
-static fg_status bind_on_tape(fg_binder *to, fg_formula_tape *tape, const fg_value *record,
-                              fg_argument *argument) {
+fg_status fg_bind_formula(fg_binder *to, const fg_value *record, fg_argument *argument) {
+    fg_formula_tape *tape = &(fg_formula_tape){.context = to->context, .arena = &to->scratch};
     fg_expression value;
     argument->source = FG_FROM_FORMULA;
     argument->domain = FG_REAL;
@@ -135,24 +135,15 @@ static fg_status bind_on_tape(fg_binder *to, fg_formula_tape *tape, const fg_val
     return fg_formula_finish(tape, &value, to->arena, formula);
 }
 
-fg_status fg_bind_formula(fg_binder *to, const fg_value *record, fg_argument *argument) {
-    fg_arena scratch;
-    fg_arena_init(&scratch, to->context);
-    fg_formula_tape tape = {.context = to->context, .arena = &scratch};
-    const fg_status status = bind_on_tape(to, &tape, record, argument);
-    fg_arena_free(&scratch);
-    return status;
-}
-
 fg_status fg_adopt_inputs(fg_binder *to) {
     fg_factor *factor = to->factor;
     if (to->input_count == 0) {
         return FG_OK;
     }
-    size_t capacity = (size_t)factor->argument_count;
     fg_argument *all =
-        fg_arena_grow(to->arena, to->arguments, &capacity, capacity + to->input_count, sizeof *all);
+        FG_TAKE(to->arena, fg_argument, (size_t)factor->argument_count + to->input_count);
     FG_TRY(to->arena->status);
+    memcpy(all, to->arguments, (size_t)factor->argument_count * sizeof *all);
     memcpy(all + factor->argument_count, to->inputs, to->input_count * sizeof *all);
     factor->arguments = to->arguments = all;
     factor->argument_count += (int)to->input_count;

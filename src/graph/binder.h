@@ -31,6 +31,7 @@ typedef struct {
     const fg_graph *graph;
     fg_factor *factor;
     fg_arena *arena; /* the factor's own */
+    fg_arena scratch;
     fg_argument *arguments;
     const char *sized_by; /* the channel that set the plate's size, or NULL */
 
