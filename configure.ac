@@ -35,7 +35,8 @@ AC_ARG_ENABLE([sanitizers],
 AS_CASE([$enable_sanitizers], [yes], [enable_sanitizers=address,undefined])
 AS_CASE([$enable_sanitizers], [""|no], [],
     [AC_SUBST([SANITIZE],
-        ["-fsanitize=$enable_sanitizers -fno-sanitize-recover=all -fno-omit-frame-pointer"])])
+        ["-fsanitize=$enable_sanitizers -fno-sanitize-recover=all -fno-omit-frame-pointer"])
+     AC_DEFINE([FG_SANITIZED])])
 
 # GCC clears and copies structs with "rep" instructions, which are slow to start on AMD processors.
 saved_CFLAGS=$CFLAGS

@@ -45,8 +45,13 @@ enum { FG_MAX_WIDTH = 8 };
 #define FG_KERNELS_FOR(name, isa) ((void)(isa), &name##_portable)
 #endif
 
-/* For a body that is specialised by calling it with constant sizes. */
+/* For a body that is specialised by calling it with constant sizes. A sanitizer would take minutes
+ * to instrument all the copies, and one checks the same code. */
+#ifdef FG_SANITIZED
+#define FG_INLINE static inline
+#else
 #define FG_INLINE static inline __attribute__((always_inline))
+#endif
 
 typedef double fg_vector __attribute__((vector_size(FG_WIDTH * sizeof(double))));
 typedef int64_t fg_mask __attribute__((vector_size(FG_WIDTH * sizeof(double))));
