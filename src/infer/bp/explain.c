@@ -128,7 +128,7 @@ static fg_status explain_discrete(explainer *self, fg_context *context, const fg
     query.method = FG_METHOD_BP;
     query.beliefs = self->element;
     query.belief_count = 1;
-    FG_TRY(fg_explain_discrete(context, graph, &query, self->target, likelihood, report));
+    FG_TRY(fg_explain_discrete(context, graph, &query, self->target, arena, likelihood, report));
     fg_put(&self->message, "probs", fg_stack(arena, likelihood, self->size, 0, NULL));
     return arena->status;
 }

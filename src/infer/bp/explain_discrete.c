@@ -33,6 +33,7 @@ typedef struct {
     fg_context *context;
     const fg_graph *graph;
     const fg_query *query;
+    fg_arena *arena; /* outlasts the trials */
     const double *target;
     size_t states;
     double *likelihood; /* of the last trial */
@@ -83,6 +84,9 @@ static fg_status run_forwards(search *self, fg_arena *arena, trial *it) {
     fg_graph_release(told);
     FG_TRY(status);
     it->report = answer.report;
+    it->report.undefined = NULL; /* no free energy is given */
+    it->report.reason = fg_arena_printf(self->arena, "%s", answer.report.reason);
+    FG_TRY(self->arena->status);
     self->sweeps += answer.report.sweeps;
     return find_misfit(self, answer.beliefs[0].probs, it);
 }
@@ -124,7 +128,8 @@ static fg_status descend(search *self, double unit, trial *best, trial *next, bo
     return FG_OK;
 }
 
-static fg_status explain_in(search *self, fg_arena *arena, fg_report *report) {
+static fg_status find_evidence(search *self, fg_report *report) {
+    fg_arena *arena = self->arena;
     trial trials[2];
     for (int i = 0; i < 2; i++) {
         trials[i].logs = FG_ZEROS(arena, double, self->states);
@@ -149,16 +154,14 @@ static fg_status explain_in(search *self, fg_arena *arena, fg_report *report) {
 }
 
 fg_status fg_explain_discrete(fg_context *context, const fg_graph *graph, const fg_query *query,
-                              const double *target, double *likelihood, fg_report *report) {
+                              const double *target, fg_arena *arena, double *likelihood,
+                              fg_report *report) {
     search self = {.context = context,
                    .graph = graph,
                    .query = query,
+                   .arena = arena,
                    .target = target,
                    .states = fg_variable_at(graph, query->beliefs->variable)->states,
                    .likelihood = likelihood};
-    fg_arena arena;
-    fg_arena_init(&arena, context);
-    const fg_status status = explain_in(&self, &arena, report);
-    fg_arena_free(&arena);
-    return status;
+    return find_evidence(&self, report);
 }
