@@ -15,7 +15,7 @@ static const double most_repeated_loss = 1e4;
 static const double most_dominance = 1e7;
 
 /* On narrower fronts, rotations are as quick as twofold numbers. */
-enum { NARROWEST_FOR_TWOFOLD = 64 };
+enum { NARROWEST_FOR_TWOFOLD = 48 };
 
 static fg_status set_up(const fg_sparse *system, const fg_cholesky_method *method, fg_arena *arena,
                         fg_factorisation **made) {
