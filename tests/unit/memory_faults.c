@@ -72,6 +72,30 @@ static fg_status compose(fg_context *run, const model *given, fg_arena *pieces, 
     return export_and_release(run, graph, pieces, result);
 }
 
+static fg_status split(fg_context *run, const model *given, fg_arena *pieces, fg_value *result) {
+    const fg_graph *graph = NULL;
+    FG_TRY(
+        fg_model_build(run, &given->edit, &(fg_library){find_given, (void *)given->graph}, &graph));
+    fg_query query = fg_query_default();
+    query.parts = true;
+    fg_answer answer;
+    const fg_part_share *shares = NULL;
+    size_t count = 0;
+    fg_status status = fg_infer(run, graph, &query, pieces, &answer);
+    if (status == FG_OK) {
+        status = fg_free_energy_by_part(run, graph, &answer, pieces, &shares, &count);
+    }
+    *result = fg_number(status == FG_OK ? shares[count - 1].free_energy : 0);
+    fg_graph_release(graph);
+    return status;
+}
+
+static fg_status change(fg_context *run, const model *given, fg_arena *pieces, fg_value *result) {
+    const fg_graph *graph = NULL;
+    FG_TRY(fg_graph_edit(run, given->graph, &given->edit, 0, &graph));
+    return export_and_release(run, graph, pieces, result);
+}
+
 static fg_status describe(fg_context *run, const model *given, fg_arena *pieces, fg_value *result) {
     return fg_graph_describe(run, given->graph, pieces, result);
 }
@@ -231,12 +255,23 @@ START_TEST(open_models_survive) {
         "[0.3, 0.7]]]}}],"
         " 'inputs': ['u'], 'outputs': ['v']}",
     };
-    const model given = {
-        .graph = edited(NULL, json("%s", parts[_i])),
-        .edit = json("{'compose': [{'part': 'g', 'name': 'a'}, {'repeat': 'g', 'times': 3}, "
-                     "{'repeat': 'g', 'times': 2},"
-                     " {'marginalise': 'g'}, {'reveal': {'permute': 'g'}, 'variables': ['u']}]}")};
+    model given = {.graph = edited(NULL, json("%s", parts[_i])),
+                   .edit =
+                       json("{'compose': [{'part': 'g', 'name': 'a'}, {'repeat': 'g', 'times': 3}, "
+                            "{'repeat': {'repeat': 'g', 'times': 2}, 'times': 2},"
+                            " {'marginalise': 'g'}, {'reveal': {'permute': 'g', 'inputs': ['u']}, "
+                            "'variables': ['u']}]}")};
     fail_each_allocation(compose, &given);
+
+    given.edit =
+        json("{'variables': {'name': 'w', 'type': 'real', 'count': 3}, 'factors': {'type': "
+             "'prior', 'of': {'var': 'w', 'index': [2, 0]}, 'cov': 1}, 'remove': '%s',"
+             " 'inputs': [], 'remove_variables': 'u'}",
+             fg_factor_name_by_age(given.graph, fg_factor_count(given.graph) - 1));
+    fail_each_allocation(change, &given);
+
+    given.edit = json("{'compose': ['g', 'g', 'g']}");
+    fail_each_allocation(split, &given);
 }
 END_TEST
 

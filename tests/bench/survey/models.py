@@ -137,6 +137,11 @@ def discrete_tree(n: int, rng: Generator) -> Document:
     return classified(n, rng, [link])
 
 
+def triangles(n: int, rng: Generator) -> Document:
+    links = [["x[1:]", "x[:-1]"], ["x[2:]", "x[:-2]"]]
+    return classified(n, rng, [factor("potential", over, values=STICKY) for over in links])
+
+
 def discrete_star(n: int, rng: Generator) -> Document:
     return classified(n, rng, [factor("table", "x[1:]", given="x[0]", probs=STICKY)])
 
@@ -225,6 +230,15 @@ def ladder(n: int, rng: Generator) -> Document:
     game = factor("greater", "y", left="x[1:]", right="x[:-1]", cov=1)
     variables = [real("x", n), discrete("y", 2, n - 1)]
     return graph(variables, [factor("prior", "x", cov=2), game], y=rng.integers(2, size=n - 1))
+
+
+def spread_abilities(n: int, rng: Generator) -> Document:
+    """A ladder of players whose spread is unknown."""
+    model = ladder(n, rng)
+    model["variables"].append({"name": "spread", "type": "positive"})
+    model["factors"][0]["cov"] = "spread"
+    model["factors"].append(factor("prior", "spread", family="log_normal", location=0, scale=0.5))
+    return model
 
 
 def clusters(n: int, rng: Generator) -> Document:
