@@ -1,6 +1,7 @@
 /* Graphs that grow. An edit's `append` lengthens arrays and their plates (graph.h), and fg_infer
  * then answers questions about the newest elements at a cost that does not follow the arrays'
- * lengths, wherever the older ones can be summed up. These calls change nothing. */
+ * lengths, from a checkpoint or a clique tree that each revision hands on to the next. These calls
+ * change nothing. */
 #ifndef FACTORD_LIVE_H
 #define FACTORD_LIVE_H
 

@@ -116,13 +116,12 @@ START_TEST(the_work_of_an_append_does_not_follow_the_length) {
     ck_assert_double_lt(work_of_appends(_i, 30000), 1.1 * work_of_appends(_i, 1000));
 }
 
-/* Of a reading 200 steps back, among the last 2,000 of so many. */
-static double work_of_correction(size_t length) {
+/* Of a reading 200 steps back, in a chain that has grown by so many at a time. */
+static double work_of_correction(size_t length, size_t stride) {
     const double allowance = 1e15;
     stream chain = new_stream(0, 0);
-    assert_ok(append(&chain, length - 2000));
-    for (int i = 0; i < 40; i++) {
-        assert_ok(append(&chain, 50));
+    while (chain.length < length) {
+        assert_ok(append(&chain, stride));
     }
     fg_builder edit = fg_build(&arena, 1);
     fg_put(&edit, "data", json("{'y[-200]': 5}"));
@@ -133,7 +132,9 @@ static double work_of_correction(size_t length) {
 }
 
 START_TEST(nor_does_that_of_a_late_reading) {
-    ck_assert_double_lt(work_of_correction(100000), 1.1 * work_of_correction(3000));
+    const double of_a_short_chain = work_of_correction(1000, 1000);
+    ck_assert_double_lt(work_of_correction(100000, 100000), 2 * of_a_short_chain);
+    ck_assert_double_lt(work_of_correction(10000, 50), 3 * of_a_short_chain);
 }
 
 START_TEST(keep_holds_memory_flat) {

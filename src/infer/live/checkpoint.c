@@ -95,12 +95,11 @@ static fg_status fill(fg_context *context, const fg_graph *graph, const live_che
 
 /* A surface has none, as it only holds near where it was made. */
 static void link_back(const live_checkpoint *earlier, live_checkpoint *made) {
-    made->number = earlier && made->dates.expires_at == 0 ? earlier->number + 1 : 0;
-    const size_t sought = made->number & (made->number - 1);
-    while (made->number > 0 && earlier->number > sought) {
+    while (earlier && earlier->fallback &&
+           made->dropped - earlier->dropped >= earlier->dropped - earlier->fallback->dropped) {
         earlier = earlier->fallback;
     }
-    made->fallback = made->number > 0 ? fg_retain(earlier) : NULL;
+    made->fallback = made->dates.expires_at == 0 ? fg_retain(earlier) : NULL;
 }
 
 fg_status fg_checkpoint_new(fg_context *context, const fg_graph *graph,
@@ -113,6 +112,10 @@ fg_status fg_checkpoint_new(fg_context *context, const fg_graph *graph,
     }
     fg_arena_init(&checkpoint->arena, context);
     checkpoint->dates = dates;
+    checkpoint->dropped = earlier ? earlier->dropped : 0;
+    for (size_t id = 0; summary && id < fg_variable_slots(window); id++) {
+        checkpoint->dropped += summary->cut.dropped[id];
+    }
     link_back(earlier, checkpoint);
     const fg_status status =
         earlier || summary ? fill(context, graph, earlier, window, summary, checkpoint) : FG_OK;

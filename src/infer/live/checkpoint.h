@@ -17,10 +17,10 @@ typedef struct live_checkpoint {
     fg_value fold;
     live_dates dates;
 
-    /* An earlier one, or NULL: for checkpoint n, the one whose number lacks n's lowest bit, or the
-     * first. So a checkpoint holds on to log n others, which lie ever further apart. */
+    /* An earlier one, or NULL. The gaps between fallbacks widen with their age, as the digits of a
+     * binary counter do, so a checkpoint holds on to about log n others. */
     const struct live_checkpoint *fallback;
-    size_t number;
+    size_t dropped; /* elements, in all */
 
     fg_arena arena;
 } live_checkpoint;

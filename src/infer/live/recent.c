@@ -16,6 +16,7 @@
 enum {
     LAG = 24,
     STRIDE = 40,
+    STAGE_RATIO = 4,
     SHORTEST = 128,  /* a shorter array is quicker to infer whole */
     MOST_SLOTS = 512 /* variables or factors; folding them costs as much as inferring them */
 };
@@ -30,7 +31,8 @@ typedef struct {
     size_t lag;                        /* the newest elements that the window must have */
     const live_checkpoint *checkpoint; /* that made the window; NULL if that is the whole graph */
     const fg_graph *window;
-    bool has_loop; /* a factor has reached back past the window */
+    const live_checkpoint *stage; /* a reference to one that is not handed on, or NULL */
+    bool has_loop;                /* a factor has reached back past the window */
 } viewer;
 
 static size_t grown_length(const fg_graph *graph) {
@@ -111,14 +113,14 @@ static size_t older_length(const viewer *self) {
 }
 
 /* Of what the window has beyond the lag. */
-static fg_status summarise_window(viewer *self, live_summary *summary) {
+static fg_status summarise_window(viewer *self, size_t lag, live_summary *summary) {
     const fg_graph *window = self->window;
     size_t *dropped = FG_ZEROS(&self->scratch, size_t, fg_variable_slots(window));
     FG_TRY(self->scratch.status);
     for (size_t id = 0; id < fg_variable_slots(window); id++) {
         const fg_variable *variable = fg_variable_at(window, id);
-        if (variable->has_grown && variable->count > self->lag && !fg_parameter_of(window, id)) {
-            dropped[id] = variable->count - self->lag;
+        if (variable->has_grown && variable->count > lag && !fg_parameter_of(window, id)) {
+            dropped[id] = variable->count - lag;
         }
     }
     return fg_live_summarise_for_now(self->context, window, dropped, &self->scratch, summary);
@@ -140,14 +142,36 @@ static fg_status give_up(viewer *self, size_t wait) {
     return open_window(self, NULL);
 }
 
+/* Folds a long window in stages, so that its checkpoint has fallbacks as if it had grown that long
+ * a step at a time. Stops at anything but an exact fold. */
+static fg_status fold_in_stages(viewer *self) {
+    for (size_t lag; (lag = grown_length(self->window) / STAGE_RATIO) >= self->lag + STRIDE;) {
+        live_summary summary;
+        const fg_status status = summarise_window(self, lag, &summary);
+        if (status != FG_OK || summary.is_surface) {
+            return status == FG_DECLINED ? FG_OK : status;
+        }
+        const live_checkpoint *made;
+        FG_TRY(fg_checkpoint_new(self->context, self->graph, self->checkpoint, self->window,
+                                 &summary, (live_dates){0}, &made));
+        fg_release(self->stage);
+        self->stage = made;
+        FG_TRY(open_window(self, made));
+        if (self->checkpoint != made) {
+            break;
+        }
+    }
+    return FG_OK;
+}
+
 /* If the window cannot be folded, the next try waits until the graph is a quarter longer, so
  * failures cost little. */
 static fg_status shorten_window(viewer *self) {
     live_summary summary;
-    fg_status status = summarise_window(self, &summary);
+    fg_status status = summarise_window(self, self->lag, &summary);
     if (has_surface(self) && (status == FG_DECLINED || (status == FG_OK && !summary.is_surface))) {
         FG_TRY(open_window(self, NULL));
-        status = summarise_window(self, &summary);
+        status = summarise_window(self, self->lag, &summary);
     }
     if (status == FG_DECLINED) {
         return give_up(self, self->length / 4);
@@ -201,6 +225,7 @@ static fg_status view(viewer *self) {
         FG_TRY(give_up(self, 1));
     } else if (!own && grown_length(self->window) >= self->lag + STRIDE &&
                older_length(self) >= dates.retry_at) {
+        FG_TRY(dates.expires_at == 0 ? fold_in_stages(self) : FG_OK);
         FG_TRY(shorten_window(self));
     }
     const fg_status status = run_on_window(self);
@@ -220,6 +245,7 @@ fg_status fg_run_on_recent(fg_context *context, const fg_graph *graph, const fg_
     fg_arena_init(&self.scratch, context);
     const fg_status status = view(&self);
     fg_graph_release(self.window);
+    fg_release(self.stage);
     fg_arena_free(&self.scratch);
     return status;
 }
