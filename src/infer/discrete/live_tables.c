@@ -9,6 +9,7 @@
 #include <math.h>
 
 #include "base/memory.h"
+#include "infer/discrete/ordering.h"
 #include "infer/discrete/table_kernels.h"
 #include "math/dense.h"
 #include "math/vector.h"
@@ -140,6 +141,22 @@ static fg_status state(struct fg_update *update, const fg_component *component,
     return FG_OK;
 }
 
+/* The nodes that go last stay in view. Otherwise elimination would start beside them too, and carry
+ * them through every clique from there on. */
+static fg_status order_nodes(fg_context *context, const fg_network *network, const bool *is_last,
+                             uint32_t *order) {
+    const fg_greedy rule = {
+        .rule = FG_LEAST_FILL, .stays = is_last, .most_entries = FG_MOST_ENTRIES};
+    fg_attempt attempt = {.order = order};
+    FG_TRY(fg_order_greedily(context, network, &rule, &attempt));
+    for (uint32_t node = 0; node < network->node_count; node++) {
+        if (is_last[node]) {
+            order[attempt.length++] = node;
+        }
+    }
+    return isfinite(attempt.entries) ? FG_OK : FG_DECLINED;
+}
+
 /* The scratch has a table, or two of the message's size, and then a workpiece's room. */
 static fg_clique_cost measure(const fg_clique *clique) {
     const double entries = entries_of(clique->sizes, 0, clique->member_count);
@@ -223,6 +240,7 @@ static fg_status give(const struct fg_mirror *model, fg_clique_belief from, uint
 
 const fg_algebra fg_table_algebra = {
     .method = "junction_tree",
+    .order = order_nodes,
     .state = state,
     .measure = measure,
     .eliminate = eliminate,
