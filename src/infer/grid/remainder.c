@@ -5,176 +5,21 @@
 #include "base/memory.h"
 #include "infer/energy.h"
 #include "infer/gradient.h"
+#include "infer/grid/parts.h"
 #include "infer/lower.h"
 #include "infer/plate.h"
 
 enum {
     WORK_PER_SLICE = 1000,
     WORK_PER_LOWERING = 2,
-    WORK_PER_ROW = 100,
-    WORK_PER_PART = 5000,
-    WORK_PER_NESTED_EDGE = 1500,
-    SHORTEST_CHAIN = 8,
-    MOST_INNER_SWEEPS = 200
+    WORK_PER_COUNT = 100,
+    MOST_INNER_SWEEPS = 100
 };
-
-/* For a network without a form, the most accurate first. */
-static const fg_solver *const inner_solvers[] = {&fg_conjugate_solver, &fg_ep_solver,
-                                                 &fg_laplace_solver};
 
 /* An inner solver's log Z is off by about the square of its residual. Past the second of these it
  * means nothing. */
 static const double inner_tolerance = 1e-4;
 static const double wild_residual = 0.1;
-
-/* A network being filled in. */
-typedef struct {
-    fg_network *network;
-    fg_node *nodes;
-    fg_term *terms;
-    uint32_t *sizes, *first_edge, *edge_node, *edge_port;
-    uint32_t *renamed; /* by node of the component: 1 + its number here, or 0 */
-} builder;
-
-static fg_status start_network(const fg_network *outer, fg_arena *arena, fg_network *network,
-                               builder *b) {
-    const size_t edges = outer->first_edge[outer->term_count];
-    *b = (builder){network,
-                   FG_TAKE(arena, fg_node, outer->node_count),
-                   FG_TAKE(arena, fg_term, outer->term_count),
-                   FG_TAKE(arena, uint32_t, outer->node_count),
-                   FG_ZEROS(arena, uint32_t, outer->term_count + 1),
-                   FG_TAKE(arena, uint32_t, edges),
-                   FG_TAKE(arena, uint32_t, edges),
-                   FG_ZEROS(arena, uint32_t, outer->node_count)};
-    *network =
-        (fg_network){0, 0, b->nodes, b->sizes, b->terms, b->first_edge, b->edge_node, b->edge_port};
-    return arena->status;
-}
-
-/* False if the row has no unknown port. */
-static bool add_term(const builder *b, const fg_slice *slice, const fg_form *form, fg_term term) {
-    const fg_network *outer = slice->component->network;
-    const uint32_t first = b->first_edge[b->network->term_count];
-    uint32_t end = first;
-    for (int port = 0; port < form->port_count; port++) {
-        const fg_wiring *wiring = &slice->wirings[form->ports[port].argument];
-        const uint32_t node = wiring->fixed ? FG_NOTHING : fg_wired_node(wiring, term.row);
-        if (node == FG_NOTHING) {
-            continue;
-        }
-        if (!b->renamed[node]) {
-            b->nodes[b->network->node_count] = outer->nodes[node];
-            b->sizes[b->network->node_count] = outer->sizes[node];
-            b->renamed[node] = ++b->network->node_count;
-        }
-        uint32_t edge = first;
-        while (edge < end && b->edge_node[edge] != b->renamed[node] - 1) {
-            edge++;
-        }
-        if (edge == end) {
-            b->edge_node[end] = b->renamed[node] - 1;
-            b->edge_port[end++] = (uint32_t)port;
-        }
-    }
-    if (end > first) {
-        b->terms[b->network->term_count++] = term;
-        b->first_edge[b->network->term_count] = end;
-    }
-    return end > first;
-}
-
-static fg_run *method_of(const fg_remainder *r, const fg_solver *solver) {
-    return fg_method_for(solver, r->query.goal);
-}
-
-static fg_status try_solver(fg_remainder *r, const fg_solver *solver, fg_remainder_part *part) {
-    fg_analysis analysis = {0};
-    const fg_status status =
-        method_of(r, solver) ? fg_analyse(solver, &part->component, &analysis) : FG_DECLINED;
-    if (status != FG_OK) {
-        fg_release(analysis.plan);
-        return status;
-    }
-    part->solver = solver;
-    part->plan = analysis.plan;
-    r->work += WORK_PER_PART + analysis.work;
-    return FG_OK;
-}
-
-/* Under a nested grid, all rows are in the part of kind FG_FORM_NONE. */
-static fg_status make_part(fg_remainder *r, fg_form_kind kind) {
-    fg_remainder_part *part = &r->parts[kind];
-    builder b;
-    FG_TRY(start_network(r->layout->component->network, r->arena, &part->network, &b));
-    for (uint32_t i = 0; i < r->slices.count; i++) {
-        const fg_slice *slice = &r->slices.items[i];
-        const fg_form *form = &r->problem.plates[i].form;
-        for (uint32_t row = 0;
-             (form->kind == kind || kind == FG_FORM_NONE) && row < slice->plate.batch.count;
-             row++) {
-            r->has_edges[slice->terms[row]] = add_term(&b, slice, form, (fg_term){i, row});
-        }
-    }
-    part->component = (fg_component){&r->problem, kind, NULL, &part->network};
-    r->work += WORK_PER_ROW * (double)part->network.term_count;
-    return part->network.term_count > 0 && kind != FG_FORM_NONE
-               ? try_solver(r, fg_exact_solver_for(kind), part)
-               : FG_OK;
-}
-
-/* The inner solvers take discrete nodes only as predictions, and those are not in log Z. */
-static fg_status make_nested_part(fg_remainder *r) {
-    const fg_remainder_part *part = &r->parts[FG_FORM_NONE];
-    FG_TRY(make_part(r, FG_FORM_NONE));
-    r->work += WORK_PER_NESTED_EDGE * fg_network_size(&part->network);
-    for (uint32_t node = 0; node < part->network.node_count && !r->reports; node++) {
-        if (fg_state_of_node(&part->component, node)->variable->domain == FG_DISCRETE) {
-            return FG_FAIL(&r->problem.context->error, FG_DECLINED,
-                           "a nested grid cannot take %s, which is discrete",
-                           fg_name_node(&part->component, node).text);
-        }
-    }
-    return FG_OK;
-}
-
-static fg_status make_parts(fg_remainder *r) {
-    r->has_parts = true;
-    if (r->layout->is_nested) {
-        return make_nested_part(r);
-    }
-    FG_TRY(make_part(r, FG_FORM_TABLE));
-    return make_part(r, FG_FORM_LINEAR);
-}
-
-/* The chains' solvers take a variable whole, and so every plate around it. */
-static fg_status find_chain(fg_remainder *r) {
-    const fg_component *outer = r->layout->component;
-    fg_uses uses;
-    FG_TRY(fg_find_uses(&r->problem, &uses));
-    for (size_t id = 0; id < r->problem.state_count && !r->chain.state; id++) {
-        const fg_variable *variable = r->problem.states[id].variable;
-        const uint32_t node = variable->count < SHORTEST_CHAIN
-                                  ? FG_NOTHING
-                                  : fg_node_of_element(outer, (fg_node){(uint32_t)id, 0});
-        size_t plates = 0;
-        for (uint32_t use = uses.first[id]; use < uses.first[id + 1]; use++) {
-            plates += use == uses.first[id] || uses.plates[use] != uses.plates[use - 1];
-        }
-        if (node != FG_NOTHING && plates == r->slices.count &&
-            fg_node_of_element(outer, (fg_node){(uint32_t)id, (uint32_t)variable->count - 1}) ==
-                node + variable->count - 1) {
-            FG_TRY(fg_find_chain(&r->problem, &uses, id, &r->chain));
-        }
-    }
-    if (!r->chain.state) {
-        return FG_DECLINED;
-    }
-    const bool is_discrete = r->chain.state->variable->domain == FG_DISCRETE;
-    r->along_chain.component =
-        (fg_component){&r->problem, is_discrete ? FG_FORM_TABLE : FG_FORM_LINEAR, &r->chain, NULL};
-    return try_solver(r, is_discrete ? &fg_hmm_solver : &fg_kalman_solver, &r->along_chain);
-}
 
 /* The states of a remainder that does not report want nothing. */
 static fg_status make_problem(fg_remainder *r, fg_arena *arena) {
@@ -238,16 +83,13 @@ static fg_status open_as_chain(fg_remainder *r) {
         is_off_grid[term] = layout->class_of[term] >= FG_TERM_COUPLED;
     }
     FG_TRY(open_slices(r, is_off_grid, 1U << true));
-    r->problem.arena = r->arena; /* for the chain's pieces */
-    const fg_status status = find_chain(r);
-    r->problem.arena = &r->scratch;
-    return status;
+    return fg_make_chain_part(r);
 }
 
 static bool may_be_chain(const fg_grid_layout *layout, unsigned classes) {
     return !layout->is_nested && classes >> FG_TERM_COUPLED & 1 &&
            !(classes >> FG_TERM_DIRECT & 1) &&
-           layout->class_sizes[FG_TERM_COUPLED] >= SHORTEST_CHAIN &&
+           layout->class_sizes[FG_TERM_COUPLED] >= FG_SHORTEST_CHAIN &&
            layout->class_sizes[FG_TERM_FORECAST] == 0;
 }
 
@@ -267,7 +109,7 @@ fg_status fg_remainder_open(fg_remainder *remainder, const fg_grid_layout *layou
     remainder->chain.state = NULL;
     FG_TRY(open_slices(remainder, layout->class_of, classes));
     remainder->has_parts = remainder->slices.count == 0;
-    return remainder->has_parts ? FG_OK : make_parts(remainder);
+    return remainder->has_parts ? FG_OK : fg_make_parts(remainder);
 }
 
 void fg_remainder_close(fg_remainder *remainder) {
@@ -307,7 +149,7 @@ static fg_status maximise_counts(fg_remainder *r, size_t index, double *log_z) {
         if (node == FG_NOTHING) {
             continue;
         }
-        FG_TRY(fg_spend(r->problem.context, WORK_PER_ROW * (double)size));
+        FG_TRY(fg_spend(r->problem.context, WORK_PER_COUNT * (double)size));
         FG_TRY(plate->batch.factor->type->predict(r->problem.context, &plate->batch, &plate->form,
                                                   row, &r->scratch, mean, cov));
         for (size_t i = 0, unknown = 0; i < size; i++) {
@@ -344,7 +186,8 @@ static fg_status score_rest(const fg_remainder *r, size_t index, double *log_z) 
 
 static fg_status solve_part(fg_remainder *r, const fg_remainder_part *part, double *log_z) {
     fg_outcome outcome = {.converged = true, .sweeps = 1, .seed = fg_random_bits(&r->random)};
-    FG_TRY(method_of(r, part->solver)(&part->component, part->plan, &r->scratch, &outcome));
+    FG_TRY(fg_method_for(part->solver, r->query.goal)(&part->component, part->plan, &r->scratch,
+                                                      &outcome));
     *log_z += outcome.undefined || (!outcome.converged && outcome.residual > wild_residual)
                   ? -INFINITY
                   : outcome.log_z;
@@ -356,24 +199,16 @@ static fg_status solve_part(fg_remainder *r, const fg_remainder_part *part, doub
     return lasting->status;
 }
 
-/* These solvers' plans may hold numbers. The one that is found first is kept to, so that log Z
- * stays smooth. Where it fails, the density is taken to be zero. */
+/* Where the inner solver fails, the density is taken to be zero. */
 static fg_status solve_nested(fg_remainder *r, double *log_z) {
-    fg_remainder_part *part = &r->parts[FG_FORM_NONE];
-    const fg_solver *kept = part->solver;
-    fg_status status = FG_DECLINED;
-    for (size_t i = 0; i < FG_LENGTH(inner_solvers) && status == FG_DECLINED; i++) {
-        fg_release(part->plan);
-        part->plan = NULL;
-        status =
-            !kept || kept == inner_solvers[i] ? try_solver(r, inner_solvers[i], part) : FG_DECLINED;
-    }
+    const fg_remainder_part *part = &r->parts[FG_FORM_NONE];
+    fg_status status = fg_analyse_nested_part(r);
     status = status == FG_OK ? solve_part(r, part, log_z) : status;
     return status == FG_DECLINED && part->solver ? FG_INVALID : status;
 }
 
 static fg_status solve_networks(fg_remainder *r, double *log_z) {
-    FG_TRY(r->has_parts ? FG_OK : make_parts(r));
+    FG_TRY(r->has_parts ? FG_OK : fg_make_parts(r));
     for (size_t i = 0; i < r->slices.count; i++) {
         FG_TRY(score_rest(r, i, log_z));
         FG_TRY(r->query.goal == FG_FIND_BEST && r->problem.plates[i].form.integrated

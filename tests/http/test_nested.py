@@ -1,0 +1,76 @@
+"""Hierarchical models that are not Gaussian, against quadrature over each group in turn."""
+
+import numpy as np
+import pytest
+from approximate_models import Quadrature, assert_moments, build, factor, variable
+from scipy import special, stats
+
+SUCCESSES = np.array([1, 7, 2, 4, 9, 3])
+
+
+@pytest.mark.parametrize("groups", [2, 6])
+def test_the_spread_between_binomial_groups(client, groups):
+    """The joint density has no mode, as it rises without end when the spread shrinks."""
+    k = SUCCESSES[:groups]
+    factors = [
+        factor("prior", "mu", mean=0, cov=4),
+        factor("prior", "tau", family="half_normal", scale=1),
+        factor("gaussian", "t", mean="mu", cov={"formula": "tau^2"}),
+        factor("binomial", "k", trials=10, logit="t"),
+    ]
+    arrays = [variable(name, count=groups) for name in "tk"]
+    graph = build(client, [variable("mu"), variable("tau", "positive"), *arrays], factors, k=k)
+    z, weights = special.roots_hermitenorm(40)
+
+    def log_density(mu, tau):
+        chance = special.expit(mu[..., None] + tau[..., None] * z)[..., None, :]
+        each = stats.binom.pmf(k[:, None], 10, chance) @ weights / weights.sum()
+        return stats.norm.logpdf(mu, 0, 2) + stats.halfnorm.logpdf(tau) + np.log(each).sum(-1)
+
+    truth = Quadrature(log_density, (-6, 6, 49), (0.05, 4.95, 50))
+    answer = graph.post("infer", {"beliefs": ["mu", "tau"]})
+    assert (answer["report"]["method"], answer["report"]["converged"]) == ("nested", True)
+    assert answer["free_energy"] == pytest.approx(truth.free_energy, abs=0.01)
+    for name, values in zip(["mu", "tau"], truth.points, strict=True):
+        assert_moments(answer["beliefs"][name], *truth.moments(values), within=0.02)
+
+
+@pytest.mark.parametrize("kind", ["binomial", "poisson"])
+def test_conjugate_groups_under_unknown_shapes(client, kind):
+    k = SUCCESSES
+    family, likelihood = {
+        "binomial": (
+            {"family": "beta", "alpha": "a", "beta": "b"},
+            {"trials": 10, "probability": "p"},
+        ),
+        "poisson": ({"family": "gamma", "shape": "a", "rate": "b"}, {"rate": "p"}),
+    }[kind]
+    factors = [factor("prior", name, family="log_normal", location=0, scale=1) for name in "ab"]
+    factors += [factor("prior", "p", **family), factor(kind, "k", **likelihood)]
+    variables = [variable(name, "positive") for name in "ab"]
+    variables += [variable("p", "positive", count=6), variable("k", count=6)]
+    graph = build(client, variables, factors, k=k)
+
+    def log_density(u, v):
+        a, b = np.exp(u)[..., None], np.exp(v)[..., None]
+        law = stats.betabinom(10, a, b) if kind == "binomial" else stats.nbinom(a, b / (1 + b))
+        return stats.norm.logpdf(u) + stats.norm.logpdf(v) + law.logpmf(k).sum(-1)
+
+    truth = Quadrature(log_density, (-5, 5, 51), (-5, 5, 51))
+    a, b = np.exp(truth.points)
+    first = stats.beta(a + 1, b + 9) if kind == "binomial" else stats.gamma(a + 1, 0, 1 / (b + 1))
+    answer = graph.post("infer", {"beliefs": ["a", "p[0]"]})
+    assert answer["free_energy"] == pytest.approx(truth.free_energy, abs=1e-3)
+    assert_moments(answer["beliefs"]["a"], *truth.moments(a), within=2e-3)
+    mean, variance = truth.moments(first.mean(), first.var())
+    assert_moments(answer["beliefs"]["p[0]"], mean, variance, within=2e-3)
+
+    draws = graph.post("sample", {"count": 400, "variables": ["p[0]"], "seed": 1})["samples"]
+    assert np.mean(draws["p[0]"]) == pytest.approx(mean, abs=0.2 * variance**0.5)
+    parts = graph.get("free-energy?by=factor")
+    assert parts["free_energy"] == pytest.approx(answer["free_energy"])
+    u, v = truth.points
+    prior_energy = truth.mean(u - stats.norm.logpdf(u) + v - stats.norm.logpdf(v))
+    assert sum(share["energy"] for share in list(parts["factors"].values())[:2]) == pytest.approx(
+        prior_energy, abs=2e-3
+    )
