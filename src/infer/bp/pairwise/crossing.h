@@ -10,11 +10,8 @@
 #include "infer/bp/pairwise/kernels.h"
 #include "infer/bp/pairwise/lanes.h"
 
-/* From 2 to 6. Each costs a copy of fg_update_links, so a file with a long one keeps it low. */
-#ifdef FG_SANITIZED
-#undef FG_MOST_CONSTANT_STATES
-#define FG_MOST_CONSTANT_STATES 2
-#elif !defined(FG_MOST_CONSTANT_STATES)
+/* At most 6. Each costs a copy of fg_update_links, so a file with a long one keeps it low. */
+#ifndef FG_MOST_CONSTANT_STATES
 #define FG_MOST_CONSTANT_STATES 4
 #endif
 

@@ -8,14 +8,8 @@
 
 #include "math/vector_inline.h"
 
-/* Loops that unroll entirely where their count is a small constant. Sanitizers would take minutes
- * to instrument all the copies. */
-#ifdef FG_SANITIZED
-#define FG_UNROLL
-#else
-#define FG_UNROLL _Pragma("GCC unroll 6")
-#endif
-#define FG_EACH(i, count) FG_UNROLL for (size_t i = 0; (i) < (count); (i)++)
+/* Loops that unroll entirely where their count is a small constant. */
+#define FG_EACH(i, count) _Pragma("GCC unroll 6") for (size_t i = 0; (i) < (count); (i)++)
 #define FG_EACH_LANE(lane)                                                                         \
     _Pragma("GCC unroll 8") for (size_t lane = 0; (lane) < FG_WIDTH; (lane)++)
 
