@@ -5,6 +5,7 @@
 #include "math/simd.h"
 
 /* A loop that is unrolled, so that a square stays in registers. */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name */
 #define FG_FOR_LANES(i) _Pragma("GCC unroll 8") for (size_t i = 0; i < FG_WIDTH; i++)
 
 #if FG_WIDTH == 8

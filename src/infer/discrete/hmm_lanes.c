@@ -7,6 +7,7 @@
 #include "math/vector_square.h"
 
 /* Every loop over the states is unrolled, in a copy of its function for each number of them. */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name */
 #define FOR_STATES(i) _Pragma("GCC unroll 8") for (size_t i = 0; i < states; i++)
 
 /* Two messages within this factor of 1 can be multiplied, and hide what underflow has lost. */
@@ -159,6 +160,23 @@ FG_INLINE fg_vector mark_seam(const runner *run, size_t states, fg_seam *seam) {
     return fg_log(total) + M_LN2 * __builtin_convertvector((fg_mask)run->exponents, fg_vector);
 }
 
+/* Without padding, and transposed for the way back. */
+FG_INLINE void pack_matrix(const fg_hmm_tile *tile, bool forward, double *packed) {
+    for (size_t i = 0; i < tile->states; i++) {
+        for (size_t j = 0; j < tile->states; j++) {
+            *packed++ = tile->matrix[forward ? i * tile->pitch + j : j * tile->pitch + i];
+        }
+    }
+}
+
+FG_INLINE void hand_in_pairs(const fg_hmm_tile *tile, const fg_vector *pairs) {
+    for (size_t i = 0; i < tile->states; i++) {
+        for (size_t j = 0; j < tile->states; j++) {
+            tile->pairs[i * tile->pitch + j] += fg_sum_across(*pairs++);
+        }
+    }
+}
+
 FG_INLINE bool run_through(fg_hmm_tile *shared, size_t states, bool forward) {
     const fg_hmm_tile tile = *shared; /* which no store can change */
     const fg_heading heading = forward ? FG_FORWARD : FG_BACKWARD;
@@ -170,11 +188,7 @@ FG_INLINE bool run_through(fg_hmm_tile *shared, size_t states, bool forward) {
                   .most = fg_splat(1)};
     fg_vector pairs[FG_MOST_LANE_STATES * FG_MOST_LANE_STATES] = {0};
     double matrix[FG_MOST_LANE_STATES * FG_MOST_LANE_STATES];
-    for (size_t at = 0; at < states * states; at++) {
-        const size_t from = at / states;
-        const size_t to = at % states;
-        matrix[at] = tile.matrix[forward ? from * tile.pitch + to : to * tile.pitch + from];
-    }
+    pack_matrix(&tile, forward, matrix);
     fg_vector log_z = fg_splat(0);
     for (ptrdiff_t done = -tile.halo;; done++) {
         send(&run, matrix, states);
@@ -197,8 +211,8 @@ FG_INLINE bool run_through(fg_hmm_tile *shared, size_t states, bool forward) {
         }
     }
     shared->log_z += forward ? fg_sum_across(log_z) : 0;
-    for (size_t i = 0; !forward && tile.pairs && i < states * states; i++) {
-        tile.pairs[i / states * tile.pitch + i % states] += fg_sum_across(pairs[i]);
+    if (!forward && tile.pairs) {
+        hand_in_pairs(&tile, pairs);
     }
     return fg_max_across(-run.least) <= -1 / widest_range &&
            fg_max_across(run.most) <= widest_range;
