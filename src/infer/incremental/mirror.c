@@ -111,7 +111,8 @@ fg_status fg_update_tree(fg_update *update, const fg_term_list *list, const fg_n
                                .dropped = dropped ? dropped->keys : NULL,
                                .dropped_count = dropped ? dropped->count : 0,
                                .last = mirror->newest,
-                               .last_count = mirror->newest_count};
+                               .last_count = mirror->newest_count,
+                               .keeps_order = !dropped};
     update->fault = FG_MIRROR_SINGULAR;
     FG_TRY(fg_tree_update(update->context, &mirror->tree, &edit));
     update->fault = FG_MIRROR_UNFIT;

@@ -22,7 +22,8 @@ typedef struct fg_mirror {
     /* Of a continuous graph. */
     fg_anchors anchors;
     bool is_nonlinear, has_curvatures, has_robust_noise;
-    size_t rounds; /* of elimination, that this revision took */
+    uint32_t widest_separator; /* in nodes, that a sweep has met */
+    size_t rounds;             /* of elimination, that this revision took */
 } fg_mirror;
 
 /* How an attempt ended that was declined. */
@@ -63,7 +64,8 @@ typedef struct {
 fg_status fg_list_terms(const fg_algebra *algebra, const fg_excerpt *excerpt,
                         const fg_tree_term *stated, fg_term_list *list);
 
-/* Puts them in the mirror's tree, in place of any that are `dropped`. That may be NULL. */
+/* Puts them in the mirror's tree, in place of any that are `dropped`. That is NULL if they only
+ * state terms again. */
 fg_status fg_update_tree(fg_update *update, const fg_term_list *list, const fg_numbering *dropped);
 
 #endif

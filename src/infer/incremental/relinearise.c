@@ -65,7 +65,7 @@ static fg_status choose_stale(pass *p, const fg_staleness *staleness) {
 
 static fg_status choose_unpolished(pass *p) {
     const fg_mirror *mirror = p->update->mirror;
-    if (p->sweep.widest_separator > CHAIN_SEPARATOR || mirror->rounds > POLISHED_ROUNDS) {
+    if (mirror->widest_separator > CHAIN_SEPARATOR || mirror->rounds > POLISHED_ROUNDS) {
         return FG_OK;
     }
     for (uint32_t i = 0; i < p->sweep.sites.count && i < POLISHED_NODES; i++) {

@@ -147,7 +147,8 @@ static fg_status offer_child(walk *w, fg_swept_node *const *above, fg_tree_child
     for (uint32_t i = 0; i < count && !enters; i++) {
         enters = above[child.places[i]]->has_moved;
     }
-    sweep->widest_separator = count > sweep->widest_separator ? count : sweep->widest_separator;
+    uint32_t *widest = &sweep->update->mirror->widest_separator;
+    *widest = count > *widest ? count : *widest;
     if (!enters) {
         return FG_OK;
     }

@@ -33,7 +33,6 @@ typedef struct {
     size_t node_capacity;
     fg_suspect *suspects;
     size_t suspect_count, suspect_capacity;
-    uint32_t widest_separator; /* in nodes */
 } fg_sweep;
 
 /* `stated` has the terms that the tree's last update was given. Notes the steps that have moved. */

@@ -50,6 +50,7 @@ typedef struct {
     const uint64_t *dropped; /* ids, which the tree need not have */
     const uint32_t *last;    /* nodes, likewise */
     size_t added_count, dropped_count, last_count;
+    bool keeps_order; /* each term replaces one on the same nodes, so the old order may serve */
 } fg_tree_edit;
 
 /* After a failure, FG_DECLINED included, the tree is only fit to be released. */

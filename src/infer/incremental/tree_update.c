@@ -142,7 +142,28 @@ static void gather_inputs(top *t) {
     }
 }
 
+/* Each path was opened upwards, until it met an earlier one. So with the later paths first, every
+ * clique comes before its parent. */
+static void recall_order(const top *t, uint32_t *order) {
+    for (uint32_t end = t->held_count, first = end; end > 0; end = first) {
+        for (first--; first > 0 && fg_word_at(&t->tree->parents, t->held[first - 1]->id) ==
+                                       t->held[first]->id;) {
+            first--;
+        }
+        for (const fg_clique **at = t->held + first; at < t->held + end; at++) {
+            for (uint32_t i = 0; i < (*at)->own_count; i++) {
+                *order++ = fg_number_of(&t->nodes, (*at)->members[i]);
+            }
+        }
+    }
+}
+
+/* A top that is much of the tree is a chance to mend the order of all of it. */
 static fg_status order_nodes(top *t, const fg_network *network, uint32_t *order) {
+    if (t->edit->keeps_order && t->held_count < t->tree->id_count / 2) {
+        recall_order(t, order);
+        return FG_OK;
+    }
     bool *is_last = FG_ZEROS(&t->arena, bool, network->node_count);
     FG_TRY(t->arena.status);
     for (size_t i = 0; i < t->edit->last_count; i++) {
