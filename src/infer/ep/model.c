@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "infer/linear_term.h"
 #include "math/dense.h"
 
 enum { SITE, PREDICTION, LINEAR, CLASS_COUNT };
@@ -143,32 +144,15 @@ static fg_status fill_group(fg_ep_model *model, fg_site_group *group, fg_arena *
     return find_matrices(model, group);
 }
 
-/* Terms that share a covariance follow one another, and share its transform. */
 static fg_status whiten_linear_terms(fg_ep_model *model, fg_arena *arena,
                                      fg_source_of_rows *source) {
-    const fg_component *component = model->component;
-    const double *last_cov = NULL;
-    fg_whitening whitening = {0};
-    double *transform = NULL;
+    fg_term_noise noise = {0};
     for (uint32_t term = 0; term < model->network.term_count; term++) {
-        const fg_form *form = &fg_plate_of(component, term)->form;
-        const size_t n = form->height;
-        if (form->kind != FG_FORM_LINEAR) {
-            continue;
+        if (fg_plate_of(model->component, term)->form.kind == FG_FORM_LINEAR) {
+            FG_TRY(fg_find_term_noise(model->component, term, arena, &noise, source));
+            model->terms[term] = (fg_ep_term){.hard = noise.hard, .transform = noise.transform};
+            model->log_det += noise.log_det;
         }
-        const double *cov = fg_row(form->cov, component->network->terms[term].row);
-        if (cov != last_cov) {
-            transform = FG_TAKE(arena, double, 2 * n * n);
-            FG_TRY(arena->status);
-            FG_TRY(fg_spend(model->context, WORK_PER_TERM + (double)(n * n * n)));
-            fg_whiten(n, cov, transform, transform + n * n, &whitening);
-            last_cov = cov;
-        }
-        model->terms[term] =
-            (fg_ep_term){.hard = (uint32_t)(n - whitening.rank), .transform = transform};
-        model->log_det += whitening.log_det;
-        source->tallest = fg_max_size(source->tallest, n);
-        source->any_hard |= whitening.rank < n;
     }
     return FG_OK;
 }
@@ -199,12 +183,8 @@ static void read_term(void *user, uint32_t index, fg_equations *equations) {
     equations->transform = term->transform;
     if (term->group) {
         read_site(term, equations);
-        return;
-    }
-    equations->height = fg_plate_of(model->component, index)->form.height;
-    fg_term_rows(model->component, index, equations->matrix, equations->offset);
-    for (size_t i = 0; term->hard > 0 && i < equations->height; i++) {
-        equations->offset_size[i] = fabs(equations->offset[i]);
+    } else {
+        fg_read_linear_term(model->component, index, equations);
     }
 }
 

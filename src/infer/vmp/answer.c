@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "infer/gradient.h"
-#include "infer/grid/slice.h"
+#include "infer/nodes.h"
 #include "infer/vmp/laws.h"
 #include "infer/vmp/successes.h"
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "infer/grid/slice.h"
+#include "infer/nodes.h"
 
 fg_status fg_vmp_decline(const fg_vmp_model *model, const fg_vmp_group *group, const char *why) {
     return FG_FAIL(&model->context->error, FG_DECLINED, "factor \"%.80s\" %s",
@@ -46,8 +46,7 @@ fg_conjugate *fg_vmp_conjugate(const fg_vmp_model *model, uint32_t node) {
 }
 
 static const fg_variable *variable_of(const fg_vmp_model *model, uint32_t node) {
-    const fg_component *component = model->component;
-    return component->problem->states[component->network->nodes[node].variable].variable;
+    return fg_state_of_node(model->component, node)->variable;
 }
 
 static bool is_wholly_unknown(const fg_vmp_model *model, uint32_t node) {

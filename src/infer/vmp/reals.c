@@ -1,9 +1,9 @@
 #include "infer/vmp/reals.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "base/memory.h"
+#include "infer/linear_term.h"
 #include "math/dense.h"
 
 enum { WORK_PER_POOL = 40 };
@@ -41,30 +41,13 @@ static void add_term(builder *b, real_term term, const uint32_t *nodes, uint32_t
 static fg_status add_group(builder *b, const fg_vmp_group *group) {
     const fg_vmp_model *model = b->reals->model;
     const fg_network *outer = model->component->network;
-    const fg_form *form = &group->plate->form;
-    const size_t h = form->height;
-    const size_t distinct = form->cov.stride ? group->count : 1;
-    double *transforms = FG_TAKE(model->arena, double, (distinct + 1) * h * h);
-    FG_TRY(model->arena->status);
-    real_term term = {0};
-    for (uint32_t i = 0; i < group->count; i++) {
-        if (i < distinct) {
-            FG_TRY(fg_spend(model->context, WORK_PER_POOL + (double)(h * h * h)));
-            fg_whitening whitening;
-            if (!fg_whiten(h, fg_row(form->cov, fg_vmp_row(model, group, i)),
-                           transforms + i * h * h, transforms + distinct * h * h, &whitening)) {
-                return fg_vmp_decline(model, group, "has a covariance that is not semidefinite");
-            }
-            term = (real_term){.hard = (uint32_t)(h - whitening.rank),
-                               .transform = transforms + i * h * h,
-                               .log_det = whitening.log_det};
-            b->source.any_hard |= term.hard > 0;
-        }
-        term.term = group->first + i;
-        const uint32_t *edges = outer->first_edge + term.term;
-        add_term(b, term, outer->edge_node + edges[0], edges[1] - edges[0]);
+    fg_term_noise noise = {0};
+    for (uint32_t term = group->first; term < group->first + group->count; term++) {
+        FG_TRY(fg_find_term_noise(model->component, term, model->arena, &noise, &b->source));
+        const uint32_t *edges = outer->first_edge + term;
+        add_term(b, (real_term){NULL, term, noise.hard, noise.transform, noise.log_det},
+                 outer->edge_node + edges[0], edges[1] - edges[0]);
     }
-    b->source.tallest = fg_max_size(b->source.tallest, h);
     return FG_OK;
 }
 
@@ -125,11 +108,7 @@ static void read_term(void *user, uint32_t index, fg_equations *equations) {
     equations->hard = term->hard;
     equations->transform = term->transform;
     if (!pool) {
-        equations->height = fg_plate_of(reals->model->component, term->term)->form.height;
-        fg_term_rows(reals->model->component, term->term, equations->matrix, equations->offset);
-        for (size_t i = 0; term->hard > 0 && i < equations->height; i++) {
-            equations->offset_size[i] = fabs(equations->offset[i]);
-        }
+        fg_read_linear_term(reals->model->component, term->term, equations);
         return;
     }
     const size_t height = equations->height = fg_pool_height(pool);
