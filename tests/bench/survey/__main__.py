@@ -116,7 +116,7 @@ def report(entry: Entry, size: int, others: list[str], clock: Clock) -> bool:
     start = [entry.name, entry.work, f"{size:,}"]
     try:
         print_line([*start, *cells(entry, size, others, clock)])
-    except (AssertionError, OSError) as error:
+    except Exception as error:  # noqa: BLE001 (one broken entry must not cost the others)
         traceback.print_exc(limit=0)
         print_line([*start, "**failed**", type(error).__name__])
         return False

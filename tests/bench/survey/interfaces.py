@@ -24,7 +24,8 @@ Interface = Callable[[Server, Sequence[Call]], AbstractContextManager[Run]]
 def _body(call: Call, binary: bool) -> Any:
     if binary or not isinstance(call.body, dict):
         return call.body
-    return json.loads(json.dumps(call.body, default=lambda array: array.tolist()))
+    text = json.dumps(call.body, default=lambda array: array.tolist())
+    return json.loads(text, parse_constant=lambda nan: None)
 
 
 def _headers(call: Call, binary: bool) -> dict[str, str]:
