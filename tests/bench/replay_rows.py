@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import struct
-import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 from bench import Bench, Result, Row
-from harness import Server, encode
+from engine import engine_pipe
+from harness import Server
 from poses_rows import Array, PoseGraph, gtsam_edge, gtsam_pose
 
 CHECKS = 10  # points on the way at which each contender is compared with its own batch optimum
@@ -78,24 +77,6 @@ def growth(graph: PoseGraph, pose: int, edges: Any) -> dict[str, Any]:
         "precision": graph.information[edges],
     }
     return {"count": {"pose": pose + 1}, "each": {"edges": rows}}
-
-
-def engine_pipe(bench: Bench) -> Callable[[Any, int], Array]:
-    """Sends engine.c a document, and reads so many numbers."""
-    pipe = subprocess.PIPE
-    engine = bench.enter_context(subprocess.Popen(bench.program("engine"), stdin=pipe, stdout=pipe))
-
-    def ask(document: Any, count: int) -> Array:
-        assert engine.stdin
-        assert engine.stdout
-        text, *arrays = encode(document)[0]
-        text = bytes(text) + b" " * (-len(text) % 8)  # so that the arrays are aligned
-        lengths = struct.pack("=QQ", len(text), len(text) + sum(map(len, arrays)))
-        engine.stdin.writelines([lengths, text, *arrays])
-        engine.stdin.flush()
-        return np.frombuffer(engine.stdout.read(8 * count))
-
-    return ask
 
 
 def our_error(bench: Bench, graph: PoseGraph, pose: int, mean: Array) -> float:

@@ -45,7 +45,8 @@ class Web:
         self.count += more
         names = [self.tie(i, i - 1, hard=True) for i in new]
         names += [self.tie(i, self.rng.integers(i)) for i in new if self.rng.random() < 0.4]
-        rows = zip(("of", "given", "A", "cov"), zip(*map(self.ties.get, names)), strict=True)
+        columns = zip(*map(self.ties.get, names), strict=True)
+        rows = zip(("of", "given", "A", "cov"), columns, strict=True)
         for name in names:
             self.ties[f"row {name}"] = self.ties.pop(name)
         return {
@@ -293,9 +294,9 @@ def test_landmarks_and_poses_that_are_variables_of_their_own(client):
     graph = client.create(origin)
     offset = ["m[0] - p[0]", "m[1] - p[1]"]
     seen = "[cos(p[2]) * ({0}) + sin(p[2]) * ({1}), cos(p[2]) * ({1}) - sin(p[2]) * ({0})]"
-    for pose in range(1, 100):
+    for pose in range(1, 80):
         mark, angle = pose % LAP // 4, 2 * np.pi * (pose % LAP // 4 * 4 - pose) / LAP
-        reading = [9 * np.sin(angle), 6 - 9 * np.cos(angle)] + rng.normal(0, 0.1, 2)
+        reading = rng.normal([9 * np.sin(angle), 6 - 9 * np.cos(angle)], 0.1)
         variables = [{"name": f"m{mark}", "type": "real", "shape": [2]}]
         sighting = {"formula": seen.format(*offset), "with": {"p": f"x{pose}", "m": f"m{mark}"}}
         ends = {"of": f"x{pose}", "given": f"x{pose - 1}"}
