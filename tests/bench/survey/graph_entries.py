@@ -252,6 +252,7 @@ SERVICE = [
     Entry("graphs/list", "n graphs", 310, after(many_graphs, Call("GET", "/v1/graphs"))),
     Entry("metrics", "with n graphs", 310, after(many_graphs, Call("GET", "/metrics"))),
     Entry("history", "of n edits", 97, after(many_edits, Call("GET", "history?limit=1000"))),
+    Entry("records", "for a move, after n edits", 97, after(many_edits, Call("GET", "records"))),
     Entry("events", "the first, on a chain of n", 11_000, first_event),
     Entry("jobs", "list, poll, fetch, stop and forget one with n beliefs", 31_000, finished_job),
     Entry("move", "a tree of n, to another shard", 31_000, move),
