@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import struct
-import subprocess
 from collections.abc import Callable
 from dataclasses import astuple, dataclass, replace
 from functools import partial
@@ -11,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from bench import Bench, Result, Row, SelfTimed
-from harness import encode
+from engine import engine_pipe
 from numpy.typing import NDArray
 
 STEPS = 100_000
@@ -92,28 +90,16 @@ def over_http(bench: Bench, model: Model, steps: int = STEPS) -> Smoother:
 
 def in_engine(bench: Bench, model: Model) -> Smoother:
     """Through engine.c, which keeps the time."""
-    pipe = subprocess.PIPE
-    engine = bench.enter_context(subprocess.Popen(bench.program("engine"), stdin=pipe, stdout=pipe))
-    size = len(model.prior)
-
-    def send(document: Any) -> None:
-        assert engine.stdin
-        text, *arrays = encode(document)[0]
-        text = bytes(text) + b" " * (-len(text) % 8)  # so that the arrays are aligned
-        lengths = struct.pack("=QQ", len(text), len(text) + sum(map(len, arrays)))
-        engine.stdin.writelines([lengths, text, *arrays])
-        engine.stdin.flush()
+    ask, size = engine_pipe(bench), len(model.prior)
 
     def smooth(readings: Array) -> SelfTimed:
-        assert engine.stdout
-        send({"y": readings})
-        reply = np.frombuffer(engine.stdout.read(8 * (2 + STEPS * (size + size**2))))
+        reply = ask({"y": readings}, 2 + STEPS * (size + size**2))
         means, covs = np.split(reply[2:], [STEPS * size])
         return SelfTimed(
             reply[0], (means.reshape(-1, size), covs.reshape(-1, size, size), reply[1])
         )
 
-    send(model.graph(STEPS))
+    ask(model.graph(STEPS), 0)
     return smooth
 
 
