@@ -242,6 +242,12 @@ def move(stage: Stage, n: int) -> list[Call]:
     return [Call("GET", "shard"), Call("POST", "move", {"to": other})]
 
 
+def records(stage: Stage, n: int) -> list[Call]:
+    stage.shard()
+    many_edits(stage, n)
+    return [Call("GET", "records")]
+
+
 def about(stage: Stage, n: int) -> list[Call]:
     pages = ["/v1/health", "/v1/ready", "/v1/factor-types", "/v1/openapi.yaml"]
     return [Call("GET", page) for page in [*pages, "/", "/dashboard/main.js"]] * n
@@ -252,7 +258,7 @@ SERVICE = [
     Entry("graphs/list", "n graphs", 310, after(many_graphs, Call("GET", "/v1/graphs"))),
     Entry("metrics", "with n graphs", 310, after(many_graphs, Call("GET", "/metrics"))),
     Entry("history", "of n edits", 97, after(many_edits, Call("GET", "history?limit=1000"))),
-    Entry("records", "for a move, after n edits", 97, after(many_edits, Call("GET", "records"))),
+    Entry("records", "for a move, after n edits", 97, records),
     Entry("events", "the first, on a chain of n", 11_000, first_event),
     Entry("jobs", "list, poll, fetch, stop and forget one with n beliefs", 31_000, finished_job),
     Entry("move", "a tree of n, to another shard", 31_000, move),
