@@ -64,6 +64,18 @@ static fg_phrase key_of(const fg_factor *factor, const fg_argument *argument) {
     return key;
 }
 
+/* The one item of a list goes by either name. */
+static bool is_key_of(const fg_factor *factor, const fg_argument *argument, const char *key) {
+    const fg_phrase usual = key_of(factor, argument);
+    const size_t length = strlen(usual.text);
+    const bool is_listed =
+        factor->type->channels[argument->channel].flags & (FG_CHANNEL_LIST | FG_CHANNEL_PAIRED);
+    return strncmp(key, usual.text, length) == 0 &&
+           (key[length] == '\0' ||
+            (is_listed && !argument->in_formula &&
+             fg_arguments_in(factor, argument->channel) == 1 && strcmp(key + length, "[0]") == 0));
+}
+
 static const fg_variable *variable_of(const fg_graph *graph, const fg_argument *argument) {
     return fg_variable_at(graph, argument->reference.variable);
 }
@@ -95,7 +107,7 @@ static fg_status check_keys(const growth *self) {
         for (int i = 0; !known && i < self->old->argument_count; i++) {
             const fg_argument *argument = &self->old->arguments[i];
             known = fg_is_spelled_out(argument) && argument->declared &&
-                    strcmp(key_of(self->old, argument).text, key) == 0;
+                    is_key_of(self->old, argument, key);
         }
         if (!known) {
             fg_error_set(error, FG_INVALID,
@@ -171,14 +183,18 @@ static fg_status grow_argument(const growth *self, int index, size_t *count) {
     if (!fg_is_spelled_out(argument)) {
         return argument->reference.open_ended ? lengthen_slice(self, argument, count) : FG_OK;
     }
-    const fg_phrase key = key_of(&self->copy->factor, argument);
-    const fg_value *rows = self->given ? fg_given(self->given, key.text) : NULL;
+    const char *key = "";
+    for (size_t k = 0; self->given && k < self->given->length; k++) {
+        key = is_key_of(&self->copy->factor, argument, self->given->keys[k]) ? self->given->keys[k]
+                                                                             : key;
+    }
+    const fg_value *rows = *key ? fg_given(self->given, key) : NULL;
     const fg_status status = !rows ? FG_OK
                              : argument->source == FG_FROM_EACH
                                  ? add_numbers(self, index, rows, count)
                                  : add_elements(self, index, rows, count);
     return fg_in_field(error, "each",
-                       fg_in_field(error, self->old->name, fg_in_field(error, key.text, status)));
+                       fg_in_field(error, self->old->name, fg_in_field(error, key, status)));
 }
 
 static fg_status refuse_uneven(const growth *self, const int *arguments, const size_t *counts) {

@@ -46,7 +46,7 @@ class Web:
         names = [self.tie(i, i - 1, hard=True) for i in new]
         names += [self.tie(i, self.rng.integers(i)) for i in new if self.rng.random() < 0.4]
         columns = zip(*map(self.ties.get, names), strict=True)
-        rows = zip(("of", "given", "A", "cov"), columns, strict=True)
+        rows = zip(("of", "given[0]", "A", "cov"), columns, strict=True)
         for name in names:
             self.ties[f"row {name}"] = self.ties.pop(name)
         return {

@@ -1,7 +1,7 @@
 /* A mirror's answer: log Z from the root, and each belief from the path down to its node. */
 #include <math.h>
 
-#include "infer/incremental/mirror.h"
+#include "infer/incremental/staleness.h"
 #include "infer/lower.h"
 
 static const char exact_reason[] =
@@ -51,6 +51,7 @@ fg_status fg_mirror_answer(fg_context *context, const fg_mirror *mirror, const f
                                      .exact = exact,
                                      .converged = true,
                                      .sweeps = mirror->rounds,
+                                     .residual = mirror->staleness * FG_RESIDUAL_TOLERANCE,
                                      .free_energy = exact ? "exact" : "laplace"},
                           .log_z = fg_clique_at(&mirror->tree, FG_ROOT)->log_z,
                           .energy = NAN,

@@ -24,6 +24,7 @@ typedef struct fg_mirror {
     bool is_nonlinear, has_curvatures, has_robust_noise;
     uint32_t widest_separator; /* in nodes, that a sweep has met */
     size_t rounds;             /* of elimination, that this revision took */
+    double staleness; /* the most that the last round left in a term's rows, in tolerances */
 } fg_mirror;
 
 /* How an attempt ended that was declined. */

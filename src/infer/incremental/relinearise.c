@@ -48,7 +48,10 @@ static fg_status choose(pass *p, fg_swept_node *node) {
 static fg_status choose_stale(pass *p, const fg_staleness *staleness) {
     const fg_sweep *sweep = &p->sweep;
     double rows_limit = 1, weight_limit = 1;
+    double *worst = &p->update->mirror->staleness;
+    *worst = 0;
     for (size_t i = 0; i < sweep->suspect_count; i++) {
+        *worst = staleness[i].of_rows > *worst ? staleness[i].of_rows : *worst;
         rows_limit = staleness[i].of_rows <= 1 ? rows_limit : nearly_stale;
         weight_limit = staleness[i].of_weight <= 1 ? weight_limit : nearly_stale;
     }

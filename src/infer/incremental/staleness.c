@@ -5,9 +5,7 @@
 
 #include "infer/incremental/statement.h"
 
-/* A residual may be out by this many standard deviations of its noise; a slope, and the weight of
- * robust noise, by these shares. */
-static const double residual_tolerance = 0.03;
+/* A slope, and the weight of robust noise, may be out by these shares. */
 static const double slope_tolerance = 0.01;
 static const double weight_tolerance = 0.01;
 
@@ -97,7 +95,7 @@ static fg_staleness staleness_of(fg_suspect suspect, const double *truth) {
     const comparison sums = stated->kind == FG_GROUP_GENERAL
                                 ? compare_curvatures(suspect, stated->rows, truth)
                                 : compare_residuals(suspect, stated, truth);
-    const double by_residual = sums.miss / (residual_tolerance * residual_tolerance);
+    const double by_residual = sums.miss / (FG_RESIDUAL_TOLERANCE * FG_RESIDUAL_TOLERANCE);
     const double by_slope =
         sums.change > 0 ? sums.change / (sums.slope * slope_tolerance * slope_tolerance) : 0;
     double log_scale;

@@ -7,6 +7,9 @@
 
 #include "infer/incremental/sweep.h"
 
+/* A residual may be out by this many standard deviations of its noise. */
+#define FG_RESIDUAL_TOLERANCE 0.03
+
 /* In tolerances, so that a term is stale past 1. */
 typedef struct {
     double of_rows, of_weight;
