@@ -74,14 +74,22 @@ class SelfTimed:
     answer: Any
 
 
-def time_rounds(draw: Callable[[np.random.Generator], Input], run: Callable[[Input], Any]) -> float:
-    """The median time of a warm contender, on new input in every round."""
+def time_rounds(
+    draw: Callable[[np.random.Generator], Input], run: Callable[[Input], Any], ahead: bool = False
+) -> float:
+    """The median time of a warm contender, on new input in every round.
+
+    `ahead` draws all the inputs first. It is for small ones that are slower to draw than to answer,
+    where the drawing would leave every contender with cold caches.
+    """
+    drawn = (draw(seeded(round_)) for round_ in range(1, MOST_ROUNDS + 1))
+    inputs = iter(list(drawn)) if ahead else drawn
     times: list[float] = []
     begun = time.perf_counter()
     while len(times) < FEWEST_ROUNDS or (
         len(times) < MOST_ROUNDS and time.perf_counter() - begun < SECONDS_EACH
     ):
-        given = draw(seeded(len(times) + 1))
+        given = next(inputs)
         start = time.perf_counter()
         answer = run(given)
         elapsed = time.perf_counter() - start
@@ -126,6 +134,7 @@ class Bench(ExitStack):
         peers: Mapping[str, Callable[[Input], Any]],
         tolerance: float = 1e-8,
         arrays: Callable[[Any], Sequence[Any]] = list,
+        ahead: bool = False,
     ) -> Result:
         """Times us against the fastest of the peers, all on the same inputs.
 
@@ -138,11 +147,11 @@ class Bench(ExitStack):
             return arrays(answer.answer if isinstance(answer, SelfTimed) else answer)
 
         expected = first_answer(ours)
-        our_time = time_rounds(draw, ours)
+        our_time = time_rounds(draw, ours, ahead)
         times = {}
         for name, run in peers.items():
             assert_agree(expected, first_answer(run), tolerance, name)
-            times[name] = time_rounds(draw, run)
+            times[name] = time_rounds(draw, run, ahead)
         fastest = min(times, key=times.__getitem__)
         return Result(our_time, times[fastest], fastest)
 

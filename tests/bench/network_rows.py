@@ -83,6 +83,7 @@ def against_pyagrum(file: str, bench: Bench) -> Result:
         pyagrum_peers(network, names),
         TOLERANCE,
         arrays,
+        ahead=True,
     )
 
 
