@@ -169,5 +169,5 @@ def replay_row(file: str, settings: Settings) -> Row:
 ROWS = [
     replay_row("manhattan.g2o", Settings("QR", 0.1, 10)),  # its Cholesky fails on this graph
     replay_row("intel.g2o", Settings("CHOLESKY", 0.1, 100)),
-    replay_row("sphere2500.g2o.gz", Settings("CHOLESKY", 0.1, 10)),
+    replay_row("sphere2500.g2o.gz", Settings("CHOLESKY", 0.1, 100)),
 ]
