@@ -42,28 +42,13 @@ BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST = LICENSE docs examples
 
-# What every Check program is built with.
-unit_support = tests/unit/support.c tests/unit/support.h
-unit_libs = $(server_libs) $(CHECK_LIBS)
-
 include src/base/build.am
 include src/math/build.am
 include src/graph/build.am
-include src/graph/open/build.am
 include src/factors/build.am
 include src/infer/build.am
-include src/infer/discrete/build.am
-include src/infer/gaussian/build.am
-include src/infer/kalman/build.am
-include src/infer/alike/build.am
-include src/infer/bp/build.am
-include src/infer/mixed/build.am
-include src/infer/grid/build.am
-include src/infer/ep/build.am
-include src/infer/vmp/build.am
 include src/learn/build.am
 include src/meta/build.am
-include src/meta/open/build.am
 include src/formats/build.am
 include src/wire/build.am
 include src/store/build.am
@@ -71,6 +56,7 @@ include src/service/build.am
 include src/dashboard/build.am
 include src/routes/build.am
 include src/server/build.am
+include tests/unit/build.am
 include tests/http/build.am
 include tests/fuzz/build.am
 include tests/bench/build.am

@@ -1,5 +1,5 @@
 /* `inverse`: an amortised inversion. It is no part of the model: it yields a posterior, not a
- * message, so it has no form, and infer/staged.c draws from it. */
+ * message, so it has no form, and infer/neural/staged.c draws from it. */
 #include <math.h>
 
 #include "factors/neural.h"

@@ -1,4 +1,4 @@
-/* What a `loss` factor asks for. Expectations and their gradients are in infer/loss.c. */
+/* What a `loss` factor asks for. Expectations and their gradients are in infer/loss/loss.c. */
 #ifndef FG_FACTORS_LOSS_H
 #define FG_FACTORS_LOSS_H
 

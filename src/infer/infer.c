@@ -7,10 +7,10 @@
 #include "infer/energy.h"
 #include "infer/gradient.h"
 #include "infer/incremental/tracker.h"
-#include "infer/loss.h"
+#include "infer/loss/loss.h"
 #include "infer/lower.h"
+#include "infer/neural/staged.h"
 #include "infer/operands.h"
-#include "infer/staged.h"
 #include "infer/twin.h"
 
 #define NAME(constant, name) name,

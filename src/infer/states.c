@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "infer/lower.h"
-#include "infer/start.h"
+#include "infer/start/start.h"
 #include "math/dense.h"
 
 /* A clamp on a parameter takes the place of the optimiser's value. */

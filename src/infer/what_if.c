@@ -8,7 +8,7 @@
 #include "factord/live.h"
 #include "infer/densities.h"
 #include "infer/discrete/compiled.h"
-#include "infer/start.h"
+#include "infer/start/start.h"
 
 typedef struct {
     fg_context *context;

@@ -7,7 +7,7 @@
 #include "factors/pose_relation.h"
 #include "factors/robust.h"
 #include "factors/types.h"
-#include "infer/staged.h"
+#include "infer/neural/staged.h"
 #include "learn/em_group.h"
 #include "math/dense.h"
 

@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "factors/input.h"
 #include "graph/private.h"
-#include "infer/staged.h"
+#include "infer/neural/staged.h"
 #include "learn/collapse.h"
 #include "learn/row_batches.h"
 #include "learn/statistics.h"

@@ -6,7 +6,7 @@
 
 #include "base/memory.h"
 #include "factors/input.h"
-#include "infer/start.h"
+#include "infer/start/start.h"
 #include "learn/plateau.h"
 #include "math/dense.h"
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "infer/start.h"
+#include "infer/start/start.h"
 #include "math/dense.h"
 
 /* Floors, as shares of the data's variance. A matrix needs more room, to stay invertible. */

@@ -15,7 +15,7 @@
 #define FG_LEARN_SPACE_H
 
 #include "factors/optimiser.h"
-#include "infer/survey.h"
+#include "infer/start/survey.h"
 
 /* One parameter. */
 typedef struct fg_block {

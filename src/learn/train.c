@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "infer/start.h"
+#include "infer/start/start.h"
 #include "learn/errors.h"
 #include "learn/restarts.h"
 #include "learn/result.h"

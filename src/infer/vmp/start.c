@@ -5,7 +5,7 @@
 #include <math.h>
 
 #include "base/memory.h"
-#include "infer/start_centres.h"
+#include "infer/start/centres.h"
 #include "math/dense.h"
 #include "math/gamma.h"
 

@@ -1,12 +1,12 @@
-#include "infer/loss_term.h"
+#include "infer/loss/term.h"
 
 #include <math.h>
 #include <string.h>
 
 #include "base/memory.h"
 #include "graph/revision.h"
-#include "infer/loss_formula.h"
-#include "infer/loss_points.h"
+#include "infer/loss/formula.h"
+#include "infer/loss/points.h"
 #include "math/dense.h"
 
 enum { BLOCK_NUMBERS = 1024 };

@@ -1,4 +1,4 @@
-#include "infer/staged_pass.h"
+#include "infer/neural/stages.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-#include "infer/reweight.h"
+#include "infer/neural/reweight.h"
 
 #include <math.h>
 #include <string.h>
@@ -9,8 +9,8 @@
 #include "graph/private.h"
 #include "infer/densities.h"
 #include "infer/lower.h"
+#include "infer/neural/pooled.h"
 #include "infer/operands.h"
-#include "infer/pooled.h"
 #include "math/dense.h"
 
 enum {

@@ -7,7 +7,7 @@
 #ifndef FG_INFER_LOSS_QUANTILES_H
 #define FG_INFER_LOSS_QUANTILES_H
 
-#include "infer/loss_term.h"
+#include "infer/loss/term.h"
 
 /* Gives quantiles, or else that kind, to the terms that need them. They have their beliefs, from
  * the inference with this query and report. */

@@ -1,4 +1,4 @@
-#include "infer/pooled.h"
+#include "infer/neural/pooled.h"
 
 #include "base/memory.h"
 #include "math/dense.h"

@@ -1,10 +1,10 @@
-#include "infer/start.h"
+#include "infer/start/start.h"
 
 #include <math.h>
 #include <string.h>
 
 #include "factors/types.h"
-#include "infer/start_centres.h"
+#include "infer/start/centres.h"
 #include "math/dense.h"
 
 /* What surrounds a parameter. One `unit` of its numbers is what one factor sees in one state. */

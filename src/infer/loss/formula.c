@@ -1,10 +1,10 @@
-#include "infer/loss_formula.h"
+#include "infer/loss/formula.h"
 
 #include <string.h>
 
 #include "base/memory.h"
 #include "graph/revision.h"
-#include "infer/loss_points.h"
+#include "infer/loss/points.h"
 #include "math/dense.h"
 
 enum { BLOCK = 64 }; /* points */

@@ -1,4 +1,4 @@
-#include "infer/staged.h"
+#include "infer/neural/staged.h"
 
 #include <math.h>
 #include <string.h>
@@ -6,9 +6,9 @@
 #include "factors/types.h"
 #include "graph/private.h"
 #include "infer/lower.h"
-#include "infer/pooled.h"
-#include "infer/reweight.h"
-#include "infer/staged_pass.h"
+#include "infer/neural/pooled.h"
+#include "infer/neural/reweight.h"
+#include "infer/neural/stages.h"
 #include "math/dense.h"
 
 typedef struct {

@@ -1,8 +1,8 @@
 /* A survey of a graph: what reads each variable, and a sample of the data. Default starts, the
  * scales that training works in, and the floors of variances all come from it. It takes one pass
  * over the factors and the data, and lives in an arena. */
-#ifndef FG_INFER_SURVEY_H
-#define FG_INFER_SURVEY_H
+#ifndef FG_INFER_START_SURVEY_H
+#define FG_INFER_START_SURVEY_H
 
 #include "graph/revision.h"
 

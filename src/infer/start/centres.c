@@ -1,4 +1,4 @@
-#include "infer/start_centres.h"
+#include "infer/start/centres.h"
 
 #include <math.h>
 #include <string.h>

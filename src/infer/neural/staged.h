@@ -9,8 +9,8 @@
  * With inverses, F = E_q[F of the rest] - H(q), an upper bound on the model's own, estimated from
  * seeded pairs of opposite draws. They stand aside if the query names a method, or asks for more
  * than moments. A network that is no stage is a density like any other. */
-#ifndef FG_INFER_STAGED_H
-#define FG_INFER_STAGED_H
+#ifndef FG_INFER_NEURAL_STAGED_H
+#define FG_INFER_NEURAL_STAGED_H
 
 #include "factord/infer.h"
 

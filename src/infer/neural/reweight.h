@@ -3,8 +3,8 @@
  *
  * It gives moments and F, in any dimension. Other queries, losses on what is inferred, and graphs
  * that cannot be drawn from without their ratios are left to the solvers for general models. */
-#ifndef FG_INFER_REWEIGHT_H
-#define FG_INFER_REWEIGHT_H
+#ifndef FG_INFER_NEURAL_REWEIGHT_H
+#define FG_INFER_NEURAL_REWEIGHT_H
 
 #include "factord/infer.h"
 

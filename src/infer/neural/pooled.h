@@ -1,6 +1,6 @@
 /* Beliefs that are weighted mixtures of several: of draws, or of beliefs given each draw. */
-#ifndef FG_INFER_POOLED_H
-#define FG_INFER_POOLED_H
+#ifndef FG_INFER_NEURAL_POOLED_H
+#define FG_INFER_NEURAL_POOLED_H
 
 #include "factord/infer.h"
 

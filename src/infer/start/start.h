@@ -1,8 +1,8 @@
 /* Where a parameter starts if nobody has said, and how large its numbers are likely to be. */
-#ifndef FG_INFER_START_H
-#define FG_INFER_START_H
+#ifndef FG_INFER_START_START_H
+#define FG_INFER_START_START_H
 
-#include "infer/survey.h"
+#include "infer/start/survey.h"
 
 /* The seed of the start that a graph shows before it is trained. */
 enum { FG_DEFAULT_SEED = 0 };

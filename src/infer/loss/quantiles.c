@@ -1,4 +1,4 @@
-#include "infer/loss_quantiles.h"
+#include "infer/loss/quantiles.h"
 
 #include <math.h>
 
@@ -6,7 +6,7 @@
 #include "factors/types.h"
 #include "graph/revision.h"
 #include "infer/densities.h"
-#include "infer/loss_points.h"
+#include "infer/loss/points.h"
 #include "math/special.h"
 
 enum { MOST_NUMBERS = 4096 }; /* in one loss */

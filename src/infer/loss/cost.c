@@ -1,10 +1,10 @@
-#include "infer/loss_cost.h"
+#include "infer/loss/cost.h"
 
 #include <math.h>
 #include <string.h>
 
 #include "base/memory.h"
-#include "infer/loss_points.h"
+#include "infer/loss/points.h"
 #include "math/dense.h"
 #include "math/vector.h"
 

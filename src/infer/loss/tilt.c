@@ -14,7 +14,7 @@
 #include "base/memory.h"
 #include "graph/private.h"
 #include "infer/densities.h"
-#include "infer/loss_term.h"
+#include "infer/loss/term.h"
 #include "math/dense.h"
 
 enum { TILTS = 3 };

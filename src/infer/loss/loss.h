@@ -1,6 +1,6 @@
 /* Expected losses, and their gradients through inference. */
-#ifndef FG_INFER_LOSS_H
-#define FG_INFER_LOSS_H
+#ifndef FG_INFER_LOSS_LOSS_H
+#define FG_INFER_LOSS_LOSS_H
 
 #include "factord/infer.h"
 

@@ -1,4 +1,4 @@
-#include "infer/survey.h"
+#include "infer/start/survey.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "infer/loss.h"
+#include "infer/loss/loss.h"
 
 #include <math.h>
 #include <string.h>
@@ -7,9 +7,9 @@
 #include "graph/declaration.h"
 #include "graph/private.h"
 #include "infer/densities.h"
-#include "infer/loss_formula.h"
-#include "infer/loss_quantiles.h"
-#include "infer/start.h"
+#include "infer/loss/formula.h"
+#include "infer/loss/quantiles.h"
+#include "infer/start/start.h"
 #include "math/dense.h"
 
 typedef struct {

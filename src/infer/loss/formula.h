@@ -4,8 +4,8 @@
 #ifndef FG_INFER_LOSS_FORMULA_H
 #define FG_INFER_LOSS_FORMULA_H
 
-#include "infer/loss_cost.h"
-#include "infer/loss_term.h"
+#include "infer/loss/cost.h"
+#include "infer/loss/term.h"
 
 /* The known numbers of a constant or a variable, from one row on. The stride holds for as long as
  * the reference's run does. */

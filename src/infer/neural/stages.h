@@ -1,7 +1,7 @@
 /* One pass through the stages (staged.h), forward and back. Values and gradients lie in the states
  * of a problem that is loaded and never solved. */
-#ifndef FG_INFER_STAGED_PASS_H
-#define FG_INFER_STAGED_PASS_H
+#ifndef FG_INFER_NEURAL_STAGES_H
+#define FG_INFER_NEURAL_STAGES_H
 
 #include "base/random.h"
 #include "factors/neural.h"

@@ -1,4 +1,4 @@
-#include "infer/loss_points.h"
+#include "infer/loss/points.h"
 
 #include <math.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #define FG_INFER_START_CENTRES_H
 
 #include "base/random.h"
-#include "infer/survey.h"
+#include "infer/start/survey.h"
 
 /* `count` centres of the sample's rows, by k-means on standardised components: the tightest of a
  * few tries, each seeded as in k-means++ (Arthur and Vassilvitskii, 2007). */
