@@ -55,6 +55,13 @@ static fg_status lower(fg_context *context, const fg_batch *batch, fg_arena *are
                          : fg_mixture_lower(context, batch, &parts, chooser.argument, arena, form);
 }
 
+static fg_status stream(fg_context *context, const fg_batch *batch, fg_arena *arena,
+                        fg_form *form) {
+    const fg_input chooser = fg_input_of(batch, SWITCH, 0);
+    return chooser.known ? FG_DECLINED
+                         : fg_mixture_stream(context, batch, &parts, chooser.argument, arena, form);
+}
+
 static fg_status pull_back(fg_context *context, const fg_batch *batch, const fg_form *form,
                            fg_arena *arena) {
     FG_TRY(fg_robust_pull_back(context, batch, arena, &form));
@@ -84,6 +91,7 @@ const fg_factor_type fg_gaussian_type = {
     .check = check,
     .conjugacy = conjugacy,
     .lower = lower,
+    .stream = stream,
     .pull_back = pull_back,
     .predict = predict,
 };

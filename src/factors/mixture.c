@@ -40,10 +40,14 @@ static bool needs_reading(const fg_mixture *mixture, size_t row) {
     return gaps < height && (gaps > 0 || !mixture->in_blocks);
 }
 
-/* The rows that may need it. */
+static bool is_complete(const fg_mixture *mixture) {
+    return relation_of(mixture->forms)->products[0].vector.known;
+}
+
+/* The rows that may need the general path. */
 static size_t rows_to_read(const fg_mixture *mixture) {
-    const fg_linear *linear = relation_of(mixture->forms);
-    return mixture->in_blocks && linear->products[0].vector.known ? 0 : linear->batch.count;
+    return mixture->in_blocks && is_complete(mixture) ? 0
+                                                      : relation_of(mixture->forms)->batch.count;
 }
 
 /* Missing components are given unit noise of their own and no residual, which leaves the others'
@@ -127,7 +131,7 @@ static fg_status lower_states(fg_context *context, const fg_batch *batch,
 
 static fg_status score(fg_context *context, const fg_mixture *mixture, fg_arena *arena,
                        double *table) {
-    FG_TRY(mixture->in_blocks ? fg_mixture_score_blocks(context, mixture, arena, table) : FG_OK);
+    FG_TRY(mixture->in_blocks ? fg_mixture_score_table(context, mixture, arena, table) : FG_OK);
     reading r = reading_new(mixture->forms->height, arena);
     FG_TRY(arena->status);
     const size_t rows = rows_to_read(mixture);
@@ -145,6 +149,25 @@ static fg_status score(fg_context *context, const fg_mixture *mixture, fg_arena 
     return FG_OK;
 }
 
+/* All of the form but its numbers. */
+static fg_status shape_form(const fg_batch *batch, const fg_argument *chooser, fg_mixture *mixture,
+                            fg_arena *arena, fg_form *form) {
+    fg_port *port = FG_TAKE(arena, fg_port, 1);
+    FG_TRY(arena->status);
+    *port =
+        (fg_port){.argument = (int)(chooser - batch->factor->arguments), .size = mixture->states};
+    *form =
+        (fg_form){.kind = FG_FORM_TABLE,
+                  .ports = port,
+                  .port_count = 1,
+                  .child = -1,
+                  .integrated = is_complete(mixture) ? 0 : 1 + mixture->forms->ports[0].argument,
+                  .size = mixture->states,
+                  .in_logs = true,
+                  .working = mixture};
+    return FG_OK;
+}
+
 fg_status fg_mixture_lower(fg_context *context, const fg_batch *batch,
                            const fg_linear_channels *channels, const fg_argument *chooser,
                            fg_arena *arena, fg_form *form) {
@@ -154,29 +177,42 @@ fg_status fg_mixture_lower(fg_context *context, const fg_batch *batch,
         return FG_OK;
     }
     double *table = FG_TAKE(arena, double, fg_multiply_sizes(batch->count, mixture->states));
-    fg_port *port = FG_TAKE(arena, fg_port, 1);
     FG_TRY(arena->status);
-    const fg_linear *linear = relation_of(mixture->forms);
-    const bool complete = linear->products[0].vector.known;
     const fg_status status = score(context, mixture, arena, table);
     if (status == FG_DECLINED) {
-        return complete ? fg_refuse_channel(&context->error, batch->factor,
-                                            linear->noise.input.argument->channel,
-                                            "must be positive definite to infer the switch")
-                        : FG_OK;
+        const int noise = relation_of(mixture->forms)->noise.input.argument->channel;
+        return is_complete(mixture)
+                   ? fg_refuse_channel(&context->error, batch->factor, noise,
+                                       "must be positive definite to infer the switch")
+                   : FG_OK;
     }
-    *port =
-        (fg_port){.argument = (int)(chooser - batch->factor->arguments), .size = mixture->states};
-    *form = (fg_form){.kind = FG_FORM_TABLE,
-                      .ports = port,
-                      .port_count = 1,
-                      .child = -1,
-                      .integrated = complete ? 0 : 1 + mixture->forms->ports[0].argument,
-                      .size = mixture->states,
-                      .table = {table, mixture->states},
-                      .in_logs = true,
-                      .working = mixture};
-    return status;
+    FG_TRY(status);
+    FG_TRY(shape_form(batch, chooser, mixture, arena, form));
+    form->table = (fg_rows){table, mixture->states};
+    return FG_OK;
+}
+
+/* The closed-form estimate of a coefficient reads the counts row by row, which a stream lacks. */
+static bool learns_coefficients(const fg_form *state) {
+    bool learns = false;
+    for (int i = 0; i < state->port_count; i++) {
+        learns |= state->ports[i].learns;
+    }
+    return learns;
+}
+
+fg_status fg_mixture_stream(fg_context *context, const fg_batch *batch,
+                            const fg_linear_channels *channels, const fg_argument *chooser,
+                            fg_arena *arena, fg_form *form) {
+    fg_mixture *mixture = NULL;
+    if (fg_input_of(batch, channels->child, 0).known) {
+        FG_TRY(lower_states(context, batch, channels, chooser->states, arena, &mixture));
+    }
+    if (!mixture || !mixture->in_blocks || learns_coefficients(mixture->forms)) {
+        return FG_DECLINED;
+    }
+    FG_TRY(shape_form(batch, chooser, mixture, arena, form));
+    return fg_mixture_open_stream(context, mixture, arena, &form->stream);
 }
 
 /* Pulling back */
@@ -222,8 +258,11 @@ fg_status fg_mixture_pull_back(fg_context *context, const fg_batch *batch, const
     }
     reading r = reading_new(mixture->forms->height, arena);
     FG_TRY(arena->status);
-    FG_TRY(mixture->in_blocks ? fg_mixture_weigh_blocks(context, mixture, form->counts.data, arena)
-                              : FG_OK);
+    if (form->stream) {
+        FG_TRY(fg_mixture_weigh_stream(context, form, arena));
+    } else if (mixture->in_blocks) {
+        FG_TRY(fg_mixture_weigh_table(context, mixture, form->counts.data, arena));
+    }
     const size_t rows = rows_to_read(mixture);
     for (size_t row = 0; row < rows; row++) {
         const size_t states = needs_reading(mixture, row) ? mixture->states : 0;

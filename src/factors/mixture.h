@@ -20,16 +20,25 @@ typedef struct {
 fg_status fg_mixture_lower(fg_context *context, const fg_batch *batch,
                            const fg_linear_channels *channels, const fg_argument *chooser,
                            fg_arena *arena, fg_form *form);
+fg_status fg_mixture_stream(fg_context *context, const fg_batch *batch,
+                            const fg_linear_channels *channels, const fg_argument *chooser,
+                            fg_arena *arena, fg_form *form);
 fg_status fg_mixture_pull_back(fg_context *context, const fg_batch *batch, const fg_form *form,
                                fg_arena *arena);
 fg_status fg_mixture_predict(fg_context *context, const fg_form *form, size_t row,
                              fg_arena *scratch, double *mean, double *cov);
 
-/* The complete rows of a mixture that is `in_blocks`: their entries of the table, and their part of
- * the states' adjoints. The first is FG_DECLINED if a covariance is singular. */
-fg_status fg_mixture_score_blocks(fg_context *context, const fg_mixture *mixture, fg_arena *scratch,
-                                  double *table);
-fg_status fg_mixture_weigh_blocks(fg_context *context, const fg_mixture *mixture,
-                                  const double *counts, fg_arena *scratch);
+/* mixture_table.c. The complete rows of a mixture that is `in_blocks`: their entries of the table,
+ * and their part of the states' adjoints. The first is FG_DECLINED if a covariance is singular. */
+fg_status fg_mixture_score_table(fg_context *context, const fg_mixture *mixture, fg_arena *scratch,
+                                 double *table);
+fg_status fg_mixture_weigh_table(fg_context *context, const fg_mixture *mixture,
+                                 const double *counts, fg_arena *scratch);
+
+/* mixture_stream.c. The same, where all rows are complete and no table is held. The first is also
+ * FG_DECLINED if that would not pay. */
+fg_status fg_mixture_open_stream(fg_context *context, const fg_mixture *mixture, fg_arena *arena,
+                                 const fg_stream **stream);
+fg_status fg_mixture_weigh_stream(fg_context *context, const fg_form *form, fg_arena *scratch);
 
 #endif

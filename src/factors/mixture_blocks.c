@@ -1,45 +1,10 @@
-/* The complete rows of a mixture, a block at a time. A state's residual is the child plus its
- * coefficients times the regressors, which are the parents and then a constant 1. */
+#include "factors/mixture_blocks.h"
+
 #include <math.h>
 #include <string.h>
 
 #include "base/memory.h"
-#include "base/parallel.h"
-#include "factors/mixture.h"
-#include "factors/mixture_kernel.h"
 #include "math/dense.h"
-
-/* The rows are cut into parts by their size alone, so that sums do not depend on the threads. */
-enum { MOST_PARTS = 8 };
-static const double least_work_per_part = 5e4;
-static const double slice = 1e6; /* for each part, between two calls of fg_spend */
-
-/* A run of the rows, with the scratch to work on them. */
-typedef struct {
-    size_t next, end;
-    double *children; /* strips */
-    double *strips;   /* the residuals, and then the regressors */
-    double *complete; /* a strip: 1 for each row that has no gaps, and otherwise 0 */
-    double *by_state; /* a strip for each state */
-    double *sums;     /* when weighing: for each state its moments, and then for each its weight */
-} part;
-
-typedef struct blocks {
-    fg_context *context;
-    const fg_mixture_kernels *kernels;
-    const fg_mixture *mixture;
-    const fg_linear *linear; /* of the first state */
-    size_t height, width;
-    double *coefficients; /* states x height x width */
-    double block_work;
-    size_t part_count;
-    part parts[MOST_PARTS];
-
-    /* Takes a block of `count` rows from p->next on, which has been loaded. */
-    void (*take)(const struct blocks *b, const part *p, size_t count);
-    double *table, *inverses, *peaks; /* when scoring */
-    const double *counts;             /* when weighing */
-} blocks;
 
 static void pack_coefficients(const fg_form *state, size_t width, double *coefficients) {
     for (size_t i = 0; i < state->height; i++) {
@@ -53,55 +18,45 @@ static void pack_coefficients(const fg_form *state, size_t width, double *coeffi
     }
 }
 
-/* Each part has sums of its own, so it has at least as many rows as those have columns. */
-static fg_status cut_parts(blocks *b, fg_arena *scratch) {
-    const size_t rows = b->linear->batch.count;
-    const size_t columns = b->height + b->width;
-    const size_t block_count = (rows + FG_STRIP - 1) / FG_STRIP;
-    const double worthwhile = (double)block_count * b->block_work / least_work_per_part;
-    const size_t affordable = rows / (FG_STRIP + b->mixture->states * columns);
-    b->part_count = fg_max_size(1, fg_min_size((size_t)fmin(worthwhile, MOST_PARTS), affordable));
-    for (size_t i = 0; i < b->part_count; i++) {
-        part *p = &b->parts[i];
-        *p = (part){.next = i * block_count / b->part_count * FG_STRIP,
-                    .end = fg_min_size((i + 1) * block_count / b->part_count * FG_STRIP, rows),
-                    .children = FG_ZEROS(scratch, double, fg_multiply_sizes(b->height, FG_STRIP)),
-                    .strips = FG_ZEROS(scratch, double, fg_multiply_sizes(columns, FG_STRIP)),
-                    .complete = FG_TAKE(scratch, double, FG_STRIP),
-                    .by_state =
-                        FG_TAKE(scratch, double, fg_multiply_sizes(b->mixture->states, FG_STRIP))};
-        FG_TRY(scratch->status);
-        fg_fill(FG_STRIP, 1, p->complete);
-        fg_fill(FG_STRIP, 1, p->strips + (columns - 1) * FG_STRIP);
-    }
-    return FG_OK;
-}
-
-static fg_status open_blocks(fg_context *context, const fg_mixture *mixture, fg_arena *scratch,
-                             blocks *b) {
+fg_status fg_mixture_open_blocks(const fg_context *context, const fg_mixture *mixture,
+                                 fg_arena *arena, fg_mixture_blocks *b) {
     const size_t height = mixture->forms->height;
     size_t width = 1;
     for (int i = 1; i < mixture->forms->port_count; i++) {
         width += mixture->forms->ports[i].size;
     }
-    *b = (blocks){.context = context,
-                  .kernels = FG_KERNELS_FOR(fg_mixture, context->isa),
-                  .mixture = mixture,
-                  .linear = mixture->forms->working,
-                  .height = height,
-                  .width = width,
-                  .coefficients =
-                      FG_TAKE(scratch, double, fg_multiply_sizes(mixture->states, height * width)),
-                  .block_work = FG_STRIP * (double)mixture->states *
-                                (2 + (double)(height * (height + width)) / 8)};
-    FG_TRY(scratch->status);
+    *b = (fg_mixture_blocks){
+        .kernels = FG_KERNELS_FOR(fg_mixture, context->isa),
+        .strips = FG_KERNELS_FOR(fg_strips, context->isa),
+        .mixture = mixture,
+        .linear = mixture->forms->working,
+        .height = height,
+        .width = width,
+        .moment_count = height * (height + width),
+        .coefficients = FG_TAKE(arena, double, fg_multiply_sizes(mixture->states, height * width))};
+    FG_TRY(arena->status);
     for (size_t state = 0; state < mixture->states; state++) {
         pack_coefficients(&mixture->forms[state], width, b->coefficients + state * height * width);
     }
-    return cut_parts(b, scratch);
+    return FG_OK;
 }
 
-static void turn(const blocks *b, const fg_input *input, size_t first, size_t count,
+fg_status fg_mixture_reader_init(const fg_mixture_blocks *b, bool weighs, fg_arena *arena,
+                                 fg_mixture_reader *reader) {
+    const size_t columns = b->height + b->width;
+    const size_t moments = weighs ? fg_multiply_sizes(b->mixture->states, b->moment_count) : 0;
+    *reader = (fg_mixture_reader){
+        .children = FG_ZEROS(arena, double, fg_multiply_sizes(b->height, FG_STRIP)),
+        .strips = FG_ZEROS(arena, double, fg_multiply_sizes(columns, FG_STRIP)),
+        .moments = FG_ZEROS(arena, double, moments),
+        .complete = FG_TAKE(arena, double, FG_STRIP)};
+    FG_TRY(arena->status);
+    fg_fill(FG_STRIP, 1, reader->complete);
+    fg_fill(FG_STRIP, 1, reader->strips + (columns - 1) * FG_STRIP);
+    return FG_OK;
+}
+
+static void turn(const fg_mixture_blocks *b, const fg_input *input, size_t first, size_t count,
                  double *strips) {
     const double *rows = fg_row(input->values, first);
     if (input->values.stride != input->size) {
@@ -113,66 +68,37 @@ static void turn(const blocks *b, const fg_input *input, size_t first, size_t co
     } else if (input->size == 1) {
         memcpy(strips, rows, count * sizeof *strips);
     } else {
-        b->kernels->to_strips(input->size, count, rows, strips);
+        b->strips->to_strips(input->size, count, rows, strips);
     }
 }
 
 /* Loads `count` rows. The lanes after them keep finite numbers from before. */
-static void load_block(const blocks *b, const part *p, size_t count) {
+static void load_block(const fg_mixture_blocks *b, const fg_mixture_reader *reader, size_t first,
+                       size_t count) {
     const fg_input *child = &b->linear->products[0].vector;
-    turn(b, child, p->next, count, p->children);
+    turn(b, child, first, count, reader->children);
     if (!child->known) {
-        fg_fill(count, 1, p->complete);
+        fg_fill(count, 1, reader->complete);
         for (size_t i = 0; i < b->height * FG_STRIP; i++) {
-            if (isnan(p->children[i])) {
-                p->children[i] = p->complete[i % FG_STRIP] = 0;
+            if (isnan(reader->children[i])) {
+                reader->children[i] = reader->complete[i % FG_STRIP] = 0;
             }
         }
     }
-    double *regressors = p->strips + b->height * FG_STRIP;
+    double *regressors = reader->strips + b->height * FG_STRIP;
     for (int i = 1; i < b->linear->product_count; i++) {
-        turn(b, &b->linear->products[i].vector, p->next, count, regressors);
+        turn(b, &b->linear->products[i].vector, first, count, regressors);
         regressors += b->linear->products[i].vector.size * FG_STRIP;
     }
 }
 
-static size_t rows_per_slice(const blocks *b) {
-    return FG_STRIP * (1 + (size_t)(slice / b->block_work));
-}
-
-static void take_slice(void *user, size_t index, int lane) {
-    (void)lane;
-    const blocks *b = user;
-    part p = b->parts[index];
-    const size_t end = fg_min_size(p.end, p.next + rows_per_slice(b));
-    for (; p.next < end; p.next += FG_STRIP) {
-        const size_t count = fg_min_size(FG_STRIP, end - p.next);
-        load_block(b, &p, count);
-        b->take(b, &p, count);
-    }
-}
-
-static fg_status take_all_rows(blocks *b) {
-    for (;;) {
-        size_t rows = 0;
-        for (const part *p = b->parts; p < b->parts + b->part_count; p++) {
-            rows += fg_min_size(p->end - p->next, rows_per_slice(b));
-        }
-        if (rows == 0) {
-            return FG_OK;
-        }
-        FG_TRY(fg_spend(b->context, (double)rows / FG_STRIP * b->block_work));
-        fg_parallel(b->context, b->part_count, take_slice, b);
-        for (part *p = b->parts; p < b->parts + b->part_count; p++) {
-            p->next = fg_min_size(p->end, p->next + rows_per_slice(b));
-        }
-    }
-}
-
-static void find_residuals(const blocks *b, const part *p, size_t state) {
+static void find_residuals(const fg_mixture_blocks *b, const fg_mixture_reader *reader,
+                           size_t state) {
     b->kernels->residuals(b->height, b->width, b->coefficients + state * b->height * b->width,
-                          p->children, p->strips + b->height * FG_STRIP, p->strips);
+                          reader->children, reader->strips + b->height * FG_STRIP, reader->strips);
 }
+
+/* Scoring */
 
 /* The inverse of the covariance's Cholesky factor, and the log density at the mean. */
 static bool whiten(size_t n, const double *cov, double *lower, double *inverse, double *peak) {
@@ -189,42 +115,51 @@ static bool whiten(size_t n, const double *cov, double *lower, double *inverse, 
     return true;
 }
 
-static void score_block(const blocks *b, const part *p, size_t count) {
+fg_status fg_mixture_whiten(fg_context *context, fg_arena *arena, fg_mixture_blocks *b) {
     const size_t states = b->mixture->states;
+    const size_t square = b->height * b->height;
+    b->inverses = FG_TAKE(arena, double, fg_multiply_sizes(states + 1, square));
+    b->peaks = FG_TAKE(arena, double, states);
+    FG_TRY(arena->status);
     for (size_t state = 0; state < states; state++) {
-        find_residuals(b, p, state);
-        b->kernels->score(b->height, b->inverses + state * b->height * b->height, b->peaks[state],
-                          p->strips, p->by_state + state * FG_STRIP);
-    }
-    b->kernels->to_rows(states, count, p->by_state, b->table + p->next * states);
-}
-
-fg_status fg_mixture_score_blocks(fg_context *context, const fg_mixture *mixture, fg_arena *scratch,
-                                  double *table) {
-    blocks b;
-    FG_TRY(open_blocks(context, mixture, scratch, &b));
-    const size_t states = mixture->states;
-    const size_t square = b.height * b.height;
-    b.take = score_block;
-    b.table = table;
-    b.inverses = FG_TAKE(scratch, double, fg_multiply_sizes(states + 1, square));
-    b.peaks = FG_TAKE(scratch, double, states);
-    FG_TRY(scratch->status);
-    for (size_t state = 0; state < states; state++) {
-        FG_TRY(fg_spend(context, (double)(square * b.height)));
-        if (!whiten(b.height, mixture->forms[state].cov.data, b.inverses + states * square,
-                    b.inverses + state * square, &b.peaks[state])) {
+        FG_TRY(fg_spend(context, (double)(square * b->height)));
+        if (!whiten(b->height, b->mixture->forms[state].cov.data, b->inverses + states * square,
+                    b->inverses + state * square, &b->peaks[state])) {
             return FG_DECLINED;
         }
     }
-    return take_all_rows(&b);
+    return FG_OK;
+}
+
+void fg_mixture_score_block(const fg_mixture_blocks *b, const fg_mixture_reader *reader,
+                            size_t first, size_t count, double *scores) {
+    load_block(b, reader, first, count);
+    for (size_t state = 0; state < b->mixture->states; state++) {
+        find_residuals(b, reader, state);
+        b->kernels->score(b->height, b->inverses + state * b->height * b->height, b->peaks[state],
+                          reader->strips, scores + state * FG_STRIP);
+    }
+}
+
+/* Weighing */
+
+void fg_mixture_weigh_block(const fg_mixture_blocks *b, const fg_mixture_reader *reader,
+                            size_t first, size_t count, double *weights, double *totals) {
+    load_block(b, reader, first, count);
+    for (size_t state = 0; state < b->mixture->states; state++, weights += FG_STRIP) {
+        fg_fill(FG_STRIP - count, 0, weights + count);
+        totals[state] += b->kernels->sift(reader->complete, weights);
+        find_residuals(b, reader, state);
+        b->kernels->moments(b->height, b->width, weights, reader->strips,
+                            reader->moments + state * b->moment_count);
+    }
 }
 
 /* From a state's weight N and sums R = r r' and C = r regressors', with W the inverse covariance:
  * d_cov = (N W - W R W) / 2, and W C is the parents' d_matrix and then -d_offset. `scratch` holds
  * height x (3 height + width) numbers. */
-static void add_adjoints(const blocks *b, const fg_form *state, double weight, double *sums,
-                         double *scratch) {
+static void add_adjoints(const fg_mixture_blocks *b, const fg_form *state, double weight,
+                         double *sums, double *scratch) {
     const size_t n = b->height;
     const size_t columns = n + b->width;
     double *precision = scratch + n * n;
@@ -255,48 +190,18 @@ static void add_adjoints(const blocks *b, const fg_form *state, double weight, d
     }
 }
 
-static size_t moments_size(const blocks *b) {
-    return b->height * (b->height + b->width);
-}
-
-static void weigh_block(const blocks *b, const part *p, size_t count) {
-    const size_t states = b->mixture->states;
-    double *totals = p->sums + states * moments_size(b);
-    b->kernels->to_strips(states, count, b->counts + p->next * states, p->by_state);
-    for (size_t state = 0; state < states; state++) {
-        double *weights = p->by_state + state * FG_STRIP;
-        fg_fill(FG_STRIP - count, 0, weights + count);
-        totals[state] += b->kernels->sift(p->complete, weights);
-        find_residuals(b, p, state);
-        b->kernels->moments(b->height, b->width, weights, p->strips,
-                            p->sums + state * moments_size(b));
-    }
-}
-
-fg_status fg_mixture_weigh_blocks(fg_context *context, const fg_mixture *mixture,
-                                  const double *counts, fg_arena *scratch) {
-    blocks b;
-    FG_TRY(open_blocks(context, mixture, scratch, &b));
-    const size_t states = mixture->states;
-    const size_t size = moments_size(&b);
-    const size_t sum_count = fg_multiply_sizes(states, size + 1);
-    b.take = weigh_block;
-    b.counts = counts;
-    for (size_t i = 0; i < b.part_count; i++) {
-        b.parts[i].sums = FG_ZEROS(scratch, double, sum_count);
-    }
-    double *room = FG_TAKE(scratch, double, size + 2 * b.height * b.height);
+fg_status fg_mixture_hand_in(fg_context *context, const fg_mixture_blocks *b,
+                             const fg_mixture_reader *readers, size_t count, fg_arena *scratch) {
+    const fg_mixture *mixture = b->mixture;
+    double *room = FG_TAKE(scratch, double, b->moment_count + 2 * b->height * b->height);
     FG_TRY(scratch->status);
-    FG_TRY(take_all_rows(&b));
-
-    double *sums = b.parts[0].sums;
-    for (size_t i = 1; i < b.part_count; i++) {
-        fg_axpy(sum_count, 1, b.parts[i].sums, sums);
+    for (size_t i = 1; i < count; i++) {
+        fg_axpy(mixture->states * b->moment_count, 1, readers[i].moments, readers->moments);
     }
-    fg_axpy(states, 1, sums + states * size, mixture->totals);
-    for (size_t state = 0; state < states; state++) {
-        FG_TRY(fg_spend(context, 3 * (double)(size * b.height)));
-        add_adjoints(&b, &mixture->forms[state], mixture->totals[state], sums + state * size, room);
+    for (size_t state = 0; state < mixture->states; state++) {
+        FG_TRY(fg_spend(context, 3 * (double)(b->moment_count * b->height)));
+        add_adjoints(b, &mixture->forms[state], mixture->totals[state],
+                     readers->moments + state * b->moment_count, room);
     }
     return FG_OK;
 }

@@ -1,11 +1,8 @@
-/* The vector kernels of mixtures. They work on a block of rows that has been turned on its side: a
- * `strip` is one component of FG_STRIP rows, so every lane is a row, whatever the dimension. */
+/* The vector kernels of mixtures, on strips. */
 #ifndef FG_FACTORS_MIXTURE_KERNEL_H
 #define FG_FACTORS_MIXTURE_KERNEL_H
 
-#include "math/simd.h"
-
-enum { FG_STRIP = 128 };
+#include "math/strips.h"
 
 typedef struct {
     /* residuals = children + coefficients (height x width) regressors */
@@ -20,10 +17,6 @@ typedef struct {
      * regressors, which follow them in `strips`, to sums: height x (height + width). */
     void (*moments)(size_t height, size_t width, const double *weights, const double *strips,
                     double *sums);
-
-    /* Between `count` rows of `size` numbers, side by side, and `size` strips. */
-    void (*to_rows)(size_t size, size_t count, const double *strips, double *rows);
-    void (*to_strips)(size_t size, size_t count, const double *rows, double *strips);
 
     /* Zeroes the weights that are negligible or not `complete`, and returns the sum of the rest. */
     double (*sift)(const double *complete, double *weights);

@@ -154,6 +154,9 @@ struct fg_factor_type {
      * form borrows from the batch and the arena. */
     fg_status (*lower)(fg_context *context, const fg_batch *batch, fg_arena *arena, fg_form *form);
 
+    /* Optional: the same form with a stream in place of its table, or FG_DECLINED. */
+    fg_status (*stream)(fg_context *context, const fg_batch *batch, fg_arena *arena, fg_form *form);
+
     /* Adds to each wanted gradient what follows from the form's adjoints. The values that enter as
      * ports are seen to by the caller. */
     fg_status (*pull_back)(fg_context *context, const fg_batch *batch, const fg_form *form,

@@ -27,6 +27,21 @@ typedef struct {
     bool learns;      /* set by the factor type: pull_back will read d_matrix */
 } fg_port;
 
+/* A table of logarithms over one port, with a row for each of the plate's, that is never held. Its
+ * rows are worked out as a solver comes to them, at most FG_STRIP at a time, as a strip for each
+ * entry (math/strips.h). Threads may call it at once, each as a different `reader`. */
+enum { FG_STREAM_READERS = 2 };
+typedef struct fg_stream {
+    void (*score)(const struct fg_stream *stream, int reader, size_t first, size_t count,
+                  double *strips);
+
+    /* Takes the rows' probabilities, which it spoils, and adds their sum to one row of counts. It
+     * keeps whatever else pull_back will need of them, unless it is told to forget. */
+    void (*credit)(const struct fg_stream *stream, int reader, size_t first, size_t count,
+                   double *strips, double *counts);
+    void (*forget)(const struct fg_stream *stream);
+} fg_stream;
+
 typedef struct {
     fg_form_kind kind;
     fg_port *ports;
@@ -43,7 +58,8 @@ typedef struct {
     size_t size;   /* entries of one table */
     fg_rows table; /* finite and not negative; or logarithms, which may be minus infinity */
     bool in_logs;
-    fg_sums counts; /* the probability of each entry, which is -d(-log Z)/d log table */
+    fg_sums counts;          /* the probability of each entry, which is -d(-log Z)/d log table */
+    const fg_stream *stream; /* if not NULL, in place of the table; only chains' solvers see one */
 
     /* FG_FORM_LINEAR. With the multiplier u = inverse(cov) E[r], and its variance's complement
      * D = inverse(cov) - inverse(cov) Cov(r) inverse(cov), both finite as cov becomes singular:

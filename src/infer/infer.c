@@ -96,7 +96,11 @@ fg_status fg_infer_visiting(fg_context *context, const fg_graph *graph, const fg
                             const fg_visitor *visitor, fg_arena *arena, fg_answer *answer) {
     fg_arena scratch;
     fg_arena_init(&scratch, context);
-    fg_problem problem = {.context = context, .arena = &scratch, .graph = graph, .query = query};
+    fg_problem problem = {.context = context,
+                          .arena = &scratch,
+                          .graph = graph,
+                          .query = query,
+                          .takes_streams = !query->parts && !query->counted};
     fg_status status = infer(&problem, arena, answer);
     if (status == FG_OK && visitor) {
         status = visitor->visit(visitor->user, &problem, answer);

@@ -358,6 +358,7 @@ fg_status fg_solve(fg_problem *problem, fg_arena *results, fg_answer *answer) {
     fg_network network;
     FG_TRY(fg_settle_integrated(problem));
     FG_TRY(chooser ? FG_OK : solve_chains(&plan));
+    FG_TRY(fg_replace_streams(problem));
     FG_TRY(chooser ? FG_OK : fg_prune_plates(problem));
     FG_TRY(fg_expand(problem, &network, &plan.total));
     FG_TRY(chooser ? FG_OK : fg_prune(problem, &network));

@@ -10,6 +10,8 @@
 #include "infer/plate.h"
 #include "math/dense.h"
 
+enum { FEWEST_STREAMED = 512 }; /* rows; a shorter table stays in the cache */
+
 static bool needs_adjoints(const fg_problem *problem, const fg_plate *plate) {
     const fg_factor *factor = plate->batch.factor;
     bool needed =
@@ -26,14 +28,43 @@ static fg_status add_adjoints(fg_problem *problem, fg_plate *plate) {
     return needs_adjoints(problem, plate) ? fg_make_adjoints(problem->arena, plate) : FG_OK;
 }
 
-fg_status fg_lower_density(fg_problem *problem, const fg_factor *factor) {
-    fg_plate *plate = &problem->plates[problem->plate_count++];
-    fg_batch batch;
-    FG_TRY(fg_spend(problem->context, 100));
-    FG_TRY(fg_load_batch(problem, factor, &batch));
+static fg_status lower_whole(fg_problem *problem, fg_batch batch, fg_plate *plate) {
     FG_TRY(fg_lower_batch(problem->context, &batch, problem->arena, plate));
     FG_TRY(fg_enumerate(problem->context, problem->arena, plate));
     return add_adjoints(problem, plate);
+}
+
+static bool may_stream(const fg_problem *problem, const fg_factor *factor) {
+    bool may = problem->takes_streams && factor->type->stream && factor->count >= FEWEST_STREAMED;
+    for (int i = 0; i < factor->argument_count && may; i++) {
+        may = factor->arguments[i].source != FG_FROM_FORMULA;
+    }
+    return may;
+}
+
+fg_status fg_lower_density(fg_problem *problem, const fg_factor *factor) {
+    fg_plate *plate = &problem->plates[problem->plate_count++];
+    *plate = (fg_plate){0};
+    FG_TRY(fg_spend(problem->context, 100));
+    FG_TRY(fg_load_batch(problem, factor, &plate->batch));
+    const fg_status status =
+        may_stream(problem, factor)
+            ? factor->type->stream(problem->context, &plate->batch, problem->arena, &plate->form)
+            : FG_DECLINED;
+    if (status == FG_DECLINED || status == FG_INVALID) { /* which is then worded as ever */
+        return lower_whole(problem, plate->batch, plate);
+    }
+    FG_TRY(status);
+    return add_adjoints(problem, plate);
+}
+
+fg_status fg_replace_streams(fg_problem *problem) {
+    for (fg_plate *plate = problem->plates; plate < problem->plates + problem->plate_count;
+         plate++) {
+        FG_TRY(plate->form.stream && !plate->settled ? lower_whole(problem, plate->batch, plate)
+                                                     : FG_OK);
+    }
+    return FG_OK;
 }
 
 fg_status fg_lower_likelihood(fg_problem *problem, const fg_variable *variable, double *table) {

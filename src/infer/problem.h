@@ -51,6 +51,7 @@ typedef struct {
     fg_plate *plates;
     size_t plate_count;
     struct fg_aliases *aliases; /* the elements that relays join, or NULL */
+    bool takes_streams; /* it goes to the planner, and nothing reads its tables or counts by row */
 } fg_problem;
 
 /* How many joint values of the variables the query asks for. */

@@ -20,12 +20,21 @@ enum {
 static double work_per_step(const fg_hmm *hmm) {
     const double pitch = (double)hmm->pitch;
     const double matrix = hmm->is_independent ? 0 : (double)hmm->states * pitch;
-    return 6 + 0.4 * pitch + 0.03 * matrix;
+    return 6 + (hmm->has_streams ? 1 : 0.4) * pitch + 0.03 * matrix;
 }
 
 static bool any_wants_counts(const fg_piece *pieces, size_t count) {
     for (size_t i = 0; i < count; i++) {
         if (pieces[i].plate->form.counts.data) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool has_streams(const fg_chain *chain) {
+    for (size_t i = 0; i < chain->site_count; i++) {
+        if (chain->sites[i].plate->form.stream) {
             return true;
         }
     }
@@ -75,15 +84,17 @@ static fg_hmm lay_out(const fg_component *component) {
                   .states = chain->state->variable->states,
                   .is_independent = chain->link_count == 0 && fg_draw_count(query) == 0,
                   .maximises = query->goal == FG_FIND_BEST,
+                  .has_streams = has_streams(chain),
                   .wants_pairs = any_wants_counts(chain->links, chain->link_count)};
     /* Wider vectors than a row needs would only carry padding. */
     const bool is_narrow = hmm.isa == FG_ISA_AVX512 && hmm.states <= FG_MAX_WIDTH / 2;
     hmm.kernels = FG_KERNELS_FOR(fg_hmm, is_narrow ? FG_ISA_AVX2 : hmm.isa);
+    hmm.strips = FG_KERNELS_FOR(fg_strips, hmm.isa);
     const size_t unit = hmm.kernels->pitch_unit;
     hmm.pitch = (hmm.states + unit - 1) / unit * unit;
     hmm.block_length = fg_min_size(fg_max_size(BLOCK_ENTRIES / hmm.pitch, LEAST_BLOCK),
                                    fg_min_size(MOST_BLOCK, fg_max_size(hmm.length, 1)));
-    hmm.block_length = fg_suits_segments(&hmm) ? FG_LANE_BLOCK : hmm.block_length;
+    hmm.block_length = hmm.has_streams || fg_suits_segments(&hmm) ? FG_STRIP : hmm.block_length;
     hmm.block_count = blocks_in(&hmm, hmm.length);
     choose_ranges(&hmm);
     return hmm;

@@ -94,6 +94,37 @@ static void exponentiate(fg_hmm_tile *tile, ptrdiff_t first) {
     tile->log_z += first >= 0 && first < tile->length ? fg_sum_across(shifts) : 0;
 }
 
+/* Between the tile's rows and the lanes' strips, a square of one state's steps at a time. */
+FG_INLINE void turn_strips(const fg_hmm_tile *tile, double *rows, double *const *blocks,
+                           bool takes) {
+    const size_t size = tile->states * FG_WIDTH;
+    double *strips[FG_WIDTH];
+    memcpy((void *)strips, (const void *)blocks, sizeof strips);
+    for (size_t state = 0; state * FG_WIDTH < size; state++) {
+        for (size_t r = 0; r < FG_STRIP; r += FG_WIDTH) {
+            double *corner = rows + r * size + state * FG_WIDTH;
+            const size_t at = state * FG_STRIP + r;
+            fg_vector square[FG_WIDTH];
+            FG_FOR_LANES(i) {
+                square[i] = fg_load(takes ? strips[i] + at : corner + i * size);
+            }
+            fg_transpose_square(square);
+            FG_FOR_LANES(i) {
+                fg_store(takes ? corner + i * size : strips[i] + at, square[i]);
+            }
+        }
+    }
+}
+
+static void take_strips(fg_hmm_tile *tile, ptrdiff_t first, double *const *blocks) {
+    turn_strips(tile, row_of(tile->evidence, tile->states, first), blocks, true);
+    exponentiate(tile, first);
+}
+
+static void give_strips(const fg_hmm_tile *tile, ptrdiff_t first, double *const *blocks) {
+    turn_strips(tile, row_of(tile->beliefs, tile->states, first), blocks, false);
+}
+
 /* The recursion */
 
 typedef struct {
@@ -250,4 +281,5 @@ static bool sweep(fg_hmm_tile *tile, fg_heading heading) {
     return false;
 }
 
-const fg_lane_kernels FG_KERNELS(fg_hmm_lanes) = {FG_WIDTH, take_evidence, sweep, give_posteriors};
+const fg_lane_kernels FG_KERNELS(fg_hmm_lanes) = {FG_WIDTH,        take_evidence, sweep,
+                                                  give_posteriors, take_strips,   give_strips};

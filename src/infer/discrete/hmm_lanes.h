@@ -7,6 +7,7 @@
 #define FG_INFER_DISCRETE_HMM_LANES_H
 
 #include "infer/discrete/hmm_kernels.h"
+#include "math/strips.h"
 
 enum { FG_MOST_LANE_STATES = 8 };
 
@@ -32,7 +33,7 @@ typedef struct {
     double *pairs; /* as fg_hmm_algebra's add_pairs has them, or NULL */
 } fg_hmm_tile;
 
-enum { FG_LANE_BLOCK = 128 }; /* steps that are taken in, or given out, at a time */
+enum { FG_LANE_BLOCK = FG_STRIP }; /* steps that are taken in, or given out, at a time */
 
 /* The evidence for a block of one segment: step r has a number for each state at offsets[r]. */
 typedef struct {
@@ -53,6 +54,10 @@ typedef struct {
 
     /* To a block for each lane, in hmm_kernels.h's layout with a spare row after it. */
     void (*give_posteriors)(const fg_hmm_tile *tile, ptrdiff_t first, double *const *blocks);
+
+    /* The same two, where each lane's block is a strip for each state, and evidence is in logs. */
+    void (*take_strips)(fg_hmm_tile *tile, ptrdiff_t first, double *const *blocks);
+    void (*give_strips)(const fg_hmm_tile *tile, ptrdiff_t first, double *const *blocks);
 } fg_lane_kernels;
 
 FG_KERNELS_DECLARE(fg_lane_kernels, fg_hmm_lanes);

@@ -51,12 +51,13 @@ static fg_status make_table(const fg_piece *piece, fg_arena *arena, fg_piece_tab
     for (int port = form->port_count; port-- > 0; stride *= form->ports[port].size) {
         strides[port] = stride;
     }
-    const bool is_shared =
-        form->table.stride == 0 && (!form->counts.data || form->counts.stride == 0);
+    const bool is_shared = !form->stream && form->table.stride == 0 &&
+                           (!form->counts.data || form->counts.stride == 0);
     *table = (fg_piece_table){.piece = piece,
                               .first = piece->first + is_link,
                               .end = piece->first + is_link + rows,
                               .table = form->table,
+                              .stream = form->stream,
                               .counts = {form->counts, form->counts},
                               .strides = strides,
                               .in_logs = form->in_logs,
@@ -134,6 +135,9 @@ void fg_piece_tables_clear_counts(const fg_piece_tables *tables) {
         for (int heading = 0; heading < 2 && table->counts->data; heading++) {
             memset(table->counts[heading].data, 0,
                    rows * table->piece->plate->form.size * sizeof(double));
+        }
+        if (table->stream) {
+            table->stream->forget(table->stream);
         }
     }
 }

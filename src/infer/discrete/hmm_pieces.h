@@ -11,6 +11,7 @@ typedef struct {
     const fg_piece *piece;
     size_t first, end; /* steps; those of a link are the ones that it leads to */
     fg_rows table;
+    const fg_stream *stream; /* in its place, or NULL; each heading is a reader */
     fg_sums counts[2];
     const size_t *strides; /* by port, in both */
     bool in_logs, is_transposed;

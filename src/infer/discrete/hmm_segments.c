@@ -46,14 +46,13 @@ static size_t block_for(const tiling *t, size_t tile, size_t lane, ptrdiff_t off
 }
 
 /* Steps past the chain's end get whatever the lane's own block holds. */
-static void find_evidence(fg_sweep *sweep, size_t block, size_t lane) {
+static void find_rows(fg_sweep *sweep, size_t block, size_t lane) {
     const fg_hmm *hmm = sweep->hmm;
     tiling *t = sweep->tiling;
     fg_lane_source *source = &t->sources[lane];
     if (block < hmm->block_count) {
         fg_sweep_open_block(sweep, block, t->in_logs);
-        source->numbers =
-            sweep->shape.count == FG_LANE_BLOCK ? fg_sweep_sole_site(sweep, source->offsets) : NULL;
+        source->numbers = fg_sweep_sole_site(sweep, source->offsets);
         if (source->numbers) {
             return;
         }
@@ -65,22 +64,49 @@ static void find_evidence(fg_sweep *sweep, size_t block, size_t lane) {
     hmm->kernels->start_offsets(FG_LANE_BLOCK, 0, hmm->pitch, source->offsets);
 }
 
+static void find_strips(fg_sweep *sweep, size_t block, size_t lane) {
+    const fg_hmm *hmm = sweep->hmm;
+    double *strips = sweep->tiling->blocks[lane];
+    if (block >= hmm->block_count) {
+        return;
+    }
+    fg_sweep_open_block(sweep, block, true);
+    if (!fg_sweep_score_sole_stream(sweep, strips)) {
+        fg_sweep_weigh_sites(sweep);
+        hmm->strips->to_strips(hmm->pitch, sweep->shape.count, sweep->evidence, strips);
+    }
+}
+
 static void take_evidence(fg_sweep *sweep, size_t tile, ptrdiff_t offset) {
     tiling *t = sweep->tiling;
+    const bool in_strips = sweep->hmm->has_streams;
     for (size_t lane = 0; lane < t->kernels->width; lane++) {
-        find_evidence(sweep, block_for(t, tile, lane, offset), lane);
+        (in_strips ? find_strips : find_rows)(sweep, block_for(t, tile, lane, offset), lane);
     }
-    t->kernels->take_evidence(&t->tile, offset * FG_LANE_BLOCK, t->sources, t->in_logs);
+    if (in_strips) {
+        t->kernels->take_strips(&t->tile, offset * FG_LANE_BLOCK, t->blocks);
+    } else {
+        t->kernels->take_evidence(&t->tile, offset * FG_LANE_BLOCK, t->sources, t->in_logs);
+    }
 }
 
 static void give_posteriors(fg_sweep *sweep, size_t tile, ptrdiff_t offset) {
+    const fg_hmm *hmm = sweep->hmm;
     tiling *t = sweep->tiling;
-    t->kernels->give_posteriors(&t->tile, offset * FG_LANE_BLOCK, t->blocks);
+    const bool in_strips = hmm->has_streams && hmm->chain->state->marginals.count == 0;
+    (in_strips ? t->kernels->give_strips
+               : t->kernels->give_posteriors)(&t->tile, offset * FG_LANE_BLOCK, t->blocks);
     for (size_t lane = 0; lane < t->kernels->width; lane++) {
         const size_t block = block_for(t, tile, lane, offset);
-        if (block < sweep->hmm->block_count) {
-            fg_sweep_open_block(sweep, block, false);
+        if (block >= hmm->block_count) {
+            return;
+        }
+        fg_sweep_open_block(sweep, block, false);
+        if (!in_strips) {
             fg_sweep_give_posteriors(sweep, t->blocks[lane]);
+        } else if (!fg_sweep_credit_sole_stream(sweep, t->blocks[lane])) {
+            hmm->strips->to_rows(hmm->pitch, sweep->shape.count, t->blocks[lane], sweep->messages);
+            fg_sweep_give_posteriors(sweep, sweep->messages);
         }
     }
 }

@@ -35,6 +35,59 @@ static fg_row_places places_in(const fg_sweep *sweep, const overlap *o, size_t r
     return (fg_row_places){sweep->offsets, o->site->strides[o->site->piece->state]};
 }
 
+/* The site that is all there is to know of every step in the block, or NULL. */
+static const fg_piece_table *sole_site(const fg_sweep *sweep) {
+    if (site_count(sweep) != 1 || sweep->hmm->chain->state->values) {
+        return NULL;
+    }
+    const overlap o = overlap_with(sweep, 0);
+    return o.shape.count == sweep->hmm->block_length ? o.site : NULL;
+}
+
+/* Streams */
+
+static void score_stream(const fg_sweep *sweep, const overlap *o, double *strips) {
+    const fg_stream *stream = o->site->stream;
+    stream->score(stream, (int)sweep->heading, o->step - o->site->first, o->shape.count, strips);
+}
+
+static void credit_stream(const fg_sweep *sweep, const overlap *o, double *strips) {
+    const fg_stream *stream = o->site->stream;
+    double *counts = o->site->counts[sweep->heading].data;
+    if (counts) {
+        stream->credit(stream, (int)sweep->heading, o->step - o->site->first, o->shape.count,
+                       strips, counts);
+    }
+}
+
+static bool visit_sole_stream(const fg_sweep *sweep,
+                              void (*visit)(const fg_sweep *, const overlap *, double *),
+                              double *strips) {
+    const fg_piece_table *site = sole_site(sweep);
+    if (!site || !site->stream) {
+        return false;
+    }
+    const overlap o = overlap_with(sweep, 0);
+    visit(sweep, &o, strips);
+    return true;
+}
+
+bool fg_sweep_score_sole_stream(const fg_sweep *sweep, double *strips) {
+    return visit_sole_stream(sweep, score_stream, strips);
+}
+
+bool fg_sweep_credit_sole_stream(const fg_sweep *sweep, double *strips) {
+    return visit_sole_stream(sweep, credit_stream, strips);
+}
+
+/* The sweep's strips as rows, with zeros for padding. */
+static void lay_out_strips(const fg_sweep *sweep, fg_block_shape shape, double *rows) {
+    fg_fill((shape.pitch - shape.states) * FG_STRIP, 0, sweep->strips + shape.states * FG_STRIP);
+    sweep->hmm->strips->to_rows(shape.pitch, shape.count, sweep->strips, rows);
+}
+
+/* Evidence */
+
 static void rule_out_all_but_known(const fg_sweep *sweep, bool in_logs) {
     const double *known = sweep->hmm->chain->state->values;
     for (size_t r = 0; known && r < sweep->shape.count; r++) {
@@ -47,25 +100,30 @@ static void rule_out_all_but_known(const fg_sweep *sweep, bool in_logs) {
     }
 }
 
-static void weigh_plain_site_in_logs(const fg_sweep *sweep, const overlap *o) {
+/* For a stream, or a site that is not in logs. */
+static void find_logs(const fg_sweep *sweep, const overlap *o, double *rows) {
     const fg_hmm *hmm = sweep->hmm;
-    const size_t size = o->shape.count * o->shape.pitch;
-    hmm->kernels->fill(o->shape, 1, 1, sweep->messages);
+    if (o->site->stream) {
+        score_stream(sweep, o, sweep->strips);
+        lay_out_strips(sweep, o->shape, rows);
+        return;
+    }
+    hmm->kernels->fill(o->shape, 1, 1, rows);
     hmm->kernels->plain.weigh(o->shape, o->site->table.data,
-                              places_in(sweep, o, o->site->table.stride), sweep->messages);
-    fg_log_all(hmm->isa, size, sweep->messages, sweep->messages);
-    fg_axpy(size, 1, sweep->messages, sweep->evidence + o->at);
+                              places_in(sweep, o, o->site->table.stride), rows);
+    fg_log_all(hmm->isa, o->shape.count * o->shape.pitch, rows, rows);
 }
 
 static void weigh_sites_in_logs(const fg_sweep *sweep) {
     for (size_t i = 0; i < site_count(sweep); i++) {
         const overlap o = overlap_with(sweep, i);
-        if (o.site->in_logs) {
+        if (o.site->in_logs && !o.site->stream) {
             sweep->hmm->kernels->logs.weigh(o.shape, o.site->table.data,
                                             places_in(sweep, &o, o.site->table.stride),
                                             sweep->evidence + o.at);
-        } else if (sweep->in_logs) {
-            weigh_plain_site_in_logs(sweep, &o);
+        } else if (o.site->stream || sweep->in_logs) {
+            find_logs(sweep, &o, sweep->messages);
+            fg_axpy(o.shape.count * o.shape.pitch, 1, sweep->messages, sweep->evidence + o.at);
         }
     }
 }
@@ -73,6 +131,12 @@ static void weigh_sites_in_logs(const fg_sweep *sweep) {
 /* The sites that are in logs are added up first, so that one exponential serves them all. */
 void fg_sweep_weigh_sites(fg_sweep *sweep) {
     const fg_hmm_kernels *kernels = sweep->hmm->kernels;
+    if (!sweep->in_logs && fg_sweep_score_sole_stream(sweep, sweep->strips)) {
+        sweep->block_log_scale +=
+            sweep->hmm->strips->exponentiate(sweep->shape.states, sweep->strips);
+        lay_out_strips(sweep, sweep->shape, sweep->evidence);
+        return;
+    }
     bool starts_in_logs = sweep->in_logs;
     for (size_t i = 0; i < site_count(sweep); i++) {
         starts_in_logs |= overlap_with(sweep, i).site->in_logs;
@@ -100,18 +164,17 @@ void fg_sweep_weigh_sites(fg_sweep *sweep) {
 }
 
 const double *fg_sweep_sole_site(const fg_sweep *sweep, uint64_t *offsets) {
-    if (site_count(sweep) != 1 || sweep->hmm->chain->state->values) {
+    const fg_piece_table *site = sole_site(sweep);
+    if (!site || site->in_logs != sweep->in_logs || site->piece->leaf >= 0 ||
+        site->strides[site->piece->state] != 1) {
         return NULL;
     }
-    const overlap o = overlap_with(sweep, 0);
-    const fg_piece_table *site = o.site;
-    if (o.shape.count < sweep->shape.count || site->in_logs != sweep->in_logs ||
-        site->piece->leaf >= 0 || site->strides[site->piece->state] != 1) {
-        return NULL;
-    }
-    fg_piece_offsets(sweep->hmm->kernels, site, o.step, o.shape.count, site->table.stride, offsets);
+    fg_piece_offsets(sweep->hmm->kernels, site, sweep->first_step, sweep->shape.count,
+                     site->table.stride, offsets);
     return site->table.data;
 }
+
+/* Posteriors */
 
 const fg_marginals *fg_leaf_marginals(const fg_problem *problem, const fg_piece *site) {
     if (site->leaf < 0) {
@@ -159,6 +222,11 @@ static void credit_site(const fg_sweep *sweep, const overlap *o, const double *p
     const fg_sums counts = o->site->counts[sweep->heading];
     const fg_marginals *wanted = fg_leaf_marginals(sweep->hmm->problem, piece);
     if (!counts.data && !wanted) {
+        return;
+    }
+    if (o->site->stream) {
+        sweep->hmm->strips->to_strips(o->shape.pitch, o->shape.count, posteriors, sweep->strips);
+        credit_stream(sweep, o, sweep->strips);
         return;
     }
     const fg_row_places places = places_in(sweep, o, counts.stride);

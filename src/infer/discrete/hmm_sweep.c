@@ -27,7 +27,8 @@ static size_t matrices_to_keep(const fg_hmm *hmm) {
 }
 
 size_t fg_sweep_bytes(const fg_hmm *hmm) {
-    const size_t rows = 3 * (hmm->block_length + 2) + 2 * matrices_to_keep(hmm) * hmm->pitch;
+    const size_t blocks = 3 + hmm->has_streams;
+    const size_t rows = blocks * (hmm->block_length + 2) + 2 * matrices_to_keep(hmm) * hmm->pitch;
     return rows * hmm->pitch * sizeof(double);
 }
 
@@ -44,6 +45,7 @@ fg_status fg_sweep_init(fg_sweep *sweep, const fg_hmm *hmm, fg_heading heading, 
                         .messages = take_block(hmm, arena),
                         .beliefs = take_block(hmm, arena),
                         .totals = FG_TAKE(arena, double, hmm->block_length),
+                        .strips = hmm->has_streams ? take_block(hmm, arena) : NULL,
                         .offsets = FG_TAKE(arena, uint64_t, hmm->block_length + 1 + FG_MAX_WIDTH),
                         .runs = FG_TAKE(arena, fg_link_run, hmm->block_length + 1),
                         .matrix_count = matrices_to_keep(hmm)};

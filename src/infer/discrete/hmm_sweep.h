@@ -6,17 +6,20 @@
 
 #include "base/random.h"
 #include "infer/discrete/hmm_pieces.h"
+#include "math/strips.h"
 
 /* What the sweeps share. Ranges are of blocks. */
 typedef struct {
     const fg_problem *problem;
     const fg_chain *chain;
     const fg_hmm_kernels *kernels;
+    const fg_strip_kernels *strips;
     fg_isa isa;
     size_t length, states, pitch, block_length, block_count;
     fg_piece_tables links, sites;
     bool is_independent; /* it has no links, and only marginals are asked for */
     bool maximises;
+    bool has_streams;                /* among its sites; then a block is as long as a strip */
     bool wants_pairs;                /* some link wants counts */
     size_t first_wanted, end_wanted; /* where posteriors are needed */
     size_t middle;                   /* where the sweeps meet */
@@ -61,6 +64,7 @@ typedef struct {
     const fg_hmm_algebra *algebra;
     double *evidence, *messages, *beliefs;
     double *totals;
+    double *strips; /* `pitch` of them, if there are streams */
     uint64_t *offsets;
     double block_log_scale;
     double gain; /* the most by which the block's tables can magnify a number, in one step */
@@ -118,6 +122,11 @@ void fg_sweep_weigh_sites(fg_sweep *sweep);
 /* Where one site's table has the block's evidence as it stands, with each step's states side by
  * side: that table, and each step's offset in it. Otherwise NULL. */
 const double *fg_sweep_sole_site(const fg_sweep *sweep, uint64_t *offsets);
+
+/* Where one stream is all that bears on a whole block, these go between it and a strip for each
+ * state: scores, and posteriors, which are spoilt. Otherwise they return false. */
+bool fg_sweep_score_sole_stream(const fg_sweep *sweep, double *strips);
+bool fg_sweep_credit_sole_stream(const fg_sweep *sweep, double *strips);
 
 void fg_sweep_credit_sites(fg_sweep *sweep, const double *posteriors);
 const fg_marginals *fg_leaf_marginals(const fg_problem *problem, const fg_piece *site);

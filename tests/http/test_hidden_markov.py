@@ -1,0 +1,119 @@
+"""Long chains with Gaussian readings, whose table of scores is streamed, against the textbook."""
+
+from dataclasses import dataclass
+
+import factord
+import numpy as np
+import pytest
+from scipy import stats
+
+
+@dataclass
+class Chain:
+    states: int
+    steps: int
+    size: int = 1  # of a reading
+    leave: float = 0.5  # the chance that the next state is drawn afresh
+    apart: float = 2  # the spread of the means
+    unread: int = 0  # steps at the start that have no reading
+    labels: int = 0  # steps whose state is known
+    linked: bool = True  # otherwise it is a plain mixture
+    scattered: bool = False  # the readings name their states by index, so it is no chain
+
+    def __post_init__(self):
+        rng = np.random.default_rng(self.steps)
+        fresh = rng.dirichlet(np.ones(self.states), self.states)
+        self.move = self.leave * fresh + (1 - self.leave) * np.eye(self.states)
+        self.start = rng.dirichlet(np.ones(self.states))
+        self.means = rng.normal(0, self.apart, (self.states, self.size))
+        roots = rng.normal(0, 0.1 * min(self.apart, 2), (self.states, self.size, self.size))
+        self.covs = np.eye(self.size) + roots @ roots.swapaxes(1, 2)
+        count = self.steps - self.unread
+        self.y = self.means[rng.integers(self.states, size=count)]
+        self.y += rng.normal(size=self.y.shape)
+        self.known = {int(t): t % self.states for t in rng.choice(self.steps, self.labels)}
+
+    def document(self):
+        variables = [
+            {"name": "z", "type": "discrete", "states": self.states, "count": self.steps},
+            {"name": "y", "type": "real", "shape": [self.size], "count": len(self.y)},
+        ]
+        factors = [{"type": "prior", "of": "z[0]" if self.linked else "z", "probs": self.start}]
+        held = [("means", "real", self.means), ("covs", "covariance", self.covs)]
+        if self.linked:
+            held.append(("move", "simplex", self.move))
+            factors.append({"type": "table", "of": "z[1:]", "given": "z[:-1]", "probs": "move"})
+        for name, kind, value in held:
+            variables.append({"name": name, "type": kind, "shape": value.shape})
+            factors.append({"type": "optimiser", "of": name, "init": value, "rule": "em"})
+        order = -1 if self.scattered else 1
+        switch = {"var": "z", "index": np.arange(self.steps)[::-1]}
+        factors.append(
+            {
+                "type": "gaussian",
+                "of": "y",
+                "switch": switch if self.scattered else f"z[{self.unread}:]",
+                "mean": {"by_state": "means"},
+                "cov": {"by_state": "covs"},
+            }
+        )
+        data = {"y": self.y[::order].copy()} | {f"z[{t}]": int(z) for t, z in self.known.items()}
+        return {"variables": variables, "factors": factors, "data": data}
+
+    def solve(self):
+        """log Z, the posteriors, and the expected counts of the transitions."""
+        scores = np.zeros((self.steps, self.states))
+        for state, (mean, cov) in enumerate(zip(self.means, self.covs, strict=True)):
+            scores[self.unread :, state] = stats.multivariate_normal.logpdf(self.y, mean, cov)
+        for step, state in self.known.items():
+            scores[step, np.arange(self.states) != state] = -np.inf
+        with np.errstate(divide="ignore"):
+            move = np.log(self.move if self.linked else np.tile(self.start, (self.states, 1)))
+        forward, backward = scores.copy(), np.zeros_like(scores)
+        forward[0] += np.log(self.start)
+        for t in range(1, self.steps):
+            forward[t] += np.logaddexp.reduce(forward[t - 1, :, None] + move, 0)
+            backward[-t - 1] = np.logaddexp.reduce(move + scores[-t] + backward[-t], 1)
+        log_z = np.logaddexp.reduce(forward[-1])
+        pairs = forward[:-1, :, None] + move + (scores + backward)[1:, None]
+        return log_z, np.exp(forward + backward - log_z), np.exp(pairs - log_z).sum(0)
+
+
+CHAINS = {
+    "in segments": Chain(2, 4500),
+    "in segments, from part way": Chain(7, 4224, size=2, unread=77),
+    "in segments, with labels": Chain(3, 4101, labels=9),
+    "too slow to forget for segments": Chain(3, 4300, leave=1e-4, apart=0.01),
+    "in two sweeps": Chain(12, 700),
+    "in two sweeps, with labels": Chain(5, 901, size=3, unread=200, labels=4),
+    "in logarithms": Chain(4, 640, leave=1e-300, apart=25),
+    "with no links": Chain(3, 1000, size=2, linked=False),
+    "no chain": Chain(3, 600, scattered=True),
+}
+
+
+@pytest.mark.parametrize("isa", ["portable", None])
+def test_posteriors_and_an_em_step_are_the_textbook_ones(start_server, isa):
+    server = start_server(*(["--isa", isa] if isa else []))
+    with factord.connect(server.url) as client:
+        for index, (name, chain) in enumerate(CHAINS.items()):
+            check(client.create(f"chain{index}", chain.document()), chain, name)
+
+
+def check(graph, chain, name):
+    def assert_close(got, expected):
+        np.testing.assert_allclose(got, expected, rtol=1e-8, atol=1e-9, err_msg=name)
+
+    log_z, posteriors, pairs = chain.solve()
+    answer = graph.infer({}, beliefs=["z"])
+    assert answer.free_energy == pytest.approx(-log_z, rel=1e-12), name
+    assert_close(answer["z"].probs, posteriors)
+
+    learned = graph.optimise(1).parameters
+    weights = posteriors[chain.unread :] / posteriors[chain.unread :].sum(0)
+    means = weights.T @ chain.y
+    residuals = chain.y[:, None] - means
+    assert_close(learned["means"], means)
+    assert_close(learned["covs"], np.einsum("ts,tsi,tsj->sij", weights, residuals, residuals))
+    if chain.linked:
+        assert_close(learned["move"], pairs / pairs.sum(1, keepdims=True))
