@@ -283,6 +283,11 @@ fg_status fg_structure_new(fg_context *context, const fg_graph *graph, fg_arena 
 static fg_status mark_clamped(fg_structure *s, const fg_graph *revision,
                               const fg_variable *variable, fg_arena *scratch) {
     const size_t size = variable->size;
+    if (!s->has_roots && variable->count > 0 &&
+        !fg_has_gaps(revision, variable->id, (fg_extent){0, variable->count})) {
+        s->observed[variable->id] = true;
+        return fg_spend(s->context, (double)(variable->count * size));
+    }
     const size_t run = fg_min_size(variable->count, 1 + READ_NUMBERS / size);
     double *values = FG_TAKE(scratch, double, run *size);
     FG_TRY(scratch->status);

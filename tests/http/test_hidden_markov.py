@@ -1,11 +1,16 @@
 """Long chains with Gaussian readings, whose table of scores is streamed, against the textbook."""
 
+import sys
 from dataclasses import dataclass
+from functools import cached_property
 
-import factord
 import numpy as np
 import pytest
+from harness import ROOT
 from scipy import stats
+
+sys.path.insert(0, str(ROOT / "api/python"))
+import factord
 
 
 @dataclass
@@ -60,7 +65,8 @@ class Chain:
         data = {"y": self.y[::order].copy()} | {f"z[{t}]": int(z) for t, z in self.known.items()}
         return {"variables": variables, "factors": factors, "data": data}
 
-    def solve(self):
+    @cached_property
+    def solution(self):
         """log Z, the posteriors, and the expected counts of the transitions."""
         scores = np.zeros((self.steps, self.states))
         for state, (mean, cov) in enumerate(zip(self.means, self.covs, strict=True)):
@@ -104,7 +110,7 @@ def check(graph, chain, name):
     def assert_close(got, expected):
         np.testing.assert_allclose(got, expected, rtol=1e-8, atol=1e-9, err_msg=name)
 
-    log_z, posteriors, pairs = chain.solve()
+    log_z, posteriors, pairs = chain.solution
     answer = graph.infer({}, beliefs=["z"])
     assert answer.free_energy == pytest.approx(-log_z, rel=1e-12), name
     assert_close(answer["z"].probs, posteriors)

@@ -12,6 +12,7 @@
 
 enum {
     SAMPLE_ROWS = 1024,
+    MANY_ROWS = 16 * SAMPLE_ROWS,
     READ_NUMBERS = 4096, /* of data, at a time */
     REACH = 4,           /* passes over the factors in search of nearby data */
 };
@@ -188,10 +189,33 @@ static fg_status offer(fg_survey *survey, reservoir *into, const double *rows, s
     return FG_OK;
 }
 
+/* Fills an empty reservoir from complete data, with a row from each of as many equal stretches.
+ * That gives each row the same chance too, and reads only those that are kept. */
+static fg_status pick_rows(fg_survey *survey, const fg_graph *revision, const fg_variable *variable,
+                           reservoir *into) {
+    const size_t size = variable->size;
+    FG_TRY(fg_spend(survey->context, (double)(variable->count * size)));
+    into->rows = fg_arena_grow(survey->arena, into->rows, &into->capacity, SAMPLE_ROWS,
+                               size * sizeof *into->rows);
+    FG_TRY(survey->arena->status);
+    for (size_t i = 0; i < SAMPLE_ROWS; i++) {
+        const size_t first = i * variable->count / SAMPLE_ROWS;
+        const size_t end = (i + 1) * variable->count / SAMPLE_ROWS;
+        fg_read_data(revision, variable->id, first + fg_random_below(&survey->random, end - first),
+                     1, into->rows + i * size);
+    }
+    into->offered = variable->count;
+    return FG_OK;
+}
+
 static fg_status observe_variable(fg_survey *survey, const fg_graph *revision,
                                   const fg_variable *variable, fg_arena *scratch) {
     reservoir *into = &survey->notes[variable->id].data;
     into->sample.size = variable->size;
+    if (into->offered == 0 && variable->count >= MANY_ROWS &&
+        !fg_has_gaps(revision, variable->id, (fg_extent){0, variable->count})) {
+        return pick_rows(survey, revision, variable, into);
+    }
     const size_t run = fg_min_size(variable->count, 1 + READ_NUMBERS / variable->size);
     double *rows = FG_TAKE(scratch, double, run * variable->size);
     FG_TRY(scratch->status);
