@@ -32,6 +32,7 @@ static void finish_graph(void *object) {
     for (int kind = 0; kind < FG_HEIRLOOM_KINDS; kind++) {
         fg_release(graph->memo.heirlooms[kind].own);
     }
+    fg_release(graph->memo.listing);
     fg_release(graph->structure);
 }
 

@@ -55,6 +55,9 @@ typedef struct {
     _Atomic bool reported;
     _Atomic double reported_log_z;
 
+    const void
+        *_Atomic listing; /* a shared object, or NULL: messages that are being paged through */
+
     bool is_shared; /* its edit was no what-if, so later revisions may follow from it */
     fg_heirloom heirlooms[FG_HEIRLOOM_KINDS];
 } fg_graph_memo;

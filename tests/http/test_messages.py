@@ -65,6 +65,38 @@ def test_the_list_comes_in_pages(client):
     graph.get("messages?factor=nothing", status=404)
 
 
+def test_pages_agree_with_the_whole_list_in_any_order(client):
+    graph = client.create(CHAIN | {"variables": [CHAIN["variables"][0] | {"count": 400}]})
+    graph.post("step", {})
+    whole = graph.get("messages")["messages"]
+    for offset in 0, 7, 14, 108, 900, 1020, 5, 1595, 1588, 2000:
+        page = graph.get(f"messages?offset={offset}&limit=7")
+        assert (page["messages"], page["total"]) == (whole[offset : offset + 7], len(whole))
+
+
+@pytest.mark.parametrize(
+    ("change", "query"),
+    [
+        (None, "variable=s[1:]&to=factor"),
+        (None, "variable=s[1:]&factor=field"),
+        (None, "variable=s[:-1]"),
+        (None, ""),
+        (("step", {}), "variable=s[1:]"),
+        (("clamp", {"data": {"s[1]": 0}}), "variable=s[1:]"),
+    ],
+)
+def test_a_page_owes_nothing_to_one_of_another_list(client, change, query):
+    graph = client.create(CHAIN)
+    for offset in 0, 2:
+        graph.get(f"messages?variable=s[1:]&offset={offset}&limit=2")
+    if change:
+        graph.post(*change)
+    page = graph.get(f"messages?{query}&offset=1&limit=4")
+    graph.get("messages?factor=link")  # so that the next is listed afresh
+    whole = graph.get(f"messages?{query}")
+    assert (page["messages"], page["total"]) == (whole["messages"][1:5], whole["total"])
+
+
 def test_an_edit_keeps_the_messages_of_surviving_edges(client):
     graph = client.create(CHAIN)
     graph.post("step", {})

@@ -72,16 +72,14 @@ static void put_gaussian(size_t size, bool scalar, const fg_gaussian_message *me
     }
 }
 
-void fg_content_put(const fg_passing *passing, uint32_t node, const double *message,
+void fg_content_put(const fg_variable *variable, size_t size, const double *message,
                     fg_builder *record) {
-    if (passing->component->kind == FG_FORM_TABLE) {
-        put_discrete(passing->network->sizes[node], message, record);
+    if (variable->domain == FG_DISCRETE) {
+        put_discrete(size, message, record);
         return;
     }
-    const uint32_t variable = passing->network->nodes[node].variable;
-    const fg_gaussian_message read = fg_read_gaussian(passing->network->sizes[node], message);
-    put_gaussian(passing->network->sizes[node],
-                 passing->component->problem->states[variable].variable->rank == 0, &read, record);
+    const fg_gaussian_message read = fg_read_gaussian(size, message);
+    put_gaussian(size, variable->rank == 0, &read, record);
 }
 
 static fg_status refuse(fg_error *error, const char *key, const char *fault) {

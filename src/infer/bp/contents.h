@@ -4,8 +4,9 @@
 
 #include "infer/bp/passing.h"
 
-/* A failure to allocate shows in the status of the record's arena. */
-void fg_content_put(const fg_passing *passing, uint32_t node, const double *message,
+/* `size` is that of the variable's node. A failure to allocate shows in the status of the record's
+ * arena. */
+void fg_content_put(const fg_variable *variable, size_t size, const double *message,
                     fg_builder *record);
 
 fg_status fg_content_read(const fg_passing *passing, uint32_t node, const fg_value *record,

@@ -89,7 +89,9 @@ static fg_status explain_gaussian(explainer *self, fg_outcome *outcome) {
     rounds.tolerance *= 10;
     FG_TRY(fg_iterate(passing->context, &rounds, adjust, self, outcome));
     outcome->exact = self->inner.exact && outcome->converged;
-    fg_content_put(passing, self->node, self->tilt, &self->message);
+    const fg_variable *variable = fg_variable_at(passing->component->problem->graph,
+                                                 passing->network->nodes[self->node].variable);
+    fg_content_put(variable, passing->network->sizes[self->node], self->tilt, &self->message);
     return self->message.arena->status;
 }
 

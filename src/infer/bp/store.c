@@ -66,6 +66,14 @@ fg_status fg_store_walk(fg_context *context, const fg_graph *graph, const fg_mes
     return status;
 }
 
+fg_status fg_store_visit_all(fg_context *context, const fg_graph *graph, const fg_messages *from,
+                             fg_store_visit *visit, void *user, fg_arena *scratch,
+                             const fg_messages **to) {
+    const fg_query query = fg_query_default();
+    fg_answer unread;
+    return fg_store_walk(context, graph, from, &query, visit, user, scratch, &unread, to);
+}
+
 static fg_status solve(void *user, fg_passing *passing, fg_outcome *outcome) {
     (void)user;
     return fg_passing_solve(passing, outcome);

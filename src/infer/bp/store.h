@@ -14,6 +14,11 @@ fg_status fg_store_walk(fg_context *context, const fg_graph *graph, const fg_mes
                         const fg_query *query, fg_store_visit *visit, void *user, fg_arena *arena,
                         fg_answer *answer, const fg_messages **to);
 
+/* The same, for the visits alone. */
+fg_status fg_store_visit_all(fg_context *context, const fg_graph *graph, const fg_messages *from,
+                             fg_store_visit *visit, void *user, fg_arena *scratch,
+                             const fg_messages **to);
+
 /* The argument of its factor that an edge comes through. */
 static inline int fg_argument_at(const fg_passing *passing, uint32_t term, uint32_t edge) {
     const fg_plate *plate = fg_plate_of(passing->component, term);
