@@ -137,6 +137,27 @@ START_TEST(nor_does_that_of_a_late_reading) {
     ck_assert_double_lt(work_of_correction(10000, 50), 3 * of_a_short_chain);
 }
 
+static double work_of_looking_back(size_t length) {
+    const double allowance = 1e15;
+    stream chain = new_stream(0, 0);
+    assert_ok(append(&chain, length));
+    const fg_value older = fg_text("x[-200]");
+    fg_reference reference;
+    assert_ok(fg_reference_read(&context, chain.graph, &older, &arena, &reference));
+    fg_query query = fg_query_default();
+    query.beliefs = &reference;
+    query.belief_count = 1;
+    fg_answer answer;
+    context.allowance = allowance;
+    assert_ok(fg_infer(&context, chain.graph, &query, &arena, &answer));
+    fg_graph_release(chain.graph);
+    return allowance - context.allowance;
+}
+
+START_TEST(nor_that_of_a_belief_from_before_the_latest_checkpoint) {
+    ck_assert_double_lt(work_of_looking_back(30000), 3 * work_of_looking_back(1000));
+}
+
 START_TEST(keep_holds_memory_flat) {
     fg_cache_free(context.cache);
     context.cache = NULL;
@@ -177,6 +198,7 @@ START_TEST(any_allocation_may_fail) {
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, the_work_of_an_append_does_not_follow_the_length, 0, 2);
     tcase_add_test(tests, nor_does_that_of_a_late_reading);
+    tcase_add_test(tests, nor_that_of_a_belief_from_before_the_latest_checkpoint);
     tcase_add_loop_test(tests, keep_holds_memory_flat, 0, 2);
     tcase_add_loop_test(tests, any_allocation_may_fail, 0, 2);
 }

@@ -145,7 +145,7 @@ fg_status fg_listing_new(fg_context *context, const fg_graph *graph, const fg_li
     if (!listing) {
         return context->error.status;
     }
-    *listing = (fg_listing){*source, first, end};
+    *listing = (fg_listing){.source = *source, .first = first, .end = end};
     fg_messages_retain(source->store);
     fg_arena_init(&listing->arena, context);
     fg_arena scratch;

@@ -1,7 +1,7 @@
 /* The window is the newest LAG to LAG + STRIDE elements of each array that has grown. Readings in
- * it can be corrected at no extra cost. A change to anything older goes back to a checkpoint that
- * is older still. If there is none, as after a change to a parameter, the next one is made from the
- * whole graph.
+ * it can be corrected at no extra cost. A change to anything older, or a question about it, goes
+ * back to a checkpoint that is older still. If there is none, as after a change to a parameter, the
+ * next one is made from the whole graph.
  *
  * So it is, too, if the checkpoint is a surface and the posterior has moved off that; and each time
  * that such a graph has grown by half, since only the whole graph would show a distant mode that
@@ -80,27 +80,34 @@ static bool window_has_beliefs(const viewer *self) {
     return true;
 }
 
-/* Opens the window of the latest checkpoint that still holds, or else the whole graph. A factor
- * that reaches back past the window makes the fold fail. */
+static bool still_holds(const viewer *self, const live_checkpoint *checkpoint) {
+    return checkpoint->witness &&
+           fg_still_holds(checkpoint->witness, checkpoint->reached, self->graph);
+}
+
+/* Opens the window of the latest checkpoint that still holds and leaves the beliefs in it, or else
+ * the whole graph. A factor that reaches back past the window makes the fold fail. */
 static fg_status open_window(viewer *self, const live_checkpoint *checkpoint) {
-    fg_graph_release(self->window);
-    self->window = NULL;
-    while (checkpoint && !(checkpoint->witness &&
-                           fg_still_holds(checkpoint->witness, checkpoint->reached, self->graph))) {
-        checkpoint = checkpoint->fallback;
-    }
-    self->checkpoint = checkpoint;
-    if (checkpoint) {
+    for (; checkpoint; checkpoint = checkpoint->fallback) {
+        if (!still_holds(self, checkpoint)) {
+            continue;
+        }
+        fg_graph_release(self->window);
+        self->window = NULL;
+        self->checkpoint = checkpoint;
         const fg_status status = fg_edit_field(self->context, self->graph, "fold", checkpoint->fold,
                                                NULL, &self->window);
         if (is_interruption(status) || (status == FG_OK && window_has_beliefs(self))) {
             return status;
         }
         self->has_loop = status != FG_OK;
-        fg_graph_release(self->window);
+        if (self->has_loop) {
+            break;
+        }
     }
-    self->checkpoint = NULL;
+    fg_graph_release(self->window);
     self->window = fg_graph_retain(self->graph);
+    self->checkpoint = NULL;
     return FG_OK;
 }
 
