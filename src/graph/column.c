@@ -74,7 +74,8 @@ fg_cell fg_column_get(const fg_column *column, size_t index) {
 
 /* The chunk, or a private copy in its place, with at least `needed` cells. A copy of a chunk of
  * numbers that will all be `overwritten` is left unfilled. */
-static chunk *make_writable(fg_context *context, chunk *old, fg_cell_kind kind, size_t needed, bool overwritten) {
+static chunk *make_writable(fg_context *context, chunk *old, fg_cell_kind kind, size_t needed,
+                            bool overwritten) {
     const size_t kept = old ? old->length : 0;
     if (old && needed <= kept && fg_is_sole(old)) {
         return old;
@@ -116,7 +117,8 @@ static bool heighten(fg_context *context, fg_column *column, size_t index) {
     return true;
 }
 
-static fg_cell *reach(fg_context *context, fg_column *column, size_t index, size_t *length, bool overwrites) {
+static fg_cell *reach(fg_context *context, fg_column *column, size_t index, size_t *length,
+                      bool overwrites) {
     if (!heighten(context, column, index)) {
         return NULL;
     }
@@ -124,9 +126,9 @@ static fg_cell *reach(fg_context *context, fg_column *column, size_t index, size
     fg_cell *link = NULL;
     for (int level = column->height; level >= 0; level--) {
         const size_t slot = slot_at(index, level);
-        chunk *at = make_writable(context, link ? link->object : column->root,
-                                  level > 0 ? FG_OF_OBJECTS : column->kind,
-                                  slot + (level > 0 ? 1 : *length), overwrites && level == 0 && *length == FAN);
+        chunk *at = make_writable(
+            context, link ? link->object : column->root, level > 0 ? FG_OF_OBJECTS : column->kind,
+            slot + (level > 0 ? 1 : *length), overwrites && level == 0 && *length == FAN);
         if (!at) {
             return NULL;
         }

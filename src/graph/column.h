@@ -50,7 +50,7 @@ fg_status fg_column_set(fg_context *context, fg_column *column, size_t index, ui
 /* For columns of numbers. */
 void fg_column_read(const fg_column *column, size_t first, size_t count, double *out);
 fg_status fg_column_write(fg_context *context, fg_column *column, size_t first, size_t count,
- const double *numbers);
+                          const double *numbers);
 
 /* The first cell from `first` to `end` in which they differ, or `end`. Shared chunks go unread. */
 size_t fg_column_next_difference(const fg_column *a, const fg_column *b, size_t first, size_t end);

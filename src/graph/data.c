@@ -57,11 +57,13 @@ static fg_status write_run(const writer *to, size_t first, size_t count, const d
     for (size_t done = 0, length; done < count; done += length) {
         length = fg_min_size(count - done, FG_CHUNK - (first + done) % FG_CHUNK);
         const fg_cell *old = fg_column_view(to->column, first + done, &length);
-        const bool same = old ? fg_numbers_equal(length, &old->number, numbers + done)
-                              : isnan(numbers[done]) && fg_count_nan(length, numbers + done) == length;
+        const bool same =
+            old ? fg_numbers_equal(length, &old->number, numbers + done)
+                : isnan(numbers[done]) && fg_count_nan(length, numbers + done) == length;
         if (!same) {
             FG_TRY(old ? check_changes(to, first + done, length, old, numbers + done) : FG_OK);
-            FG_TRY(fg_column_write(to->draft->context, to->column, first + done, length, numbers + done));
+            FG_TRY(fg_column_write(to->draft->context, to->column, first + done, length,
+                                   numbers + done));
             to->draft->changed = true;
         }
     }

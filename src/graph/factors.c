@@ -91,8 +91,8 @@ fg_status fg_declare_factor(fg_draft *draft, const fg_value *declaration) {
     FG_TRY(fg_read_name(error, declaration, &name));
     const invented_name invented = name ? (invented_name){""} : invent_name(draft, declaration);
     const fg_factor *factor;
-    FG_TRY(
-        fg_bind_factor(draft->context, draft->graph, name ? name : invented.text, declaration, &factor));
+    FG_TRY(fg_bind_factor(draft->context, draft->graph, name ? name : invented.text, declaration,
+                          &factor));
     fg_status status = name ? add_named(draft, factor) : add_unnamed(draft, factor);
     if (status == FG_OK && factor->type->role == FG_ROLE_DATA) {
         status =

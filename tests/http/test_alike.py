@@ -55,7 +55,7 @@ def dense(parameters, data):
     loading = np.vstack([np.eye(FACTORS), parameters["W"], TAP])
     cov = loading @ PRIOR @ loading.T + block_diag(0 * PRIOR, np.diag(parameters["s"]), 0.2)
     free_energy, means, covs = 0, [], []
-    for row, x in zip(np.hstack([data[name] for name in "zyt"]), data["x"]):
+    for row, x in zip(np.hstack([data[name] for name in "zyt"]), data["x"], strict=True):
         mean = loading[:, 0] + np.r_[0, 0, parameters["B"] @ x + parameters["m"], 0]
         seen = ~np.isnan(row)
         if seen.any():

@@ -19,7 +19,7 @@ def quantiles(graph, **options):
         *(("poisson", {"rate": rate}, stats.poisson(rate)) for rate in (0, 0.01, 3.5, 900, 1e9)),
         *(
             ("binomial", {"trials": n, "probability": p}, stats.binom(n, p))
-            for n, p in ((1, 0.6), (12, 0.9),  (10**7, 0.2))
+            for n, p in ((1, 0.6), (12, 0.9), (10**7, 0.2))
         ),
     ],
 )

@@ -4,7 +4,7 @@ import learning_models as models
 import numpy as np
 import pytest
 from learning_models import Model, plain
-from scipy import special, special, stats
+from scipy import special, stats
 
 
 def assert_parameters(answer, rtol=1e-9, **expected):

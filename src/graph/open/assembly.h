@@ -40,7 +40,7 @@ typedef enum {
     FG_PART_NAMES,
     FG_LABELS,
     FG_COMMON_FACTORS, /* by declaration: the part that gave it */
-    FG_OUTPUT_NAMES, /* one more than the place of the latest such output */
+    FG_OUTPUT_NAMES,   /* one more than the place of the latest such output */
     FG_NAME_KINDS
 } fg_name_kind;
 

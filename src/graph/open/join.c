@@ -255,8 +255,8 @@ static fg_status assemble(fg_assembly *into, const void *plan) {
         const bundle *open = side == FG_INPUTS ? &work.inputs : &work.outputs;
         for (size_t i = 0; i < open->count; i++) {
             if (!open->wires[i].joined) {
- fg_push(&into->wires[side], in_home(&work, &open->wires[i]));
-}
+                fg_push(&into->wires[side], in_home(&work, &open->wires[i]));
+            }
         }
     }
     for (size_t i = 0; i < work.relays.count; i += 2) {

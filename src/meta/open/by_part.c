@@ -136,9 +136,9 @@ static bool has_joint(const pass *self, const window *at) {
     enum { MOST_STATES = 1 << 16, MOST_DISCRETE = 16 };
     const fg_tally tally = fg_tally_of(at->graph, at->query.beliefs, at->query.belief_count);
     const bool small = tally.all_real ? tally.numbers <= FG_MAX_JOINT_NUMBERS
-                                : tally.discrete_elements == tally.elements &&
-                                      tally.elements <= MOST_DISCRETE &&
-                                      tally.joint_states <= MOST_STATES;
+                                      : tally.discrete_elements == tally.elements &&
+                                            tally.elements <= MOST_DISCRETE &&
+                                            tally.joint_states <= MOST_STATES;
     return self->exact && at->answer.report.exact && tally.elements > 1 && small;
 }
 
