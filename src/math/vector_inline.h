@@ -102,11 +102,48 @@ FG_INLINE fg_vector fg_power_of_two(fg_vector rounded) {
     return (fg_vector)(((fg_bits)rounded + 1023) << 52);
 }
 
-/* exp x = 2^k exp r with |r| <= log(2) / 2, where 14 terms of the series suffice. It raises the
- * underflow flag where the result does underflow, but not for minus infinity. */
+/* Past these bounds, exp x is zero or infinite. */
+FG_INLINE fg_vector fg_bound_exponent(fg_vector x) {
+    return fg_min(fg_splat(710), fg_max(fg_splat(-750), x));
+}
+
+/* exp x = 2^k exp r. It raises the underflow flag where the result does underflow, but not for
+ * minus infinity. */
+#if FG_WIDTH == 8
+/* Two registers hold 2^(j / 16), so k goes in sixteenths, and 8 terms of the series suffice. */
+FG_INLINE fg_vector fg_exp(fg_vector x) {
+    static const double powers[16] = {1,
+                                      0x1.0b5586cf9890fp+0,
+                                      0x1.172b83c7d517bp+0,
+                                      0x1.2387a6e756238p+0,
+                                      0x1.306fe0a31b715p+0,
+                                      0x1.3dea64c123422p+0,
+                                      0x1.4bfdad5362a27p+0,
+                                      0x1.5ab07dd485429p+0,
+                                      0x1.6a09e667f3bcdp+0,
+                                      0x1.7a11473eb0187p+0,
+                                      0x1.8ace5422aa0dbp+0,
+                                      0x1.9c49182a3f090p+0,
+                                      0x1.ae89f995ad3adp+0,
+                                      0x1.c199bdd85529cp+0,
+                                      0x1.d5818dcfba487p+0,
+                                      0x1.ea4afa2a490dap+0};
+    const __mmask8 stays = _mm512_cmp_pd_mask(x, fg_splat(-INFINITY), _CMP_NEQ_UQ);
+    x = fg_bound_exponent(x);
+    const fg_vector rounded = x * M_LOG2E + FG_ROUNDER / 16;
+    const fg_vector k = rounded - FG_ROUNDER / 16;
+    const fg_vector r = (x - k * FG_LOG_TWO_HIGH) - k * FG_LOG_TWO_LOW;
+    const fg_vector high = 1. / 24 + r * (1. / 120 + r * (1. / 720 + r * (1. / 5040)));
+    const fg_vector excess = r * (1 + r * (1. / 2 + r * (1. / 6 + r * high)));
+    const fg_vector power =
+        _mm512_permutex2var_pd(fg_load(powers), (__m512i)rounded, fg_load(powers + 8));
+    return _mm512_maskz_scalef_pd(stays, power + power * excess, k); /* by 2^floor(k) */
+}
+#else
+/* With k an integer, |r| <= log(2) / 2, where 14 terms of the series suffice. */
 FG_INLINE fg_vector fg_exp(fg_vector x) {
     const fg_mask vanishes = x == -INFINITY;
-    x = fg_select(vanishes, fg_splat(0), fg_min(fg_splat(710), fg_max(fg_splat(-750), x)));
+    x = fg_select(vanishes, fg_splat(0), fg_bound_exponent(x));
     const fg_vector k = (x * M_LOG2E + FG_ROUNDER) - FG_ROUNDER;
     const fg_vector r = (x - k * FG_LOG_TWO_HIGH) - k * FG_LOG_TWO_LOW;
     const fg_vector r2 = r * r;
@@ -116,16 +153,13 @@ FG_INLINE fg_vector fg_exp(fg_vector x) {
     const fg_vector high =
         (1. / 3628800 + r * (1. / 39916800)) + r2 * (1. / 479001600 + r * (1. / 6227020800));
     const fg_vector series = 1 + (r + r2 * (low + r4 * (middle + r4 * high)));
-#if FG_WIDTH == 8
-    const fg_vector result = _mm512_scalef_pd(series, k);
-#else
     /* 2^k may itself be out of range, so it is applied in halves. */
     const fg_vector half = k * 0.5 + FG_ROUNDER;
     const fg_vector rest = (k - (half - FG_ROUNDER)) + FG_ROUNDER;
     const fg_vector result = series * fg_power_of_two(half) * fg_power_of_two(rest);
-#endif
     return fg_select(vanishes, fg_splat(0), result);
 }
+#endif
 
 /* x = 2^k (1 + f) with 1 + f within a factor of sqrt 2 of 1. Then with s = f / (2 + f),
  * log(1 + f) = 2 atanh s = f - s (f - 2 s^2 / 3 - 2 s^4 / 5 - ...). */

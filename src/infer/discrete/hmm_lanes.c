@@ -71,25 +71,40 @@ FG_INLINE void give_rows(const double *row, size_t states, size_t pitch, double 
     }
 }
 
-/* Makes each step's largest 1, and gives log Z what that takes from the steps that count. */
+/* Makes a row's largest 1, and returns what that was. */
+FG_INLINE fg_vector exponentiate_row(size_t states, double *row) {
+    fg_vector most = fg_splat(-DBL_MAX);
+    for (size_t i = 0; i < states; i++) {
+        most = fg_max(fg_load(row + i * FG_WIDTH), most);
+    }
+    for (size_t i = 0; i < states; i++) {
+        fg_store(row + i * FG_WIDTH, fg_exp(fg_load(row + i * FG_WIDTH) - most));
+    }
+    return most;
+}
+
+/* Of two, only the lesser takes an exponential. If both are impossible, log Z is not finite. */
+FG_INLINE fg_vector exponentiate_pair(double *row) {
+    const fg_vector first = fg_load(row);
+    const fg_vector second = fg_load(row + FG_WIDTH);
+    const fg_mask first_leads = first > second;
+    const fg_vector most = fg_max(first, second);
+    const fg_vector lesser = fg_exp(fg_min(second, first) - most);
+    fg_store(row, fg_select(first_leads, fg_splat(1), lesser));
+    fg_store(row + FG_WIDTH, fg_select(first_leads, lesser, fg_splat(1)));
+    return most;
+}
+
+/* Gives log Z what is taken from the steps that count. */
 static void exponentiate(fg_hmm_tile *tile, ptrdiff_t first) {
-    const size_t size = tile->states * FG_WIDTH;
-    double *const start = row_of(tile->evidence, tile->states, first);
-    double *const end = start + FG_LANE_BLOCK * size;
+    const size_t states = tile->states;
+    const double chain_length = (double)tile->chain_length;
+    double *row = row_of(tile->evidence, states, first);
     fg_vector steps = steps_at(tile, first);
     fg_vector shifts = fg_splat(0);
-    for (double *row = start; row < end; row += size, steps += 1) {
-        fg_vector most = fg_splat(-DBL_MAX);
-        for (size_t at = 0; at < size; at += FG_WIDTH) {
-            most = fg_max(fg_load(row + at), most);
-        }
-        for (size_t at = 0; at < size; at += FG_WIDTH) {
-            fg_store(row + at, fg_load(row + at) - most);
-        }
-        shifts += fg_select(is_within(steps, (double)tile->chain_length), most, fg_splat(0));
-    }
-    for (double *some = start; some < end; some += FG_WIDTH) {
-        fg_store(some, fg_exp(fg_load(some)));
+    for (size_t r = 0; r < FG_LANE_BLOCK; r++, row += states * FG_WIDTH, steps += 1) {
+        const fg_vector most = states == 2 ? exponentiate_pair(row) : exponentiate_row(states, row);
+        shifts += fg_select(is_within(steps, chain_length), most, fg_splat(0));
     }
     tile->log_z += first >= 0 && first < tile->length ? fg_sum_across(shifts) : 0;
 }
