@@ -147,6 +147,7 @@ typedef struct {
     fg_vector steps;       /* the next that it takes, counted from the chain's end behind it */
     fg_vector least, most; /* of the first entries of all messages */
     fg_bits exponents;     /* of all that was divided out */
+    bool meets_end;        /* some lane does; most tiles are spared the care that this takes */
 } runner;
 
 /* No entry of a message is far from its first, as no entry of the matrix is from another. */
@@ -156,7 +157,12 @@ FG_INLINE void send(runner *run, const double *matrix, size_t states) {
         FOR_STATES(i) {
             sum = i > 0 ? sum + run->belief[i] * matrix[i * states + j] : sum;
         }
-        run->message[j] = fg_select(run->steps == 0, fg_splat(1), sum);
+        run->message[j] = sum;
+    }
+    if (run->meets_end) {
+        FOR_STATES(j) {
+            run->message[j] = fg_select(run->steps == 0, fg_splat(1), run->message[j]);
+        }
     }
     run->least = fg_min(run->least, run->message[0]);
     run->most = fg_max(run->most, run->message[0]);
@@ -164,14 +170,24 @@ FG_INLINE void send(runner *run, const double *matrix, size_t states) {
 
 /* belief = message * evidence, over the power of two that is nearest below the message. */
 FG_INLINE void absorb(runner *run, const double *evidence, size_t states, double chain_length) {
-    const fg_mask within = is_within(run->steps, chain_length);
     const fg_bits exponent = (fg_bits)run->message[0] >> 52;
     const fg_vector scale = (fg_vector)((2 * 1023 - exponent) << 52);
+    fg_vector product[FG_MOST_LANE_STATES];
     FOR_STATES(i) {
-        const fg_vector product = run->message[i] * fg_load(evidence + i * FG_WIDTH);
-        run->belief[i] = fg_select(within, product * scale, run->belief[i]);
+        product[i] = run->message[i] * fg_load(evidence + i * FG_WIDTH) * scale;
     }
-    run->exponents += (exponent - 1023) & (fg_bits)within;
+    fg_bits divided = exponent - 1023;
+    if (run->meets_end) {
+        const fg_mask within = is_within(run->steps, chain_length);
+        FOR_STATES(i) {
+            product[i] = fg_select(within, product[i], run->belief[i]);
+        }
+        divided &= (fg_bits)within;
+    }
+    FOR_STATES(i) {
+        run->belief[i] = product[i];
+    }
+    run->exponents += divided;
     run->steps += 1;
 }
 
@@ -230,6 +246,9 @@ FG_INLINE bool run_through(fg_hmm_tile *shared, size_t states, bool forward) {
     const fg_vector steps = steps_at(&tile, start);
     runner run = {.belief = {fg_splat(1)},
                   .steps = forward ? steps : (double)tile.chain_length - 1 - steps,
+                  .meets_end = steps_at(&tile, -tile.halo)[0] <= 0 ||
+                               steps_at(&tile, tile.length + tile.halo)[FG_WIDTH - 1] >=
+                                   (double)tile.chain_length,
                   .least = fg_splat(1),
                   .most = fg_splat(1)};
     fg_vector pairs[FG_MOST_LANE_STATES * FG_MOST_LANE_STATES] = {0};
