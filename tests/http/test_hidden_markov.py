@@ -123,3 +123,12 @@ def check(graph, chain, name):
     assert_close(learned["covs"], np.einsum("ts,tsi,tsj->sij", weights, residuals, residuals))
     if chain.linked:
         assert_close(learned["move"], pairs / pairs.sum(1, keepdims=True))
+
+
+def test_a_reading_that_no_state_can_give_is_named(server):
+    chain = Chain(2, 4500)
+    chain.y[3000] = 1e160
+    with factord.connect(server.url) as client:
+        graph = client.create("far-reading", chain.document())
+        with pytest.raises(factord.Error, match=r"contradict.*\(row 3000\)"):
+            graph.infer({}, beliefs=["z"])

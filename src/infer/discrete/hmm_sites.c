@@ -1,4 +1,5 @@
 /* What the sites of a block say of its states, and what they are told in return. */
+#include <fenv.h>
 #include <math.h>
 
 #include "base/memory.h"
@@ -104,7 +105,12 @@ static void rule_out_all_but_known(const fg_sweep *sweep, bool in_logs) {
 static void find_logs(const fg_sweep *sweep, const overlap *o, double *rows) {
     const fg_hmm *hmm = sweep->hmm;
     if (o->site->stream) {
+        /* A score that overflows is minus infinity, as in a table: no fault of the sweep's sums. */
+        const bool had_overflowed = fetestexcept(FE_OVERFLOW);
         score_stream(sweep, o, sweep->strips);
+        if (!had_overflowed && fetestexcept(FE_OVERFLOW)) {
+            feclearexcept(FE_OVERFLOW);
+        }
         lay_out_strips(sweep, o->shape, rows);
         return;
     }
