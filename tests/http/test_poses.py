@@ -87,6 +87,38 @@ def test_a_pose_graph_matches_numerical_derivatives(client, kind):
     )
 
 
+def test_a_long_chain_keeps_its_digits(client):
+    """Along a straight line, each turn's error moves all later poses sideways."""
+    links, noise = 20_000, 1e-4
+    step = {"type": "between", "of": "x[1:]", "given": "x[:-1]", "mean": [1, 0, 0], "cov": noise}
+    variables = [{"name": "x", "type": "pose2", "count": links + 1}]
+    graph = client.create({"variables": variables, "factors": [step], "data": {"x[0]": [0, 0, 0]}})
+    answer = graph.post("infer", {"beliefs": ["x"]}, binary=True)
+    n = np.arange(1.0, links + 1)
+    exact = noise * np.column_stack([n, n + (n - 1) * n * (2 * n - 1) / 6, n])
+    np.testing.assert_allclose(np.einsum("nii->ni", answer["beliefs"]["x"]["cov"][1:]), exact, 1e-9)
+    assert answer["free_energy"] == pytest.approx(0, abs=1e-6)
+
+
+def test_a_long_chain_is_bent_into_place_in_a_few_steps(client):
+    count, rng = 5000, np.random.default_rng(0)
+    factors = [
+        {
+            "type": "between",
+            "of": f"x[{gap}:]",
+            "given": f"x[:-{gap}]",
+            "mean": {"each": rng.normal([gap, 0, 0], 0.01, (count - gap, 3))},
+            "cov": 1e-4,
+        }
+        for gap in (1, 2)
+    ]
+    variables = [{"name": "x", "type": "pose2", "count": count}]
+    graph = client.create({"variables": variables, "factors": factors, "data": {"x[0]": [0, 0, 0]}})
+    report = graph.post("map", {}, binary=True)["report"]
+    assert report["converged"]
+    assert report["sweeps"] <= 5
+
+
 @pytest.mark.parametrize("kind", SPACES)
 def test_a_prior_alone_is_its_own_belief(client, kind):
     n = SPACES[kind]
@@ -101,7 +133,7 @@ def test_a_prior_alone_is_its_own_belief(client, kind):
 
 
 @pytest.mark.parametrize("kind", SPACES)
-@pytest.mark.parametrize(("count", "tethered"), [(7, False), (7, True), (300, True)])
+@pytest.mark.parametrize(("count", "tethered"), [(7, False), (7, True), (300, True), (1100, True)])
 def test_a_graph_with_no_anchor_is_underdetermined(client, kind, count, tethered):
     """Tethered at a point, it can still turn about it."""
     model = random_graph(kind, count, np.random.default_rng(1))[0]

@@ -28,7 +28,7 @@ static const double longest_curved_step = 3; /* a logarithm's, or a logit's */
  */
 static const double fading = 0.5;
 
-enum { MOST_SHORTENINGS = 8, MOST_FADING_STEPS = 4 };
+enum { MOST_SHORTENINGS = 8, MOST_FADING_STEPS = 4, MOST_VAIN_MENDS = 3 };
 
 typedef struct {
     fg_fit *fit;
@@ -36,9 +36,10 @@ typedef struct {
     double *pulls; /* by unknown: the damping, as precisions */
     double *saved; /* the values of the free nodes */
     const double *steps;
+    double *kept_steps; /* room for those, while the system is solved for others */
     fg_forecast forecast;
     int fading_steps;
-    bool may_bend;     /* until that has been tried in vain */
+    int mends_left;    /* that may yet be tried in vain: see mend_stretch */
     double price;      /* of a violation */
     bool has_undamped; /* damping was dropped to test for convergence, and nothing has been gained
                           since */
@@ -104,18 +105,60 @@ static double merit(const search *s) {
     return s->fit->score.energy + s->price * s->fit->score.violation;
 }
 
+/* How many of a node's last unknowns are a pose's rotation. */
+static uint32_t angles_at(const fg_fit *fit, uint32_t place) {
+    const fg_domain domain = fit->estimate->charts[fit->selection.nodes[place]].variable->domain;
+    return domain == FG_POSE2 ? 1 : domain == FG_POSE3 ? 3 : 0;
+}
+
+/* From the point that was last evaluated, solves for all but the poses' rotations, and moves there.
+ * FG_INVALID if that leads nowhere. */
+static fg_status refit_translations(const search *s) {
+    fg_fit *fit = s->fit;
+    FG_TRY(fg_fit_find_diagonal(fit));
+    fg_fill(fit->unknown_count, 0, s->pulls);
+    for (uint32_t place = 0; place < fit->selection.node_count; place++) {
+        const uint32_t end = fit->first_unknown[place + 1];
+        for (uint32_t i = end - angles_at(fit, place); i < end; i++) {
+            s->pulls[i] = most_damping * fit->diagonal[i];
+        }
+    }
+    fg_solution solution;
+    FG_TRY(fg_fit_solve(fit, (fg_sink){.damping = s->pulls}, &solution));
+    if (solution.flat_node != FG_NOTHING) {
+        return FG_INVALID;
+    }
+    FG_TRY(fg_fit_move(fit, solution.means, 1));
+    return fg_fit_evaluate(fit);
+}
+
+/* A step that bends a long chain of poses also stretches it, to second order, and is refused though
+ * its rotations are good. Shorter or damped steps would take hundreds of turns. But given the
+ * rotations, the translations are linear: so this solves for them again where the step has led. */
+static fg_status mend_stretch(search *s, double goal) {
+    s->steps = memcpy(s->kept_steps, s->steps, s->fit->unknown_count * sizeof(double));
+    const fg_status status = refit_translations(s);
+    s->mends_left -= status != FG_OK || merit(s) > goal;
+    return status;
+}
+
 /* Takes the longest of ever shorter steps that gains enough, and gives how many were refused. If
  * all `most` are, the estimate is where it was. */
-static fg_status search_line(const search *s, int most, int *refused) {
+static fg_status search_line(search *s, int most, int *refused) {
     const fg_score before = s->fit->score;
     const double start = merit(s) + rounding * (fabs(before.energy) + before.misfit);
     const double gain = fmax(0, s->forecast.gain + s->price * before.violation);
+    const bool may_mend = s->mends_left > 0 && s->damping == 0 && most > 1;
     double share = first_share(s);
     copy_values(s, false);
     for (*refused = 0; *refused < most; ++*refused) {
+        const double goal = start - enough_gain * share * gain;
         FG_TRY(fg_fit_move(s->fit, s->steps, share));
-        const fg_status status = fg_fit_evaluate(s->fit);
-        if (status == FG_OK && merit(s) <= start - enough_gain * share * gain) {
+        fg_status status = fg_fit_evaluate(s->fit);
+        if (status == FG_OK && merit(s) > goal && may_mend && *refused == 0) {
+            status = mend_stretch(s, goal);
+        }
+        if (status == FG_OK && merit(s) <= goal) {
             return FG_OK;
         }
         FG_TRY(status == FG_INVALID ? FG_OK : status);
@@ -123,61 +166,6 @@ static fg_status search_line(const search *s, int most, int *refused) {
         share /= 4;
     }
     return fg_fit_evaluate(s->fit);
-}
-
-/* Pulls that hold poses' rotations still, and leave all else free. False if there are no poses. */
-static bool hold_rotations(const search *s) {
-    const fg_fit *fit = s->fit;
-    bool any = false;
-    fg_fill(fit->unknown_count, 0, s->pulls);
-    for (uint32_t place = 0; place < fit->selection.node_count; place++) {
-        const fg_domain domain =
-            fit->estimate->charts[fit->selection.nodes[place]].variable->domain;
-        const uint32_t angles = domain == FG_POSE2 ? 1 : domain == FG_POSE3 ? 3 : 0;
-        const uint32_t end = fit->first_unknown[place + 1];
-        for (uint32_t i = end - angles; i < end; i++) {
-            s->pulls[i] = most_damping * fit->diagonal[i];
-        }
-        any |= angles > 0;
-    }
-    return any;
-}
-
-/* A whole step from the point that was last evaluated. FG_INVALID if it leads nowhere. */
-static fg_status stride(const search *s, const double *pulls) {
-    fg_solution solution;
-    FG_TRY(fg_fit_expand(s->fit));
-    FG_TRY(fg_fit_solve(s->fit, (fg_sink){.damping = pulls}, &solution));
-    if (solution.flat_node != FG_NOTHING || solution.impossible_term != FG_NOTHING) {
-        return FG_INVALID;
-    }
-    FG_TRY(fg_fit_move(s->fit, solution.means, 1));
-    return fg_fit_evaluate(s->fit);
-}
-
-/* A step that bends a long chain of poses also stretches it, to second order, and is refused though
- * its rotations are good. Damping would then take hundreds of steps. But given the rotations, the
- * translations are linear: so this takes the whole step and solves for them again, and goes back
- * unless that gains. */
-static fg_status bend(search *s) {
-    fg_fit *fit = s->fit;
-    const double start = fit->score.energy;
-    FG_TRY(fg_fit_expand(fit));
-    FG_TRY(fg_fit_find_diagonal(fit));
-    s->may_bend = hold_rotations(s);
-    if (!s->may_bend) {
-        return FG_OK;
-    }
-    copy_values(s, false);
-    fg_status status = stride(s, NULL);
-    status = status == FG_OK ? stride(s, s->pulls) : status;
-    FG_TRY(status == FG_INVALID ? FG_OK : status);
-    s->may_bend = status == FG_OK && fit->score.energy < start;
-    if (s->may_bend) {
-        return FG_OK;
-    }
-    copy_values(s, true);
-    return fg_fit_evaluate(fit);
 }
 
 static void adapt_damping(search *s, int refused) {
@@ -220,9 +208,7 @@ static fg_status take_step(search *s, fg_descent *descent, bool *finished) {
     }
     s->has_undamped = s->has_undamped && fit->score.energy > energy - descent->tolerance;
     *finished = descent->converged || settled;
-    const bool bends = s->may_bend && !*finished && refused > 1 && s->damping == 0;
-    FG_TRY(bends ? bend(s) : FG_OK);
-    adapt_damping(s, bends && s->may_bend ? 0 : refused);
+    adapt_damping(s, refused);
     *finished = *finished || s->damping > most_damping;
     return FG_OK;
 }
@@ -230,11 +216,15 @@ static fg_status take_step(search *s, fg_descent *descent, bool *finished) {
 fg_status fg_descend(fg_fit *fit, fg_descent *descent) {
     fg_context *context = fit->estimate->context;
     size_t size = 0;
+    bool has_poses = false;
     for (uint32_t place = 0; place < fit->selection.node_count; place++) {
         size += fit->estimate->charts[fit->selection.nodes[place]].variable->size;
+        has_poses |= angles_at(fit, place) > 0;
     }
+    const bool mends = has_poses && !fit->has_curvatures && !fit->has_hard_rows;
     search s = {.fit = fit,
-                .may_bend = !fit->has_curvatures && !fit->has_hard_rows,
+                .mends_left = mends ? MOST_VAIN_MENDS : 0,
+                .kept_steps = mends ? FG_TAKE(&fit->arena, double, fit->unknown_count) : NULL,
                 .pulls = FG_TAKE(&fit->arena, double, fit->unknown_count),
                 .saved = FG_TAKE(&fit->arena, double, size)};
     FG_TRY(fit->arena.status);
