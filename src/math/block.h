@@ -94,6 +94,10 @@ typedef struct {
     void (*factor)(fg_front_shape shape, double *front, double *panel);
     void (*invert)(fg_front_shape shape, const double *panel, double *front);
     void (*solve_backward)(fg_front_shape shape, const double *panel, double *x);
+
+    /* The products of one column of plain doubles with itself and each later column, by column. The
+     * stride is padded, and the low parts come a stride after the high ones. */
+    void (*column_products)(size_t height, size_t column, fg_block rows, double *products);
 } fg_front_kernels;
 
 FG_KERNELS_DECLARE(fg_front_kernels, fg_twofold_fronts);

@@ -108,4 +108,21 @@ static void solve_backward(fg_front_shape shape, const double *panel, double *x)
     }
 }
 
-const fg_front_kernels FG_KERNELS(fg_twofold_fronts) = {factor, invert, solve_backward};
+static void column_products(size_t height, size_t column, fg_block rows, double *products) {
+    const line sums = {products, rows.stride};
+    clear(column, rows.stride, sums);
+    for (size_t k = 0; k < height; k++) {
+        const double *row = fg_block_row(rows, k);
+        const fg_twofold weight = fg_twofold_of(row[column]);
+        for (size_t at = vector_start(column); at < rows.stride; at += FG_WIDTH) {
+#pragma GCC ivdep
+            for (size_t j = 0; j < FG_WIDTH; j++) {
+                put(sums, at + j,
+                    fg_twofold_add_product(get(sums, at + j), weight, fg_twofold_of(row[at + j])));
+            }
+        }
+    }
+}
+
+const fg_front_kernels FG_KERNELS(fg_twofold_fronts) = {factor, invert, solve_backward,
+                                                        column_products};

@@ -15,7 +15,7 @@ fg_status fg_assembly_init(fg_assembly *assembly, const fg_sparse *system, fg_ar
                               .products = FG_ZEROS(arena, double, BAND *fg_padded(width + 1)),
                               .columns = FG_TAKE(arena, uint32_t, width),
                               .capacity = capacity};
-    return fg_reader_init(&assembly->reader, system, &system->plan->frontal->fronts, arena);
+    return fg_reader_init(&assembly->reader, system, &system->frontal->fronts, arena);
 }
 
 /* Adds `weight` times row i of the products over these columns, from its diagonal on. */

@@ -14,8 +14,9 @@ static const double most_repeated_loss = 1e4;
 /* See fg_is_dominant. It is judged in doubles, which cannot tell much more than its square. */
 static const double most_dominance = 1e7;
 
-/* On narrower fronts, rotations are as quick as twofold numbers. */
-enum { NARROWEST_FOR_TWOFOLD = 48 };
+/* Twofold numbers are tried before rotations where fronts are this wide; and in a rough solve of
+ * this many unknowns, such as a long chain of poses, whose bending is too soft for doubles. */
+enum { NARROWEST_FOR_TWOFOLD = 48, FEWEST_FOR_TWOFOLD = 3000 };
 
 static fg_status set_up(const fg_sparse *system, const fg_cholesky_method *method, fg_arena *arena,
                         fg_factorisation **made) {
@@ -24,8 +25,8 @@ static fg_status set_up(const fg_sparse *system, const fg_cholesky_method *metho
     double *diagonal = FG_TAKE(arena, double, plan->unknown_count);
     FG_TRY(arena->status);
     *cholesky = (fg_factorisation){.system = system, .method = method, .diagonal = diagonal};
-    FG_TRY(fg_reader_init(&cholesky->reader, system, plan->frontal ? &plan->frontal->fronts : NULL,
-                          arena));
+    FG_TRY(fg_reader_init(&cholesky->reader, system,
+                          system->frontal ? &system->frontal->fronts : NULL, arena));
     FG_TRY(method->set_up(cholesky, arena));
     *made = cholesky;
     return FG_OK;
@@ -123,8 +124,17 @@ static fg_status solve(fg_factorisation *cholesky, const fg_sink *sink, fg_arena
     return sink->node || sink->term ? cholesky->method->invert(cholesky, scratch) : FG_OK;
 }
 
-static fg_status solve_twofold(const fg_sparse *system, const fg_sink *sink, fg_solution *solution,
+static bool twofold_pays(const fg_sparse *system, const fg_sink *sink) {
+    return (system->frontal && system->frontal->fronts.widest >= NARROWEST_FOR_TWOFOLD) ||
+           (sink->rough && system->plan->unknown_count >= FEWEST_FOR_TWOFOLD);
+}
+
+static fg_status solve_twofold(fg_sparse *system, const fg_sink *sink, fg_solution *solution,
                                bool *accurate) {
+    if (!system->frontal) {
+        FG_TRY(fg_plan_frontal(system->context, system->network, system->plan, system->arena,
+                               &system->frontal));
+    }
     fg_arena arena;
     fg_arena_init(&arena, system->context);
     fg_factorisation *cholesky;
@@ -136,16 +146,25 @@ static fg_status solve_twofold(const fg_sparse *system, const fg_sink *sink, fg_
     return status;
 }
 
+static fg_status solve_plain(fg_sparse *system, const fg_sink *sink, fg_arena *scratch,
+                             fg_solution *solution, bool *accurate) {
+    if (!system->cholesky) {
+        FG_TRY(set_up(system, system->plan->frontal ? &fg_frontal_method : &fg_simplicial_method,
+                      system->arena, &system->cholesky));
+    }
+    return solve(system->cholesky, sink, scratch, solution, accurate);
+}
+
 fg_status fg_cholesky_solve(fg_sparse *system, const fg_sink *sink, fg_arena *scratch,
                             fg_solution *solution, bool *accurate) {
-    const fg_frontal_plan *frontal = system->plan->frontal;
-    if (!system->cholesky) {
-        FG_TRY(set_up(system, frontal ? &fg_frontal_method : &fg_simplicial_method, system->arena,
-                      &system->cholesky));
+    const bool may_be_twofold = twofold_pays(system, sink) && !sink->cholesky_only;
+    const bool skips_doubles = may_be_twofold && system->needs_twofold && !sink->damping;
+    *accurate = false;
+    FG_TRY(skips_doubles ? FG_OK : solve_plain(system, sink, scratch, solution, accurate));
+    if (*accurate || !may_be_twofold) {
+        return FG_OK;
     }
-    FG_TRY(solve(system->cholesky, sink, scratch, solution, accurate));
-    const bool is_wide = frontal && frontal->fronts.widest >= NARROWEST_FOR_TWOFOLD;
-    return !*accurate && is_wide && !sink->cholesky_only
-               ? solve_twofold(system, sink, solution, accurate)
-               : FG_OK;
+    FG_TRY(solve_twofold(system, sink, solution, accurate));
+    system->needs_twofold = *accurate && !sink->damping;
+    return FG_OK;
 }

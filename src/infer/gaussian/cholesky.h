@@ -74,7 +74,7 @@ struct fg_factorisation {
 };
 
 /* Solves the system and gives the sink all that it wants; or else gives nothing, and clears
- * *accurate. Where doubles do not do for a wide network, it tries twofold numbers, at about seven
+ * *accurate. Where doubles do not do for a large network, it tries twofold numbers, at about seven
  * times the cost. */
 fg_status fg_cholesky_solve(fg_sparse *system, const fg_sink *sink, fg_arena *scratch,
                             fg_solution *solution, bool *accurate);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { SMALLEST_CUT = 4, WORK_PER_LINK = 8 };
+enum { SMALLEST_CUT = 10, WORK_PER_LINK = 8 };
 
 /* A node's mark is the last search that reached it. Those that have their place in the order are
  * marked PLACED more, so that no search enters them. */
@@ -109,7 +109,12 @@ static double cut(dissection *d, piece p) {
         d->order[separates ? --placed : kept++] = d->reached[i];
         d->marks[d->reached[i]] |= separates ? PLACED : 0;
     }
-    find_pieces(d, p.first, placed);
+    /* The levels before the separator are one piece, and already in the order of a search. */
+    const int beyond = p.first + d->level_starts[level];
+    if (beyond > p.first) {
+        d->pending[d->pending_count++] = (piece){p.first, beyond};
+    }
+    find_pieces(d, beyond, placed);
     return dense_updates(p.end - placed, boundary);
 }
 

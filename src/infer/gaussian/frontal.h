@@ -49,19 +49,11 @@ void fg_frontal_load_noise(const fg_factorisation *cholesky, fg_random *random, 
 fg_status fg_frontal_invert(fg_factorisation *cholesky, fg_arena *scratch);
 
 /* From frontal_twofold.c. The first is fg_assemble, and also adds b' b to *misfit. */
-void fg_assemble_twofold(fg_assembly *assembly, uint32_t clique, fg_block front,
-                         fg_twofold *misfit);
+void fg_assemble_twofold(const fg_frontal *factors, fg_assembly *assembly, uint32_t clique,
+                         fg_block front, fg_twofold *misfit);
 void fg_extend_add_twofold(fg_front child, fg_upper complement, size_t parent_width,
                            fg_block parent);
 void fg_give_term_twofold(const fg_frontal *factors, fg_block cov, size_t to_low);
-
-static inline fg_block fg_panel_of(const fg_frontal *factors, uint32_t clique, size_t plane) {
-    const fg_frontal_plan *plan = factors->plan;
-    const fg_front_shape shape = fg_shape_of(fg_front_of(&plan->fronts, clique));
-    double *panel =
-        factors->jobs[plan->job[clique]].panels + factors->planes * plan->panel_at[clique];
-    return (fg_block){panel + plane * shape.own * shape.stride, shape.stride};
-}
 
 static inline fg_block fg_front_on(const fg_frontal *factors, int lane, uint32_t clique,
                                    size_t plane) {
@@ -69,6 +61,27 @@ static inline fg_block fg_front_on(const fg_frontal *factors, int lane, uint32_t
     const fg_front_shape shape = fg_shape_of(fg_front_of(&plan->fronts, clique));
     double *front = factors->lanes[lane].stack + factors->planes * plan->front_at[clique];
     return (fg_block){front + plane * shape.width * shape.stride, shape.stride};
+}
+
+/* The panel as it is kept between passes. */
+static inline fg_upper fg_kept_panel(const fg_frontal *factors, uint32_t clique, size_t plane) {
+    const fg_frontal_plan *plan = factors->plan;
+    const fg_front front = fg_front_of(&plan->fronts, clique);
+    const size_t size = fg_kept_panel_size(front);
+    double *panel =
+        factors->jobs[plan->job[clique]].panels + factors->planes * plan->panel_at[clique];
+    const bool packed = fg_packs_panel(front);
+    const size_t stride = packed ? front.width + FG_RIGHT_SIDE + 1 : fg_shape_of(front).stride;
+    return (fg_upper){panel + plane * size, stride, size, packed};
+}
+
+/* The room in which the kernels have it, until the lane goes on to another clique. */
+static inline fg_block fg_panel_on(const fg_frontal *factors, int lane, uint32_t clique,
+                                   size_t plane) {
+    const fg_upper kept = fg_kept_panel(factors, clique, plane);
+    const fg_block past_front = fg_front_on(factors, lane, clique, factors->planes);
+    return kept.packed ? fg_block_at(past_front, plane * factors->plan->fronts.own[clique], 0)
+                       : (fg_block){kept.data, kept.stride};
 }
 
 /* The separator's rows of a plane of a front. */
@@ -88,6 +101,17 @@ static inline fg_upper fg_parcel_of(const fg_frontal *factors, uint32_t clique, 
 /* To be indexed by column. */
 static inline double *fg_upper_row(fg_upper upper, size_t row) {
     return upper.data + row * upper.stride - (upper.packed ? row * (row + 1) / 2 : 0);
+}
+
+static inline fg_upper fg_upper_of(fg_block block) {
+    return (fg_upper){.data = block.data, .stride = block.stride};
+}
+
+/* Copies the first rows of one plane, each from its diagonal up to column `end`. */
+static inline void fg_copy_upper(size_t rows, size_t end, fg_upper from, fg_upper to) {
+    for (size_t i = 0; i < rows; i++) {
+        memcpy(fg_upper_row(to, i) + i, fg_upper_row(from, i) + i, (end - i) * sizeof(double));
+    }
 }
 
 #endif

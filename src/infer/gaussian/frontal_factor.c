@@ -5,7 +5,7 @@
 
 static fg_status take_room(fg_factorisation *cholesky, fg_frontal factors, fg_arena *arena) {
     const fg_sparse *system = cholesky->system;
-    const fg_frontal_plan *plan = system->plan->frontal;
+    const fg_frontal_plan *plan = system->frontal;
     const int lane_count = plan->jobs.clique_count > 1 ? fg_lanes(system->context) : 1;
     const size_t number = factors.planes * sizeof(double);
     factors.cholesky = cholesky;
@@ -14,9 +14,14 @@ static fg_status take_room(fg_factorisation *cholesky, fg_frontal factors, fg_ar
     factors.jobs = FG_TAKE(arena, fg_frontal_job, plan->jobs.clique_count);
     factors.lanes = FG_TAKE(arena, fg_frontal_lane, lane_count);
     FG_TRY(arena->status);
-    for (uint32_t job = 0; job < plan->jobs.clique_count; job++) {
-        factors.jobs[job].panels = fg_arena_take(arena, plan->job_sizes[job].panels, number);
-        factors.jobs[job].parcel = fg_arena_take(arena, plan->job_sizes[job].parcel, number);
+    for (uint32_t job = plan->jobs.clique_count; job-- > 0;) {
+        const fg_job_sizes *sizes = &plan->job_sizes[job];
+        factors.jobs[job].panels = fg_arena_take(arena, sizes->panels, number);
+        FG_TRY(arena->status);
+        factors.jobs[job].parcel =
+            sizes->host == FG_NO_CLIQUE
+                ? fg_arena_take(arena, sizes->parcel, number)
+                : factors.jobs[sizes->host].panels + factors.planes * sizes->parcel_at;
     }
     for (fg_frontal_lane *lane = factors.lanes; lane < factors.lanes + lane_count; lane++) {
         lane->stack = fg_arena_take(arena, plan->stack_size, number);
@@ -29,8 +34,10 @@ static fg_status take_room(fg_factorisation *cholesky, fg_frontal factors, fg_ar
 
 static fg_status set_up(fg_factorisation *cholesky, fg_arena *arena) {
     const fg_block_kernels *blocks = cholesky->system->kernels;
-    const fg_frontal factors = {
-        .planes = 1, .kernels = {blocks->factor, blocks->invert, blocks->solve_backward}};
+    const fg_frontal factors = {.planes = 1,
+                                .kernels = {.factor = blocks->factor,
+                                            .invert = blocks->invert,
+                                            .solve_backward = blocks->solve_backward}};
     return take_room(cholesky, factors, arena);
 }
 
@@ -107,10 +114,15 @@ static void hand_up(const fg_frontal *factors, int lane, uint32_t clique) {
     for (size_t plane = 0; plane < factors->planes; plane++) {
         const fg_upper parcel = fg_parcel_of(factors, clique, plane);
         const fg_upper rows = fg_separator_in(front, fg_front_on(factors, lane, clique, plane));
-        for (size_t i = 0; i < front.separator; i++) {
-            memcpy(fg_upper_row(parcel, i) + i, fg_upper_row(rows, i) + i,
-                   (parcel.stride - i) * sizeof(double));
-        }
+        fg_copy_upper(front.separator, parcel.stride, rows, parcel);
+    }
+}
+
+static void keep_panel(const fg_frontal *factors, int lane, uint32_t clique) {
+    for (size_t plane = 0; plane < factors->planes; plane++) {
+        const fg_upper kept = fg_kept_panel(factors, clique, plane);
+        fg_copy_upper(kept.packed ? factors->plan->fronts.own[clique] : 0, kept.stride,
+                      fg_upper_of(fg_panel_on(factors, lane, clique, plane)), kept);
     }
 }
 
@@ -138,10 +150,8 @@ static void complete_own_rows(const fg_frontal *factors, fg_front front, fg_bloc
 }
 
 /* False if a pivot cannot be trusted. */
-static bool take_pivots(const fg_frontal *factors, uint32_t clique, fg_block matrix,
+static bool take_pivots(const fg_frontal *factors, fg_front front, fg_block matrix, fg_block panel,
                         fg_frontal_job *job) {
-    const fg_front front = fg_front_of(&factors->plan->fronts, clique);
-    const fg_block panel = fg_panel_of(factors, clique, 0);
     const size_t right = front.width + FG_RIGHT_SIDE;
     for (size_t i = 0; i < front.own; i++) {
         const double *row = fg_block_row(matrix, i);
@@ -170,18 +180,19 @@ static bool factor_job(void *user, uint32_t index, int lane) {
         const uint32_t clique = plan->cliques.items[i];
         const fg_front front = fg_front_of(&plan->fronts, clique);
         const fg_block matrix = open_front(factors, lane, clique);
+        const fg_block panel = fg_panel_on(factors, lane, clique, 0);
         collect_parcels(factors, lane, clique);
         if (factors->planes == 1) {
             fg_assemble(assembly, clique, matrix);
         } else {
-            fg_assemble_twofold(assembly, clique, matrix, &job.misfit);
+            fg_assemble_twofold(factors, assembly, clique, matrix, &job.misfit);
         }
         complete_own_rows(factors, front, matrix);
-        factors->kernels.factor(fg_shape_of(front), matrix.data,
-                                fg_panel_of(factors, clique, 0).data);
-        if (!take_pivots(factors, clique, matrix, &job)) {
+        factors->kernels.factor(fg_shape_of(front), matrix.data, panel.data);
+        if (!take_pivots(factors, front, matrix, panel, &job)) {
             return false;
         }
+        keep_panel(factors, lane, clique);
         hand_up(factors, lane, clique);
     }
     job.sums.rows = assembly->rows;

@@ -5,7 +5,12 @@
 static const double grain = 4e5;
 
 /* And how much more it must be for each entry of its top's Schur complement, which takes memory. */
-static const double parcel_worth = 8;
+static const double parcel_worth = 4;
+
+/* The work that folding must save for each zero that it adds to the panels. */
+static const double zero_worth = 3;
+
+enum { MOST_HOSTS_TRIED = 16 };
 
 /* Of one pass over a front: to visit it, to move its entries, and to eliminate. */
 static double front_work(size_t own, size_t separator) {
@@ -17,7 +22,8 @@ static double front_work(size_t own, size_t separator) {
 
 static bool folding_pays(size_t child_own, size_t child_separator, size_t parent_own,
                          size_t parent_separator) {
-    return front_work(child_own + parent_own, parent_separator) <
+    const size_t zeros = child_own * (parent_own + parent_separator - child_separator);
+    return front_work(child_own + parent_own, parent_separator) + zero_worth * (double)zeros <
            front_work(child_own, child_separator) + front_work(parent_own, parent_separator);
 }
 
@@ -75,9 +81,11 @@ static fg_status fill_jobs(fg_frontal_plan *plan, uint32_t *job, uint32_t job_co
         } else {
             job_parent[job[clique]] = job[parent];
         }
-        const fg_front_shape shape = fg_shape_of(fg_front_of(&plan->fronts, clique));
-        plan->stack_size = fg_max_size(plan->stack_size,
-                                       fg_add_sizes(front_at[clique], shape.width * shape.stride));
+        const fg_front front = fg_front_of(&plan->fronts, clique);
+        const size_t rows = front.width + (fg_packs_panel(front) ? front.own : 0);
+        const size_t with_panel = rows * fg_shape_of(front).stride;
+        plan->stack_size =
+            fg_max_size(plan->stack_size, fg_add_sizes(front_at[clique], with_panel));
         job_work[job[clique]] += (float)clique_work(plan, clique);
     }
     fg_buckets children;
@@ -92,30 +100,55 @@ static fg_status fill_jobs(fg_frontal_plan *plan, uint32_t *job, uint32_t job_co
     return fg_buckets_fill(arena, job, tree->clique_count, job_count, &plan->cliques);
 }
 
-static fg_status place_panels(fg_frontal_plan *plan, fg_arena *arena) {
+/* A parcel is in use only between a job and the clique above it. That clique and all above it have
+ * yet to make their panels then on the way in, and are done with them on the way out, so they can
+ * lend the room. A job lends from the end of its panels. `lent` is by job, and starts as zeros. */
+static void find_host(const fg_frontal_plan *plan, uint32_t job, size_t *lent,
+                      fg_job_sizes *sizes) {
+    const uint32_t top = plan->cliques.items[plan->cliques.first[job + 1] - 1];
+    uint32_t host = plan->jobs.parent[job];
+    size_t in_use = host == FG_NO_CLIQUE ? 0 : plan->panel_at[plan->fronts.tree.parent[top]];
+    sizes[job].host = FG_NO_CLIQUE;
+    for (int tried = 0; tried < MOST_HOSTS_TRIED && host != FG_NO_CLIQUE; tried++) {
+        if (in_use + sizes[job].parcel <= sizes[host].panels - lent[host]) {
+            lent[host] += sizes[job].parcel;
+            sizes[job].host = host;
+            sizes[job].parcel_at = sizes[host].panels - lent[host];
+            return;
+        }
+        host = plan->jobs.parent[host];
+        in_use = 0;
+    }
+}
+
+static fg_status place_panels(fg_frontal_plan *plan, fg_arena *scratch, fg_arena *arena) {
     size_t *panel_at = FG_TAKE(arena, size_t, plan->fronts.tree.clique_count);
     fg_job_sizes *sizes = FG_ZEROS(arena, fg_job_sizes, plan->jobs.clique_count);
+    size_t *lent = FG_ZEROS(scratch, size_t, plan->jobs.clique_count);
     FG_TRY(arena->status);
+    FG_TRY(scratch->status);
     for (uint32_t clique = 0; clique < plan->fronts.tree.clique_count; clique++) {
         const fg_front front = fg_front_of(&plan->fronts, clique);
         fg_job_sizes *job = &sizes[plan->job[clique]];
-        panel_at[clique] = job->panels;
-        job->panels = fg_add_sizes(job->panels, front.own * fg_shape_of(front).stride);
+        panel_at[clique] = fg_packs_panel(front) ? job->panels : fg_padded(job->panels);
+        job->panels = fg_add_sizes(panel_at[clique], fg_kept_panel_size(front));
         job->parcel = fg_parcel_size(front.separator); /* its top comes last */
     }
+    plan->panel_at = panel_at;
     plan->numbers = (double)plan->stack_size;
-    for (uint32_t job = 0; job < plan->jobs.clique_count; job++) {
-        plan->numbers += (double)sizes[job].panels + (double)sizes[job].parcel;
+    for (uint32_t job = plan->jobs.clique_count; job-- > 0;) {
+        find_host(plan, job, lent, sizes);
+        plan->numbers += (double)sizes[job].panels;
+        plan->numbers += sizes[job].host == FG_NO_CLIQUE ? (double)sizes[job].parcel : 0;
         plan->work += plan->job_work[job];
     }
-    plan->panel_at = panel_at;
     plan->job_sizes = sizes;
     return FG_OK;
 }
 
-static fg_status make_plan(fg_context *context, const fg_network *network, fg_arena *scratch,
-                           fg_sparse_plan *whole) {
-    fg_arena *arena = &whole->arena;
+static fg_status make_plan(fg_context *context, const fg_network *network,
+                           const fg_sparse_plan *whole, fg_arena *scratch, fg_arena *arena,
+                           const fg_frontal_plan **made) {
     fg_frontal_plan *plan = FG_ZEROS(arena, fg_frontal_plan, 1);
     FG_TRY(arena->status);
     plan->widest_term = whole->widest_term;
@@ -127,14 +160,17 @@ static fg_status make_plan(fg_context *context, const fg_network *network, fg_ar
     FG_TRY(arena->status);
     FG_TRY(scratch->status);
     FG_TRY(fill_jobs(plan, job, cut_jobs(plan, gathered, job), arena));
-    whole->frontal = plan;
-    return place_panels(plan, arena);
+    FG_TRY(place_panels(plan, scratch, arena));
+    *made = plan;
+    return FG_OK;
 }
 
-fg_status fg_plan_frontal(fg_context *context, const fg_network *network, fg_sparse_plan *plan) {
+fg_status fg_plan_frontal(fg_context *context, const fg_network *network,
+                          const fg_sparse_plan *whole, fg_arena *arena,
+                          const fg_frontal_plan **plan) {
     fg_arena scratch;
     fg_arena_init(&scratch, context);
-    const fg_status status = make_plan(context, network, &scratch, plan);
+    const fg_status status = make_plan(context, network, whole, &scratch, arena, plan);
     fg_arena_free(&scratch);
     return status;
 }

@@ -2,8 +2,11 @@
  *
  * The cliques are gathered into jobs, which are connected pieces of the tree. One thread does a job
  * on a stack of fronts that stays in its cache, and only what crosses between jobs, a parcel for
- * each, has memory of its own. Jobs depend on structure alone, so results do not depend on threads.
- */
+ * each, has to lie elsewhere. Jobs depend on structure alone, so results do not depend on threads.
+ *
+ * The kernels want a panel as a padded rectangle, much of which is empty. So most have that form
+ * only while they are worked on, just above their fronts on the stack, and are otherwise kept
+ * packed. */
 #ifndef FG_INFER_GAUSSIAN_FRONTAL_PLAN_H
 #define FG_INFER_GAUSSIAN_FRONTAL_PLAN_H
 
@@ -17,6 +20,9 @@ enum { FG_RIGHT_SIDE, FG_PROBE, FG_DIAGONAL, FG_EXTRA_COLUMNS };
 
 typedef struct {
     size_t panels, parcel;
+    uint32_t
+        host; /* the job among whose panels the parcel lies, or FG_NO_CLIQUE for room of its own */
+    size_t parcel_at; /* among those */
 } fg_job_sizes;
 
 /* Offsets and sizes count numbers. */
@@ -35,11 +41,13 @@ typedef struct {
     const fg_job_sizes *job_sizes;
     size_t stack_size;
     double work;
-    double numbers; /* in all the panels and parcels, and one stack */
+    double numbers; /* in all the panels, the parcels without a host, and one stack */
 } fg_frontal_plan;
 
-/* Takes the plan's order, and sets plan->frontal. */
-fg_status fg_plan_frontal(fg_context *context, const fg_network *network, fg_sparse_plan *plan);
+/* Lays the factor out in the order of `whole`. */
+fg_status fg_plan_frontal(fg_context *context, const fg_network *network,
+                          const fg_sparse_plan *whole, fg_arena *arena,
+                          const fg_frontal_plan **plan);
 
 /* A parcel is the upper triangle of a separator, with the extra columns. */
 static inline size_t fg_parcel_size(size_t separator) {
@@ -48,6 +56,20 @@ static inline size_t fg_parcel_size(size_t separator) {
 
 static inline fg_front_shape fg_shape_of(fg_front front) {
     return (fg_front_shape){front.own, front.width, fg_padded(front.width + FG_EXTRA_COLUMNS)};
+}
+
+/* A large panel is worked on where it is kept, as it would take more on the stacks than it saved.
+ */
+static inline bool fg_packs_panel(fg_front front) {
+    enum { LARGEST_PACKED = 1 << 16 };
+    return front.own * fg_shape_of(front).stride <= LARGEST_PACKED;
+}
+
+/* Packed, it is its rows from the diagonal to the right side. */
+static inline size_t fg_kept_panel_size(fg_front front) {
+    return fg_packs_panel(front)
+               ? front.own * (front.own + 1) / 2 + front.own * (front.separator + 1)
+               : front.own * fg_shape_of(front).stride;
 }
 
 /* Whether a clique's parent is in its job. */

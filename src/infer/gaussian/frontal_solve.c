@@ -7,21 +7,45 @@ typedef struct {
     double *x;
 } substitution;
 
+/* Lays a clique's panel out for the kernels. */
+static const double *open_panel(const fg_frontal *factors, int lane, uint32_t clique) {
+    for (size_t plane = 0; plane < factors->planes; plane++) {
+        const fg_upper kept = fg_kept_panel(factors, clique, plane);
+        fg_copy_upper(kept.packed ? factors->plan->fronts.own[clique] : 0, kept.stride, kept,
+                      fg_upper_of(fg_panel_on(factors, lane, clique, plane)));
+    }
+    return fg_panel_on(factors, lane, clique, 0).data;
+}
+
+/* A row of doubles is a panel by itself, so it need not be laid out. */
+static void solve_by_rows(const fg_frontal *factors, fg_front_shape shape, fg_upper panel,
+                          double *vector) {
+    for (size_t i = shape.own; i-- > 0;) {
+        factors->kernels.solve_backward((fg_front_shape){.own = 1, .width = shape.width - i},
+                                        fg_upper_row(panel, i) + i, vector + i);
+    }
+}
+
 /* Solves for a clique's own unknowns, given those of its separator. x has the factor's planes. */
-static void substitute_back(const fg_frontal *factors, uint32_t clique, double *vector, double *x) {
+static void substitute_back(const fg_frontal *factors, int lane, uint32_t clique, double *x) {
     const fg_front front = fg_front_of(&factors->plan->fronts, clique);
     const fg_front_shape shape = fg_shape_of(front);
     const size_t count = factors->cholesky->system->plan->unknown_count;
+    double *vector = factors->lanes[lane].vector;
     for (size_t plane = 0; plane < factors->planes; plane++) {
-        const fg_block panel = fg_panel_of(factors, clique, plane);
+        const fg_upper panel = fg_kept_panel(factors, clique, plane);
         for (size_t i = 0; i < front.own; i++) {
-            vector[plane * shape.stride + i] = fg_block_row(panel, i)[front.width + FG_RIGHT_SIDE];
+            vector[plane * shape.stride + i] = fg_upper_row(panel, i)[front.width + FG_RIGHT_SIDE];
         }
         for (size_t j = front.own; j < front.width; j++) {
             vector[plane * shape.stride + j] = x[plane * count + front.unknowns[j]];
         }
     }
-    factors->kernels.solve_backward(shape, fg_panel_of(factors, clique, 0).data, vector);
+    if (factors->planes == 1) {
+        solve_by_rows(factors, shape, fg_kept_panel(factors, clique, 0), vector);
+    } else {
+        factors->kernels.solve_backward(shape, open_panel(factors, lane, clique), vector);
+    }
     for (size_t plane = 0; plane < factors->planes; plane++) {
         for (size_t i = 0; i < front.own; i++) {
             x[plane * count + front.unknowns[i]] = vector[plane * shape.stride + i];
@@ -33,8 +57,7 @@ static bool solve_job(void *user, uint32_t job, int lane) {
     const substitution *pass = user;
     const fg_buckets *cliques = &pass->factors->plan->cliques;
     for (uint32_t at = cliques->first[job + 1]; at-- > cliques->first[job];) {
-        substitute_back(pass->factors, cliques->items[at], pass->factors->lanes[lane].vector,
-                        pass->x);
+        substitute_back(pass->factors, lane, cliques->items[at], pass->x);
     }
     return true;
 }
@@ -60,13 +83,14 @@ double fg_frontal_load(const fg_factorisation *cholesky, double *x) {
     double explained = 0;
     for (uint32_t clique = 0; clique < fronts->tree.clique_count; clique++) {
         const fg_front front = fg_front_of(fronts, clique);
-        const fg_block panel = fg_panel_of(factors, clique, 0);
+        const fg_upper panel = fg_kept_panel(factors, clique, 0);
         for (size_t j = 0; j < front.width; j++) {
             vector[j] = x[front.unknowns[j]];
         }
-        cholesky->system->kernels->solve_forward(fg_shape_of(front), panel.data, vector);
+        cholesky->system->kernels->solve_forward(fg_shape_of(front), open_panel(factors, 0, clique),
+                                                 vector);
         for (size_t i = 0; i < front.own; i++) {
-            double *row = fg_block_row(panel, i);
+            double *row = fg_upper_row(panel, i);
             row[front.width + FG_RIGHT_SIDE] = row[i] * vector[i];
             explained += row[i] * vector[i] * vector[i];
         }
@@ -83,9 +107,9 @@ void fg_frontal_load_noise(const fg_factorisation *cholesky, fg_random *random, 
     for (uint32_t clique = 0; clique < factors->plan->fronts.tree.clique_count; clique++) {
         const fg_front front = fg_front_of(&factors->plan->fronts, clique);
         for (size_t plane = 0; plane < factors->planes; plane++) {
-            const fg_block panel = fg_panel_of(factors, clique, plane);
+            const fg_upper panel = fg_kept_panel(factors, clique, plane);
             for (size_t i = 0; i < front.own; i++) {
-                double *row = fg_block_row(panel, i);
+                double *row = fg_upper_row(panel, i);
                 row[front.width + FG_RIGHT_SIDE] =
                     plane == 0 ? sqrt(row[i]) * fg_random_normal(random) : 0;
             }
@@ -184,7 +208,7 @@ static void invert_clique(const inversion *pass, int lane, uint32_t clique) {
         fetch_separator(factors, lane, clique, plane);
     }
     factors->kernels.invert(fg_shape_of(fg_front_of(&factors->plan->fronts, clique)),
-                            fg_panel_of(factors, clique, 0).data, cov.data);
+                            open_panel(factors, lane, clique), cov.data);
     for (size_t plane = 0; plane < factors->planes; plane++) {
         send_parcels(pass, lane, clique, plane);
     }

@@ -2,41 +2,41 @@
  * whitened rows are taken as exact, as rotations take them, and nothing is rounded after that. */
 #include "infer/gaussian/frontal.h"
 
-static fg_twofold column_product(fg_block rows, size_t height, size_t i, size_t j) {
-    fg_twofold sum = {0, 0};
-    for (size_t k = 0; k < height; k++) {
-        sum = fg_twofold_add_product(sum, fg_twofold_of(fg_block_row(rows, k)[i]),
-                                     fg_twofold_of(fg_block_row(rows, k)[j]));
+/* Adds row i of a term's products, from its diagonal on. The right side comes last in it. */
+static void scatter_row(const fg_reader *reader, size_t i, fg_block products, fg_block front,
+                        size_t front_width) {
+    const size_t to_low = front_width * front.stride;
+    const size_t column = reader->columns[i];
+    double *extras = fg_block_row(front, column) + front_width;
+    fg_twofold_add_to(extras + FG_RIGHT_SIDE, to_low,
+                      fg_twofold_at(products.data + reader->width, products.stride));
+    extras[FG_DIAGONAL] += products.data[i];
+    for (size_t j = i; j < reader->width; j++) {
+        const size_t other = reader->columns[j];
+        fg_twofold_add_to(fg_block_row(front, fg_min_size(column, other)) +
+                              fg_max_size(column, other),
+                          to_low, fg_twofold_at(products.data + j, products.stride));
     }
-    return sum;
 }
 
-void fg_assemble_twofold(fg_assembly *assembly, uint32_t clique, fg_block front,
-                         fg_twofold *misfit) {
+void fg_assemble_twofold(const fg_frontal *factors, fg_assembly *assembly, uint32_t clique,
+                         fg_block front, fg_twofold *misfit) {
     fg_reader *reader = &assembly->reader;
     const fg_clique_tree *tree = &reader->fronts->tree;
     const size_t front_width = fg_front_of(reader->fronts, clique).width;
-    const size_t to_low = front_width * front.stride;
     for (uint32_t at = tree->first_term[clique]; at < tree->first_term[clique + 1]; at++) {
         fg_reader_read(reader, tree->terms[at]);
-        const fg_block rows = fg_reader_whitened(reader);
         const size_t height = reader->equations.height;
         const size_t width = reader->width;
+        const fg_block rows = {assembly->batch, fg_padded(width + 1)};
+        const fg_block products = {assembly->products, rows.stride};
+        fg_reader_whiten(reader, rows);
         for (size_t i = 0; i < width; i++) {
-            const size_t column = reader->columns[i];
-            double *extras = fg_block_row(front, column) + front_width;
-            fg_twofold_add_to(extras + FG_RIGHT_SIDE, to_low,
-                              column_product(rows, height, i, width));
-            for (size_t j = i; j < width; j++) {
-                const size_t other = reader->columns[j];
-                const fg_twofold entry = column_product(rows, height, i, j);
-                fg_twofold_add_to(fg_block_row(front, fg_min_size(column, other)) +
-                                      fg_max_size(column, other),
-                                  to_low, entry);
-                extras[FG_DIAGONAL] += i == j ? entry.high : 0;
-            }
+            factors->kernels.column_products(height, i, rows, products.data);
+            scatter_row(reader, i, products, front, front_width);
         }
-        const fg_twofold offsets = column_product(rows, height, width, width);
+        factors->kernels.column_products(height, width, rows, products.data);
+        const fg_twofold offsets = fg_twofold_at(products.data + width, products.stride);
         *misfit = fg_twofold_tidy(fg_twofold_sum(*misfit, offsets));
         assembly->offsets += offsets.high;
         assembly->rows += (double)height;

@@ -77,8 +77,8 @@ typedef struct {
     int places[]; /* in the core's list */
 } core_order;
 
-/* Spoils the graph. amd_2 is the routine that allocates nothing itself. */
-static fg_status order_by_degree(fg_context *context, fg_adjacency *graph, fg_arena *scratch,
+/* amd_2 is the routine that allocates nothing itself. It spoils its graph, so it gets a copy. */
+static fg_status order_by_degree(fg_context *context, const fg_adjacency *graph, fg_arena *scratch,
                                  core_order *order) {
     enum { SIZES, NEXT, HEADS, ELEMENTS, DEGREES, MARKS, ARRAYS };
     const size_t count = (size_t)graph->node_count;
@@ -87,26 +87,27 @@ static fg_status order_by_degree(fg_context *context, fg_adjacency *graph, fg_ar
     for (int i = 0; i < ARRAYS; i++) {
         work[i] = FG_TAKE(scratch, int, count);
     }
+    int *first = fg_arena_copy(scratch, graph->first, count, sizeof(int));
+    int *degree = fg_arena_copy(scratch, graph->degree, count, sizeof(int));
+    int *neighbours = FG_TAKE(scratch, int, graph->capacity);
     FG_TRY(scratch->status);
+    memcpy(neighbours, graph->neighbours, graph->link_count * sizeof(int));
     double info[AMD_INFO];
-    amd_2(graph->node_count, graph->first, graph->neighbours, graph->degree,
-          (int)fg_min_size(graph->capacity, INT_MAX), (int)graph->link_count, work[SIZES],
-          work[NEXT], order->places, work[HEADS], work[ELEMENTS], work[DEGREES], work[MARKS], NULL,
-          info);
+    amd_2(graph->node_count, first, neighbours, degree, (int)fg_min_size(graph->capacity, INT_MAX),
+          (int)graph->link_count, work[SIZES], work[NEXT], order->places, work[HEADS],
+          work[ELEMENTS], work[DEGREES], work[MARKS], NULL, info);
     order->updates = info[AMD_NMULTSUBS_LDL];
     return FG_OK;
 }
 
-static fg_status find_core_order(fg_context *context, core rest, fg_adjacency *graph,
+static fg_status find_core_order(fg_context *context, core rest, const fg_adjacency *graph,
                                  fg_arena *scratch, core_order *order) {
     FG_TRY(order_by_degree(context, graph, scratch, order));
     if (order->updates < least_updates_per_link * (double)graph->link_count) {
         return FG_OK;
     }
-    fg_arena_free(scratch);
     int *places = FG_TAKE(scratch, int, rest.count);
     double updates;
-    FG_TRY(fg_find_adjacency(context, rest.network, rest.nodes, rest.count, scratch, graph));
     FG_TRY(fg_dissect(context, graph, order->updates, scratch, places, &updates));
     if (updates < order->updates) {
         order->updates = updates;

@@ -49,7 +49,8 @@ static fg_status make_plan(fg_context *context, const fg_network *network, const
     }
     plan->order = order;
     FG_TRY(fg_plan_simplicial(context, network, plan));
-    return plan->simplicial ? FG_OK : fg_plan_frontal(context, network, plan);
+    return plan->simplicial ? FG_OK
+                            : fg_plan_frontal(context, network, plan, &plan->arena, &plan->frontal);
 }
 
 static fg_key key_of(const fg_network *network, const fg_order *order) {

@@ -17,6 +17,8 @@ struct fg_sparse {
     uint32_t first_multiplier; /* the unknowns from here on are those of multipliers.h */
     double *means;
     struct fg_factorisation *cholesky; /* NULL until it is first tried */
+    const fg_frontal_plan *frontal;    /* the plan's; or NULL until twofold numbers need one */
+    bool needs_twofold; /* its last undamped solve did, so the next starts with them */
 };
 
 typedef struct {

@@ -25,7 +25,8 @@ fg_status fg_sparse_new(fg_context *context, const fg_network *network, const fg
                            .kernels = FG_KERNELS_FOR(fg_blocks, context->isa),
                            .reading_work = reading_work,
                            .first_multiplier = plan->unknown_count,
-                           .means = means};
+                           .means = means,
+                           .frontal = plan->frontal};
     return FG_OK;
 }
 
