@@ -246,6 +246,22 @@ static void solve_backward(fg_front_shape shape, const double *panel, double *x)
     }
 }
 
+/* Most rows are too short to be worth a call of memcpy. */
+static void copy_upper(size_t rows, size_t end, const fg_upper *from, const fg_upper *to) {
+    for (size_t i = 0; i < rows; i++) {
+        const double *source = fg_upper_row(*from, i);
+        double *target = fg_upper_row(*to, i);
+        if (end - i < FG_WIDTH) {
+            fg_store_some(target + i, end - i, fg_load_some(source + i, end - i, 0));
+            continue;
+        }
+        for (size_t j = i; j + FG_WIDTH < end; j += FG_WIDTH) {
+            fg_store(target + j, fg_load(source + j));
+        }
+        fg_store(target + end - FG_WIDTH, fg_load(source + end - FG_WIDTH));
+    }
+}
+
 static inline double greater(double a, double b) {
     return a > b ? a : b;
 }
@@ -291,6 +307,7 @@ const fg_block_kernels FG_KERNELS(fg_blocks) = {
     .invert = invert,
     .solve_forward = solve_forward,
     .solve_backward = solve_backward,
+    .copy_upper = copy_upper,
     .rotate = rotate,
     .rotate_back = rotate_back,
 };

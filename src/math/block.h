@@ -28,6 +28,13 @@ typedef struct {
     size_t down, across;
 } fg_block_view;
 
+/* The rows of a symmetric matrix or a panel, each from its diagonal on, with any extra columns. */
+typedef struct {
+    double *data;
+    size_t stride, to_low; /* the second is for twofold numbers */
+    bool packed;           /* there is no room for what lies below the diagonal */
+} fg_upper;
+
 /* The row operation q -= multiple p, followed by p += gain q. */
 typedef struct {
     double multiple, gain;
@@ -54,6 +61,15 @@ static inline fg_block_view fg_block_transposed(fg_block block) {
     return (fg_block_view){block.data, 1, block.stride};
 }
 
+static inline fg_upper fg_upper_of(fg_block block) {
+    return (fg_upper){.data = block.data, .stride = block.stride};
+}
+
+/* To be indexed by column. */
+static inline double *fg_upper_row(fg_upper upper, size_t row) {
+    return upper.data + row * upper.stride - (upper.packed ? row * (row + 1) / 2 : 0);
+}
+
 typedef struct {
     /* c (rows x columns) += scale a (rows x depth) b. Fastest if the columns are padded. */
     void (*multiply)(size_t rows, size_t columns, size_t depth, double scale, fg_block_view a,
@@ -75,6 +91,9 @@ typedef struct {
     /* This panel's part of x = inverse(U') x, and of x = inverse(U) x. */
     void (*solve_forward)(fg_front_shape shape, const double *panel, double *x);
     void (*solve_backward)(fg_front_shape shape, const double *panel, double *x);
+
+    /* Copies the first rows, each from its diagonal up to column `end`. */
+    void (*copy_upper)(size_t rows, size_t end, const fg_upper *from, const fg_upper *to);
 
     /* Rotates n entries of two rows. The sizes of a row's entries lie `to_sizes` further on, and
      * each rises to that of any greater term that is added to its entry. */

@@ -7,6 +7,10 @@ static const double most_pivot_loss = 1e6;
 static const double most_probe_loss = 1e8;
 static const double most_rough_loss = 1e12;
 
+/* A step may be a little off, as the next corrects it. A long chain's variances keep five digits
+ * only up to this loss, so it is the limit where twofold numbers can take over. */
+static const double most_rough_loss_for_covs = 1e10;
+
 /* A term's multipliers are differences as small as its noise, and so lose those digits twice. So do
  * the variances of a system with negative pivots. */
 static const double most_repeated_loss = 1e4;
@@ -14,8 +18,7 @@ static const double most_repeated_loss = 1e4;
 /* See fg_is_dominant. It is judged in doubles, which cannot tell much more than its square. */
 static const double most_dominance = 1e7;
 
-/* Twofold numbers are tried before rotations where fronts are this wide; and in a rough solve of
- * this many unknowns, such as a long chain of poses, whose bending is too soft for doubles. */
+/* With narrower fronts and fewer unknowns, rotations take little time. */
 enum { NARROWEST_FOR_TWOFOLD = 48, FEWEST_FOR_TWOFOLD = 3000 };
 
 static fg_status set_up(const fg_sparse *system, const fg_cholesky_method *method, fg_arena *arena,
@@ -32,6 +35,16 @@ static fg_status set_up(const fg_sparse *system, const fg_cholesky_method *metho
     return FG_OK;
 }
 
+/* A narrow network is left to rotations, unless it is long and the solve is rough: that is a chain
+ * of poses or the like, whose bending is too soft for doubles and which is solved many times. */
+static bool twofold_pays(const fg_sparse *system, const fg_sink *sink) {
+    const fg_frontal_plan *frontal = system->plan->frontal;
+    if (system->plan->unknown_count >= FEWEST_FOR_TWOFOLD) {
+        return frontal || sink->rough;
+    }
+    return frontal && frontal->fronts.widest >= NARROWEST_FOR_TWOFOLD;
+}
+
 static void begin(fg_factorisation *cholesky, const fg_sink *sink) {
     const fg_sparse *system = cholesky->system;
     const double reach = cholesky->method->reach;
@@ -44,6 +57,9 @@ static void begin(fg_factorisation *cholesky, const fg_sink *sink) {
     cholesky->most_probe_loss = has_multipliers ? most_pivot_loss * reach : most_probe_loss * reach;
     if (sink->rough && reach == 1) {
         cholesky->most_pivot_loss = cholesky->most_probe_loss = most_rough_loss;
+        if ((sink->node || sink->term) && twofold_pays(system, sink)) {
+            cholesky->most_probe_loss = most_rough_loss_for_covs;
+        }
     }
     cholesky->most_dominance = most_dominance * sqrt(reach);
     cholesky->may_have_dominant_term = has_exact_terms;
@@ -122,11 +138,6 @@ static fg_status solve(fg_factorisation *cholesky, const fg_sink *sink, fg_arena
     FG_TRY(sink->draw_count > 0 ? fg_cholesky_draw(cholesky, scratch) : FG_OK);
     FG_TRY(sink->term ? fg_reader_expect_posteriors(&cholesky->reader, sink, scratch) : FG_OK);
     return sink->node || sink->term ? cholesky->method->invert(cholesky, scratch) : FG_OK;
-}
-
-static bool twofold_pays(const fg_sparse *system, const fg_sink *sink) {
-    return (system->frontal && system->frontal->fronts.widest >= NARROWEST_FOR_TWOFOLD) ||
-           (sink->rough && system->plan->unknown_count >= FEWEST_FOR_TWOFOLD);
 }
 
 static fg_status solve_twofold(fg_sparse *system, const fg_sink *sink, fg_solution *solution,

@@ -35,13 +35,6 @@ typedef struct {
     double *means, *deviation; /* with two planes: the solutions, by unknown */
 } fg_frontal;
 
-/* The rows of a symmetric matrix, each from its diagonal on, and with the extra columns. */
-typedef struct {
-    double *data;
-    size_t stride, to_low;
-    bool packed; /* there is no room for what lies below the diagonal */
-} fg_upper;
-
 /* From frontal_solve.c. */
 fg_status fg_frontal_solve(const fg_factorisation *cholesky, double *x);
 double fg_frontal_load(const fg_factorisation *cholesky, double *x);
@@ -98,20 +91,9 @@ static inline fg_upper fg_parcel_of(const fg_frontal *factors, uint32_t clique, 
                       separator + FG_EXTRA_COLUMNS, size, true};
 }
 
-/* To be indexed by column. */
-static inline double *fg_upper_row(fg_upper upper, size_t row) {
-    return upper.data + row * upper.stride - (upper.packed ? row * (row + 1) / 2 : 0);
-}
-
-static inline fg_upper fg_upper_of(fg_block block) {
-    return (fg_upper){.data = block.data, .stride = block.stride};
-}
-
-/* Copies the first rows of one plane, each from its diagonal up to column `end`. */
-static inline void fg_copy_upper(size_t rows, size_t end, fg_upper from, fg_upper to) {
-    for (size_t i = 0; i < rows; i++) {
-        memcpy(fg_upper_row(to, i) + i, fg_upper_row(from, i) + i, (end - i) * sizeof(double));
-    }
+static inline void fg_copy_upper(const fg_frontal *factors, size_t rows, size_t end, fg_upper from,
+                                 fg_upper to) {
+    factors->cholesky->system->kernels->copy_upper(rows, end, &from, &to);
 }
 
 #endif

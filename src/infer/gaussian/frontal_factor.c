@@ -114,14 +114,14 @@ static void hand_up(const fg_frontal *factors, int lane, uint32_t clique) {
     for (size_t plane = 0; plane < factors->planes; plane++) {
         const fg_upper parcel = fg_parcel_of(factors, clique, plane);
         const fg_upper rows = fg_separator_in(front, fg_front_on(factors, lane, clique, plane));
-        fg_copy_upper(front.separator, parcel.stride, rows, parcel);
+        fg_copy_upper(factors, front.separator, parcel.stride, rows, parcel);
     }
 }
 
 static void keep_panel(const fg_frontal *factors, int lane, uint32_t clique) {
     for (size_t plane = 0; plane < factors->planes; plane++) {
         const fg_upper kept = fg_kept_panel(factors, clique, plane);
-        fg_copy_upper(kept.packed ? factors->plan->fronts.own[clique] : 0, kept.stride,
+        fg_copy_upper(factors, kept.packed ? factors->plan->fronts.own[clique] : 0, kept.stride,
                       fg_upper_of(fg_panel_on(factors, lane, clique, plane)), kept);
     }
 }

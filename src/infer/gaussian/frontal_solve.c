@@ -11,8 +11,8 @@ typedef struct {
 static const double *open_panel(const fg_frontal *factors, int lane, uint32_t clique) {
     for (size_t plane = 0; plane < factors->planes; plane++) {
         const fg_upper kept = fg_kept_panel(factors, clique, plane);
-        fg_copy_upper(kept.packed ? factors->plan->fronts.own[clique] : 0, kept.stride, kept,
-                      fg_upper_of(fg_panel_on(factors, lane, clique, plane)));
+        fg_copy_upper(factors, kept.packed ? factors->plan->fronts.own[clique] : 0, kept.stride,
+                      kept, fg_upper_of(fg_panel_on(factors, lane, clique, plane)));
     }
     return fg_panel_on(factors, lane, clique, 0).data;
 }
