@@ -44,10 +44,10 @@ static bool is_complete(const fg_mixture *mixture) {
     return relation_of(mixture->forms)->products[0].vector.known;
 }
 
-/* The rows that may need the general path. */
+/* The rows that may need the general path. One number is never partly missing. */
 static size_t rows_to_read(const fg_mixture *mixture) {
-    return mixture->in_blocks && is_complete(mixture) ? 0
-                                                      : relation_of(mixture->forms)->batch.count;
+    const bool has_whole_rows = is_complete(mixture) || mixture->forms->height == 1;
+    return mixture->in_blocks && has_whole_rows ? 0 : relation_of(mixture->forms)->batch.count;
 }
 
 /* Missing components are given unit noise of their own and no residual, which leaves the others'
@@ -205,7 +205,8 @@ fg_status fg_mixture_stream(fg_context *context, const fg_batch *batch,
                             const fg_linear_channels *channels, const fg_argument *chooser,
                             fg_arena *arena, fg_form *form) {
     fg_mixture *mixture = NULL;
-    if (fg_input_of(batch, channels->child, 0).known) {
+    const fg_input child = fg_input_of(batch, channels->child, 0);
+    if (child.known || child.size == 1) {
         FG_TRY(lower_states(context, batch, channels, chooser->states, arena, &mixture));
     }
     if (!mixture || !mixture->in_blocks || learns_coefficients(mixture->forms)) {

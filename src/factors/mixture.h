@@ -35,8 +35,8 @@ fg_status fg_mixture_score_table(fg_context *context, const fg_mixture *mixture,
 fg_status fg_mixture_weigh_table(fg_context *context, const fg_mixture *mixture,
                                  const double *counts, fg_arena *scratch);
 
-/* mixture_stream.c. The same, where all rows are complete and no table is held. The first is also
- * FG_DECLINED if that would not pay. */
+/* mixture_stream.c. The same, where no row is partly missing and no table is held. The first is
+ * also FG_DECLINED if that would not pay. */
 fg_status fg_mixture_open_stream(fg_context *context, const fg_mixture *mixture, fg_arena *arena,
                                  const fg_stream **stream);
 fg_status fg_mixture_weigh_stream(fg_context *context, const fg_form *form, fg_arena *scratch);

@@ -139,6 +139,11 @@ void fg_mixture_score_block(const fg_mixture_blocks *b, const fg_mixture_reader 
         b->kernels->score(b->height, b->inverses + state * b->height * b->height, b->peaks[state],
                           reader->strips, scores + state * FG_STRIP);
     }
+    for (size_t row = 0; !b->linear->products[0].vector.known && row < count; row++) {
+        for (size_t state = 0; reader->complete[row] == 0 && state < b->mixture->states; state++) {
+            scores[state * FG_STRIP + row] = 0;
+        }
+    }
 }
 
 /* Weighing */

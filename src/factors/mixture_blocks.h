@@ -35,7 +35,7 @@ fg_status fg_mixture_whiten(fg_context *context, fg_arena *arena, fg_mixture_blo
 fg_status fg_mixture_reader_init(const fg_mixture_blocks *b, bool weighs, fg_arena *arena,
                                  fg_mixture_reader *reader);
 
-/* Each state's log densities, as a strip. */
+/* Each state's log densities, as a strip, with zeros for rows that have gaps. */
 void fg_mixture_score_block(const fg_mixture_blocks *b, const fg_mixture_reader *reader,
                             size_t first, size_t count, double *scores);
 

@@ -12,16 +12,19 @@
 
 enum { FEWEST_STREAMED = 512 }; /* rows; a shorter table stays in the cache */
 
+/* Whether a belief is wanted of what the type has integrated out. It is a mixture, weighted by the
+ * counts of its own row. */
+static bool is_predicted(const fg_problem *problem, const fg_plate *plate) {
+    return plate->form.integrated &&
+           problem->states[fg_integrated_of(plate)->variable].marginals.count > 0;
+}
+
 static bool needs_adjoints(const fg_problem *problem, const fg_plate *plate) {
     const fg_factor *factor = plate->batch.factor;
     bool needed =
         problem->query->parts || (problem->query->gradient && fg_wants_gradient(&plate->batch));
     needed |= problem->query->counted && strcmp(factor->name, problem->query->counted) == 0;
-    if (plate->form.integrated) { /* its prediction is a mixture, weighted by the counts */
-        const size_t variable = factor->arguments[plate->form.integrated - 1].reference.variable;
-        needed |= problem->states[variable].marginals.count > 0;
-    }
-    return needed;
+    return needed || is_predicted(problem, plate);
 }
 
 static fg_status add_adjoints(fg_problem *problem, fg_plate *plate) {
@@ -51,7 +54,9 @@ fg_status fg_lower_density(fg_problem *problem, const fg_factor *factor) {
         may_stream(problem, factor)
             ? factor->type->stream(problem->context, &plate->batch, problem->arena, &plate->form)
             : FG_DECLINED;
-    if (status == FG_DECLINED || status == FG_INVALID) { /* which is then worded as ever */
+    /* What is invalid is refused by `lower`, so that the error is always the same. */
+    if (status == FG_DECLINED || status == FG_INVALID ||
+        (status == FG_OK && is_predicted(problem, plate))) {
         return lower_whole(problem, plate->batch, plate);
     }
     FG_TRY(status);

@@ -21,6 +21,7 @@ class Chain:
     leave: float = 0.5  # the chance that the next state is drawn afresh
     apart: float = 2  # the spread of the means
     unread: int = 0  # steps at the start that have no reading
+    gaps: int = 0  # readings that are missing
     labels: int = 0  # steps whose state is known
     linked: bool = True  # otherwise it is a plain mixture
     scattered: bool = False  # the readings name their states by index, so it is no chain
@@ -36,6 +37,7 @@ class Chain:
         count = self.steps - self.unread
         self.y = self.means[rng.integers(self.states, size=count)]
         self.y += rng.normal(size=self.y.shape)
+        self.y[rng.choice(count, self.gaps)] = np.nan
         self.known = {int(t): t % self.states for t in rng.choice(self.steps, self.labels)}
 
     def document(self):
@@ -71,6 +73,7 @@ class Chain:
         scores = np.zeros((self.steps, self.states))
         for state, (mean, cov) in enumerate(zip(self.means, self.covs, strict=True)):
             scores[self.unread :, state] = stats.multivariate_normal.logpdf(self.y, mean, cov)
+        scores[np.isnan(scores)] = 0
         for step, state in self.known.items():
             scores[step, np.arange(self.states) != state] = -np.inf
         with np.errstate(divide="ignore"):
@@ -89,8 +92,10 @@ CHAINS = {
     "in segments": Chain(2, 4500),
     "in segments, from part way": Chain(7, 4224, size=2, unread=77),
     "in segments, with labels": Chain(3, 4101, labels=9),
+    "in segments, with gaps": Chain(4, 4200, gaps=500),
     "too slow to forget for segments": Chain(3, 4300, leave=1e-4, apart=0.01),
     "in two sweeps": Chain(12, 700),
+    "in two sweeps, with gaps": Chain(9, 650, gaps=300),
     "in two sweeps, with labels": Chain(5, 901, size=3, unread=200, labels=4),
     "in logarithms": Chain(4, 640, leave=1e-300, apart=25),
     "with no links": Chain(3, 1000, size=2, linked=False),
@@ -115,10 +120,16 @@ def check(graph, chain, name):
     assert answer.free_energy == pytest.approx(-log_z, rel=1e-12), name
     assert_close(answer["z"].probs, posteriors)
 
+    if chain.gaps:
+        predicted = np.where(np.isnan(chain.y), posteriors @ chain.means, chain.y)
+        assert_close(graph.infer({}, beliefs=["y"])["y"].mean, predicted)
+
     learned = graph.optimise(1).parameters
-    weights = posteriors[chain.unread :] / posteriors[chain.unread :].sum(0)
-    means = weights.T @ chain.y
-    residuals = chain.y[:, None] - means
+    seen = ~np.isnan(chain.y[:, 0])
+    weights = posteriors[chain.unread :][seen]
+    weights = weights / weights.sum(0)
+    means = weights.T @ chain.y[seen]
+    residuals = chain.y[seen, None] - means
     assert_close(learned["means"], means)
     assert_close(learned["covs"], np.einsum("ts,tsi,tsj->sij", weights, residuals, residuals))
     if chain.linked:
