@@ -267,6 +267,18 @@ def test_a_pose_graph_of_named_edges_stays_near_a_batch_solve(client, spatial, r
     assert_near_batch(graph, answer)
 
 
+def test_heavy_tails_give_the_batch_solves_own_mode(client):
+    rng = np.random.default_rng(4)
+    graph = client.create(poses(rng, 110, robust="cauchy"))
+    for pose in range(110, 116):
+        body = {"count": {"x": pose + 1}, "factors": edges_to(rng, pose, False, robust="cauchy")}
+        answer = graph.post("append", {**body, "beliefs": ["x[-1]"]})
+    fresh = client.create(graph.get("export")).post("infer", {"beliefs": ["x[-1]"]})
+    np.testing.assert_allclose(
+        answer["beliefs"]["x[-1]"]["mean"], fresh["beliefs"]["x[-1]"]["mean"], atol=1e-7
+    )
+
+
 def test_a_false_loop_can_be_taken_out_again(client):
     rng = np.random.default_rng(5)
     graph = client.create(poses(rng, 120))

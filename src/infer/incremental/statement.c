@@ -91,7 +91,18 @@ static void state_poses(const fg_group *group, fg_arena *arena, fg_tree_term *te
     }
 }
 
+/* Tails this heavy give a graph many modes of nearly equal height, and the one that its edits lead
+ * to is often not the one that a batch solve finds. */
+static bool has_heavy_tails(const fg_robustness *noise) {
+    const double fewest_degrees = 4;
+    return noise->kind != FG_NOT_ROBUST && noise->kind != FG_HUBER &&
+           noise->tuning < fewest_degrees;
+}
+
 static fg_status state_group(const fg_group *group, fg_arena *arena, fg_tree_term *terms) {
+    if (has_heavy_tails(&group->robustness)) {
+        return FG_DECLINED;
+    }
     for (size_t row = 0; row < group->row_count; row++) {
         if (group->terms[row].hard > 0 && group->kind != FG_GROUP_LINEAR) {
             return FG_DECLINED;
