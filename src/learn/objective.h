@@ -36,6 +36,8 @@ typedef struct {
     const fg_graph *free; /* with a fault: without losses and penalties */
 } fg_graph_family;
 
+void fg_release_family(const fg_graph_family *graphs);
+
 typedef struct {
     fg_context *context;
     fg_arena *arena;
