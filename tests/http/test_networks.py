@@ -235,7 +235,7 @@ def test_training_does_not_depend_on_the_inputs_origin_or_units(client, body):
 
 def test_a_large_plate_is_back_propagated_in_parts(client):
     rng = np.random.default_rng(0)
-    x, y = rng.normal(size=(3001, 30)), rng.normal(size=(3001, 2))
+    x, y = rng.normal(size=(10001, 30)), rng.normal(size=(10001, 2))
     first, second, bias = (
         rng.normal(size=(70, 30)) / 5,
         rng.normal(size=(2, 70)),
@@ -244,8 +244,8 @@ def test_a_large_plate_is_back_propagated_in_parts(client):
     model = Model()
     model.add(
         "network",
-        of=model.variable("y", count=3001, shape=[2]),
-        given=model.variable("x", count=3001, shape=[30]),
+        of=model.variable("y", count=10001, shape=[2]),
+        given=model.variable("x", count=10001, shape=[30]),
         weights=[model.parameter("W", first), model.parameter("V", second)],
         biases=[model.parameter("b", bias), [0, 0]],
         cov=1,
