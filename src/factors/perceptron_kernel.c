@@ -60,7 +60,7 @@ static void pull_back(fg_activation activation, size_t n, const double *values, 
 
 static void add_rows(size_t count, size_t width, const double *rows, size_t stride, double *sums) {
     for (size_t i = 0; i < width; i += FG_WIDTH) {
-        const size_t some = width - i < FG_WIDTH ? width - i : FG_WIDTH;
+        const size_t some = fg_some_of(width - i);
         fg_vector sum = fg_load_some(sums + i, some, 0);
         for (size_t row = 0; row < count; row++) {
             sum += fg_load(rows + row * stride + i);
@@ -72,7 +72,7 @@ static void add_rows(size_t count, size_t width, const double *rows, size_t stri
 static void copy_rows(size_t count, size_t width, const double *from, size_t from_stride,
                       double scale, double *to, size_t to_stride) {
     for (size_t i = 0; i < width; i += FG_WIDTH) {
-        const size_t some = width - i < FG_WIDTH ? width - i : FG_WIDTH;
+        const size_t some = fg_some_of(width - i);
         for (size_t row = 0; row < count; row++) {
             fg_store_some(to + row * to_stride + i, some,
                           scale * fg_load_some(from + row * from_stride + i, some, 0));

@@ -68,6 +68,11 @@ FG_INLINE double fg_max_across(fg_vector vector) {
     return vector[0];
 }
 
+/* How many of the numbers that are left fit in one vector. */
+FG_INLINE size_t fg_some_of(size_t left) {
+    return left < FG_WIDTH ? left : FG_WIDTH;
+}
+
 /* The first `count` numbers, which is at most FG_WIDTH, and then `padding`. */
 FG_INLINE fg_vector fg_load_some(const double *from, size_t count, double padding) {
 #if FG_WIDTH == 8

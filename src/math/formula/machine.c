@@ -24,10 +24,6 @@ static fg_sums gradient_at(const fg_sums *gradients, fg_source_place place, size
                      gradient.stride};
 }
 
-static size_t some_of(size_t left) {
-    return left < FG_WIDTH ? left : FG_WIDTH;
-}
-
 /* Forward */
 
 static void dot(size_t length, fg_rows xs, fg_rows zs, size_t count, double *out) {
@@ -57,7 +53,7 @@ static bool compute_in_vectors(fg_opcode code, size_t count, const double *xs, d
         return false;
     }
     for (size_t i = 0; i < count; i += FG_WIDTH) {
-        const size_t some = some_of(count - i);
+        const size_t some = fg_some_of(count - i);
         const fg_vector x = fg_load_some(xs + i, some, 1);
         fg_vector y = code == FG_OP_LOG ? fg_log(x) : fg_exp(code == FG_OP_EXP ? x : fg_min(x, -x));
         if (code == FG_OP_LOGISTIC) {
@@ -156,7 +152,7 @@ static void credit(fg_sums gradient, size_t count, const double *adjoints) {
     }
     fg_vector sum = fg_splat(0);
     for (size_t i = 0; i < count; i += FG_WIDTH) {
-        sum += fg_load_some(adjoints + i, some_of(count - i), 0);
+        sum += fg_load_some(adjoints + i, fg_some_of(count - i), 0);
     }
     *gradient.data += fg_sum_across(sum);
 }
