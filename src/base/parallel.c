@@ -3,8 +3,13 @@
 #include "base/parallel.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+
+/* Seconds for which a thread that has nothing to do stays awake. Jobs come in runs, with a little
+ * serial work between them, and waking from a sleep takes longer than many of them last. */
+static const double VIGIL = 1e-4;
 
 typedef struct {
     fg_task *task;
@@ -32,19 +37,32 @@ static void drain(job *work, int lane) {
     }
 }
 
+/* As pthread_cond_wait, but before the time `bedtime` it only lets other threads have a turn. */
+static void await(fg_pool *pool, pthread_cond_t *news, double bedtime) {
+    if (fg_clock() >= bedtime) {
+        pthread_cond_wait(news, &pool->lock);
+        return;
+    }
+    pthread_mutex_unlock(&pool->lock);
+    sched_yield();
+    pthread_mutex_lock(&pool->lock);
+}
+
 static void *serve(void *argument) {
     fg_pool *pool = argument;
+    double bedtime = 0;
     pthread_mutex_lock(&pool->lock);
     while (!pool->closing) {
         job *work = pool->open;
         if (!work) {
-            pthread_cond_wait(&pool->posted, &pool->lock);
+            await(pool, &pool->posted, bedtime);
             continue;
         }
         const int lane = work->lanes++;
         pool->inside++;
         pthread_mutex_unlock(&pool->lock);
         drain(work, lane);
+        bedtime = fg_clock() + VIGIL;
         pthread_mutex_lock(&pool->lock);
         pool->open = NULL;
         pool->inside--;
@@ -59,7 +77,7 @@ fg_pool *fg_pool_new(int threads) {
     if (!pool) {
         return NULL;
     }
-    *pool = (fg_pool){.lock = PTHREAD_MUTEX_INITIALIZER,
+    *pool = (fg_pool){.lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
                       .posted = PTHREAD_COND_INITIALIZER,
                       .left = PTHREAD_COND_INITIALIZER};
     for (; pool->thread_count < threads; pool->thread_count++) {
@@ -104,10 +122,11 @@ static bool post(fg_pool *pool, job *work) {
 }
 
 static void withdraw(fg_pool *pool) {
+    const double bedtime = fg_clock() + VIGIL;
     pthread_mutex_lock(&pool->lock);
     pool->open = NULL;
     while (pool->inside > 0) {
-        pthread_cond_wait(&pool->left, &pool->lock);
+        await(pool, &pool->left, bedtime);
     }
     pool->taken = false;
     pthread_mutex_unlock(&pool->lock);

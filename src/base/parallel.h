@@ -14,8 +14,8 @@ int fg_lanes(const fg_context *context);
 /* Runs task for each index below count, starting them in order, and returns when all are done. The
  * caller works too, and alone if the pool is busy, so a task may wait for one with a lower index
  * but never for a later one. Tasks do not touch the context or allocate. Waking a thread takes some
- * 50 microseconds: use this on jobs several times that long, and split them by their size alone, so
- * that results do not depend on the number of threads. */
+ * 50 microseconds, but a job that closely follows another finds it awake. Split jobs by their size
+ * alone, so that results do not depend on the number of threads. */
 void fg_parallel(const fg_context *context, size_t count, fg_task *task, void *user);
 
 #endif

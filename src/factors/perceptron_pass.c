@@ -13,7 +13,7 @@
 enum { BLOCK = 128 /* rows */, MOST_PARTS = 8 };
 
 /* In fg_spend's units: the least that is worth a part, and the most that one does at a time. */
-static const double LEAST_WORK = 1e6;
+static const double LEAST_WORK = 5e4;
 static const double MOST_WORK = 2e6;
 
 typedef struct fg_layer_pass {
