@@ -99,7 +99,7 @@ typedef struct {
 
 typedef struct {
     const fg_variable *variable;
-    const double *values; /* count x size */
+    double *values; /* count x size; the answer's own, so they may be added to */
 } fg_gradient;
 
 /* One part of the graph, and how it is solved. */

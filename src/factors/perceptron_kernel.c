@@ -1,6 +1,7 @@
 #include "factors/perceptron_kernel.h"
 
 #include "math/vector_inline.h"
+#include "math/vector_square.h"
 
 /* tanh x = (e - 1) / (e + 1) for e = exp 2x = 2^k exp 2r. Pade's approximant of degree 6 has
  * exp 2r = (even + odd) / (even - odd) to within rounding, so one division serves for both. Past 20
@@ -80,4 +81,26 @@ static void copy_rows(size_t count, size_t width, const double *from, size_t fro
     }
 }
 
-const fg_perceptron_kernels FG_KERNELS(fg_perceptron) = {activate, pull_back, add_rows, copy_rows};
+static void transpose(size_t rows, size_t columns, const double *from, double *to, size_t stride) {
+    for (size_t j = 0; j < columns; j += FG_WIDTH) {
+        const size_t some = fg_some_of(columns - j);
+        for (size_t i = 0; i < stride; i += FG_WIDTH) {
+            fg_vector square[FG_WIDTH];
+#pragma GCC unroll 8
+            for (size_t k = 0; k < FG_WIDTH; k++) {
+                square[k] = i + k < rows ? fg_load_some(from + (i + k) * columns + j, some, 0)
+                                         : fg_splat(0);
+            }
+            fg_transpose_square(square);
+#pragma GCC unroll 8
+            for (size_t k = 0; k < FG_WIDTH; k++) {
+                if (k < some) {
+                    fg_store(to + (j + k) * stride + i, square[k]);
+                }
+            }
+        }
+    }
+}
+
+const fg_perceptron_kernels FG_KERNELS(fg_perceptron) = {activate, pull_back, add_rows, copy_rows,
+                                                         transpose};

@@ -18,6 +18,9 @@ typedef struct {
     /* to = scale from, for `count` rows of any width */
     void (*copy_rows)(size_t count, size_t width, const double *from, size_t from_stride,
                       double scale, double *to, size_t to_stride);
+
+    /* Gives a packed matrix's columns as rows of this padded stride, with zeros in the padding. */
+    void (*transpose)(size_t rows, size_t columns, const double *from, double *to, size_t stride);
 } fg_perceptron_kernels;
 
 FG_KERNELS_DECLARE(fg_perceptron_kernels, fg_perceptron);

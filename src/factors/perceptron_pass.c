@@ -10,7 +10,11 @@
 #include "math/block.h"
 #include "math/dense.h"
 
-enum { BLOCK = 128 /* rows */, MOST_PARTS = 8 };
+enum {
+    BLOCK = 128, /* rows */
+    MOST_PARTS = 8,
+    ROWS_FOR_SUMS = 32, /* cost some four times as much as a part's own sums of the gradients */
+};
 
 /* In fg_spend's units: the least that is worth a part, and the most that one does at a time. */
 static const double LEAST_WORK = 5e4;
@@ -58,11 +62,14 @@ static dealer dealer_for(const fg_context *context, const fg_perceptron *p, doub
         const fg_layer *layer = &p->passes[k].layer;
         d.work += passes * (double)layer->outputs * (1 + (double)layer->inputs / 16);
     }
-    const size_t blocks = (p->batch.count + BLOCK - 1) / BLOCK;
+    /* The more parts there are, the less likely that another finds a core, so the more rows each
+     * needs. */
     d.parts = 1;
-    while (2 * d.parts <= fg_min_size(blocks, MOST_PARTS) &&
-           d.work * (double)p->batch.count >= (double)(2 * d.parts) * LEAST_WORK) {
-        d.parts *= 2;
+    for (size_t parts = 2;
+         parts <= MOST_PARTS && p->batch.count >= ROWS_FOR_SUMS * parts * (parts - 1) &&
+         d.work * (double)p->batch.count >= (double)parts * LEAST_WORK;
+         parts *= 2) {
+        d.parts = parts;
     }
     return d;
 }
@@ -108,20 +115,21 @@ static const double *join_inputs(const fg_batch *batch, int inputs, size_t width
     return joined;
 }
 
-static layer_pass open_layer(fg_layer layer, fg_block_view below, size_t count, fg_arena *arena) {
+static layer_pass open_layer(fg_isa isa, fg_layer layer, fg_block_view below, size_t count,
+                             fg_arena *arena) {
     const size_t stride = fg_padded(layer.outputs);
     const layer_pass pass = {layer, stride, below,
-                             FG_ZEROS(arena, double, (layer.inputs + 1) * stride),
+                             FG_TAKE(arena, double, (layer.inputs + 1) * stride),
                              FG_TAKE(arena, double, fg_multiply_sizes(count, stride))};
-    for (size_t j = 0; pass.forward && j < layer.inputs; j++) {
-#pragma GCC unroll 4
-        for (size_t i = 0; i < layer.outputs; i++) {
-            pass.forward[j * stride + i] = layer.weights.values.data[i * layer.inputs + j];
-        }
+    if (!pass.forward) {
+        return pass;
     }
-    if (pass.forward && layer.biases.argument) {
-        memcpy(pass.forward + layer.inputs * stride, layer.biases.values.data,
-               layer.outputs * sizeof(double));
+    FG_KERNELS_FOR(fg_perceptron, isa)
+        ->transpose(layer.outputs, layer.inputs, layer.weights.values.data, pass.forward, stride);
+    double *biases = pass.forward + layer.inputs * stride;
+    fg_fill(stride, 0, biases);
+    if (layer.biases.argument) {
+        memcpy(biases, layer.biases.values.data, layer.outputs * sizeof *biases);
     }
     return pass;
 }
@@ -160,7 +168,7 @@ fg_status fg_perceptron_run(fg_context *context, const fg_batch *batch, int inpu
     for (size_t k = 0; k < count; k++) {
         const fg_layer layer = fg_layer_at(batch, inputs, k, width);
         FG_TRY(fg_spend(context, 2 * (double)layer.weights.size));
-        passes[k] = open_layer(layer, below, batch->count, arena);
+        passes[k] = open_layer(context->isa, layer, below, batch->count, arena);
         below = (fg_block_view){passes[k].outputs, passes[k].stride, 1};
         width = layer.outputs;
     }

@@ -9,7 +9,7 @@
 
 typedef struct {
     fg_parameter parameter; /* first, so that a pointer to it is one to the shared object */
-    double numbers[];       /* value, seen and the slots */
+    double numbers[];       /* value, seen if that is another array, and the slots */
 } held;
 
 static void finish_held(void *object) {
@@ -31,8 +31,9 @@ static fg_status hold(fg_draft *draft, const fg_variable *variable, const fg_par
     if (parameter) {
         const size_t size = numbers_in(variable);
         const size_t bytes = parameter->value ? size * sizeof(double) : 0;
-        copy =
-            fg_shared_new(context, sizeof *copy + bytes * (2 + parameter->slot_count), finish_held);
+        const size_t values = parameter->seen == parameter->value ? 1 : 2;
+        copy = fg_shared_new(context, sizeof *copy + bytes * (values + parameter->slot_count),
+                             finish_held);
         if (!copy) {
             return context->error.status;
         }
@@ -40,11 +41,12 @@ static fg_status hold(fg_draft *draft, const fg_variable *variable, const fg_par
         fg_retain(parameter->optimiser);
         if (parameter->value) {
             copy->parameter.value = memcpy(copy->numbers, parameter->value, bytes);
-            copy->parameter.seen = memcpy(copy->numbers + size, parameter->seen, bytes);
+            copy->parameter.seen =
+                values == 1 ? copy->numbers : memcpy(copy->numbers + size, parameter->seen, bytes);
         }
         if (parameter->slot_count > 0) {
-            copy->parameter.slots =
-                memcpy(copy->numbers + 2 * size, parameter->slots, bytes * parameter->slot_count);
+            copy->parameter.slots = memcpy(copy->numbers + values * size, parameter->slots,
+                                           bytes * parameter->slot_count);
         }
     }
     fg_release(entry->parameter);

@@ -15,6 +15,7 @@ typedef struct fg_aliases {
     size_t count;
     fg_node *elements; /* by member */
     uint32_t *roots;   /* by member */
+    double **values;   /* by variable: its state's, which are a copy that may be written */
 } fg_aliases;
 
 bool fg_is_relayed(const fg_problem *problem, size_t variable) {
@@ -75,15 +76,21 @@ static void join_members(const fg_problem *problem, fg_aliases *aliases) {
 
 /* Any member may come to be known, or to carry a parameter's gradient. */
 static fg_status open_states(fg_problem *problem, fg_aliases *aliases) {
+    aliases->values = FG_ZEROS(problem->arena, double *, problem->state_count);
+    FG_TRY(problem->arena->status);
     for (uint32_t id = 0; id < problem->state_count; id++) {
         fg_state *state = &problem->states[id];
         const size_t size = state->variable->count * state->variable->size;
         if (!fg_is_relayed(problem, id)) {
             continue;
         }
-        if (!state->values && (state->values = FG_TAKE(problem->arena, double, size))) {
-            fg_fill(size, NAN, state->values);
+        double *values = aliases->values[id] = FG_TAKE(problem->arena, double, size);
+        if (values && state->values) {
+            memcpy(values, state->values, size * sizeof *values);
+        } else if (values) {
+            fg_fill(size, NAN, values);
         }
+        state->values = values;
         if (!state->gradient && problem->query->gradient) {
             state->gradient = FG_ZEROS(problem->arena, double, size);
         }
@@ -116,9 +123,13 @@ static size_t member_count(const fg_problem *problem) {
     return problem->aliases ? problem->aliases->count : 0;
 }
 
+static double *values_of(const fg_problem *problem, fg_node node, size_t size) {
+    return problem->aliases->values[node.variable] + node.element * size;
+}
+
 static fg_status pool_values(const fg_problem *problem, const pair *both) {
-    const double *own = both->own_state->values + both->own.element * both->size;
-    double *root = both->root_state->values + both->root.element * both->size;
+    const double *own = values_of(problem, both->own, both->size);
+    double *root = values_of(problem, both->root, both->size);
     for (size_t i = 0; i < both->size; i++) {
         if (!isnan(own[i]) && !isnan(root[i]) && own[i] != root[i]) {
             return FG_FAIL(&problem->context->error, FG_IMPOSSIBLE_DATA,
@@ -139,9 +150,8 @@ static fg_status share_values(fg_problem *problem) {
     }
     for (size_t member = 0; member < member_count(problem); member++) {
         if (pair_of(problem, member, &both)) {
-            memcpy(both.own_state->values + both.own.element * both.size,
-                   both.root_state->values + both.root.element * both.size,
-                   both.size * sizeof(double));
+            memcpy(values_of(problem, both.own, both.size),
+                   values_of(problem, both.root, both.size), both.size * sizeof(double));
         }
     }
     for (size_t id = 0; id < problem->state_count; id++) {
@@ -151,7 +161,8 @@ static fg_status share_values(fg_problem *problem) {
             const size_t gaps = fg_count_nan(size, state->values);
             state->known = gaps == 0;
             if (gaps == size) {
-                state->values = state->gradient = NULL;
+                state->values = NULL;
+                state->gradient = NULL;
             }
         }
     }

@@ -45,16 +45,6 @@ static fg_status collect_shares(const fg_problem *problem, fg_arena *results, fg
     return results->status;
 }
 
-static fg_status free_gradient(const fg_problem *problem, const fg_state *state, fg_arena *results,
-                               fg_gradient *gradient) {
-    const fg_variable *variable = state->variable;
-    const size_t size = variable->count * variable->size;
-    double *values = fg_arena_copy(results, state->gradient, size, sizeof *values);
-    FG_TRY(results->status);
-    *gradient = (fg_gradient){variable, values};
-    return fg_freeze_gradient(problem->graph, variable, problem->arena, values);
-}
-
 static fg_status collect_gradients(fg_problem *problem, fg_arena *results, fg_answer *answer) {
     if (answer->report.undefined) {
         return FG_FAIL(&problem->context->error, FG_UNDERDETERMINED,
@@ -70,9 +60,11 @@ static fg_status collect_gradients(fg_problem *problem, fg_arena *results, fg_an
     FG_TRY(results->status);
     answer->gradients = gradients;
     for (size_t id = 0; id < problem->state_count; id++) {
+        const fg_state *state = &problem->states[id];
         if (fg_parameter_of(problem->graph, id)) {
-            FG_TRY(free_gradient(problem, &problem->states[id], results,
-                                 &gradients[answer->gradient_count++]));
+            gradients[answer->gradient_count++] = (fg_gradient){state->variable, state->gradient};
+            FG_TRY(fg_freeze_gradient(problem->graph, state->variable, problem->arena,
+                                      state->gradient));
         }
     }
     return FG_OK;

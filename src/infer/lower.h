@@ -4,7 +4,7 @@
 
 #include "infer/solver.h"
 
-/* states.c: each variable's values, and room for its gradient and, in `results`, its marginals. */
+/* states.c: each variable's values, and room in `results` for its gradient and its marginals. */
 fg_status fg_load_states(fg_problem *problem, fg_arena *results);
 
 /* The last part of that: which marginals the query wants, and room for them. */

@@ -20,9 +20,9 @@ typedef struct {
 /* One variable, in this inference. */
 typedef struct {
     const fg_variable *variable;
-    double *values;   /* count x size, NaN where unknown; NULL if all of it is unknown */
-    bool known;       /* all of it is known */
-    double *gradient; /* dF/d values, if that is wanted */
+    const double *values; /* count x size, NaN where unknown; NULL if all of it is unknown */
+    bool known;           /* all of it is known */
+    double *gradient;     /* dF/d values, if that is wanted */
     fg_marginals marginals;
     bool settled; /* its unknown elements have been seen to, and so are no nodes of a network */
 } fg_state;

@@ -13,25 +13,28 @@ static fg_status add_parameter(fg_problem *problem, fg_survey **survey,
     const fg_variable *variable = state->variable;
     const size_t size = variable->count * variable->size;
     const double *clamped = state->values;
-    state->values = FG_TAKE(problem->arena, double, size);
-    state->gradient = problem->query->gradient ? FG_ZEROS(problem->arena, double, size) : NULL;
+    state->known = true;
+    if (parameter->seen && !clamped) {
+        state->values = parameter->seen;
+        return FG_OK;
+    }
+    double *values = FG_TAKE(problem->arena, double, size);
     FG_TRY(problem->arena->status);
+    state->values = values;
     if (parameter->seen) {
-        memcpy(state->values, parameter->seen, size * sizeof(double));
+        memcpy(values, parameter->seen, size * sizeof(double));
     } else {
         FG_TRY(*survey ? FG_OK
                        : fg_survey_new(problem->context, problem->graph, problem->arena, survey));
-        FG_TRY(
-            fg_start(problem->context, *survey, variable, FG_DEFAULT_SEED, false, state->values));
+        FG_TRY(fg_start(problem->context, *survey, variable, FG_DEFAULT_SEED, false, values));
     }
     for (size_t i = 0; clamped && i < size; i++) {
-        state->values[i] = isnan(clamped[i]) ? state->values[i] : clamped[i];
+        values[i] = isnan(clamped[i]) ? values[i] : clamped[i];
     }
-    state->known = true;
     return FG_OK;
 }
 
-static fg_status load(fg_problem *problem, fg_survey **survey, size_t id) {
+static fg_status load(fg_problem *problem, fg_survey **survey, size_t id, fg_arena *results) {
     const fg_graph *graph = problem->graph;
     const fg_variable *variable = fg_variable_at(graph, id);
     const size_t size = variable->count * variable->size;
@@ -41,12 +44,16 @@ static fg_status load(fg_problem *problem, fg_survey **survey, size_t id) {
     const bool has_data = fg_has_data(graph, id);
     FG_TRY(has_data || parameter ? fg_spend(problem->context, (double)size) : FG_OK);
     if (has_data) {
-        state->values = FG_TAKE(problem->arena, double, size);
+        double *values = FG_TAKE(problem->arena, double, size);
         FG_TRY(problem->arena->status);
-        fg_read_data(graph, id, 0, variable->count, state->values);
-        const size_t gaps = fg_count_nan(size, state->values);
+        fg_read_data(graph, id, 0, variable->count, values);
+        const size_t gaps = fg_count_nan(size, values);
         state->known = gaps == 0;
-        state->values = gaps == size ? NULL : state->values;
+        state->values = gaps == size ? NULL : values;
+    }
+    if (parameter && problem->query->gradient) {
+        state->gradient = FG_ZEROS(results, double, size);
+        FG_TRY(results->status);
     }
     return parameter ? add_parameter(problem, survey, parameter, state) : FG_OK;
 }
@@ -112,7 +119,7 @@ fg_status fg_load_states(fg_problem *problem, fg_arena *results) {
     FG_TRY(problem->arena->status);
     fg_survey *survey = NULL; /* made for the first parameter that has no value */
     for (size_t id = 0; id < problem->state_count; id++) {
-        FG_TRY(load(problem, &survey, id));
+        FG_TRY(load(problem, &survey, id, results));
     }
     FG_TRY(fg_merge_relays(problem));
     return fg_expect_beliefs(problem, results);

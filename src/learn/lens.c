@@ -17,19 +17,18 @@ static double share_filled(double decay, size_t steps) {
     return 1 - pow(decay, (double)steps + 1);
 }
 
-void fg_lens_put(fg_isa isa, const fg_optimiser *optimiser, size_t steps, size_t size,
-                 const double *gradient, double *parameter, double *slots) {
+void fg_lens_put(fg_isa isa, const fg_optimiser *optimiser, size_t steps,
+                 const fg_put_arrays *arrays) {
+    const fg_lens_kernels *kernels = FG_KERNELS_FOR(fg_lens, isa);
     if (optimiser->rule == FG_RULE_ADAM) {
         const fg_adam_step step = {1 - optimiser->momentum, 1 - ADAM_DECAY, ADAM_EPSILON,
                                    optimiser->rate / share_filled(optimiser->momentum, steps),
                                    1 / share_filled(ADAM_DECAY, steps)};
-        FG_KERNELS_FOR(fg_lens, isa)->adam(step, size, gradient, slots, slots + size, parameter);
+        kernels->adam(step, arrays);
     } else if (optimiser->rule == FG_RULE_GRADIENT_DESCENT) {
-        fg_axpy(size, -optimiser->rate, gradient, parameter);
+        kernels->descend(optimiser->rate, arrays);
     } else {
-        fg_scale(size, optimiser->momentum, slots);
-        fg_axpy(size, -optimiser->rate, gradient, slots);
-        fg_axpy(size, 1, slots, parameter);
+        kernels->coast(optimiser->rate, optimiser->momentum, arrays);
     }
 }
 

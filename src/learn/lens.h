@@ -16,9 +16,16 @@ enum { FG_MOST_LENS_SLOTS = 2 };
 /* How many arrays the rule's state has, each as long as the parameter. They start at zero. */
 size_t fg_lens_slots(fg_rule rule);
 
+/* What a put reads and writes. A new array may be the old one. */
+typedef struct {
+    size_t size;
+    const double *gradient, *parameter, *slots;
+    double *new_parameter, *new_slots;
+} fg_put_arrays;
+
 /* `steps` have been taken before this one. */
-void fg_lens_put(fg_isa isa, const fg_optimiser *optimiser, size_t steps, size_t size,
-                 const double *gradient, double *parameter, double *slots);
+void fg_lens_put(fg_isa isa, const fg_optimiser *optimiser, size_t steps,
+                 const fg_put_arrays *arrays);
 
 /* After that put: the rate at which each number followed its gradient. */
 void fg_lens_rates(const fg_optimiser *optimiser, size_t steps, size_t size, const double *slots,

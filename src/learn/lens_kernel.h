@@ -1,7 +1,8 @@
-/* Adam's step, whose roots and divisions are worth the widest vectors. */
+/* The lenses' puts, each in one pass over the numbers. */
 #ifndef FG_LEARN_LENS_KERNEL_H
 #define FG_LEARN_LENS_KERNEL_H
 
+#include "learn/lens.h"
 #include "math/simd.h"
 
 /* With the corrections for the moments' start at zero taken into the last two. */
@@ -12,8 +13,9 @@ typedef struct {
 } fg_adam_step;
 
 typedef struct {
-    void (*adam)(fg_adam_step step, size_t n, const double *gradient, double *means,
-                 double *squares, double *parameter);
+    void (*descend)(double rate, const fg_put_arrays *arrays);
+    void (*coast)(double rate, double momentum, const fg_put_arrays *arrays);
+    void (*adam)(fg_adam_step step, const fg_put_arrays *arrays);
 } fg_lens_kernels;
 
 FG_KERNELS_DECLARE(fg_lens_kernels, fg_lens);

@@ -201,29 +201,29 @@ static double pace(const fg_run *run) {
 
 static fg_status propose(fg_run *run, unsigned wanted) {
     const fg_space *space = &run->objective->space;
-    memcpy(run->trial.values, run->point.values, space->size * sizeof(double));
     FG_EACH_BLOCK(block, space) {
         run->steps_taken[block - space->blocks] = fg_steps_taken(run, block);
+    }
+    run->turner.pace = pace(run);
+    FG_TRY(fg_turn_lenses(&run->turner, &run->point, &run->state, &run->trial_state,
+                          run->trial.values));
+    FG_EACH_BLOCK(block, space) {
         if (*rule_of(run, block) == FG_RULE_EM) {
             memcpy(run->trial.values + block->first, run->point.closed_form + block->first,
                    block->size * sizeof(double));
         }
     }
-    run->turner.pace = pace(run);
-    FG_TRY(fg_turn_lenses(&run->turner, &run->point, &run->state, &run->trial_state,
-                          run->trial.values));
     return fg_evaluate(run->objective, wanted, &run->trial);
 }
 
+/* A value that is not finite has no objective. */
 static bool has_diverged(const fg_run *run) {
-    const fg_lens_state *state = &run->trial_state;
     bool finite = !isinf(run->trial.objective);
     FG_EACH_BLOCK(block, &run->objective->space) {
         const fg_rule rule = *rule_of(run, block);
-        finite &=
-            !fg_rule_has_rate(rule) || (fg_all_finite(block->size, state->stored + block->first) &&
-                                        fg_all_finite(fg_slots_of(block, rule) * block->size,
-                                                      state->slots + FG_MOST_SLOTS * block->first));
+        finite &= !fg_rule_has_rate(rule) ||
+                  fg_all_finite(fg_slots_of(block, rule) * block->size,
+                                run->trial_state.slots + FG_MOST_SLOTS * block->first);
     }
     return !finite;
 }

@@ -50,25 +50,43 @@ static bool is_scaled_adam(const fg_turner *t, const fg_block *block) {
            optimiser_of(t, block).rule == FG_RULE_ADAM;
 }
 
+/* Its values are its coordinates, and nothing comes between its put and its get. */
+static bool is_direct(const fg_turner *t, const fg_block *block) {
+    return block->moves && block->is_plain && !t->objective->proximal &&
+           fg_rule_has_rate(block->optimiser.rule);
+}
+
+static double *slots_in(const fg_lens_state *state, const fg_block *block) {
+    return state->slots + FG_MOST_SLOTS * block->first;
+}
+
+static void put_lens(const fg_turner *t, const fg_block *block, const fg_put_arrays *arrays) {
+    const fg_optimiser optimiser = optimiser_of(t, block);
+    fg_lens_put(t->objective->context->isa, &optimiser,
+                t->steps[block - t->objective->space.blocks], arrays);
+}
+
 /* Leaves the step alone in the coordinates. */
 static void put_in_scales(const fg_turner *t, const fg_block *block, const fg_point *point,
-                          double *slots) {
+                          fg_put_arrays arrays) {
     const fg_space *space = &t->objective->space;
-    const fg_optimiser optimiser = optimiser_of(t, block);
     const size_t first = block->first;
     double *scales = t->rates;
     fg_guess_scales(space, block, point->values, scales);
-    memcpy(t->new_slopes + first, t->slopes + first, block->size * sizeof *t->slopes);
+    memcpy(t->new_slopes + first, arrays.gradient, block->size * sizeof(double));
     if (block->biases) {
         fg_to_slopes(space, block->biases, point->values, point->gradient, t->new_slopes);
         fg_centre_slopes(block, t->new_slopes);
     }
+#pragma omp simd
     for (size_t i = first; i < first + block->size; i++) {
         t->new_slopes[i] *= scales[i];
         t->coordinates[i] = 0;
     }
-    fg_lens_put(t->objective->context->isa, &optimiser, t->steps[block - space->blocks],
-                block->size, t->new_slopes + first, t->coordinates + first, slots);
+    arrays.gradient = t->new_slopes + first;
+    arrays.parameter = arrays.new_parameter;
+    put_lens(t, block, &arrays);
+#pragma omp simd
     for (size_t i = first; i < first + block->size; i++) {
         t->coordinates[i] *= t->pace * scales[i];
     }
@@ -87,27 +105,32 @@ static void take_scaled_steps(const fg_turner *t) {
     }
 }
 
-static void put(const fg_turner *t, const fg_block *block, const fg_point *point, double *slots) {
+/* From the start and the slopes, to the coordinates. */
+static void put(const fg_turner *t, const fg_block *block, const fg_point *point,
+                const double *slots, double *new_slots) {
     const fg_space *space = &t->objective->space;
     const fg_optimiser optimiser = optimiser_of(t, block);
-    const size_t steps = t->steps[block - space->blocks];
     const size_t first = block->first;
+    const fg_put_arrays arrays = {block->size, t->slopes + first,      t->start + first,
+                                  slots,       t->coordinates + first, new_slots};
+    if (block->is_tied) {
+        memcpy(t->last_step + first, slots + fg_lens_slots(optimiser.rule) * block->size,
+               block->size * sizeof *slots);
+    }
     if (finds_rate(t, block)) {
         fg_guess_scales(space, block, point->values, t->rates);
         for (size_t i = first; i < first + block->size; i++) {
             t->rates[i] *= t->found_rate * t->rates[i];
-            t->coordinates[i] -= t->rates[i] * t->slopes[i];
+            t->coordinates[i] = t->start[i] - t->rates[i] * t->slopes[i];
         }
-        return;
-    }
-    if (is_scaled_adam(t, block)) {
-        put_in_scales(t, block, point, slots);
-        return;
-    }
-    fg_lens_put(t->objective->context->isa, &optimiser, steps, block->size, t->slopes + first,
-                t->coordinates + first, slots);
-    if (block->is_tied) {
-        fg_lens_rates(&optimiser, steps, block->size, slots, t->rates + first);
+    } else if (is_scaled_adam(t, block)) {
+        put_in_scales(t, block, point, arrays);
+    } else {
+        put_lens(t, block, &arrays);
+        if (block->is_tied) {
+            fg_lens_rates(&optimiser, t->steps[block - space->blocks], block->size, new_slots,
+                          t->rates + first);
+        }
     }
 }
 
@@ -127,7 +150,7 @@ static void get(const fg_turner *t, const fg_block *block, const fg_lens_state *
                 double *seen) {
     const fg_space *space = &t->objective->space;
     const fg_optimiser optimiser = optimiser_of(t, block);
-    double *slots = next->slots + FG_MOST_SLOTS * block->first;
+    double *slots = slots_in(next, block);
     fg_to_values(space, block, t->coordinates, next->stored);
     if (block->is_tied) {
         note_step(t, block, slots);
@@ -139,28 +162,43 @@ static void get(const fg_turner *t, const fg_block *block, const fg_lens_state *
     }
 }
 
+static void turn_directly(const fg_turner *t, const fg_block *block, const fg_point *point,
+                          const fg_lens_state *state, const fg_lens_state *next, double *seen) {
+    const size_t first = block->first;
+    put_lens(t, block,
+             &(fg_put_arrays){block->size, point->gradient + first, state->stored + first,
+                              slots_in(state, block), next->stored + first, slots_in(next, block)});
+    memcpy(seen + first, next->stored + first, block->size * sizeof *seen);
+    fg_lens_get(&block->optimiser, block->size, slots_in(next, block), seen + first);
+}
+
+/* What is frozen, or has no lens, keeps the values that this copies. */
+static void begin_turn(const fg_turner *t, const fg_block *block, const fg_point *point,
+                       const fg_lens_state *state, const fg_lens_state *next, double *seen) {
+    const fg_objective *o = t->objective;
+    const bool turns = fg_rule_has_rate(optimiser_of(t, block).rule);
+    if (!turns || !block->is_plain) {
+        const size_t bytes = block->size * sizeof(double);
+        memcpy(next->stored + block->first, state->stored + block->first, bytes);
+        memcpy(seen + block->first, point->values + block->first, bytes);
+    }
+    if (turns || o->proximal) {
+        fg_to_coordinates(block, turns ? state->stored : point->values, t->start);
+        fg_to_slopes(&o->space, block, point->values, point->gradient, t->slopes);
+    }
+    if (turns) {
+        put(t, block, point, slots_in(state, block), slots_in(next, block));
+    }
+}
+
 fg_status fg_turn_lenses(const fg_turner *t, const fg_point *point, const fg_lens_state *state,
                          const fg_lens_state *next, double *seen) {
     const fg_objective *o = t->objective;
-    memcpy(next->stored, state->stored, o->space.size * sizeof(double));
     FG_EACH_BLOCK(block, &o->space) {
-        const fg_rule rule = optimiser_of(t, block).rule;
-        const bool turns = fg_rule_has_rate(rule);
-        const size_t bytes = block->size * sizeof(double);
-        double *slots = next->slots + FG_MOST_SLOTS * block->first;
-        if (turns || o->proximal) {
-            fg_to_coordinates(block, turns ? state->stored : point->values, t->start);
-            fg_to_slopes(&o->space, block, point->values, point->gradient, t->slopes);
-        }
-        if (turns) {
-            memcpy(slots, state->slots + FG_MOST_SLOTS * block->first,
-                   fg_slots_of(block, rule) * bytes);
-            memcpy(t->coordinates + block->first, t->start + block->first, bytes);
-            if (block->is_tied) {
-                memcpy(t->last_step + block->first, slots + fg_lens_slots(rule) * block->size,
-                       bytes);
-            }
-            put(t, block, point, slots);
+        if (is_direct(t, block)) {
+            turn_directly(t, block, point, state, next, seen);
+        } else {
+            begin_turn(t, block, point, state, next, seen);
         }
     }
     take_scaled_steps(t);
@@ -169,7 +207,7 @@ fg_status fg_turn_lenses(const fg_turner *t, const fg_point *point, const fg_len
         FG_TRY(fg_proximal_step(o->proximal, &proposal, t->coordinates));
     }
     FG_EACH_BLOCK(block, &o->space) {
-        if (fg_rule_has_rate(optimiser_of(t, block).rule)) {
+        if (fg_rule_has_rate(optimiser_of(t, block).rule) && !is_direct(t, block)) {
             get(t, block, next, seen);
         }
     }

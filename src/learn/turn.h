@@ -35,8 +35,8 @@ typedef struct {
 /* A failure shows in the objective's arena. */
 fg_turner fg_turner_new(fg_objective *objective, const fg_rule *rules, const size_t *steps);
 
-/* Overwrites `next` with the state after the turn, and the lenses' part of `seen` with their gets.
- * The point has its gradient. */
+/* Overwrites `next` with the state after the turn, and `seen` with the lenses' gets and the point's
+ * other values. The point has its gradient. */
 fg_status fg_turn_lenses(const fg_turner *turner, const fg_point *point, const fg_lens_state *state,
                          const fg_lens_state *next, double *seen);
 

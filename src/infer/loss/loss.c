@@ -253,15 +253,19 @@ static fg_status ask_for_subjects(const losses *l, fg_query *query) {
     return FG_OK;
 }
 
-/* Gives the answer gradients of its own to add to. */
-static fg_status open_gradients(const losses *l, fg_arena *arena, fg_answer *answer) {
-    fg_gradient *gradients = FG_TAKE(arena, fg_gradient, answer->gradient_count);
+/* The losses add to the answer's gradients. Those through beliefs are found from the densities'
+ * own, which are then left as they are. */
+static fg_status open_gradients(const losses *l, bool through_beliefs, fg_arena *arena,
+                                fg_answer *answer) {
+    fg_gradient *gradients =
+        fg_arena_copy(arena, answer->gradients, answer->gradient_count, sizeof *gradients);
     FG_TRY(arena->status);
-    for (size_t i = 0; i < answer->gradient_count; i++) {
-        const fg_variable *variable = answer->gradients[i].variable;
-        double *values = fg_arena_copy(arena, answer->gradients[i].values,
-                                       variable->count * variable->size, sizeof *values);
-        gradients[i] = (fg_gradient){variable, l->variables[variable->id].gradient = values};
+    for (fg_gradient *g = gradients; g < gradients + answer->gradient_count; g++) {
+        if (through_beliefs) {
+            g->values = fg_arena_copy(arena, g->values, g->variable->count * g->variable->size,
+                                      sizeof *g->values);
+        }
+        l->variables[g->variable->id].gradient = g->values;
     }
     answer->gradients = gradients;
     return arena->status;
@@ -313,7 +317,8 @@ static fg_status add_losses(losses *l, const fg_query *query, fg_arena *arena, f
                                             : status;
     }
     *answer = densities;
-    FG_TRY(query->gradient ? open_gradients(l, arena, answer) : FG_OK);
+    const bool through_beliefs = wider.belief_count > query->belief_count;
+    FG_TRY(query->gradient ? open_gradients(l, through_beliefs, arena, answer) : FG_OK);
 
     const fg_belief *belief = densities.beliefs + query->belief_count;
     for (fg_loss_term *term = l->terms; term < l->terms + l->term_count; term++) {
@@ -341,7 +346,7 @@ static fg_status add_losses(losses *l, const fg_query *query, fg_arena *arena, f
     if (kind && answer->report.exact && !answer->report.undefined) {
         answer->report.free_energy = kind;
     }
-    if (answer->gradient_count == 0 || wider.belief_count == query->belief_count) {
+    if (answer->gradient_count == 0 || !through_beliefs) {
         return FG_OK;
     }
     return fg_add_belief_gradients(l->context, l->joined, &wider, &densities, l->terms,

@@ -17,7 +17,9 @@ typedef struct {
     fg_arena *results;
     const fg_graph *rest; /* without the stages */
     size_t passes;
-    double **gradients; /* by variable: of the parameters, from the rest */
+    /* By variable, where a parameter's gradient from the rest is added. That is its state's unless
+     * it is relayed, as the rest has shared its own gradients already. */
+    double **gradients;
 
     /* With inverses */
     fg_pooled *pooled;
@@ -66,10 +68,11 @@ static fg_status make_rest(staging *s) {
             fg_put(&starts, variable->name, value_of(arena, &problem->states[id]));
         }
         if (parameter && s->query->gradient) {
-            s->gradients[id] = FG_ZEROS(s->results, double, variable->count * variable->size);
+            s->gradients[id] = fg_is_relayed(problem, id)
+                                   ? FG_ZEROS(arena, double, variable->count * variable->size)
+                                   : problem->states[id].gradient;
         }
     }
-    FG_TRY(s->results->status);
     fg_builder edit = fg_build(arena, 2);
     fg_put(&edit, "factors", fg_built_list(&factors));
     fg_put(&edit, "parameters", fg_built_record(&starts));
@@ -112,12 +115,15 @@ static fg_status collect_gradients(const staging *s, fg_answer *answer) {
     answer->gradient_count = 0;
     for (size_t id = 0; id < problem->state_count; id++) {
         const fg_variable *variable = problem->states[id].variable;
-        if (s->gradients[id]) {
-            fg_axpy(variable->count * variable->size, 1, problem->states[id].gradient,
-                    s->gradients[id]);
-            FG_TRY(fg_freeze_gradient(problem->graph, variable, problem->arena, s->gradients[id]));
-            gradients[answer->gradient_count++] = (fg_gradient){variable, s->gradients[id]};
+        double *gradient = problem->states[id].gradient;
+        if (!s->gradients[id]) {
+            continue;
         }
+        if (s->gradients[id] != gradient) {
+            fg_axpy(variable->count * variable->size, 1, s->gradients[id], gradient);
+        }
+        FG_TRY(fg_freeze_gradient(problem->graph, variable, problem->arena, gradient));
+        gradients[answer->gradient_count++] = (fg_gradient){variable, gradient};
     }
     return FG_OK;
 }
@@ -199,7 +205,7 @@ static fg_status run_pass(staging *s, size_t pass, fg_arena *arena, fg_answer *a
 
 static fg_status infer(staging *s, fg_answer *answer) {
     const fg_problem *problem = &s->stages.problem;
-    FG_TRY(fg_find_stages(&s->stages, fg_can_pool(problem->graph, s->query)));
+    FG_TRY(fg_find_stages(&s->stages, fg_can_pool(problem->graph, s->query), s->results));
     FG_TRY(make_rest(s));
     s->passes = s->stages.pairs > 0 ? 2 * s->stages.pairs : 1;
     for (size_t pass = 0; pass < s->passes; pass++) {

@@ -44,7 +44,7 @@ static fg_status find_unknown(fg_problem *problem, const fg_factor *factor,
 
 static fg_status add_if_ready(fg_stages *stages, const fg_factor *factor) {
     fg_problem *problem = &stages->problem;
-    fg_stage stage = {factor, output_of(problem, factor), NULL, NULL};
+    fg_stage stage = {.factor = factor, .output = output_of(problem, factor)};
     if (!stage.output) {
         return FG_OK;
     }
@@ -54,11 +54,13 @@ static fg_status add_if_ready(fg_stages *stages, const fg_factor *factor) {
         return FG_OK;
     }
     const size_t size = numbers_in(&stage);
-    stage.output->values = FG_ZEROS(problem->arena, double, size);
+    double *values = FG_ZEROS(problem->arena, double, size);
+    stage.output->values = values;
     stage.output->gradient =
         problem->query->gradient ? FG_ZEROS(problem->arena, double, size) : NULL;
     stage.output->known = true;
     if (factor->type->role == FG_ROLE_INVERSE) {
+        stage.drawn = values;
         stage.noise = FG_TAKE(problem->arena, double, size);
         stages->pairs = fg_max_size(stages->pairs, fg_inverse_pairs(factor));
     }
@@ -92,9 +94,9 @@ static fg_status check_function(fg_problem *problem, const fg_factor *factor) {
                    factor->type->channels[unknown->channel].name);
 }
 
-fg_status fg_find_stages(fg_stages *stages, bool with_inverses) {
+fg_status fg_find_stages(fg_stages *stages, bool with_inverses, fg_arena *results) {
     fg_problem *problem = &stages->problem;
-    FG_TRY(fg_load_states(problem, problem->arena));
+    FG_TRY(fg_load_states(problem, results));
     const fg_factor **candidates = NULL;
     size_t count = 0;
     size_t capacity = 0;
@@ -137,8 +139,8 @@ static double log_variance(const fg_stage *stage, size_t i) {
 static void draw(fg_stages *stages, const fg_stage *stage, size_t pass, double *entropy) {
     for (size_t i = 0; i < numbers_in(stage); i++) {
         stage->noise[i] = pass % 2 ? -stage->noise[i] : fg_random_normal(&stages->random);
-        stage->output->values[i] = stage->perceptron->outputs[mean_place(stage, i)] +
-                                   exp(log_variance(stage, i) / 2) * stage->noise[i];
+        stage->drawn[i] = stage->perceptron->outputs[mean_place(stage, i)] +
+                          exp(log_variance(stage, i) / 2) * stage->noise[i];
         *entropy += (1 + FG_LOG_TWO_PI + log_variance(stage, i)) / 2;
     }
 }

@@ -11,7 +11,7 @@ typedef struct {
     const fg_factor *factor;
     fg_state *output;
     fg_perceptron *perceptron; /* of this pass */
-    double *noise;             /* of an inverse; NULL for a network */
+    double *noise, *drawn;     /* of an inverse; NULL for a network */
 } fg_stage;
 
 typedef struct {
@@ -22,8 +22,8 @@ typedef struct {
     fg_random random;
 } fg_stages;
 
-/* Loads the problem, and finds the stages. */
-fg_status fg_find_stages(fg_stages *stages, bool with_inverses);
+/* Loads the problem, with its parameters' gradients in `results`, and finds the stages. */
+fg_status fg_find_stages(fg_stages *stages, bool with_inverses, fg_arena *results);
 
 /* Odd passes mirror the noise of the one before. *entropy is that of the inverses. */
 fg_status fg_run_stages(fg_stages *stages, size_t pass, fg_arena *arena, double *entropy);

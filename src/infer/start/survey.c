@@ -3,34 +3,16 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/memory.h"
-#include "base/random.h"
-#include "factors/family.h"
 #include "factors/perceptron.h"
 #include "factors/types.h"
 #include "math/dense.h"
 
-enum {
-    SAMPLE_ROWS = 1024,
-    MANY_ROWS = 16 * SAMPLE_ROWS,
-    READ_NUMBERS = 4096, /* of data, at a time */
-    REACH = 4,           /* passes over the factors in search of nearby data */
-};
-
-static const double WILD = 4;       /* standard deviations */
-static const double DWARFED = 1e-4; /* a share of the variance */
-
-typedef struct {
-    fg_sample sample; /* its moments are NULL until it is read */
-    double *rows;
-    size_t capacity, offered;
-    size_t passing; /* rows that it is yet to pass over before it keeps another */
-} reservoir;
+enum { REACH = 4 }; /* passes over the factors in search of nearby data */
 
 typedef struct {
     fg_use use;
-    reservoir data;
-    reservoir *nearest;
+    fg_reservoir data;
+    fg_reservoir *nearest;
     double set_variance; /* 0: no factor gives it noise; NaN: some of that is not constant */
     fg_interval support;
 } note;
@@ -40,56 +22,11 @@ struct fg_survey {
     const fg_graph *graph;
     fg_arena *arena;
     note *notes; /* by variable */
-    fg_random random;
+    fg_sampler sampler;
     bool linked; /* `nearest` has been found */
 };
 
 /* Uses */
-
-static const char *channel_name(const fg_factor *factor, const fg_argument *argument) {
-    return factor->type->channels[argument->channel].name;
-}
-
-/* The other half of A x, or NULL. */
-static const fg_argument *partner_of(const fg_factor *factor, const fg_argument *argument) {
-    const fg_channel *channel = &factor->type->channels[argument->channel];
-    int other = 0;
-    if (channel->flags & FG_CHANNEL_PAIRED) {
-        other = argument->channel - 1;
-    } else if (channel[1].flags & FG_CHANNEL_PAIRED) {
-        other = argument->channel + 1;
-    } else {
-        return NULL;
-    }
-    const fg_argument *others = fg_argument_of(factor, other);
-    return others ? others + (argument - fg_argument_of(factor, argument->channel)) : NULL;
-}
-
-fg_use fg_use_of(const fg_factor *factor, const fg_argument *argument) {
-    static const char *const locations[] = {"of",     "over",   "given", "mean",
-                                            "equals", "target", NULL};
-    if (argument->in_formula) {
-        return (fg_use){factor, argument, NULL, FG_AS_NUMBER};
-    }
-    const char *name = channel_name(factor, argument);
-    if (strcmp(name, "weights") == 0) {
-        return (fg_use){factor, argument, NULL, FG_AS_WEIGHT};
-    }
-    if (strcmp(name, "biases") == 0) {
-        return (fg_use){factor, argument, NULL, FG_AS_BIAS};
-    }
-    fg_use use = {factor, argument, partner_of(factor, argument), FG_AS_NUMBER};
-    if (use.partner) {
-        use.meaning = FG_AS_COEFFICIENT;
-    } else if (strcmp(name, "cov") == 0) {
-        use.meaning = FG_AS_VARIANCE;
-    } else if (strcmp(name, "precision") == 0) {
-        use.meaning = FG_AS_PRECISION;
-    } else if (fg_word_index(locations, name) >= 0) {
-        use.meaning = FG_AS_LOCATION;
-    }
-    return use;
-}
 
 static note *note_of(const fg_survey *survey, const fg_argument *argument) {
     return argument->source == FG_FROM_VARIABLE ? &survey->notes[argument->reference.variable]
@@ -107,23 +44,6 @@ static void note_noise(note *child, const fg_use *noise) {
     if (variance > 0 && (child->set_variance == 0 || variance < child->set_variance)) {
         child->set_variance = variance;
     }
-}
-
-/* The interval outside which a factor is zero or undefined, if constants say so; or an empty one.
- */
-static fg_interval support_of(const fg_factor *factor, const fg_argument *argument) {
-    const bool has_family =
-        factor->type == &fg_prior_type && argument == factor->arguments && fg_has_family(factor);
-    if ((has_family && fg_family_of(factor) == FG_FAMILY_BETA) ||
-        (!argument->in_formula && strcmp(channel_name(factor, argument), "probability") == 0)) {
-        return (fg_interval){0, 1};
-    }
-    const fg_argument *low = has_family ? fg_argument_of(factor, FG_PRIOR_LOW) : NULL;
-    const fg_argument *high = has_family ? fg_argument_of(factor, FG_PRIOR_HIGH) : NULL;
-    if (low && fg_is_constant(low) && fg_is_constant(high) && factor->count > 0) {
-        return (fg_interval){low->numbers[0], high->numbers[0]};
-    }
-    return (fg_interval){0, 0};
 }
 
 static void narrow(fg_interval *interval, fg_interval to) {
@@ -145,7 +65,7 @@ static void note_factor(fg_survey *survey, const fg_factor *factor) {
             noted->use = use;
         }
         if (noted) {
-            narrow(&noted->support, support_of(factor, use.argument));
+            narrow(&noted->support, fg_support_of(factor, use.argument));
         }
         if (child && (use.meaning == FG_AS_VARIANCE || use.meaning == FG_AS_PRECISION)) {
             note_noise(child, &use);
@@ -160,73 +80,6 @@ static bool has_bearing(const fg_factor *factor) {
 
 /* Samples */
 
-/* Keeps each row that is not wholly missing with the same chance. That of row n is k / n for a
- * sample of k, which changes so slowly that the wait for the next can be drawn as a geometric one.
- */
-static fg_status offer(fg_survey *survey, reservoir *into, const double *rows, size_t count) {
-    const size_t size = into->sample.size;
-    FG_TRY(fg_spend(survey->context, (double)count * (5 + (double)size)));
-    for (const double *row = rows; row < rows + count * size; row += size) {
-        if (isnan(row[0]) && fg_count_nan(size, row) == size) {
-            continue;
-        }
-        size_t place = into->offered++;
-        if (into->passing > 0) {
-            into->passing--;
-            continue;
-        }
-        if (place < SAMPLE_ROWS) {
-            into->rows = fg_arena_grow(survey->arena, into->rows, &into->capacity, place + 1,
-                                       size * sizeof *row);
-            FG_TRY(survey->arena->status);
-        } else {
-            const double rate = -log1p(-SAMPLE_ROWS / ((double)into->offered + 1));
-            into->passing = (size_t)(-log(1 - fg_random_uniform(&survey->random)) / rate);
-            place = fg_random_below(&survey->random, SAMPLE_ROWS);
-        }
-        memcpy(into->rows + place * size, row, size * sizeof *row);
-    }
-    return FG_OK;
-}
-
-/* Fills an empty reservoir from complete data, with a row from each of as many equal stretches.
- * That gives each row the same chance too, and reads only those that are kept. */
-static fg_status pick_rows(fg_survey *survey, const fg_graph *revision, const fg_variable *variable,
-                           reservoir *into) {
-    const size_t size = variable->size;
-    FG_TRY(fg_spend(survey->context, (double)(variable->count * size)));
-    into->rows = fg_arena_grow(survey->arena, into->rows, &into->capacity, SAMPLE_ROWS,
-                               size * sizeof *into->rows);
-    FG_TRY(survey->arena->status);
-    for (size_t i = 0; i < SAMPLE_ROWS; i++) {
-        const size_t first = i * variable->count / SAMPLE_ROWS;
-        const size_t end = (i + 1) * variable->count / SAMPLE_ROWS;
-        fg_read_data(revision, variable->id, first + fg_random_below(&survey->random, end - first),
-                     1, into->rows + i * size);
-    }
-    into->offered = variable->count;
-    return FG_OK;
-}
-
-static fg_status observe_variable(fg_survey *survey, const fg_graph *revision,
-                                  const fg_variable *variable, fg_arena *scratch) {
-    reservoir *into = &survey->notes[variable->id].data;
-    into->sample.size = variable->size;
-    if (into->offered == 0 && variable->count >= MANY_ROWS &&
-        !fg_has_gaps(revision, variable->id, (fg_extent){0, variable->count})) {
-        return pick_rows(survey, revision, variable, into);
-    }
-    const size_t run = fg_min_size(variable->count, 1 + READ_NUMBERS / variable->size);
-    double *rows = FG_TAKE(scratch, double, run * variable->size);
-    FG_TRY(scratch->status);
-    for (size_t first = 0; first < variable->count; first += run) {
-        const size_t count = fg_min_size(run, variable->count - first);
-        fg_read_data(revision, variable->id, first, count, rows);
-        FG_TRY(offer(survey, into, rows, count));
-    }
-    return FG_OK;
-}
-
 fg_status fg_survey_observe(fg_survey *survey, const fg_graph *revision) {
     fg_arena scratch;
     fg_arena_init(&scratch, survey->context);
@@ -234,78 +87,27 @@ fg_status fg_survey_observe(fg_survey *survey, const fg_graph *revision) {
     for (size_t id = 0; id < fg_variable_slots(survey->graph) && status == FG_OK; id++) {
         const fg_variable *variable = fg_variable_at(survey->graph, id);
         if (variable->domain != FG_DISCRETE && fg_has_data(revision, id)) {
-            status = observe_variable(survey, revision, variable, &scratch);
+            status = fg_offer_data(&survey->sampler, revision, variable, &scratch,
+                                   &survey->notes[id].data);
         }
     }
     fg_arena_free(&scratch);
     return status;
 }
 
-typedef struct {
-    double mean, variance;
-} moments;
-
-/* Of the values within `reach` of a centre. */
-static moments moments_near(const fg_sample *sample, size_t component, double centre,
-                            double reach) {
-    double count = 0;
-    double mean = 0;
-    double squares = 0;
-    for (size_t row = 0; row < sample->count; row++) {
-        const double value = sample->rows[row * sample->size + component];
-        if (fabs(value - centre) <= reach) {
-            const double surprise = value - mean;
-            mean += surprise / ++count;
-            squares += surprise * (value - mean);
-        }
-    }
-    return (moments){mean, squares > 0 ? squares / count : 0};
-}
-
-/* A few wild values that dwarf the rest do not set the scale. A component that never varies takes
- * its square for a variance, or failing that 1. */
-static void find_moments(const fg_sample *sample, size_t component, double *mean,
-                         double *variance) {
-    const moments all = moments_near(sample, component, 0, INFINITY);
-    const moments tame = moments_near(sample, component, all.mean, WILD * sqrt(all.variance));
-    const moments kept = tame.variance > 0 && tame.variance < DWARFED * all.variance ? tame : all;
-    *mean = kept.mean;
-    *variance = kept.variance > 0 ? kept.variance : kept.mean * kept.mean;
-    *variance = isnormal(*variance) ? *variance : 1;
-}
-
-static fg_status read_sample(fg_survey *survey, reservoir *from, const fg_sample **sample) {
-    *sample = from && from->offered > 0 ? &from->sample : NULL;
-    if (!*sample || from->sample.mean) {
-        return FG_OK;
-    }
-    const size_t size = from->sample.size;
-    from->sample.rows = from->rows;
-    from->sample.count = fg_min_size(from->offered, SAMPLE_ROWS);
-    FG_TRY(fg_spend(survey->context, 5 * (double)(size * from->sample.count)));
-    double *both = FG_TAKE(survey->arena, double, 2 * size);
-    FG_TRY(survey->arena->status);
-    for (size_t i = 0; i < size; i++) {
-        find_moments(&from->sample, i, &both[i], &both[size + i]);
-    }
-    from->sample.mean = both;
-    from->sample.variance = both + size;
-    return FG_OK;
-}
-
 static fg_status sample_constant(fg_survey *survey, const fg_factor *factor,
-                                 const fg_argument *argument, reservoir **made) {
-    *made = FG_ZEROS(survey->arena, reservoir, 1);
+                                 const fg_argument *argument, fg_reservoir **made) {
+    *made = FG_ZEROS(survey->arena, fg_reservoir, 1);
     FG_TRY(survey->arena->status);
-    (*made)->sample.size = argument->size;
-    return offer(survey, *made, argument->numbers,
-                 argument->source == FG_FROM_EACH ? factor->count : 1);
+    return fg_offer_rows(&survey->sampler, argument->numbers,
+                         argument->source == FG_FROM_EACH ? factor->count : 1, argument->size,
+                         *made);
 }
 
 /* Nearby data */
 
 /* The data that a factor explains: that of its first argument, or of a loss's target. */
-static fg_status explained_by(fg_survey *survey, const fg_factor *factor, reservoir **data) {
+static fg_status explained_by(fg_survey *survey, const fg_factor *factor, fg_reservoir **data) {
     const fg_argument *argument = &factor->arguments[factor->type->role == FG_ROLE_LOSS];
     const note *noted = note_of(survey, argument);
     *data = noted ? noted->nearest : NULL;
@@ -322,7 +124,7 @@ static fg_status explained_by(fg_survey *survey, const fg_factor *factor, reserv
 
 /* Data passes from what a factor explains to the factor's other variables. */
 static fg_status pass_data_on(fg_survey *survey, const fg_factor *factor) {
-    reservoir *data = NULL;
+    fg_reservoir *data = NULL;
     for (int i = 0; i < factor->argument_count; i++) {
         note *noted = note_of(survey, &factor->arguments[i]);
         if (noted && !noted->nearest && factor->arguments[i].domain != FG_DISCRETE) {
@@ -355,7 +157,7 @@ fg_status fg_survey_new(fg_context *context, const fg_graph *graph, fg_arena *ar
     fg_survey *made = FG_TAKE(arena, fg_survey, 1);
     note *notes = FG_ZEROS(arena, note, fg_variable_slots(graph));
     FG_TRY(arena->status);
-    *made = (fg_survey){context, graph, arena, notes, fg_random_seeded(0), false};
+    *made = (fg_survey){context, graph, arena, notes, {context, arena, fg_random_seeded(0)}, false};
     for (size_t id = 0; id < fg_factor_slots(graph); id++) {
         const fg_factor *factor = fg_factor_at(graph, id);
         if (has_bearing(factor)) {
@@ -378,14 +180,14 @@ fg_interval fg_survey_support(const fg_survey *survey, const fg_variable *variab
 fg_status fg_survey_sample(fg_survey *survey, const fg_factor *factor, const fg_argument *argument,
                            bool nearby, const fg_sample **sample) {
     note *noted = note_of(survey, argument);
-    reservoir *from = NULL;
+    fg_reservoir *from = NULL;
     if (noted) {
         FG_TRY(survey->linked ? FG_OK : link_to_data(survey));
         from = nearby ? noted->nearest : &noted->data;
     } else if (fg_is_constant(argument)) {
         FG_TRY(sample_constant(survey, factor, argument, &from));
     }
-    return read_sample(survey, from, sample);
+    return fg_read_reservoir(&survey->sampler, from, sample);
 }
 
 double fg_survey_set_variance(const fg_survey *survey, const fg_argument *argument) {

@@ -4,36 +4,10 @@
 #ifndef FG_INFER_START_SURVEY_H
 #define FG_INFER_START_SURVEY_H
 
-#include "graph/revision.h"
+#include "infer/start/reservoir.h"
+#include "infer/start/use.h"
 
 typedef struct fg_survey fg_survey;
-
-typedef enum {
-    FG_AS_NUMBER,      /* nothing more is known */
-    FG_AS_LOCATION,    /* in the units of the factor's child */
-    FG_AS_COEFFICIENT, /* multiplies `partner` */
-    FG_AS_VARIANCE,
-    FG_AS_PRECISION,
-    FG_AS_WEIGHT, /* of a perceptron */
-    FG_AS_BIAS,
-} fg_meaning;
-
-typedef struct {
-    const fg_factor *factor; /* NULL if there is none */
-    const fg_argument *argument;
-    const fg_argument *partner;
-    fg_meaning meaning;
-} fg_use;
-
-/* Channels of one name mean the same in every type. */
-fg_use fg_use_of(const fg_factor *factor, const fg_argument *argument);
-
-/* Rows drawn evenly at random from some data, with NaN in its gaps. */
-typedef struct {
-    size_t size, count;
-    const double *rows;
-    const double *mean, *variance; /* of each component; a variance is above zero */
-} fg_sample;
 
 /* Surveys the graph with its own data. */
 fg_status fg_survey_new(fg_context *context, const fg_graph *graph, fg_arena *arena,
@@ -45,10 +19,6 @@ fg_status fg_survey_observe(fg_survey *survey, const fg_graph *revision);
 /* The first argument that reads a variable. A prior on it or a `ratio` counts only if nothing else
  * does. */
 fg_use fg_survey_use(const fg_survey *survey, const fg_variable *variable);
-
-typedef struct {
-    double low, high;
-} fg_interval;
 
 /* Where a bounded prior, or being a probability, confines a variable. Empty if nothing does. */
 fg_interval fg_survey_support(const fg_survey *survey, const fg_variable *variable);
