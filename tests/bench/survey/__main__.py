@@ -15,7 +15,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass
+
 
 import graph_entries
 import inference_entries
@@ -27,15 +27,18 @@ from uncovered import uncovered
 ENTRIES = [*inference_entries.ENTRIES, *graph_entries.ENTRIES]
 MOST_ROUNDS = 7
 SECONDS_EACH = 0.15  # of rounds, with their preparation, after which no other is begun
-LONG_ROUND = 1.0  # seconds, beside which a cold start and the choice of interface count for little
+FEWEST_PAIRS, MOST_PAIRS = 3, 15  # of rounds at the two larger sizes
+SECONDS_IN_DOUBT = 3.0  # the same for those; a first round that takes longer is the only one
+LONG_ROUND = 1.0  # seconds, beside which the choice of interface counts for little
 BINARY, *OTHERS = INTERFACES
 HEADINGS = ["entry", "work", "n", "small", "n", "10 n", "growth", "peak MB", *OTHERS]
 LEGEND = """\
-The three times are of raw HTTP with binary arrays, at a small size, at n and at ten times n. Growth
-is the ratio of the last two, and is bold past 12, or past what an algorithm that is not linear
-needs. The server's peak memory, at n and at 10 n, includes building the graph. The last three
-columns are raw HTTP with JSON, and the Python client with NumPy arrays and with lists: at the small
-size and, where that takes under a second, at 10 n. Every write is on disk before its reply."""
+The three times are of raw HTTP with binary arrays, at a small size, at n and at ten times n. The
+last two are taken in turn. Growth is the median of their ratios, and is bold past 12, or past what
+an algorithm that is not linear needs. The server's peak memory, at n and at 10 n, includes building
+the graph. The last three columns are raw HTTP with JSON, and the Python client with NumPy arrays
+and with lists: at the small size and, where that takes under a second, at 10 n. Every write is on
+disk before its reply."""
 
 Clock = Callable[[Stage], float]
 
@@ -50,12 +53,6 @@ def processor_time(stage: Stage) -> float:
     if ctypes.CDLL(None).clock_getcpuclockid(stage.server.process.pid, ctypes.byref(clock)):
         return 0
     return time.clock_gettime(clock.value)
-
-
-@dataclass(frozen=True)
-class Timing:
-    seconds: dict[str, float]  # by interface
-    peak: float  # bytes, after one round
 
 
 class Trial(Stage):
@@ -80,6 +77,9 @@ class Trial(Stage):
             raise AssertionError(f"not solved by {method}: {reply[:300]!r}")
         return seconds
 
+    def warm_up(self) -> float:
+        return self.time_once(INTERFACES[BINARY])
+
     def median(self, interface: Interface) -> float:
         begun = time.perf_counter()
         rounds = [self.time_once(interface)]
@@ -88,27 +88,38 @@ class Trial(Stage):
         return statistics.median(rounds)
 
 
-def measure(entry: Entry, size: int, others: list[str], clock: Clock) -> Timing:
-    """The first round only warms the server up, unless it is a long one."""
-    with Trial(entry, size, clock) as trial:
-        first = trial.time_once(INTERFACES[BINARY])
-        peak = trial.peak_bytes()
-        if first > LONG_ROUND:
-            return Timing({BINARY: first}, peak)
-        names = [BINARY, *others] if trial.has_interfaces else [BINARY]
-        return Timing({name: trial.median(INTERFACES[name]) for name in names}, peak)
+def race(usual: Trial, large: Trial) -> list[tuple[float, float]]:
+    """Times the two in turn, so that the machine's moods touch both alike.
+
+    More rounds are taken while those so far disagree on whether the growth is within its bound.
+    """
+    begun = time.perf_counter()
+    rounds: list[tuple[float, float]] = []
+    while len(rounds) < MOST_PAIRS:
+        rounds.append((usual.time_once(INTERFACES[BINARY]), large.time_once(INTERFACES[BINARY])))
+        verdicts = {ten / one <= usual.entry.growth for one, ten in rounds}
+        elapsed = time.perf_counter() - begun
+        if elapsed > SECONDS_IN_DOUBT or (len(rounds) >= FEWEST_PAIRS and len(verdicts) == 1):
+            break
+    return rounds
 
 
 def cells(entry: Entry, size: int, others: list[str], clock: Clock) -> Iterator[str]:
-    small = measure(entry, entry.small, others, clock)
-    usual = measure(entry, size, [], clock)
-    large = measure(entry, 10 * size, others, clock)
-    yield from (cost(timing.seconds[BINARY]) for timing in (small, usual, large))
-    growth = large.seconds[BINARY] / usual.seconds[BINARY]
+    with Trial(entry, entry.small, clock) as small:
+        small.warm_up()
+        yield cost(small.median(INTERFACES[BINARY]))
+        times = {name: [small.median(INTERFACES[name])] for name in others if small.has_interfaces}
+    with Trial(entry, size, clock) as usual, Trial(entry, 10 * size, clock) as large:
+        first = usual.warm_up(), large.warm_up()
+        peaks = usual.peak_bytes(), large.peak_bytes()
+        rounds = [first] if first[1] > SECONDS_IN_DOUBT else race(usual, large)
+        for name in times if first[1] <= LONG_ROUND else []:
+            times[name].append(large.median(INTERFACES[name]))
+    yield from (cost(statistics.median(column)) for column in zip(*rounds, strict=True))
+    growth = statistics.median(ten / one for one, ten in rounds)
     yield f"{growth:.1f}" if growth <= entry.growth else f"**{growth:.1f}**"
-    yield f"{figure(usual.peak / 1e6)}, {figure(large.peak / 1e6)}"
-    for name in OTHERS:
-        yield ", ".join(cost(end.seconds[name]) for end in (small, large) if name in end.seconds)
+    yield ", ".join(figure(peak / 1e6) for peak in peaks)
+    yield from (", ".join(map(cost, times.get(name, []))) for name in OTHERS)
 
 
 def report(entry: Entry, size: int, others: list[str], clock: Clock) -> bool:
