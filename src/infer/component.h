@@ -47,9 +47,12 @@ typedef struct {
     const fg_term *terms;
     const uint32_t *first_edge;
     const uint32_t *edge_node;
-    const uint32_t
-        *edge_port; /* for fg_edge_port; NULL if each port that is not known is an edge */
+    const uint32_t *edge_port; /* for fg_edge_port; NULL if each port not known is an edge */
 } fg_network;
+
+static inline uint32_t fg_arity(const fg_network *network, uint32_t term) {
+    return network->first_edge[term + 1] - network->first_edge[term];
+}
 
 /* Nodes plus edges: what the work of one pass over it follows. */
 static inline double fg_network_size(const fg_network *network) {
@@ -104,6 +107,9 @@ typedef struct {
     const double *cross;      /* inverse(cov) Cov(r, x): height x the length of x */
 } fg_linear_posterior;
 
+/* Whether the form of any of a network's terms wants adjoints. */
+bool fg_any_wants_adjoints(const fg_component *component);
+
 /* Adds a term's share to the adjoints of its form, which must want them. */
 void fg_term_adjoints(const fg_component *component, uint32_t term,
                       const fg_linear_posterior *posterior);
@@ -111,6 +117,9 @@ void fg_term_adjoints(const fg_component *component, uint32_t term,
 /* Whether a node's marginal is wanted. Giving one that is not does no harm. */
 bool fg_node_wanted(const fg_component *component, uint32_t node);
 void fg_give_probs(const fg_component *component, uint32_t node, const double *probs);
+
+/* Where fg_give_probs would put them, for a solver to work in; NULL if they are not wanted. */
+double *fg_room_for_probs(const fg_component *component, uint32_t node);
 
 /* Over the node's unknown components, with `stride` numbers between the rows of cov. */
 void fg_give_moments(const fg_component *component, uint32_t node, const double *mean,

@@ -10,10 +10,6 @@ typedef struct {
     uint32_t node_count, term_count, edge_count;
 } filling;
 
-static uint32_t degree_of(const fg_network *network, uint32_t term) {
-    return network->first_edge[term + 1] - network->first_edge[term];
-}
-
 static uint32_t part_of_term(const fg_network *network, const uint32_t *part_of, uint32_t term) {
     uint32_t part = 0;
     for (uint32_t edge = network->first_edge[term];
@@ -34,7 +30,7 @@ static fg_status size_parts(fg_arena *arena, const fg_network *network, const ui
         const uint32_t part = part_of_term(network, part_of, term);
         if (part != FG_DROPPED) {
             parts[part].term_count++;
-            parts[part].edge_count += degree_of(network, term);
+            parts[part].edge_count += fg_arity(network, term);
         }
     }
     for (filling *part = parts; part < parts + count; part++) {

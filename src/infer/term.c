@@ -75,7 +75,9 @@ static inline place advance(cursor *at, int port, size_t components) {
     return found;
 }
 
-fg_table_view fg_term_table(const fg_component *component, uint32_t term, size_t *strides) {
+/* Where ports and edges do not simply go together: some of the plate's rows know more than others,
+ * or have a node at several ports. Returns the offset of the entries that the known ports leave. */
+static size_t slice_unevenly(const fg_component *component, uint32_t term, size_t *strides) {
     cursor at = start(component, term);
     const fg_form *form = &at.plate->form;
     size_t offset = 0;
@@ -92,8 +94,36 @@ fg_table_view fg_term_table(const fg_component *component, uint32_t term, size_t
             strides[found.edge] = 1 + (found.edge < earlier ? strides[found.edge] : 0);
         }
     }
-    return (fg_table_view){fg_row(form->table, at.row) + offset,
-                           form->counts.data ? fg_sum_row(form->counts, at.row) + offset : NULL,
+    return offset;
+}
+
+/* Likewise where each port is an edge, or is known in every row. */
+static inline size_t slice_evenly(const fg_plate *plate, size_t row, size_t edges,
+                                  size_t *strides) {
+    const fg_form *form = &plate->form;
+    size_t offset = 0;
+    size_t stride = 1;
+    for (int port = form->port_count; port-- > 0; stride *= form->ports[port].size) {
+        const fg_operand *operand = fg_port_operand(plate, port);
+        if (operand->known) {
+            offset += stride * (uint32_t)*fg_row(operand->values, row);
+        } else {
+            strides[--edges] = stride;
+        }
+    }
+    return offset;
+}
+
+fg_table_view fg_term_table(const fg_component *component, uint32_t term, size_t *strides) {
+    const fg_network *network = component->network;
+    const fg_plate *plate = fg_plate_of(component, term);
+    const fg_form *form = &plate->form;
+    const size_t row = network->terms[term].row;
+    const size_t offset = network->edge_port
+                              ? slice_unevenly(component, term, strides)
+                              : slice_evenly(plate, row, fg_arity(network, term), strides);
+    return (fg_table_view){fg_row(form->table, row) + offset,
+                           form->counts.data ? fg_sum_row(form->counts, row) + offset : NULL,
                            form->in_logs};
 }
 
@@ -188,6 +218,15 @@ static void add_adjoints(cursor *at, const fg_linear_posterior *posterior) {
     }
 }
 
+bool fg_any_wants_adjoints(const fg_component *component) {
+    for (uint32_t term = 0; term < component->network->term_count; term++) {
+        if (fg_wants_adjoints(&fg_plate_of(component, term)->form)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 void fg_term_adjoints(const fg_component *component, uint32_t term,
                       const fg_linear_posterior *posterior) {
     cursor at = start(component, term);
@@ -209,12 +248,18 @@ bool fg_node_wanted(const fg_component *component, uint32_t node) {
                         component->network->nodes[node].element);
 }
 
-void fg_give_probs(const fg_component *component, uint32_t node, const double *probs) {
+double *fg_room_for_probs(const fg_component *component, uint32_t node) {
     const fg_state *state = state_of(component, node);
     const size_t at = component->network->nodes[node].element - state->marginals.first;
-    const size_t states = state->variable->states;
-    if (at < state->marginals.count) {
-        memcpy(state->marginals.probs + at * states, probs, states * sizeof *probs);
+    return at < state->marginals.count && state->marginals.probs
+               ? state->marginals.probs + at * state->variable->states
+               : NULL;
+}
+
+void fg_give_probs(const fg_component *component, uint32_t node, const double *probs) {
+    double *room = fg_room_for_probs(component, node);
+    if (room) {
+        memcpy(room, probs, state_of(component, node)->variable->states * sizeof *probs);
     }
 }
 

@@ -53,6 +53,7 @@ START_TEST(forests_are_as_enumerated) {
         const fg_graph *graph = model_graph(model);
         const fg_query query = query_everything(graph);
         fg_answer answer;
+        assert_joint_states(model, graph, 500, true);
         if (assert_as_enumerated(model, graph, &query)) {
             assert_ok(fg_infer(&context, graph, &query, &arena, &answer));
             ++*(strcmp(answer.report.reason, fg_forest_solver.reason) == 0 ? &peeled : &passed_on);

@@ -5,36 +5,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "base/sets.h"
 #include "infer/bp/shaping.h"
-
-static bool has_no_loop(const fg_network *network, uint32_t *joined) {
-    for (uint32_t term = 0; term < network->term_count; term++) {
-        const uint32_t *nodes = network->edge_node + network->first_edge[term];
-        for (uint32_t i = 1; i < fg_arity(network, term); i++) {
-            if (fg_sets_root(joined, nodes[0]) == fg_sets_root(joined, nodes[i])) {
-                return false;
-            }
-            fg_sets_join(joined, nodes[0], nodes[i]);
-        }
-    }
-    return true;
-}
-
-fg_status fg_is_forest(fg_context *context, const fg_network *network, bool *forest) {
-    *forest = false;
-    if (network->first_edge[network->term_count] >
-        (size_t)network->node_count + network->term_count) {
-        return FG_OK;
-    }
-    fg_arena scratch;
-    fg_arena_init(&scratch, context);
-    uint32_t *joined = fg_sets_new(&scratch, network->node_count);
-    const fg_status status = scratch.status;
-    *forest = status == FG_OK && has_no_loop(network, joined);
-    fg_arena_free(&scratch);
-    return status;
-}
 
 static fg_status place_messages(fg_passing *passing) {
     const fg_network *network = passing->network;

@@ -8,6 +8,7 @@
 
 #include "base/buckets.h"
 #include "infer/bp/algebra.h"
+#include "infer/peeling.h"
 #include "infer/solver.h"
 
 enum { FG_EDGES_PER_MARK = 8 };
@@ -63,10 +64,6 @@ static inline size_t fg_width_at(const fg_passing *passing, uint32_t edge) {
     return passing->offset ? passing->offset[edge + 1] - passing->offset[edge] : passing->width;
 }
 
-static inline uint32_t fg_arity(const fg_network *network, uint32_t term) {
-    return network->first_edge[term + 1] - network->first_edge[term];
-}
-
 static inline uint32_t fg_term_at(const fg_passing *passing, uint32_t edge) {
     uint32_t term = passing->term_near[edge / FG_EDGES_PER_MARK];
     while (passing->network->first_edge[term + 1] <= edge) {
@@ -80,8 +77,6 @@ static inline double fg_work_of(const fg_passing *passing, uint32_t term) {
 }
 
 /* passing.c */
-
-fg_status fg_is_forest(fg_context *context, const fg_network *network, bool *forest);
 
 /* Every message starts flat. */
 fg_status fg_passing_open(const fg_component *component, fg_arena *arena, fg_passing *passing);

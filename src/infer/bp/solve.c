@@ -50,21 +50,12 @@ fg_status fg_passing_solve(fg_passing *passing, fg_outcome *outcome) {
     return outcome->undefined ? FG_OK : fg_passing_give_adjoints(passing);
 }
 
-static bool wants_adjoints(const fg_component *component) {
-    for (uint32_t term = 0; term < component->network->term_count; term++) {
-        if (fg_wants_adjoints(&fg_plate_of(component, term)->form)) {
-            return true;
-        }
-    }
-    return false;
-}
-
 /* Without adjoints, the vector path needs nothing of the general one. */
 static fg_status run(const fg_component *component, const void *plan, fg_arena *scratch,
                      fg_outcome *outcome) {
     (void)plan;
     fg_passing passing;
-    if (wants_adjoints(component)) {
+    if (fg_any_wants_adjoints(component)) {
         FG_TRY(fg_passing_open(component, scratch, &passing));
         return fg_passing_solve(&passing, outcome);
     }

@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "math/simd.h"
+#include "infer/discrete/by_states.h"
 
 #define FG_FAINT 1e-100
 #define FG_LOG_FAINT (-230.25850929940458)
@@ -20,15 +20,6 @@ static inline bool fg_any_faint(size_t size, const double *weights) {
     }
     return faint;
 }
-
-/* Calls an inline function whose first argument is a number of states, as a constant if it is
- * small. Short loops otherwise cost several times their arithmetic. */
-#define FG_BY_STATES(body, states, ...)                                                            \
-    ((states) == 2   ? body(2, __VA_ARGS__)                                                        \
-     : (states) == 3 ? body(3, __VA_ARGS__)                                                        \
-     : (states) == 4 ? body(4, __VA_ARGS__)                                                        \
-                     : body(states, __VA_ARGS__))
-#define FG_EACH_STATE(s, states) _Pragma("GCC unroll 4") for (size_t s = 0; (s) < (states); (s)++)
 
 static inline double fg_log_of_weight(double weight) {
     return weight < 0 ? weight : log(weight);

@@ -2,7 +2,13 @@
 #ifndef FG_INFER_DISCRETE_CHOICE_H
 #define FG_INFER_DISCRETE_CHOICE_H
 
-#include <stddef.h>
+#include "base/memory.h"
+
+/* How many of the draws over so many nodes are made together, to keep their states in the cache. */
+static inline size_t fg_draws_at_once(size_t draws, size_t nodes) {
+    enum { STATES_AT_ONCE = 1 << 20 };
+    return fg_min_size(draws, STATES_AT_ONCE / nodes + 1);
+}
 
 /* The first of the largest. */
 static inline size_t fg_heaviest(size_t count, const double *weights) {

@@ -12,7 +12,7 @@
 
 #define NO_DRAW UINT32_MAX
 
-enum { STATES_PER_BATCH = 1 << 20, WORK_PER_DRAW = 25, WORK_PER_OPERAND = 40 };
+enum { WORK_PER_DRAW = 25, WORK_PER_OPERAND = 40 };
 
 typedef struct {
     const fg_calibration *run;
@@ -153,7 +153,7 @@ fg_status fg_junction_draw(fg_context *context, const fg_calibration *run, fg_ar
     const fg_clique_tree *tree = &run->plan->tree;
     const size_t node_count = run->network->node_count;
     const size_t total = run->task->draws;
-    const size_t most = fg_min_size(total, STATES_PER_BATCH / node_count + 1);
+    const size_t most = fg_draws_at_once(total, node_count);
     batch b = {.run = run,
                .context = context,
                .random = fg_random_seeded(run->task->seed),
