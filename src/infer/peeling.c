@@ -62,7 +62,8 @@ static uint32_t take_turn(const fg_network *network, uint32_t term, node_links *
                           fg_peeling *peeling) {
     uint32_t parent_edge = 0;
     uint32_t left = 0;
-    for (uint32_t edge = network->first_edge[term]; edge < network->first_edge[term + 1]; edge++) {
+    const uint32_t *edges = &network->first_edge[term];
+    for (uint32_t edge = edges[0]; edge < edges[1] && left < 2; edge++) {
         if (links[network->edge_node[edge]].degree != PEELED) {
             parent_edge = edge;
             left++;

@@ -61,7 +61,7 @@ def reference_bp(sizes, tables):
 
 
 @pytest.mark.parametrize(
-    ("sizes", "arities"), [([2, 3, 4, 2, 3], [2, 2, 3, 3, 4, 2]), ([3] * 5, [2] * 16)]
+    ("sizes", "arities"), [([2, 3, 4, 2, 3], [2, 2, 3, 3, 4, 2]), ([3] * 5, [2] * 16), ([2] * 4, [2] * 40)]
 )
 def test_every_schedule_reaches_the_loopy_fixed_point(client, sizes, arities):
     tables = loopy_tables(np.random.default_rng(0), sizes, arities)
@@ -104,8 +104,8 @@ def test_messages_that_circle_are_damped_unasked(client):
     assert infer(graph, schedule="flooding")["report"]["converged"]
 
 
-@pytest.mark.parametrize("loop", [False, True])
-def test_the_best_assignment_breaks_ties_together(client, loop):
+@pytest.mark.parametrize(("loop", "schedule"), [(False, "auto"), (False, "tree"), (True, "auto")])
+def test_the_best_assignment_breaks_ties_together(client, loop, schedule):
     rng = np.random.default_rng(0)
     differ = [([v, v + 1], 2 - np.eye(2)) for v in (2, 0, 1)]
     tables = [*differ, ([3, 4, 5], rng.random((3, 4)) * np.ones((2, 1, 1)))]
@@ -115,7 +115,7 @@ def test_the_best_assignment_breaks_ties_together(client, loop):
     def energy(states):
         return -sum(np.log(table[tuple(states[v] for v in scope)]) for scope, table in tables)
 
-    answer = client.create(potentials(sizes, tables)).post("map", {"method": "bp"})
+    answer = client.create(potentials(sizes, tables)).post("map", {"method": "bp", "schedule": schedule})
     found = [answer["assignment"][name] for name in over(range(6))]
     assert answer["energy"] == pytest.approx(energy(found))
     assert answer["energy"] == pytest.approx(min(map(energy, np.ndindex(*sizes))))
@@ -228,7 +228,7 @@ def walk(step_cov, prior=True):
 @pytest.mark.parametrize("step_cov", [0, 1e-40, 1e-16])
 def test_a_stiff_walk_is_one_level(client, step_cov):
     readings = np.random.default_rng(0).normal(3, 1, 200)
-    answer = infer(client.create(walk(step_cov)), data={"y": readings}, beliefs=["x"])
+    answer = infer(client.create(walk(step_cov)), data={"y": readings}, beliefs=["x"], schedule="tree")
     assert_allclose(answer["beliefs"]["x"]["mean"], readings.sum() / 201, rtol=1e-9)
     assert_allclose(answer["beliefs"]["x"]["cov"], 1 / 201, rtol=1e-9)
     squares = readings @ readings - readings.sum() ** 2 / 201
@@ -245,9 +245,8 @@ def test_a_constraint_may_join_hundreds_of_variables(client):
     }
     priors = {"type": "prior", "of": "x", "mean": 0, "cov": {"each": variances}}
     variables = [{"name": "x", "type": "real", "count": 301}]
-    belief = infer(client.create({"variables": variables, "factors": [priors, total]}))["beliefs"][
-        "x"
-    ]
+    graph = client.create({"variables": variables, "factors": [priors, total]})
+    belief = infer(graph, schedule="tree")["beliefs"]["x"]
     shares = variances / variances.sum()
     assert_allclose(belief["mean"], 7 * shares)
     assert_allclose(belief["cov"], variances * (1 - shares))
@@ -255,7 +254,7 @@ def test_a_constraint_may_join_hundreds_of_variables(client):
 
 def test_what_nothing_determines_is_named(client):
     graph = client.create(walk(1, prior=False))
-    assert infer(graph, status=422)["code"] == "underdetermined"
+    assert infer(graph, 422, schedule="tree")["code"] == "underdetermined"
     answer = graph.post("step", {"beliefs": ["x[0]"]})
     assert answer["free_energy"] is None
     assert answer["beliefs"]["x[0]"] == {"mean": None, "cov": None}
@@ -266,8 +265,8 @@ def test_hard_constraints_that_clash_are_impossible_and_repeated_ones_redundant(
         pins = [{"type": "constraint", "over": ["x0"], "A": [a], "equals": b} for a, b in value]
         return client.create({"variables": numbered("real", [1]), "factors": pins})
 
-    assert infer(pinned([(1, 0.1), (3, 0.4)]), status=422)["code"] == "impossible_data"
-    answer = infer(pinned([(1, 0.1), (3, 0.3)]))
+    assert infer(pinned([(1, 0.1), (3, 0.4)]), 422, schedule="tree")["code"] == "impossible_data"
+    answer = infer(pinned([(1, 0.1), (3, 0.3)]), schedule="tree")
     assert answer["free_energy"] is None
     assert_allclose(answer["beliefs"]["x0"]["mean"], [0.1])
 

@@ -41,7 +41,7 @@ const double *fg_passing_belief(fg_passing *passing, uint32_t node) {
 }
 
 static fg_status spend_on_node(const fg_passing *passing, uint32_t node) {
-    const double degree = passing->edges_at.first[node + 1] - passing->edges_at.first[node];
+    const double degree = fg_degree(passing, node);
     return fg_spend(passing->context, (degree + 1) * WORK_PER_EDGE * passing->network->sizes[node]);
 }
 

@@ -1,70 +1,71 @@
 /* The product of all the messages at a node but one.
  *
- * With few edges it is multiplied out each time. A hub keeps a binary tree over its edges, with the
- * product inside each subtree, and a cursor at one edge, with the product outside each subtree that
- * holds it. Moving the cursor mends the subtrees that it leaves and enters, and no others. That is
- * O(log degree) products, and O(1) on average when the edges are visited in order. */
+ * With few edges it is multiplied out each time. A hub has its edges in blocks of a few, which are
+ * the leaves of a binary tree. It keeps the product inside each subtree, and a cursor at one block,
+ * with the product outside each subtree that holds it. Moving the cursor mends the subtrees that it
+ * leaves and enters, and no others. That is O(log degree) products, and O(1) on average when the
+ * edges are visited in order. */
 #include <string.h>
 
+#include "base/memory.h"
 #include "infer/bp/passing.h"
 
-#define NOWHERE UINT32_MAX
+enum { BLOCK = FG_FEW_MESSAGES, NOWHERE = 0, ROOT = 1 };
 
-/* The subtree (level, index) holds the edges from index << level on; level 0 is the messages. */
+/* Subtree i has the halves 2i and 2i + 1, unless it is block i - block_count. */
 struct fg_hub {
-    const uint32_t *edges;
-    uint32_t degree;
-    uint32_t cursor; /* NOWHERE if none of the products can be trusted */
-    int height;
+    const uint32_t *edges; /* rising */
+    uint32_t node, degree, block_count;
+    uint32_t cursor; /* a subtree that is a block, or NOWHERE if no product can be trusted */
     size_t size, width;
-    double *inside;  /* by the first edge of the subtree's right half */
-    double *outside; /* by level */
+    double *inside;  /* by subtree */
+    double *outside; /* by depth */
 };
 
-static int bit_length(uint32_t bits) {
-    return bits ? 32 - __builtin_clz(bits) : 0;
+static uint32_t depth_of(uint32_t subtree) {
+    return 31 - (uint32_t)__builtin_clz(subtree);
+}
+
+static bool is_hub(const fg_passing *passing, uint32_t node) {
+    return fg_degree(passing, node) > FG_FEW_MESSAGES;
+}
+
+static struct fg_hub new_hub(const fg_passing *passing, uint32_t node) {
+    const uint32_t blocks = (fg_degree(passing, node) - 1) / BLOCK + 1;
+    const size_t width = passing->algebra->width(passing->network->sizes[node]);
+    return (struct fg_hub){
+        .edges = passing->edges_at.items + passing->edges_at.first[node],
+        .node = node,
+        .degree = fg_degree(passing, node),
+        .block_count = blocks,
+        .size = passing->network->sizes[node],
+        .width = width,
+        .inside = fg_arena_take(passing->arena, 2 * (size_t)blocks, width * sizeof(double)),
+        .outside = fg_arena_take(passing->arena, depth_of(2 * blocks) + 1, width * sizeof(double)),
+    };
 }
 
 fg_status fg_cavities_open(fg_passing *passing) {
-    fg_arena *arena = passing->arena;
-    const uint32_t *first = passing->edges_at.first;
-    for (uint32_t node = 0; node < passing->network->node_count; node++) {
-        const uint32_t degree = first[node + 1] - first[node];
-        if (degree <= FG_FEW_MESSAGES) {
-            continue;
-        }
-        if (!passing->hubs) {
-            passing->hubs = FG_ZEROS(arena, struct fg_hub *, passing->network->node_count);
-            passing->edge_place = FG_TAKE(arena, uint32_t, passing->edge_count);
-        }
-        const size_t size = passing->network->sizes[node];
-        const size_t width = passing->algebra->width(size);
-        const int height = bit_length(degree - 1);
-        const struct fg_hub hub = {
-            .edges = passing->edges_at.items + first[node],
-            .degree = degree,
-            .cursor = NOWHERE,
-            .height = height,
-            .size = size,
-            .width = width,
-            .inside = fg_arena_take(arena, degree, width * sizeof(double)),
-            .outside = fg_arena_take(arena, (size_t)height + 1, width * sizeof(double)),
-        };
-        struct fg_hub *kept = fg_arena_copy(arena, &hub, 1, sizeof hub);
-        FG_TRY(arena->status);
-        passing->hubs[node] = kept;
-        for (uint32_t place = 0; place < degree; place++) {
-            passing->edge_place[hub.edges[place]] = place;
+    const uint32_t nodes = passing->network->node_count;
+    size_t hubs = 0;
+    for (uint32_t node = 0; node < nodes; node++) {
+        hubs += is_hub(passing, node);
+    }
+    passing->hubs = FG_TAKE(passing->arena, struct fg_hub, hubs);
+    passing->hub_of = FG_TAKE(passing->arena, uint32_t, hubs > 0 ? nodes : 0);
+    FG_TRY(passing->arena->status);
+    for (uint32_t node = 0; passing->hub_count < hubs; node++) {
+        if (is_hub(passing, node)) {
+            passing->hub_of[node] = passing->hub_count;
+            passing->hubs[passing->hub_count++] = new_hub(passing, node);
         }
     }
-    return FG_OK;
+    return passing->arena->status;
 }
 
 void fg_cavities_forget(fg_passing *passing) {
-    for (uint32_t node = 0; passing->hubs && node < passing->network->node_count; node++) {
-        if (passing->hubs[node]) {
-            passing->hubs[node]->cursor = NOWHERE;
-        }
+    for (uint32_t i = 0; i < passing->hub_count; i++) {
+        passing->hubs[i].cursor = NOWHERE;
     }
 }
 
@@ -81,71 +82,6 @@ void fg_passing_start_product(const fg_passing *passing, uint32_t node, double *
     } else {
         passing->algebra->flatten(size, product);
     }
-}
-
-static size_t middle_of(int level, size_t index) {
-    return (2 * index + 1) << (level - 1);
-}
-
-/* A subtree whose right half is empty is its left half. */
-static double *inside(const fg_passing *passing, const struct fg_hub *hub, int level,
-                      size_t index) {
-    for (; level > 0; level--, index *= 2) {
-        if (middle_of(level, index) < hub->degree) {
-            return hub->inside + middle_of(level, index) * hub->width;
-        }
-    }
-    return fg_message_on(passing, hub->edges[index]);
-}
-
-static bool mend_inside(const fg_passing *passing, struct fg_hub *hub, int level, size_t index) {
-    return middle_of(level, index) >= hub->degree ||
-           passing->algebra->multiply(passing->self, hub->size,
-                                      inside(passing, hub, level - 1, 2 * index),
-                                      inside(passing, hub, level - 1, 2 * index + 1),
-                                      inside(passing, hub, level, index), NULL);
-}
-
-static bool mend_outside(const fg_passing *passing, struct fg_hub *hub, int level, size_t index) {
-    double *outside = hub->outside + (size_t)level * hub->width;
-    const size_t sibling = index ^ 1;
-    if (sibling << level >= hub->degree) {
-        memcpy(outside, outside + hub->width, hub->width * sizeof *outside);
-        return true;
-    }
-    return passing->algebra->multiply(passing->self, hub->size, outside + hub->width,
-                                      inside(passing, hub, level, sibling), outside, NULL);
-}
-
-static bool move_cursor(const fg_passing *passing, struct fg_hub *hub, uint32_t to) {
-    bool possible = true;
-    int common = hub->height; /* the level of the least subtree that holds both places */
-    if (hub->cursor == NOWHERE) {
-        fg_passing_start_product(passing, passing->network->edge_node[hub->edges[0]],
-                                 hub->outside + (size_t)common * hub->width);
-        for (int level = 1; level < common; level++) {
-            for (size_t index = 0; index << level < hub->degree; index++) {
-                possible = possible && mend_inside(passing, hub, level, index);
-            }
-        }
-    } else {
-        common = bit_length(hub->cursor ^ to);
-        for (int level = 1; level < common; level++) {
-            possible = possible && mend_inside(passing, hub, level, hub->cursor >> level);
-        }
-    }
-    for (int level = common - 1; level >= 0; level--) {
-        possible = possible && mend_outside(passing, hub, level, to >> level);
-    }
-    hub->cursor = possible ? to : NOWHERE;
-    return possible;
-}
-
-static bool hub_cavity(const fg_passing *passing, struct fg_hub *hub, uint32_t edge,
-                       double *cavity) {
-    const bool possible = move_cursor(passing, hub, passing->edge_place[edge]);
-    memcpy(cavity, hub->outside, hub->width * sizeof *cavity);
-    return possible;
 }
 
 static bool multiply_all(const fg_passing *passing, size_t size, const double *const *messages,
@@ -166,20 +102,107 @@ static bool multiply_all(const fg_passing *passing, size_t size, const double *c
     return possible;
 }
 
+/* Lists the messages on some edges, but for one edge's, and returns how many that makes. */
+static size_t list_messages(const fg_passing *passing, const uint32_t *edges, size_t count,
+                            uint32_t but, const double **messages) {
+    size_t listed = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (edges[i] != but) {
+            messages[listed++] = fg_message_on(passing, edges[i]);
+        }
+    }
+    return listed;
+}
+
+static bool multiply_block(const fg_passing *passing, const struct fg_hub *hub, uint32_t subtree,
+                           uint32_t but, double *product) {
+    const size_t first = (size_t)(subtree - hub->block_count) * BLOCK;
+    const double *messages[BLOCK];
+    const size_t count = list_messages(passing, hub->edges + first,
+                                       fg_min_size(BLOCK, hub->degree - first), but, messages);
+    return multiply_all(passing, hub->size, messages, count, product);
+}
+
+static double *inside(const struct fg_hub *hub, uint32_t subtree) {
+    return hub->inside + subtree * hub->width;
+}
+
+static double *outside(const struct fg_hub *hub, uint32_t subtree) {
+    return hub->outside + depth_of(subtree) * hub->width;
+}
+
+static bool mend_inside(const fg_passing *passing, const struct fg_hub *hub, uint32_t subtree) {
+    if (subtree >= hub->block_count) {
+        return multiply_block(passing, hub, subtree, passing->edge_count, inside(hub, subtree));
+    }
+    return passing->algebra->multiply(passing->self, hub->size, inside(hub, 2 * subtree),
+                                      inside(hub, 2 * subtree + 1), inside(hub, subtree), NULL);
+}
+
+static bool mend_outside(const fg_passing *passing, const struct fg_hub *hub, uint32_t subtree) {
+    return passing->algebra->multiply(passing->self, hub->size, outside(hub, subtree / 2),
+                                      inside(hub, subtree ^ 1), outside(hub, subtree), NULL);
+}
+
+static bool move_cursor(const fg_passing *passing, struct fg_hub *hub, uint32_t to) {
+    bool possible = true;
+    uint32_t common = to; /* becomes the least subtree that holds both places */
+    if (hub->cursor == NOWHERE) {
+        common = ROOT;
+        fg_passing_start_product(passing, hub->node, outside(hub, ROOT));
+        for (uint32_t subtree = 2 * hub->block_count - 1; subtree > ROOT; subtree--) {
+            possible = possible && mend_inside(passing, hub, subtree);
+        }
+    }
+    for (uint32_t left = hub->cursor; left != NOWHERE && left != common;) {
+        if (left > common) {
+            possible = possible && mend_inside(passing, hub, left);
+            left /= 2;
+        } else {
+            common /= 2;
+        }
+    }
+    for (uint32_t below = depth_of(to) - depth_of(common); below-- > 0;) {
+        possible = possible && mend_outside(passing, hub, to >> below);
+    }
+    hub->cursor = possible ? to : NOWHERE;
+    return possible;
+}
+
+/* The subtree that is an edge's block. It is most often the cursor, or next to that. */
+static uint32_t find_block(const struct fg_hub *hub, uint32_t edge) {
+    size_t first = 0;
+    size_t end = hub->block_count;
+    if (hub->cursor != NOWHERE) {
+        const size_t at = hub->cursor - hub->block_count;
+        first = at > 0 && hub->edges[(at - 1) * BLOCK] <= edge ? at - 1 : first;
+        end = at + 2 < end && edge < hub->edges[(at + 2) * BLOCK] ? at + 2 : end;
+    }
+    for (size_t count = end - first; count > 1; count -= count / 2) {
+        first += hub->edges[(first + count / 2) * BLOCK] <= edge ? count / 2 : 0;
+    }
+    return hub->block_count + (uint32_t)first;
+}
+
+static bool hub_cavity(const fg_passing *passing, struct fg_hub *hub, uint32_t edge,
+                       double *cavity) {
+    const uint32_t block = find_block(hub, edge);
+    return move_cursor(passing, hub, block) && multiply_block(passing, hub, block, edge, cavity) &&
+           passing->algebra->multiply(passing->self, hub->size, cavity, outside(hub, block), cavity,
+                                      NULL);
+}
+
 bool fg_cavity(fg_passing *passing, uint32_t edge, double *cavity) {
     const uint32_t node = passing->network->edge_node[edge];
-    if (passing->hubs && passing->hubs[node]) {
-        return hub_cavity(passing, passing->hubs[node], edge, cavity);
+    if (is_hub(passing, node)) {
+        return hub_cavity(passing, &passing->hubs[passing->hub_of[node]], edge, cavity);
     }
     const double *others[FG_FEW_MESSAGES];
     size_t count = 0;
     if (passing->tilt && node == passing->tilted) {
         others[count++] = passing->tilt;
     }
-    for (uint32_t i = passing->edges_at.first[node]; i < passing->edges_at.first[node + 1]; i++) {
-        if (passing->edges_at.items[i] != edge) {
-            others[count++] = fg_message_on(passing, passing->edges_at.items[i]);
-        }
-    }
+    count += list_messages(passing, passing->edges_at.items + passing->edges_at.first[node],
+                           fg_degree(passing, node), edge, others + count);
     return multiply_all(passing, passing->network->sizes[node], others, count, cavity);
 }

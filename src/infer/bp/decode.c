@@ -22,7 +22,7 @@ static fg_status list_nodes(decoder *self) {
     uint32_t *terms;
     uint32_t term_count;
     bool *listed = FG_ZEROS(self->passing->arena, bool, network->node_count);
-    FG_TRY(fg_list_breadth_first(self->passing, self->passing->arena, &terms, &term_count));
+    FG_TRY(fg_list_outward(self->passing, self->passing->arena, &terms, &term_count));
     uint32_t count = 0;
     for (uint32_t i = 0; i < term_count; i++) {
         const uint32_t *edges = &network->first_edge[terms[i]];

@@ -5,7 +5,6 @@
 
 #include "base/memory.h"
 #include "infer/bp/weights.h"
-
 #include "math/vector.h"
 
 static const double *source_of(const fg_discrete_terms *self, uint32_t term) {
@@ -272,10 +271,14 @@ static void begin(fg_discrete_terms *self, uint32_t term, const double *cavities
     }
     it->states = states;
     it->in_logs = least_product < 1e-280;
-    it->in = it->in_logs ? self->in : cavities;
-    for (size_t s = 0; it->in_logs && s < states; s++) {
-        self->in[s] = fg_log_of_weight(cavities[s]);
+    it->in = cavities;
+}
+
+static void take_logs(const fg_discrete_terms *self, visit *it) {
+    for (size_t s = 0; s < it->states; s++) {
+        self->in[s] = fg_log_of_weight(it->in[s]);
     }
+    it->in = self->in;
 }
 
 /* The sum of entry x cavities, or its logarithm. `weight` is likewise. */
@@ -287,10 +290,34 @@ static double sum_over(const visit *it, double weight, double *out) {
     return (it->in_logs ? walk_logs : walk_values)(&it->over, 0, it->start, weight, it->in, out);
 }
 
+/* Walks with a weight of 1. Where that may need logarithms, it first tries plain numbers with the
+ * faint ones as zeros, which serves if all that matters comes out far above what was left out. */
+static double sum_safely(const fg_discrete_terms *self, visit *it, bool only_sum, double *out) {
+    static const double far_above_faint = 1e40 * FG_FAINT;
+    if (it->in_logs && it->over.table->values) {
+        visit plain = {it->over, it->start, it->states, .in = self->in};
+        for (size_t s = 0; s < it->states; s++) {
+            self->in[s] = fg_larger(it->in[s], 0);
+        }
+        const double sum = sum_over(&plain, 1, out);
+        it->in_logs = sum < far_above_faint;
+        for (size_t s = 0; s < it->states && !only_sum; s++) {
+            it->in_logs |= out[s] < far_above_faint;
+        }
+        if (!it->in_logs) {
+            return sum;
+        }
+    }
+    if (it->in_logs) {
+        take_logs(self, it);
+    }
+    return sum_over(it, it->in_logs ? 0 : 1, out);
+}
+
 bool fg_discrete_send(void *self, uint32_t term, const double *cavities, double *messages) {
     visit it;
     begin(self, term, cavities, &it);
-    sum_over(&it, it.in_logs ? 0 : 1, messages);
+    sum_safely(self, &it, false, messages);
     bool possible = true;
     for (size_t level = 0; level <= it.over.last; level++) {
         const size_t size = it.over.sizes[it.over.nodes[level]];
@@ -305,14 +332,17 @@ double fg_discrete_weigh_term(void *opened, uint32_t term, const double *cavitie
     fg_discrete_terms *self = opened;
     visit it;
     begin(self, term, cavities, &it);
-    return it.in_logs ? sum_over(&it, 0, self->out)
-                      : log(sum_over(&it, 1, self->out)) + it.over.table->log_scale;
+    const double sum = sum_safely(self, &it, true, self->out);
+    return it.in_logs ? sum : log(sum) + it.over.table->log_scale;
 }
 
 void fg_discrete_give_adjoints(void *opened, uint32_t term, const double *cavities) {
     fg_discrete_terms *self = opened;
     visit it;
     begin(self, term, cavities, &it);
+    if (it.in_logs) {
+        take_logs(self, &it);
+    }
     const double sum = sum_over(&it, it.in_logs ? 0 : 1, self->out);
     it.over.counts = fg_sum_row(it.over.form->counts, self->network->terms[term].row);
     sum_over(&it, it.in_logs ? -sum : 1 / sum, self->out);

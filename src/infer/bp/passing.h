@@ -39,12 +39,14 @@ typedef struct {
     uint32_t tilted;
     struct fg_shaping *shaping; /* or NULL */
 
-    struct fg_hub **hubs; /* by node: partial products, where it has many edges; or NULL */
-    uint32_t *edge_place; /* by edge at a hub: its place among the hub's edges */
-    size_t widest;        /* numbers in one term's messages, or one node's */
-    double *cavities;     /* room for that many */
-    double *proposals;    /* likewise */
-    double *changes;      /* how far each of the last updated term's messages had to go */
+    struct fg_hub *hubs; /* partial products, at the nodes that have many edges */
+    uint32_t hub_count;
+    uint32_t *hub_of; /* by node, if it is one */
+
+    size_t widest;     /* numbers in one term's messages, or one node's */
+    double *cavities;  /* room for that many */
+    double *proposals; /* likewise */
+    double *changes;   /* how far each of the last updated term's messages had to go */
 } fg_passing;
 
 /* Where an edge's message starts, or with edge_count where they all end. */
@@ -62,6 +64,10 @@ static inline size_t fg_size_at(const fg_passing *passing, uint32_t edge) {
 
 static inline size_t fg_width_at(const fg_passing *passing, uint32_t edge) {
     return passing->offset ? passing->offset[edge + 1] - passing->offset[edge] : passing->width;
+}
+
+static inline uint32_t fg_degree(const fg_passing *passing, uint32_t node) {
+    return passing->edges_at.first[node + 1] - passing->edges_at.first[node];
 }
 
 static inline uint32_t fg_term_at(const fg_passing *passing, uint32_t edge) {
@@ -122,8 +128,8 @@ void fg_passing_start_product(const fg_passing *passing, uint32_t node, double *
 fg_status fg_passing_run(fg_passing *passing, fg_outcome *outcome);
 
 /* The terms with more than one edge, each after one that shares a node with it, if any does. */
-fg_status fg_list_breadth_first(const fg_passing *passing, fg_arena *arena, uint32_t **terms,
-                                uint32_t *count);
+fg_status fg_list_outward(const fg_passing *passing, fg_arena *arena, uint32_t **terms,
+                          uint32_t *count);
 
 /* decode.c */
 

@@ -3,7 +3,7 @@
  *   flooding          every term, from the messages as they were before the sweep
  *   sequential        every term in turn, from the newest messages
  *   forward_backward  that, and then the same in reverse
- *   tree              inward along a breadth-first tree and then outward, which solves a forest
+ *   tree              inward along a spanning tree and then outward, which solves a forest
  *   residual          as many updates as there are terms, around the nodes that have moved most
  *
  * Terms with one edge send once, before the first sweep. */
@@ -62,8 +62,8 @@ static void list_terms_at(search *self, uint32_t node) {
     }
 }
 
-fg_status fg_list_breadth_first(const fg_passing *passing, fg_arena *arena, uint32_t **terms,
-                                uint32_t *count) {
+static fg_status list_breadth_first(const fg_passing *passing, fg_arena *arena, uint32_t **terms,
+                                    uint32_t *count) {
     const fg_network *network = passing->network;
     search self = {passing, FG_ZEROS(arena, bool, network->node_count),
                    FG_ZEROS(arena, bool, network->term_count),
@@ -81,6 +81,25 @@ fg_status fg_list_breadth_first(const fg_passing *passing, fg_arena *arena, uint
     }
     *terms = self.terms;
     *count = self.count;
+    return FG_OK;
+}
+
+/* A forest's peeling, unlike a search, keeps close to the order of memory. */
+fg_status fg_list_outward(const fg_passing *passing, fg_arena *arena, uint32_t **terms,
+                          uint32_t *count) {
+    if (!passing->forest) {
+        return list_breadth_first(passing, arena, terms, count);
+    }
+    fg_peeling peeling = {.terms = FG_TAKE(arena, uint32_t, fg_most_turns(passing->network))};
+    FG_TRY(arena->status);
+    FG_TRY(fg_peel(passing->context, passing->network, &peeling));
+    for (uint32_t i = 0, j = peeling.count - 1; i < peeling.count / 2; i++, j--) {
+        const uint32_t term = peeling.terms[i];
+        peeling.terms[i] = peeling.terms[j];
+        peeling.terms[j] = term;
+    }
+    *terms = peeling.terms;
+    *count = peeling.count;
     return FG_OK;
 }
 
@@ -194,10 +213,9 @@ static fg_status sweep_once(void *user, fg_sweeps *sweeps) {
 
 static fg_status prepare(sweeper *sweep, fg_arena *arena) {
     fg_passing *passing = sweep->passing;
-
     FG_TRY(fg_passing_send_unary(passing));
     if (sweep->schedule == FG_SCHEDULE_TREE) {
-        return fg_list_breadth_first(passing, arena, &sweep->order, &sweep->count);
+        return fg_list_outward(passing, arena, &sweep->order, &sweep->count);
     }
     FG_TRY(list_in_turn(passing, arena, &sweep->order, &sweep->count));
     if (sweep->schedule == FG_SCHEDULE_FLOODING) {

@@ -1,5 +1,7 @@
 #include "infer/bp/solve.h"
 
+#include <math.h>
+
 #include "base/memory.h"
 #include "infer/bp/pairwise/solve.h"
 #include "infer/bp/shaping.h"
@@ -50,10 +52,31 @@ fg_status fg_passing_solve(fg_passing *passing, fg_outcome *outcome) {
     return outcome->undefined ? FG_OK : fg_passing_give_adjoints(passing);
 }
 
+/* On a forest, one sweep sends the very messages that an exact solver does, and that keeps far less
+ * of them. FG_DECLINED on a loop, if the query says how to sweep, or if that solver declines. */
+static fg_status try_exact_solver(const fg_component *component, fg_arena *scratch,
+                                  fg_outcome *outcome) {
+    const fg_query *query = component->problem->query;
+    const fg_solver *solver =
+        component->kind == FG_FORM_TABLE ? &fg_forest_solver : &fg_elimination_solver;
+    bool suits = query->sweeps.schedule == FG_SCHEDULE_AUTO && query->sweeps.max_sweeps > 0 &&
+                 (isnan(query->sweeps.damping) || query->sweeps.damping == 0);
+    FG_TRY(suits ? fg_is_forest(component->problem->context, component->network, &suits) : FG_OK);
+    if (!suits) {
+        return FG_DECLINED;
+    }
+    fg_analysis analysis;
+    fg_status status = fg_analyse(solver, component, &analysis);
+    if (status == FG_OK) {
+        status = fg_method_for(solver, query->goal)(component, analysis.plan, scratch, outcome);
+    }
+    fg_release(analysis.plan);
+    return status;
+}
+
 /* Without adjoints, the vector path needs nothing of the general one. */
-static fg_status run(const fg_component *component, const void *plan, fg_arena *scratch,
-                     fg_outcome *outcome) {
-    (void)plan;
+static fg_status find_marginals(const fg_component *component, fg_arena *scratch,
+                                fg_outcome *outcome) {
     fg_passing passing;
     if (fg_any_wants_adjoints(component)) {
         FG_TRY(fg_passing_open(component, scratch, &passing));
@@ -67,9 +90,7 @@ static fg_status run(const fg_component *component, const void *plan, fg_arena *
     return sweep_and_weigh(&passing, outcome);
 }
 
-static fg_status best(const fg_component *component, const void *plan, fg_arena *scratch,
-                      fg_outcome *outcome) {
-    (void)plan;
+static fg_status find_best(const fg_component *component, fg_arena *scratch, fg_outcome *outcome) {
     fg_passing passing;
     FG_TRY(fg_passing_open(component, scratch, &passing));
     const fg_status status = fg_pairwise_solve(component, &passing, NULL, outcome);
@@ -77,6 +98,18 @@ static fg_status best(const fg_component *component, const void *plan, fg_arena 
            : status == FG_DECLINED ? fg_passing_run(&passing, outcome)
                                    : status);
     return fg_passing_decode(&passing, outcome);
+}
+
+static fg_status run(const fg_component *component, const void *plan, fg_arena *scratch,
+                     fg_outcome *outcome) {
+    (void)plan;
+    const fg_status status = try_exact_solver(component, scratch, outcome);
+    if (status != FG_DECLINED) {
+        return status;
+    }
+    return component->problem->query->goal == FG_FIND_BEST
+               ? find_best(component, scratch, outcome)
+               : find_marginals(component, scratch, outcome);
 }
 
 /* How many sweeps it takes is not known before the numbers are, so this is a usual run's cost. */
@@ -101,5 +134,5 @@ static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
     .name = "bp", .reason = "Belief propagation is exact on trees and approximate on loops.",      \
     .free_energy = "bethe", .method = FG_METHOD_BP, .analyse = analyse, .run = run
 
-const fg_solver fg_discrete_bp_solver = {BP_SOLVER, .kind = FG_FORM_TABLE, .best = best};
+const fg_solver fg_discrete_bp_solver = {BP_SOLVER, .kind = FG_FORM_TABLE, .best = run};
 const fg_solver fg_gaussian_bp_solver = {BP_SOLVER, .kind = FG_FORM_LINEAR};

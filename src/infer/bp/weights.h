@@ -12,6 +12,7 @@
 
 #define FG_FAINT 1e-100
 #define FG_LOG_FAINT (-230.25850929940458)
+#define FG_LOG_UNNOTICED (-40) /* of a number that adds nothing to 1 */
 
 static inline bool fg_any_faint(size_t size, const double *weights) {
     bool faint = false;
@@ -50,7 +51,7 @@ static inline double fg_larger(double a, double b) {
 static inline double fg_log_add(double a, double b) {
     const double high = a > b ? a : b;
     const double gap = (a > b ? b : a) - high;
-    return gap > -40 ? high + log1p(exp(gap)) : high;
+    return gap > FG_LOG_UNNOTICED ? high + log1p(exp(gap)) : high;
 }
 
 /* Turns values into weights that sum to one, and returns their sum. Zeros alone stay zeros. */
@@ -72,10 +73,11 @@ static inline double fg_normalise_logs(size_t n, double *x) {
     for (size_t i = 0; i < n; i++) {
         high = x[i] > high ? x[i] : high;
     }
-    double rest = -INFINITY;
+    double sum = 0;
     for (size_t i = 0; i < n; i++) {
-        rest = fg_log_add(rest, x[i] - high);
+        sum += x[i] == high ? 1 : x[i] - high > FG_LOG_UNNOTICED ? exp(x[i] - high) : 0;
     }
+    const double rest = sum > 1 ? log(sum) : 0;
     for (size_t i = 0; i < n; i++) {
         x[i] = x[i] == -INFINITY ? 0 : fg_weight_of_log(x[i] - high - rest);
     }
