@@ -95,8 +95,11 @@ static const fg_plate *add_plate(builder *self, size_t first, size_t rows, const
     for (int i = 0; i < form->port_count; i++) {
         const fg_rows matrix =
             i == CONTROL ? matrices(self, rows, height, CONTROL_SIZE, 0, 1) : ports[i];
-        form->ports[i] =
-            (fg_port){i, sizes[i], matrix, sums_for(self, matrix, rows, height * sizes[i]), true};
+        form->ports[i] = (fg_port){.argument = i,
+                                   .size = sizes[i],
+                                   .matrix = matrix,
+                                   .d_matrix = sums_for(self, matrix, rows, height * sizes[i]),
+                                   .learns = true};
     }
     arguments[CHILD] = (fg_argument){
         .source = FG_FROM_VARIABLE,
@@ -153,22 +156,24 @@ static fg_piece make_site(builder *self, size_t first, size_t rows, const fg_sta
 static void add_leaf(builder *self) {
     const chain_recipe *recipe = &self->recipe;
     fg_state *leaf = add_state(self, recipe->height);
-    leaf->values = normals(self, recipe->steps * recipe->height, 2);
+    double *values = normals(self, recipe->steps * recipe->height, 2);
+    leaf->values = values;
     for (size_t i = 0; i < recipe->steps * recipe->height; i++) {
         const size_t step = i / recipe->height;
         if (fg_random_uniform(&self->random) < recipe->missing ||
             (step >= recipe->gap_first && step < recipe->gap_end)) {
-            leaf->values[i] = NAN;
+            values[i] = NAN;
         }
     }
 }
 
 static void clamp(builder *self, fg_state *state) {
     const size_t count = self->recipe.steps * self->recipe.size;
-    state->values = normals(self, count, 1);
+    double *values = normals(self, count, 1);
+    state->values = values;
     for (size_t i = 0; i < count; i++) {
         if (fg_random_uniform(&self->random) > self->recipe.clamped) {
-            state->values[i] = NAN;
+            values[i] = NAN;
         }
     }
 }
