@@ -55,10 +55,10 @@ typedef struct {
     void (*give_adjoints)(void *self, uint32_t term, const double *cavities);
 } fg_algebra;
 
-/* Messages are weights (weights.h) that sum to one. */
+/* Messages are weights (discrete/weights.h) that sum to one. */
 extern const fg_algebra fg_discrete_algebra;
 
-/* Messages are equations (equations.h). */
+/* Messages are equations (gaussian/equations.h). */
 extern const fg_algebra fg_gaussian_algebra;
 
 #endif

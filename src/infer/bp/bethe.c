@@ -15,7 +15,7 @@ enum { WORK_PER_EDGE = 40 };
 
 /* Leaves the product of a node's messages in `cavities`, and gives the log of the scale that it
  * lacks, if that is wanted. Returns an edge at which they contradict each other, or NULL. */
-static const uint32_t *multiply_all(fg_passing *passing, uint32_t node, double *log_scale) {
+static const uint32_t *multiply_all(fg_passing *passing, uint32_t node, long double *log_scale) {
     const fg_algebra *algebra = passing->algebra;
     const size_t size = passing->network->sizes[node];
     const uint32_t *edge = passing->edges_at.items + passing->edges_at.first[node];
@@ -45,16 +45,17 @@ static fg_status spend_on_node(const fg_passing *passing, uint32_t node) {
     return fg_spend(passing->context, (degree + 1) * WORK_PER_EDGE * passing->network->sizes[node]);
 }
 
-static fg_status weigh_node(fg_passing *passing, uint32_t node, fg_outcome *outcome) {
+static fg_status weigh_node(fg_passing *passing, uint32_t node, long double *log_z,
+                            fg_outcome *outcome) {
     FG_TRY(spend_on_node(passing, node));
     const size_t size = passing->network->sizes[node];
-    double log_scale = -passing->algebra->log_of_flat(size);
+    long double log_scale = -passing->algebra->log_of_flat(size);
     const uint32_t *clash = multiply_all(passing, node, &log_scale);
     if (clash) {
         return fg_passing_contradiction(passing, fg_term_at(passing, *clash));
     }
     const double log_mass = passing->algebra->weigh(passing->self, size, passing->cavities);
-    outcome->log_z += log_scale + log_mass;
+    *log_z += log_scale + log_mass;
     if (!outcome->undefined && (isinf(log_scale) || isinf(log_mass))) {
         fg_arena *arena = passing->component->problem->arena;
         outcome->undefined =
@@ -67,7 +68,8 @@ static fg_status weigh_node(fg_passing *passing, uint32_t node, fg_outcome *outc
     return FG_OK;
 }
 
-static fg_status weigh_term(fg_passing *passing, uint32_t term, fg_outcome *outcome) {
+static fg_status weigh_term(fg_passing *passing, uint32_t term, long double *log_z,
+                            fg_outcome *outcome) {
     const fg_algebra *algebra = passing->algebra;
     const fg_network *network = passing->network;
     FG_TRY(fg_spend(passing->context, 2 * fg_work_of(passing, term)));
@@ -87,7 +89,7 @@ static fg_status weigh_term(fg_passing *passing, uint32_t term, fg_outcome *outc
         log_mass -= log_scale + algebra->weigh(passing->self, size, cavity);
         cavity += algebra->width(size);
     }
-    outcome->log_z += log_mass;
+    *log_z += log_mass;
     if (!outcome->undefined && !isfinite(log_mass)) {
         fg_arena *arena = passing->component->problem->arena;
         outcome->undefined =
@@ -99,15 +101,15 @@ static fg_status weigh_term(fg_passing *passing, uint32_t term, fg_outcome *outc
 }
 
 fg_status fg_passing_weigh(fg_passing *passing, fg_outcome *outcome) {
-    outcome->log_z = 0;
+    long double log_z = 0; /* of millions of parts, whose roundings need not cancel */
     outcome->undefined = NULL;
     for (uint32_t node = 0; node < passing->network->node_count; node++) {
-        FG_TRY(weigh_node(passing, node, outcome));
+        FG_TRY(weigh_node(passing, node, &log_z, outcome));
     }
     for (uint32_t term = 0; term < passing->network->term_count; term++) {
-        FG_TRY(weigh_term(passing, term, outcome));
+        FG_TRY(weigh_term(passing, term, &log_z, outcome));
     }
-    outcome->log_z = outcome->undefined ? NAN : outcome->log_z;
+    outcome->log_z = outcome->undefined ? NAN : (double)log_z;
     return FG_OK;
 }
 

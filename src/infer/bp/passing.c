@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "infer/bp/shaping.h"
+#include "infer/bp/shaping/general.h"
 
 static fg_status place_messages(fg_passing *passing) {
     const fg_network *network = passing->network;

@@ -131,7 +131,7 @@ fg_status fg_passing_run(fg_passing *passing, fg_outcome *outcome);
 fg_status fg_list_outward(const fg_passing *passing, fg_arena *arena, uint32_t **terms,
                           uint32_t *count);
 
-/* decode.c */
+/* discrete/decode.c */
 
 /* Gives a solver's `best`, from discrete messages that were run for that goal. */
 fg_status fg_passing_decode(fg_passing *passing, fg_outcome *outcome);

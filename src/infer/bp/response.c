@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "infer/bp/equations.h"
+#include "infer/bp/gaussian/equations.h"
 #include "infer/bp/passing.h"
 #include "math/dense.h"
 

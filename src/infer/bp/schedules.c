@@ -12,7 +12,7 @@
 #include "infer/bp/iterate.h"
 #include "infer/bp/passing.h"
 #include "infer/bp/queue.h"
-#include "infer/bp/shaping.h"
+#include "infer/bp/shaping/general.h"
 
 /* A forest whose residual is no larger than this is taken to be solved. */
 static const double exact_residual = 1e-8;

@@ -4,8 +4,8 @@
 
 #include "base/memory.h"
 #include "infer/bp/pairwise/solve.h"
-#include "infer/bp/shaping.h"
-#include "infer/bp/shaping_pairwise.h"
+#include "infer/bp/shaping/general.h"
+#include "infer/bp/shaping/pairwise.h"
 
 static const char shaped_reason[] =
     "Belief propagation, as the graph's Inferencer shapes it, is approximate.";

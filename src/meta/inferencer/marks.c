@@ -9,10 +9,10 @@
 
 #include <math.h>
 
-#include "infer/bp/shaping.h"
+#include "infer/bp/discrete/weights.h"
+#include "infer/bp/shaping/general.h"
 #include "infer/bp/solve.h"
-#include "infer/bp/store.h"
-#include "infer/bp/weights.h"
+#include "infer/bp/store/store.h"
 #include "math/dense.h"
 
 /* Sweeps come whole, so their differences are taken over a wide step. */

@@ -3,7 +3,7 @@
 #define FG_META_INFERENCER_RULE_H
 
 #include "graph/revision.h"
-#include "infer/bp/shaper.h"
+#include "infer/bp/shaping/shaper.h"
 
 /* One of the Inferencer's variables. It has one of the first three, unless it is relayed. */
 typedef struct {
