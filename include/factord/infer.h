@@ -62,6 +62,7 @@ typedef struct {
     bool gradient;                    /* also dF/d value for each parameter */
     const struct fg_chooser *chooser; /* the engine's own: NULL leaves the choice to the planner */
     const char *counted; /* likewise: a factor whose form gets adjoints even without `parts` */
+    const struct fg_flat_data *flat; /* likewise: data that is loaded already, or NULL */
 } fg_query;
 
 /* Asks for the free energy alone. */

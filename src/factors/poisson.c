@@ -60,6 +60,20 @@ static fg_status find_rates(fg_isa isa, const fg_batch *batch, fg_arena *arena, 
     return FG_OK;
 }
 
+/* Counts repeat, and their factorials are the slow part. A slot holds the last that fell on it. */
+enum { SLOTS = 64 };
+typedef struct {
+    double count, log_factorial;
+} remembered;
+
+static double log_factorial(double count, remembered memory[SLOTS]) {
+    remembered *slot = &memory[(uint32_t)(count < UINT32_MAX ? count : 0) % SLOTS];
+    if (slot->count != count) {
+        *slot = (remembered){count, fg_log_gamma(count + 1)};
+    }
+    return slot->log_factorial;
+}
+
 static fg_status lower(fg_context *context, const fg_batch *batch, fg_arena *arena, fg_form *form) {
     FG_TRY(fg_require_range(context, batch, OF, FG_WHOLE_NUMBER));
     if (!fg_parameters_known(batch)) {
@@ -73,18 +87,14 @@ static fg_status lower(fg_context *context, const fg_batch *batch, fg_arena *are
     rates *both = form->working = FG_TAKE(arena, rates, 1);
     FG_TRY(arena->status);
     FG_TRY(find_rates(context->isa, batch, arena, both));
-    double last = 0; /* rows often share their count, and its factorial is the slow part */
-    double log_factorial = 0;
+    remembered memory[SLOTS] = {0};
     for (size_t row = 0; row < rows; row++) {
         tables[row] = 0;
         for (size_t i = 0; i < of.size; i++) {
             const double count = fg_number_at(&of, row, i);
-            if (count > 0 && count != last) {
-                log_factorial = fg_log_gamma(count + 1);
-                last = count;
-            }
             if (count > 0) {
-                tables[row] += count * fg_number_at(&both->log_rate, row, i) - log_factorial;
+                tables[row] +=
+                    count * fg_number_at(&both->log_rate, row, i) - log_factorial(count, memory);
             }
             tables[row] -= isnan(count) ? 0 : fg_number_at(&both->rate, row, i);
         }

@@ -1,7 +1,7 @@
 /* `softmax`: a choice among several states, from a score for each. */
-#include <math.h>
 
 #include "factors/likelihood.h"
+#include "math/dense.h"
 #include "math/vector.h"
 
 enum { OF, LOGITS };
@@ -39,7 +39,8 @@ static fg_status lower(fg_context *context, const fg_batch *batch, fg_arena *are
     size_t rows;
     FG_TRY(fg_make_log_table(context, batch, arena, form, &tables, &rows));
     const size_t states = form->size;
-    double *weights = FG_TAKE(arena, double, rows *states);
+    double *probs = form->working = FG_TAKE(arena, double, rows *states);
+    double *sums = FG_TAKE(arena, double, rows);
     FG_TRY(arena->status);
     for (size_t row = 0; row < rows; row++) {
         const double *scores = fg_row(logits, row);
@@ -48,15 +49,15 @@ static fg_status lower(fg_context *context, const fg_batch *batch, fg_arena *are
             tables[row * states + i] = scores[i] - largest;
         }
     }
-    fg_exp_all(context->isa, rows * states, tables, 0, weights);
-    for (size_t first = 0; first < rows * states; first += states) {
-        double sum = 0;
-        for (size_t i = first; i < first + states; i++) {
-            sum += weights[i];
-        }
-        const double log_sum = log(sum);
-        for (size_t i = first; i < first + states; i++) {
-            tables[i] -= log_sum;
+    fg_exp_all(context->isa, rows * states, tables, 0, probs);
+    for (size_t row = 0; row < rows; row++) {
+        sums[row] = fg_sum(states, probs + row * states);
+        fg_scale(states, 1 / sums[row], probs + row * states);
+    }
+    fg_log_all(context->isa, rows, sums, sums);
+    for (size_t row = 0; row < rows; row++) {
+        for (size_t i = row * states; i < (row + 1) * states; i++) {
+            tables[i] -= sums[row];
         }
     }
     return FG_OK;
@@ -68,15 +69,13 @@ static fg_status pull_back(fg_context *context, const fg_batch *batch, const fg_
     (void)arena;
     const fg_input logits = fg_input_of(batch, LOGITS, 0);
     const size_t rows = fg_distinct_rows(form->counts.stride, batch->count);
-    FG_TRY(fg_spend(context, 10 * (double)rows * (double)form->size));
+    const fg_rows probs = {form->working, form->table.stride};
+    FG_TRY(fg_spend(context, 3 * (double)rows * (double)form->size));
     for (size_t row = 0; row < rows; row++) {
         const double *counts = fg_sum_row(form->counts, row);
-        double total = 0;
+        const double total = fg_sum(form->size, counts);
         for (size_t i = 0; i < form->size; i++) {
-            total += counts[i];
-        }
-        for (size_t i = 0; i < form->size; i++) {
-            fg_add_slope(&logits, row, i, total * exp(fg_row(form->table, row)[i]) - counts[i]);
+            fg_add_slope(&logits, row, i, total * fg_row(probs, row)[i] - counts[i]);
         }
     }
     return FG_OK;

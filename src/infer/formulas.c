@@ -45,7 +45,7 @@ static fg_status check_finite(fg_context *context, const fg_batch *batch,
                               const fg_argument *formula, const double *values, size_t count) {
     const bool may_vanish =
         batch->factor->type->channels[formula->channel].flags & FG_CHANNEL_INFINITE;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = isfinite(fg_sum(count, values)) ? count : 0; i < count; i++) {
         if (!isfinite(values[i]) && !(may_vanish && values[i] == -INFINITY)) {
             return fg_refuse_channel(&context->error, batch->factor, formula->channel,
                                      "has a formula that gives %s in row %zu",

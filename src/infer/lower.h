@@ -3,12 +3,7 @@
 #define FG_INFER_LOWER_H
 
 #include "infer/solver.h"
-
-/* states.c: each variable's values, and room in `results` for its gradient and its marginals. */
-fg_status fg_load_states(fg_problem *problem, fg_arena *results);
-
-/* The last part of that: which marginals the query wants, and room for them. */
-fg_status fg_expect_beliefs(fg_problem *problem, fg_arena *results);
+#include "infer/states.h"
 
 /* aliases.c: the elements that relays join are one node, that of their representative. */
 fg_status fg_merge_relays(fg_problem *problem);

@@ -1,11 +1,53 @@
-/* The first stage of lowering: what is known of each variable, and what is wanted of it. */
+#include "infer/states.h"
+
 #include <math.h>
 #include <string.h>
 
 #include "base/memory.h"
+#include "graph/difference.h"
 #include "infer/lower.h"
 #include "infer/start/start.h"
 #include "math/dense.h"
+
+typedef struct fg_flat_data {
+    const fg_graph *graph;
+    fg_state *states; /* by variable */
+} fg_flat_data;
+
+static fg_status load_data(fg_context *context, const fg_graph *graph, size_t id, fg_arena *arena,
+                           fg_state *state) {
+    const fg_variable *variable = fg_variable_at(graph, id);
+    const size_t size = variable->count * variable->size;
+    *state = (fg_state){.variable = variable, .known = size == 0};
+    if (!fg_has_data(graph, id)) {
+        return FG_OK;
+    }
+    FG_TRY(fg_spend(context, (double)size));
+    double *values = FG_TAKE(arena, double, size);
+    FG_TRY(arena->status);
+    fg_read_data(graph, id, 0, variable->count, values);
+    const size_t gaps = fg_count_nan(size, values);
+    state->known = gaps == 0;
+    state->values = gaps == size ? NULL : values;
+    return FG_OK;
+}
+
+fg_status fg_flatten_data(fg_context *context, const fg_graph *graph, fg_arena *arena,
+                          const fg_flat_data **flat) {
+    const fg_flat_data made = {graph, FG_TAKE(arena, fg_state, fg_variable_slots(graph))};
+    *flat = fg_arena_copy(arena, &made, 1, sizeof made);
+    FG_TRY(arena->status);
+    for (size_t id = 0; id < fg_variable_slots(graph); id++) {
+        FG_TRY(load_data(context, graph, id, arena, &made.states[id]));
+    }
+    return FG_OK;
+}
+
+static bool can_borrow(const fg_flat_data *flat, const fg_graph *graph, size_t id) {
+    const fg_variable *variable = fg_variable_at(graph, id);
+    return flat && id < fg_variable_slots(flat->graph) && flat->states[id].variable == variable &&
+           fg_next_changed_element(flat->graph, graph, id, 0) == variable->count;
+}
 
 /* A clamp on a parameter takes the place of the optimiser's value. */
 static fg_status add_parameter(fg_problem *problem, fg_survey **survey,
@@ -35,22 +77,15 @@ static fg_status add_parameter(fg_problem *problem, fg_survey **survey,
 }
 
 static fg_status load(fg_problem *problem, fg_survey **survey, size_t id, fg_arena *results) {
-    const fg_graph *graph = problem->graph;
-    const fg_variable *variable = fg_variable_at(graph, id);
-    const size_t size = variable->count * variable->size;
     fg_state *state = &problem->states[id];
-    *state = (fg_state){.variable = variable, .known = size == 0};
-    const fg_parameter *parameter = fg_parameter_of(graph, id);
-    const bool has_data = fg_has_data(graph, id);
-    FG_TRY(has_data || parameter ? fg_spend(problem->context, (double)size) : FG_OK);
-    if (has_data) {
-        double *values = FG_TAKE(problem->arena, double, size);
-        FG_TRY(problem->arena->status);
-        fg_read_data(graph, id, 0, variable->count, values);
-        const size_t gaps = fg_count_nan(size, values);
-        state->known = gaps == 0;
-        state->values = gaps == size ? NULL : values;
+    if (can_borrow(problem->query->flat, problem->graph, id)) {
+        *state = problem->query->flat->states[id];
+    } else {
+        FG_TRY(load_data(problem->context, problem->graph, id, problem->arena, state));
     }
+    const fg_parameter *parameter = fg_parameter_of(problem->graph, id);
+    const size_t size = state->variable->count * state->variable->size;
+    FG_TRY(parameter ? fg_spend(problem->context, (double)size) : FG_OK);
     if (parameter && problem->query->gradient) {
         state->gradient = FG_ZEROS(results, double, size);
         FG_TRY(results->status);

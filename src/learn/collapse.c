@@ -56,7 +56,8 @@ static void note_density(const grouping *g, const fg_factor *factor) {
     for (int i = 0; tied != NO_GROUP && i < factor->argument_count; i++) {
         const fg_argument *argument = &factor->arguments[i];
         const bool counts = argument->source == FG_FROM_VARIABLE || argument->channel == 0;
-        g->groups[tied].anchored |= counts && fg_scores(factor, argument) && is_data(g, argument);
+        g->groups[tied].anchored |=
+            counts && fg_is_scored(factor, argument) && is_data(g, argument);
     }
 }
 

@@ -31,6 +31,7 @@ typedef struct {
     double *hessian, *lower;                               /* scaled */
     double *column;
     fg_point point;
+    fg_curvature known;
 } estimate;
 
 fg_status fg_check_errors_affordable(const fg_objective *objective) {
@@ -57,9 +58,14 @@ static fg_status find_scales(estimate *e) {
     FG_TRY(fg_evaluate(e->objective, FG_WITH_GRADIENT, &centre));
     FG_EACH_BLOCK(block, space) {
         fg_guess_scales(space, block, e->values, e->scales);
+    }
+    FG_TRY(fg_find_curvature(e->objective, e->values, e->scales, false, e->objective->arena,
+                             &e->known));
+    FG_EACH_BLOCK(block, space) {
         if (block->in_formula && block->variable->domain == FG_REAL) {
             double *stretches = e->column;
-            FG_TRY(fg_measure_stretches(e->objective, block, &centre, &e->point, stretches));
+            FG_TRY(fg_measure_stretches(e->objective, block, &centre, &e->known, &e->point,
+                                        stretches));
             for (size_t i = block->first; i < block->first + block->size; i++) {
                 e->scales[i] *= stretches[i];
             }
@@ -72,7 +78,6 @@ static void choose_coordinates(estimate *e) {
     const fg_space *space = &e->objective->space;
     FG_EACH_BLOCK(block, space) {
         fg_to_coordinates(block, e->values, e->centre);
-
         for (size_t i = block->first; i < block->first + block->size; i++) {
             const size_t at = (i - block->first) % fg_unit_of(block);
             const bool unused =
@@ -80,6 +85,9 @@ static void choose_coordinates(estimate *e) {
             const double reach = 2 * STEP * e->scales[i];
             if (!space->frozen[i] && !unused && e->centre[i] - reach > space->least[i] &&
                 e->centre[i] + reach < space->most[i]) {
+                /* The step that is taken is the one that rounding leaves. */
+                const double step = (e->centre[i] + STEP * e->scales[i]) - e->centre[i];
+                e->scales[i] = step > 0 ? step / STEP : e->scales[i];
                 e->blocks[e->count] = block;
                 e->places[e->count++] = i;
             }
@@ -102,9 +110,27 @@ static fg_status add_difference(estimate *e, size_t k, double sign) {
         fg_to_slopes(space, block, e->point.values, e->point.gradient, e->slopes);
     }
     for (size_t j = 0; j < e->count; j++) {
-        const double half = sign * e->slopes[e->places[j]] * e->scales[e->places[j]] / (4 * STEP);
-        e->hessian[k * e->count + j] += half;
-        e->hessian[j * e->count + k] += half;
+        const size_t place = e->places[j];
+        const double measures = fg_covers(&e->known, place) ? 1 : 2; /* of this entry */
+        const double share = sign * e->slopes[place] * e->scales[place] / (2 * STEP * measures);
+        e->hessian[k * e->count + j] += share;
+        e->hessian[j * e->count + k] += share;
+    }
+    return FG_OK;
+}
+
+static fg_status find_row(estimate *e, size_t k) {
+    const size_t a = e->places[k];
+    if (!fg_covers(&e->known, a)) {
+        FG_TRY(add_difference(e, k, 1));
+        return add_difference(e, k, -1);
+    }
+    for (size_t j = 0; j < e->count; j++) {
+        const size_t b = e->places[j];
+        if (fg_covers(&e->known, b)) {
+            e->hessian[k * e->count + j] =
+                fg_curvature_at(&e->known, a, b) * e->scales[a] * e->scales[b];
+        }
     }
     return FG_OK;
 }
@@ -166,8 +192,7 @@ static fg_status find_errors(estimate *e, double *errors) {
     e->lower = FG_TAKE(e->objective->arena, double, square);
     FG_TRY(e->objective->arena->status);
     for (size_t k = 0; k < e->count; k++) {
-        FG_TRY(add_difference(e, k, 1));
-        FG_TRY(add_difference(e, k, -1));
+        FG_TRY(find_row(e, k));
     }
     const size_t size = e->objective->space.size;
     double *variances = e->coordinates;

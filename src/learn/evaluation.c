@@ -190,24 +190,27 @@ static void add_pseudocounts(const fg_space *space, fg_point *point) {
     }
 }
 
-static fg_status place_graphs(evaluation *e) {
-    const fg_objective *o = e->objective;
-    fg_builder values = fg_build(&e->arena, o->space.block_count);
+fg_status fg_place_values(const fg_objective *o, const fg_graph *graph, const double *values,
+                          fg_arena *scratch, const fg_graph **placed) {
+    fg_builder record = fg_build(scratch, o->space.block_count);
     FG_EACH_BLOCK(block, &o->space) {
         if (block->moves || !block->parameter->value) {
-            fg_put(&values, block->variable->name,
-                   fg_block_value(&e->arena, block, e->point->values));
+            fg_put(&record, block->variable->name, fg_block_value(scratch, block, values));
         }
     }
+    return fg_edit_field(o->context, graph, "parameters", fg_built_record(&record), scratch,
+                         placed);
+}
+
+static fg_status place_graphs(evaluation *e) {
+    const fg_objective *o = e->objective;
     const bool needs_bare = o->cases.count > 1 || o->cases.all->weight > 1 || takes_rows(e) ||
                             (e->wanted & FG_WITHOUT_PENALTIES);
     const fg_graph_family *graphs = takes_rows(e) ? &o->shortened : &o->graphs;
     const fg_graph *const from[] = {graphs->whole, needs_bare ? graphs->bare : NULL, graphs->free};
     const fg_graph **const to[] = {&e->graphs.whole, &e->graphs.bare, &e->graphs.free};
     for (size_t i = 0; i < FG_LENGTH(from); i++) {
-        FG_TRY(from[i] ? fg_edit_field(o->context, from[i], "parameters", fg_built_record(&values),
-                                       &e->arena, to[i])
-                       : FG_OK);
+        FG_TRY(from[i] ? fg_place_values(o, from[i], e->point->values, &e->arena, to[i]) : FG_OK);
     }
     return FG_OK;
 }

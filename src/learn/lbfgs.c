@@ -14,7 +14,8 @@ enum {
     CHEAP_SIZE = 2000,
     MOST_TRIALS = 50,
     MOST_MEASURED = 1000, /* numbers */
-    PATIENCE = 30,        /* steps before a metric is measured, besides one for every two numbers */
+    PATIENCE = 30,        /* steps before a metric is measured, besides what that costs */
+    LITTLE_PATIENCE = 6,  /* in its place, where some of the metric can be worked out */
 };
 
 /* The Wolfe conditions: a step gains this share of what its slope promises, and ends on a slope
@@ -155,6 +156,31 @@ static void start_at(const fg_lbfgs *l, const fg_point *point) {
     }
 }
 
+/* The metric can follow the scales at once if little of it needs differences. */
+static fg_status measure(fg_lbfgs *l, const fg_point *point, fg_arena *scratch) {
+    fg_curvature known;
+    start_at(l, point);
+    FG_TRY(fg_find_curvature(l->objective, point->values, l->scales, true, scratch, &known));
+    if (!l->measured) {
+        EACH_MOVED(block, l) {
+            FG_TRY(
+                fg_measure_stretches(l->objective, block, point, &known, &l->trial, l->stretches));
+        }
+        l->measured = true;
+        if (known.count == 0) {
+            return FG_OK;
+        }
+        start_at(l, point);
+    }
+    return fg_measure_metric(l->objective, point, l->scales, &known, &l->trial, &l->metric);
+}
+
+/* A difference costs an inference, of which a step takes up to two. */
+static size_t patience(const fg_lbfgs *l, size_t size) {
+    const size_t known = l->metric.count > 0 ? l->metric.known : 0;
+    return (known > 0 ? LITTLE_PATIENCE + known / 16 : PATIENCE) + (size - known) / 2;
+}
+
 fg_status fg_lbfgs_measure(fg_lbfgs *l, const fg_point *point) {
     size_t size = 0;
     bool unknown = false;
@@ -163,19 +189,15 @@ fg_status fg_lbfgs_measure(fg_lbfgs *l, const fg_point *point) {
         unknown |= block->in_formula;
     }
     if (!unknown || size > MOST_MEASURED ||
-        (l->measured && l->unmeasured_steps < PATIENCE + size / 2)) {
+        (l->measured && l->unmeasured_steps < patience(l, size))) {
         return FG_OK;
     }
     l->count = l->unmeasured_steps = 0;
-    if (l->measured) {
-        start_at(l, point);
-        return fg_measure_metric(l->objective, point, l->scales, &l->trial, &l->metric);
-    }
-    EACH_MOVED(block, l) {
-        FG_TRY(fg_measure_stretches(l->objective, block, point, &l->trial, l->stretches));
-    }
-    l->measured = true;
-    return FG_OK;
+    fg_arena scratch;
+    fg_arena_init(&scratch, l->objective->context);
+    const fg_status status = measure(l, point, &scratch);
+    fg_arena_free(&scratch);
+    return status;
 }
 
 /* In place: slopes to those along directions of about equal curvature, and a step along those to

@@ -31,7 +31,6 @@ void fg_lbfgs_reset(fg_lbfgs *lbfgs);
 /* Measures at a point, which has its gradient, whatever is due: at first the scales, if some cannot
  * be guessed, and then the metric, whenever the steps since have cost as much as that does. Either
  * clears the memory. Nothing is due where it moves too many numbers. */
-
 fg_status fg_lbfgs_measure(fg_lbfgs *lbfgs, const fg_point *point);
 
 /* Takes up the memory that the parameters' optimisers hold, if they agree on its length. */

@@ -12,7 +12,7 @@ static const double PROBE = 1e-4; /* of a direction's length */
 static const double FLATTEST = 1e-12;
 
 /* Added, in growing amounts, to a Hessian that is not positive definite. */
-static const double LEAST_RIDGE = 1e-8;
+static const double LEAST_RIDGE = 1e-7;
 static const double MOST_RIDGE = 1e8;
 
 void fg_slopes_in_basis(const fg_metric *metric, double *slopes) {
@@ -37,7 +37,7 @@ void fg_step_from_basis(const fg_metric *metric, double *step) {
 }
 
 static fg_status start_from_axes(const fg_objective *objective, const double *scales,
-                                 fg_metric *metric) {
+                                 const fg_curvature *known, fg_metric *metric) {
     const size_t size = objective->space.size;
     if (!metric->basis) {
         metric->places = FG_TAKE(objective->arena, size_t, size);
@@ -45,10 +45,11 @@ static fg_status start_from_axes(const fg_objective *objective, const double *sc
         metric->scratch = FG_TAKE(objective->arena, double, size);
     }
     FG_TRY(objective->arena->status);
-    size_t count = 0;
+    size_t count = metric->known = known->count;
     for (size_t i = 0; i < size; i++) {
-        metric->places[count] = i;
-        count += scales[i] > 0;
+        if (scales[i] > 0) {
+            metric->places[fg_covers(known, i) ? known->index_of[i] : count++] = i;
+        }
     }
     metric->basis = fg_arena_grow(objective->arena, metric->basis, &metric->capacity,
                                   count * count + 1, sizeof *metric->basis);
@@ -62,6 +63,7 @@ static fg_status start_from_axes(const fg_objective *objective, const double *sc
 typedef struct {
     fg_objective *objective;
     const fg_metric *metric;
+    const fg_curvature *known;
     const fg_point *point;
     fg_point *trial;
     double *coordinates, *slopes, *changes; /* whole vectors */
@@ -103,44 +105,80 @@ static fg_status probe(const gauge *g, size_t k) {
     return FG_OK;
 }
 
-static bool factorise(const gauge *g, double ridge) {
-    const size_t n = g->metric->count;
+/* Of the leading n x n corner of the Hessian. */
+static bool factorise(const gauge *g, size_t n, double ridge) {
+    const size_t stride = g->metric->count;
     for (size_t i = 0; i < n; i++) {
         for (size_t j = 0; j <= i; j++) {
-            g->lower[i * n + j] = (g->hessian[i * n + j] + g->hessian[j * n + i]) / 2;
+            g->lower[i * n + j] = (g->hessian[i * stride + j] + g->hessian[j * stride + i]) / 2;
         }
         g->lower[i * n + i] += ridge;
     }
     return fg_cholesky(n, g->lower);
 }
 
-/* With the Hessian L L' in the old basis B, the new one is inverse(L) B: lower triangular too. */
-static fg_status measure(const gauge *g) {
-    const size_t n = g->metric->count;
-    FG_EACH_BLOCK(block, &g->objective->space) {
-        fg_to_slopes(&g->objective->space, block, g->point->values, g->point->gradient, g->slopes);
-    }
-    for (size_t k = 0; k < n; k++) {
-        FG_TRY(probe(g, k));
-    }
-    double ridge = LEAST_RIDGE;
-    do {
+/* With the corner L L' in the old basis B, the new one is inverse(L) B: lower triangular too. */
+static fg_status make_round(const gauge *g, size_t n, double least_ridge) {
+    double ridge = least_ridge;
+    for (;; ridge *= 10) {
         FG_TRY(ridge > MOST_RIDGE ? FG_DECLINED
                                   : fg_spend(g->objective->context, (double)(n * n * n) / 4));
-    } while (!factorise(g, ridge *= 10));
-    factorise(g, 2 * ridge); /* one that is only just enough would leave a direction near zero */
-    fg_solve_lower(n, g->lower, FG_AS_IS, n, g->metric->basis);
+        if (factorise(g, n, ridge)) {
+            break;
+        }
+    }
+    factorise(g, n, 2 * ridge); /* one that is only just enough would leave a direction near zero */
+    fg_solve_lower(n, g->lower, FG_AS_IS, g->metric->count, g->metric->basis);
     return FG_OK;
 }
 
+/* Starts those directions again from their axes. After it their Hessian is the identity. */
+static fg_status take_known(const gauge *g) {
+    const fg_metric *metric = g->metric;
+    const size_t n = metric->count;
+    const size_t known = g->known->count;
+    double largest = 1;
+    for (size_t i = 0; i < known; i++) {
+        const size_t a = metric->places[i];
+        for (size_t j = 0; j < known; j++) {
+            const size_t b = metric->places[j];
+            g->hessian[i * n + j] =
+                fg_curvature_at(g->known, a, b) * metric->scales[a] * metric->scales[b];
+            metric->basis[i * n + j] = i == j;
+        }
+        largest = fmax(largest, g->hessian[i * n + i]);
+    }
+    FG_TRY(make_round(g, known, FLATTEST * largest));
+    fg_identity(n, g->hessian);
+    return FG_OK;
+}
+
+static fg_status measure(const gauge *g) {
+    const size_t n = g->metric->count;
+    const size_t known = g->known->count;
+    FG_TRY(take_known(g));
+    FG_EACH_BLOCK(block, &g->objective->space) {
+        fg_to_slopes(&g->objective->space, block, g->point->values, g->point->gradient, g->slopes);
+    }
+    for (size_t k = known; k < n; k++) {
+        FG_TRY(probe(g, k));
+        for (size_t j = 0; j < known; j++) {
+            g->hessian[j * n + k] = g->hessian[k * n + j];
+        }
+    }
+    return known < n ? make_round(g, n, LEAST_RIDGE) : FG_OK;
+}
+
 fg_status fg_measure_metric(fg_objective *objective, const fg_point *point, const double *scales,
-                            fg_point *trial, fg_metric *metric) {
-    FG_TRY(metric->count > 0 ? FG_OK : start_from_axes(objective, scales, metric));
+                            const fg_curvature *known, fg_point *trial, fg_metric *metric) {
+    const bool goes_on = metric->count > 0 && metric->known == known->count;
+    FG_TRY(goes_on ? FG_OK : start_from_axes(objective, scales, known, metric));
     const size_t size = objective->space.size;
     fg_arena scratch;
     fg_arena_init(&scratch, objective->context);
     const gauge g = {objective,
                      metric,
+                     known,
                      point,
                      trial,
                      FG_TAKE(&scratch, double, size),

@@ -1,5 +1,6 @@
 /* Setting the objective up; evaluation.c has its value at a point. */
 #include "learn/objective.h"
+#include "infer/states.h"
 
 #include "base/memory.h"
 #include "graph/private.h"
@@ -125,8 +126,10 @@ fg_status fg_objective_init(fg_context *context, const fg_graph *graph,
     FG_TRY(o->statistics ? FG_OK : derive_graphs(o, structure));
     const bool has_one_case =
         !options->cases || fg_length(options->cases) == 1 || options->cases->kind != FG_LIST;
-    return options->batch > 0 && has_one_case && !o->statistics ? prepare_row_batches(o, options)
-                                                                : FG_OK;
+    FG_TRY(options->batch > 0 && has_one_case && !o->statistics ? prepare_row_batches(o, options)
+                                                                : FG_OK);
+    return o->rows.batch > 0 ? FG_OK
+                             : fg_flatten_data(context, o->graphs.whole, arena, &o->query.flat);
 }
 
 void fg_objective_drift(fg_objective *o, bool drifts) {

@@ -83,6 +83,10 @@ void fg_objective_drift(fg_objective *objective, bool drifts);
 /* A failure shows in the objective's arena. */
 fg_point fg_point_new(const fg_objective *objective);
 
+/* One of the objective's graphs, with its parameters at these values. */
+fg_status fg_place_values(const fg_objective *objective, const fg_graph *graph,
+                          const double *values, fg_arena *scratch, const fg_graph **placed);
+
 enum {
     FG_WITH_GRADIENT = 1,
     FG_WITH_CLOSED_FORM = 2, /* needs the gradient */

@@ -15,7 +15,6 @@ static const double PROBE = 1e-4;
 enum { MOST_PROBES = 4 };
 
 static double guess(const fg_space *space, const fg_block *block, const double *values, size_t i) {
-
     if (block->variable->domain != FG_REAL) {
         return 1;
     }
@@ -118,7 +117,8 @@ static fg_status measure(const gauge *g, size_t i, double *stretch) {
 }
 
 fg_status fg_measure_stretches(fg_objective *objective, const fg_block *block,
-                               const fg_point *point, fg_point *trial, double *stretches) {
+                               const fg_point *point, const fg_curvature *known, fg_point *trial,
+                               double *stretches) {
     const fg_space *space = &objective->space;
     fg_arena scratch;
     fg_arena_init(&scratch, objective->context);
@@ -137,7 +137,10 @@ fg_status fg_measure_stretches(fg_objective *objective, const fg_block *block,
     }
     for (size_t i = block->first; i < block->first + block->size && status == FG_OK; i++) {
         stretches[i] = 1;
-        if (!space->frozen[i] && !fg_out_of_time(objective->context)) {
+        if (fg_covers(known, i)) {
+            const double bend = fg_curvature_at(known, i, i);
+            stretches[i] = bend > 0 && isnormal(bend) ? 1 / sqrt(bend) / g.scales[i] : 1;
+        } else if (!space->frozen[i] && !fg_out_of_time(objective->context)) {
             status = measure(&g, i, &stretches[i]);
         }
     }

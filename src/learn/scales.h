@@ -4,7 +4,7 @@
 #ifndef FG_LEARN_SCALES_H
 #define FG_LEARN_SCALES_H
 
-#include "learn/objective.h"
+#include "learn/curvature.h"
 
 void fg_guess_scales(const fg_space *space, const fg_block *block, const double *values,
                      double *scales);
@@ -14,8 +14,9 @@ void fg_guess_scales(const fg_space *space, const fg_block *block, const double 
 void fg_stretch_logits(const fg_block *block, const fg_point *point, double *stretches);
 
 /* The same for any block, by measuring: each scale then spans one unit of curvature. It costs an
- * inference or two for each coordinate. `trial` is overwritten. */
+ * inference or two for each coordinate whose curvature is not known. `trial` is overwritten. */
 fg_status fg_measure_stretches(fg_objective *objective, const fg_block *block,
-                               const fg_point *point, fg_point *trial, double *stretches);
+                               const fg_point *point, const fg_curvature *known, fg_point *trial,
+                               double *stretches);
 
 #endif

@@ -4,82 +4,19 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "base/sets.h"
+#include "learn/structure_marks.h"
 #include "math/dense.h"
 
 enum { READ_NUMBERS = 4096 };
-
-/* Marks on an element; where relays join several, on the one that stands for them. */
-enum {
-    FIXED = 1,  /* a parameter */
-    SCORED = 2, /* some density is over it */
-    CHILD = 4,  /* that density is directed */
-    READ = 8,   /* by some density, and it is continuous */
-    CLAMPED = 16,
-    OPEN = 32, /* in the search for cycles: on the path, and done with */
-    CLOSED = 64,
-};
-
-typedef struct {
-    uint32_t factor, row;
-} origin;
-
-struct fg_structure {
-    fg_context *context;
-    const fg_graph *graph;
-    fg_arena *arena;
-    size_t *first; /* by variable, and then the number of elements */
-    uint8_t *marks;
-    uint32_t *sets;  /* NULL without relays */
-    origin *origins; /* of each child, for the search for cycles */
-    bool *observed, *hidden;
-    bool has_roots;
-    bool runs_forward; /* every parent comes before its child, by element and then by variable */
-    const char *fault;
-};
-
-static size_t node_at(const fg_structure *s, size_t variable, size_t element) {
-    const size_t node = s->first[variable] + element;
-    return s->sets ? fg_sets_root(s->sets, (uint32_t)node) : node;
-}
-
-static size_t node_of(const fg_structure *s, const fg_argument *argument, size_t row) {
-    return node_at(s, argument->reference.variable,
-                   fg_element(&argument->reference, argument->by_state ? 0 : row));
-}
-
-static bool is_random(const fg_structure *s, const fg_argument *argument) {
-    return argument->source == FG_FROM_VARIABLE && argument->reference.count > 0 &&
-           !(s->marks[node_of(s, argument, 0)] & FIXED);
-}
-
-static const fg_factor *factor_in_role(const fg_graph *graph, size_t id, fg_role role) {
-    const fg_factor *factor = fg_factor_at(graph, id);
-    return factor && factor->type->role == role ? factor : NULL;
-}
 
 bool fg_is_directed(const fg_factor *factor) {
     return strcmp(factor->type->channels[0].name, "of") == 0;
 }
 
-bool fg_scores(const fg_factor *factor, const fg_argument *argument) {
+bool fg_is_scored(const fg_factor *factor, const fg_argument *argument) {
     return fg_is_directed(factor)
                ? argument->channel == 0
                : factor->type->channels[argument->channel].direction == FG_BIDIRECTIONAL;
-}
-
-static bool any_random(const fg_structure *s, const fg_factor *factor, bool scored) {
-    for (int i = 0; i < factor->argument_count; i++) {
-        const fg_argument *argument = &factor->arguments[i];
-        if (is_random(s, argument) && (!scored || fg_scores(factor, argument))) {
-            return true;
-        }
-    }
-    return false;
-}
-
-static void find_fault(fg_structure *s, const char *name, const char *predicate) {
-    s->fault = s->fault ? s->fault : fg_arena_printf(s->arena, "\"%.80s\" %s", name, predicate);
 }
 
 /* Marking */
@@ -88,11 +25,11 @@ static fg_status join_relays(fg_structure *s, size_t elements) {
     s->sets = fg_sets_new(s->arena, elements);
     FG_TRY(s->arena->status);
     for (size_t id = 0; id < fg_factor_slots(s->graph); id++) {
-        const fg_factor *relay = factor_in_role(s->graph, id, FG_ROLE_RELAY);
+        const fg_factor *relay = fg_factor_in_role(s->graph, id, FG_ROLE_RELAY);
         FG_TRY(fg_spend(s->context, relay ? 20 * (double)relay->count : 5));
         for (size_t row = 0; relay && row < relay->count; row++) {
-            fg_sets_join(s->sets, (uint32_t)node_of(s, &relay->arguments[0], row),
-                         (uint32_t)node_of(s, &relay->arguments[1], row));
+            fg_sets_join(s->sets, (uint32_t)fg_node_of_row(s, &relay->arguments[0], row),
+                         (uint32_t)fg_node_of_row(s, &relay->arguments[1], row));
         }
     }
     return FG_OK;
@@ -104,7 +41,8 @@ static uint8_t mark_all(const fg_structure *s, const fg_argument *argument, uint
     const size_t run = s->sets ? 1 : fg_run_length(reference);
     uint8_t before = 0;
     for (size_t first = 0; first < reference->count; first += run) {
-        uint8_t *marks = s->marks + node_at(s, reference->variable, fg_element(reference, first));
+        uint8_t *marks =
+            s->marks + fg_node_at(s, reference->variable, fg_element(reference, first));
 #pragma omp simd reduction(| : before)
         for (size_t i = 0; i < run; i++) {
             before |= marks[i];
@@ -116,9 +54,10 @@ static uint8_t mark_all(const fg_structure *s, const fg_argument *argument, uint
 
 static void mark_children(fg_structure *s, const fg_factor *factor) {
     const fg_reference *child = &factor->arguments->reference;
-    if ((mark_all(s, factor->arguments, CHILD | SCORED) & CHILD) || child->count < factor->count) {
-        find_fault(s, fg_variable_at(s->graph, child->variable)->name,
-                   "is the child of more than one factor");
+    if ((mark_all(s, factor->arguments, FG_CHILD | FG_SCORED) & FG_CHILD) ||
+        child->count < factor->count) {
+        fg_note_fault(s, fg_variable_at(s->graph, child->variable)->name,
+                      "is the child of more than one factor");
     }
 }
 
@@ -137,7 +76,7 @@ static bool reshapes_child(const fg_structure *s, const fg_factor *factor) {
     const fg_argument *child = factor->arguments;
     for (int i = 0; child->source == FG_FROM_FORMULA && i < child->input_count; i++) {
         const fg_argument *input = &factor->arguments[child->first_input + i];
-        if (input->source == FG_FROM_VARIABLE && !is_random(s, input)) {
+        if (input->source == FG_FROM_VARIABLE && !fg_is_random(s, input)) {
             return true;
         }
     }
@@ -146,82 +85,27 @@ static bool reshapes_child(const fg_structure *s, const fg_factor *factor) {
 
 static void mark_factor(fg_structure *s, const fg_factor *factor) {
     const bool directed = fg_is_directed(factor);
-    const bool has_child = directed && is_random(s, factor->arguments);
-    if ((!directed || reshapes_child(s, factor)) && any_random(s, factor, true)) {
-        find_fault(s, factor->name, "has no direction");
+    const bool has_child = directed && fg_is_random(s, factor->arguments);
+    if ((!directed || reshapes_child(s, factor)) && fg_any_random(s, factor, true)) {
+        fg_note_fault(s, factor->name, "has no direction");
     }
     if (has_child) {
         mark_children(s, factor);
     }
     for (int i = directed; i < factor->argument_count; i++) {
         const fg_argument *argument = &factor->arguments[i];
-        if (!is_random(s, argument)) {
+        if (!fg_is_random(s, argument)) {
             continue;
         }
-        if (fg_scores(factor, argument) || !argument->states) {
-            mark_all(s, argument, fg_scores(factor, argument) ? SCORED : READ);
+        if (fg_is_scored(factor, argument) || !argument->states) {
+            mark_all(s, argument, fg_is_scored(factor, argument) ? FG_SCORED : FG_READ);
         }
         s->runs_forward &= !has_child || comes_before(factor, &argument->reference);
     }
 }
 
 static bool is_root(uint8_t marks) {
-    return (marks & (READ | SCORED | FIXED)) == READ;
-}
-
-/* Cycles */
-
-/* A child that this one depends on and that is not done with, or SIZE_MAX. */
-static size_t next_parent(const fg_structure *s, size_t node) {
-    const fg_factor *factor = fg_factor_at(s->graph, s->origins[node].factor);
-    for (int i = 1; i < factor->argument_count; i++) {
-        if (is_random(s, &factor->arguments[i])) {
-            const size_t parent = node_of(s, &factor->arguments[i], s->origins[node].row);
-            if ((s->marks[parent] & (CHILD | CLOSED)) == CHILD) {
-                return parent;
-            }
-        }
-    }
-    return SIZE_MAX;
-}
-
-static void find_origins(const fg_structure *s) {
-    for (uint32_t id = 0; id < fg_factor_slots(s->graph); id++) {
-        const fg_factor *factor = factor_in_role(s->graph, id, FG_ROLE_DENSITY);
-        if (factor && fg_is_directed(factor) && is_random(s, factor->arguments)) {
-            for (uint32_t row = 0; row < factor->count; row++) {
-                s->origins[node_of(s, factor->arguments, row)] = (origin){id, row};
-            }
-        }
-    }
-}
-
-static fg_status find_cycle(fg_structure *s, size_t elements) {
-    FG_TRY(fg_spend(s->context, 3 * (double)elements));
-    uint32_t *path = FG_TAKE(s->arena, uint32_t, elements);
-    s->origins = FG_TAKE(s->arena, origin, elements);
-    FG_TRY(s->arena->status);
-    find_origins(s);
-    for (size_t start = 0; start < elements; start++) {
-        size_t depth = (s->marks[start] & (CHILD | CLOSED)) == CHILD;
-        path[0] = (uint32_t)start;
-        while (depth > 0) {
-            FG_TRY(fg_spend(s->context, 30));
-            const size_t node = path[depth - 1];
-            const size_t parent = next_parent(s, node);
-            s->marks[node] |= parent == SIZE_MAX ? CLOSED : OPEN;
-            if (parent == SIZE_MAX) {
-                depth--;
-            } else if (s->marks[parent] & OPEN) {
-                find_fault(s, fg_factor_at(s->graph, s->origins[node].factor)->name,
-                           "lies on a directed cycle");
-                return FG_OK;
-            } else {
-                path[depth++] = (uint32_t)parent;
-            }
-        }
-    }
-    return FG_OK;
+    return (marks & (FG_READ | FG_SCORED | FG_FIXED)) == FG_READ;
 }
 
 static fg_status analyse(fg_structure *s, size_t variables, size_t elements) {
@@ -229,11 +113,11 @@ static fg_status analyse(fg_structure *s, size_t variables, size_t elements) {
     for (size_t id = 0; id < variables; id++) {
         const size_t count = fg_parameter_of(s->graph, id) ? s->first[id + 1] - s->first[id] : 0;
         for (size_t element = 0; element < count; element++) {
-            s->marks[node_at(s, id, element)] |= FIXED;
+            s->marks[fg_node_at(s, id, element)] |= FG_FIXED;
         }
     }
     for (size_t id = 0; id < fg_factor_slots(s->graph); id++) {
-        const fg_factor *factor = factor_in_role(s->graph, id, FG_ROLE_DENSITY);
+        const fg_factor *factor = fg_factor_in_role(s->graph, id, FG_ROLE_DENSITY);
         if (factor && factor->count > 0) {
             FG_TRY(fg_spend(s->context, (50 + 2 * (double)factor->count) * factor->argument_count));
             mark_factor(s, factor);
@@ -246,7 +130,7 @@ static fg_status analyse(fg_structure *s, size_t variables, size_t elements) {
         roots |= is_root(marks[node]);
     }
     s->has_roots = roots;
-    FG_TRY(s->fault || (s->runs_forward && !s->sets) ? FG_OK : find_cycle(s, elements));
+    FG_TRY(s->fault || (s->runs_forward && !s->sets) ? FG_OK : fg_find_cycle(s, elements));
     return s->arena->status;
 }
 
@@ -270,7 +154,6 @@ fg_status fg_structure_new(fg_context *context, const fg_graph *graph, fg_arena 
                         .arena = arena,
                         .first = first,
                         .marks = FG_ZEROS(arena, uint8_t, elements),
-
                         .observed = FG_ZEROS(arena, bool, variables),
                         .hidden = FG_ZEROS(arena, bool, variables),
                         .runs_forward = true};
@@ -300,7 +183,7 @@ static fg_status mark_clamped(fg_structure *s, const fg_graph *revision,
         s->observed[variable->id] |= gaps < count * size;
         for (size_t i = 0; s->has_roots && i < count; i++) {
             if (gaps == 0 || fg_count_nan(size, values + i * size) == 0) {
-                s->marks[node_at(s, variable->id, first + i)] |= CLAMPED;
+                s->marks[fg_node_at(s, variable->id, first + i)] |= FG_CLAMPED;
             }
         }
     }
@@ -310,12 +193,12 @@ static fg_status mark_clamped(fg_structure *s, const fg_graph *revision,
 static void check_roots(fg_structure *s) {
     for (size_t id = 0; id < fg_variable_slots(s->graph); id++) {
         for (size_t node = s->first[id]; node < s->first[id + 1]; node++) {
-            if (!s->fault && is_root(s->marks[node]) && !(s->marks[node] & CLAMPED)) {
-                find_fault(s,
-                           fg_name_element(fg_variable_at(s->graph, id), node - s->first[id]).text,
-                           "has neither a prior nor data");
+            if (!s->fault && is_root(s->marks[node]) && !(s->marks[node] & FG_CLAMPED)) {
+                fg_note_fault(
+                    s, fg_name_element(fg_variable_at(s->graph, id), node - s->first[id]).text,
+                    "has neither a prior nor data");
             }
-            s->marks[node] &= (uint8_t)~CLAMPED;
+            s->marks[node] &= (uint8_t)~FG_CLAMPED;
         }
     }
 }
@@ -350,54 +233,4 @@ bool fg_ever_observed(const fg_structure *s, size_t variable) {
 
 bool fg_ever_hidden(const fg_structure *s, size_t variable) {
     return s->hidden[variable];
-}
-
-/* Derived graphs */
-
-static fg_value list_factors(const fg_structure *s, bool when_free) {
-    fg_builder names = fg_build(s->arena, 0);
-    for (size_t id = 0; id < fg_factor_slots(s->graph); id++) {
-        const fg_factor *density = factor_in_role(s->graph, id, FG_ROLE_DENSITY);
-        const fg_factor *loss = factor_in_role(s->graph, id, FG_ROLE_LOSS);
-        const fg_factor *factor = density ? density : loss;
-        if (factor && ((loss && when_free) || !any_random(s, factor, when_free))) {
-            fg_push(&names, fg_text(factor->name));
-        }
-    }
-    return fg_built_list(&names);
-}
-
-fg_value fg_penalties(const fg_structure *s) {
-    return list_factors(s, false);
-}
-
-fg_value fg_absent_when_free(const fg_structure *s) {
-    return list_factors(s, true);
-}
-
-fg_value fg_released_when_free(const fg_structure *s, bool *has_inputs) {
-    fg_builder references = fg_build(s->arena, 0);
-    *has_inputs = false;
-    for (size_t id = 0; id < fg_variable_slots(s->graph); id++) {
-        const fg_variable *variable = fg_variable_at(s->graph, id);
-        if (!s->observed[id] || fg_parameter_of(s->graph, id)) {
-            continue;
-        }
-        double *index = FG_TAKE(s->arena, double, variable->count);
-        size_t count = 0;
-        for (size_t element = 0; index && element < variable->count; element++) {
-            index[count] = (double)element;
-            count += (s->marks[node_at(s, id, element)] & SCORED) != 0;
-        }
-        *has_inputs |= count < variable->count;
-        if (count == variable->count) {
-            fg_push(&references, fg_text(variable->name));
-        } else if (count > 0) {
-            fg_builder some = fg_build(s->arena, 2);
-            fg_put(&some, "var", fg_text(variable->name));
-            fg_put(&some, "index", fg_stack(s->arena, index, count, 0, NULL));
-            fg_push(&references, fg_built_record(&some));
-        }
-    }
-    return fg_built_list(&references);
 }

@@ -28,7 +28,7 @@ bool fg_ever_hidden(const fg_structure *structure, size_t variable);
 bool fg_is_directed(const fg_factor *factor);
 
 /* Whether a density is over this argument, and does not just read it. */
-bool fg_scores(const fg_factor *factor, const fg_argument *argument);
+bool fg_is_scored(const fg_factor *factor, const fg_argument *argument);
 
 /* Lists of factors' names. The free graph leaves out all that score no random variable. */
 fg_value fg_penalties(const fg_structure *structure);

@@ -223,7 +223,7 @@ fg_status fg_infer_staged(fg_context *context, const fg_graph *graph, const fg_q
                           fg_arena *arena, fg_answer *answer) {
     fg_arena scratch;
     fg_arena_init(&scratch, context);
-    const fg_query values_only = {.gradient = query->gradient};
+    const fg_query values_only = {.gradient = query->gradient, .flat = query->flat};
     staging s = {.stages = {.problem = {.context = context,
                                         .arena = &scratch,
                                         .graph = graph,

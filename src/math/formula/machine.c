@@ -1,8 +1,10 @@
 #include "math/formula/machine.h"
 
+#include "math/block.h"
 #include "math/dense.h"
 #include "math/special.h"
 #include "math/vector_inline.h"
+#include "math/vector_square.h"
 
 static double *values_of(const fg_machine *machine, size_t r) {
     return machine->values + r * machine->block;
@@ -26,17 +28,25 @@ static fg_sums gradient_at(const fg_sums *gradients, fg_source_place place, size
 
 /* Forward */
 
+/* As many rows at a time as a vector has lanes, so that one transposition does all their sums. */
 static void dot(size_t length, fg_rows xs, fg_rows zs, size_t count, double *out) {
-    const size_t whole = length / FG_WIDTH * FG_WIDTH;
-    for (size_t i = 0; i < count; i++) {
-        const double *x = fg_row(xs, i);
-        const double *z = fg_row(zs, i);
-        fg_vector sum =
-            fg_load_some(x + whole, length - whole, 0) * fg_load_some(z + whole, length - whole, 0);
-        for (size_t k = 0; k < whole; k += FG_WIDTH) {
-            sum += fg_load(x + k) * fg_load(z + k);
+    for (size_t first = 0; first < count; first += FG_WIDTH) {
+        const size_t rows = fg_some_of(count - first);
+        fg_vector sums[FG_WIDTH] = {0};
+        for (size_t k = 0; k < length; k += FG_WIDTH) {
+            const size_t some = fg_some_of(length - k);
+            FG_FOR_LANES(i) {
+                const size_t row = first + (i < rows ? i : 0);
+                sums[i] += fg_load_some(fg_row(xs, row) + k, some, 0) *
+                           fg_load_some(fg_row(zs, row) + k, some, 0);
+            }
         }
-        out[i] = fg_sum_across(sum);
+        fg_transpose_square(sums);
+        fg_vector total = {0};
+        FG_FOR_LANES(i) {
+            total += sums[i];
+        }
+        fg_store_some(out + first, rows, total);
     }
 }
 
@@ -160,13 +170,19 @@ static void credit(fg_sums gradient, size_t count, const double *adjoints) {
 /* One factor's gradient, from the other's values. */
 static void credit_dot(size_t length, fg_sums gradient, fg_rows other, size_t count,
                        const double *adjoints) {
-    for (size_t i = 0; gradient.data && i < count; i++) {
+    if (gradient.stride == 0) {
+        FG_KERNELS(fg_blocks).multiply(1, length, count, 1, (fg_block_view){adjoints, 0, 1},
+                                       (fg_block){(double *)other.data, other.stride},
+                                       (fg_block){gradient.data, 0});
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
         double *sums = fg_sum_row(gradient, i);
-        const double *values = fg_row(other, i);
-        const double adjoint = adjoints[i];
-#pragma omp simd
-        for (size_t k = 0; k < length; k++) {
-            sums[k] += adjoint * values[k];
+        for (size_t k = 0; k < length; k += FG_WIDTH) {
+            const size_t some = fg_some_of(length - k);
+            fg_store_some(sums + k, some,
+                          fg_load_some(sums + k, some, 0) +
+                              adjoints[i] * fg_load_some(fg_row(other, i) + k, some, 0));
         }
     }
 }
@@ -190,9 +206,12 @@ static void backward(const fg_machine *machine, size_t first, size_t count, fg_r
             credit(gradient_at(gradients, operation->places[0], first), count, adjoints);
         } else if (operation->code == FG_OP_DOT) {
             for (int side = 0; side < 2; side++) {
-                credit_dot(operation->length,
-                           gradient_at(gradients, operation->places[side], first),
-                           input_at(machine, operation->places[1 - side], first), count, adjoints);
+                const fg_sums gradient = gradient_at(gradients, operation->places[side], first);
+                if (gradient.data) {
+                    credit_dot(operation->length, gradient,
+                               input_at(machine, operation->places[1 - side], first), count,
+                               adjoints);
+                }
             }
         } else {
             const size_t x = operation->reads[0];

@@ -1,0 +1,135 @@
+"""Regressions through formulas, whose curvature is worked out, against Newton's method in NumPy."""
+
+import numpy as np
+import pytest
+from learning_models import Model
+from scipy import special
+
+ROWS, WIDTH = 2500, 5  # more rows than are taken at a time
+PREDICTOR = {"formula": "w @ x + b"}
+
+
+def regressors(rng, centre):
+    standard = rng.normal(size=(ROWS, WIDTH))
+    standard[:, 1:] += standard[:, :1]
+    return standard, (standard + centre) * 10 ** rng.uniform(-2, 2, WIDTH)
+
+
+def newton(x, y, mean, weight, precision):
+    """The coefficients, with the intercept last, and their standard errors."""
+    standardise = np.eye(WIDTH + 1)
+    standardise[:WIDTH, :WIDTH] /= x.std(0)
+    standardise[WIDTH, :WIDTH] = -x.mean(0) / x.std(0)
+    design = np.column_stack([x, np.ones(ROWS)]) @ standardise
+    prior = standardise.T @ np.diag([precision] * WIDTH + [0]) @ standardise
+    at = np.zeros(WIDTH + 1)
+    for _ in range(30):
+        hessian = design.T * weight(design @ at) @ design + prior
+        at -= np.linalg.solve(hessian, design.T @ (mean(design @ at) - y) + prior @ at)
+    cov = standardise @ np.linalg.inv(hessian) @ standardise.T
+    return standardise @ at, np.sqrt(np.diag(cov))
+
+
+def fit(client, model, **fields):
+    answer = client.create(model.document(init=False)).post(
+        "train", {"standard_errors": True, **fields}
+    )
+    assert answer["report"]["converged"]
+    return answer
+
+
+def coefficients(fields):
+    return np.append(fields["w"], fields["b"])
+
+
+def choices(model, y, states):
+    model.add("data", of=model.discrete("y", states, count=ROWS), value=y)
+    return "y"
+
+
+def linear_model(x):
+    model = Model()
+    model.observed("x", x)
+    model.parameter("w", np.zeros(WIDTH))
+    model.parameter("b", 0)
+    return model
+
+
+@pytest.mark.parametrize("precision", [0, 4])
+@pytest.mark.parametrize("centre", [0, 300])
+@pytest.mark.parametrize("kind", ["bernoulli", "poisson"])
+def test_a_generalised_linear_model_takes_few_steps(client, kind, centre, precision):
+    rng = np.random.default_rng(centre + precision)
+    standard, x = regressors(rng, centre)
+    predictor = standard @ rng.normal(size=WIDTH) / 4
+    model = linear_model(x)
+    if kind == "bernoulli":
+        y = rng.binomial(1, special.expit(predictor))
+        model.add(kind, of=choices(model, y, 2), logit=PREDICTOR)
+        best, errors = newton(x, y, special.expit, lambda p: 0.5 / (1 + np.cosh(p)), precision)
+    else:
+        y = rng.poisson(np.exp(predictor)).astype(float)
+        model.add(kind, of=model.observed("y", y), log_rate=PREDICTOR)
+        best, errors = newton(x, y, np.exp, np.exp, precision)
+    if precision:
+        model.add("prior", of="w", precision=precision)
+    answer = fit(client, model)
+    assert answer["steps"] <= 20
+    assert np.all(np.abs(coefficients(answer["parameters"]) - best) < 1e-3 * errors)
+    np.testing.assert_allclose(coefficients(answer["standard_errors"]), errors, rtol=1e-3)
+
+
+@pytest.mark.parametrize("level", [0, 1e9])
+def test_heavy_tails_and_their_noise_have_the_errors_that_differences_give(client, level):
+    rng = np.random.default_rng(1)
+    _, x = regressors(rng, 0)
+    y = level + (x / x.std(0)).sum(1) + rng.standard_t(4, ROWS)
+    answers = []
+    for cases in [None, [{"y": y}, {"y": y}]]:  # the curvature of several cases is not worked out
+        model = linear_model(x)
+        model.add(
+            "gaussian",
+            of=model.observed("y", y),
+            mean=PREDICTOR,
+            cov=model.parameter("noise", 1, "positive"),
+            robust="student_t",
+        )
+        answers.append(fit(client, model, **({"cases": cases} if cases else {})))
+    once, twice = (
+        np.append(coefficients(a["standard_errors"]), a["standard_errors"]["noise"])
+        for a in answers
+    )
+    np.testing.assert_allclose(once, twice * 2**0.5, rtol=5e-3)
+    assert answers[0]["free_energy"] == pytest.approx(answers[1]["free_energy"] / 2, abs=1e-3)
+
+
+def test_a_matrix_of_coefficients_has_the_errors_of_its_hessian(client):
+    rng = np.random.default_rng(2)
+    x, states = regressors(rng, 0)[0] + 3, 3
+    y = (x @ rng.normal(size=(WIDTH, states)) / 4 + rng.gumbel(size=(ROWS, states))).argmax(1)
+    model = Model()
+    model.observed("x", x)
+    model.add("prior", of=model.parameter("w", np.zeros((states, WIDTH))), cov=0.5)
+    model.add("softmax", of=choices(model, y, states), logits={"formula": "w @ x"})
+    answer = fit(client, model)
+    w = np.array(answer["parameters"]["w"])
+    probs = special.softmax(x @ w.T, axis=1)
+    bends = probs[:, :, None] * (np.eye(states) - probs[:, None, :])
+    hessian = np.einsum("rkl,ri,rj->kilj", bends, x, x).reshape(w.size, -1) + 2 * np.eye(w.size)
+    gradient = (probs - np.eye(states)[y]).T @ x + 2 * w
+    assert gradient.ravel() @ np.linalg.solve(hessian, gradient.ravel()) < 1e-6
+    errors = np.sqrt(np.diag(np.linalg.inv(hessian)))
+    np.testing.assert_allclose(np.ravel(answer["standard_errors"]["w"]), errors, rtol=1e-4)
+
+
+def test_collinear_regressors_have_no_errors_and_the_others_keep_theirs(client):
+    rng = np.random.default_rng(3)
+    x, _ = regressors(rng, 0)
+    x[:, 1] = 2 * x[:, 0]
+    y = rng.binomial(1, special.expit(x[:, 0] - x[:, 2]))
+    model = linear_model(x)
+    answer = fit(client, model.add("bernoulli", of=choices(model, y, 2), logit=PREDICTOR))
+    w = np.array(answer["parameters"]["w"])
+    assert [error is None for error in answer["standard_errors"]["w"]] == [True] * 2 + [False] * 3
+    assert w[0] + 2 * w[1] == pytest.approx(1, abs=0.3)
+    assert np.abs(w).max() < 10
