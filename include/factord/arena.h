@@ -12,6 +12,7 @@
 
 typedef struct {
     fg_status status;
+    bool frugal;     /* takes a block for each piece, with nothing to spare */
     fg_error *error; /* used only while taking, so a filled arena may outlive its context */
     fg_budget *budget;
     struct fg_arena_block *blocks;
@@ -22,6 +23,12 @@ typedef struct {
 /* Allocates nothing. */
 void fg_arena_init(fg_arena *arena, fg_context *context);
 
+/* For the few pieces of a small object that lives long. They go in the caller's room, which is
+ * aligned to 8, and any that do not fit get blocks of just their size. The object need keep no more
+ * of the arena than its `blocks`, for fg_arena_free_blocks. */
+void fg_arena_init_frugal(fg_arena *arena, fg_context *context, void *room, size_t bytes);
+void fg_arena_free_blocks(struct fg_arena_block *blocks);
+
 /* Leaves the arena empty and usable. */
 void fg_arena_free(fg_arena *arena);
 
@@ -30,6 +37,7 @@ void *fg_arena_take(fg_arena *arena, size_t count, size_t size);
 void *fg_arena_zeros(fg_arena *arena, size_t count, size_t size);
 void *fg_arena_copy(fg_arena *arena, const void *items, size_t count, size_t size);
 char *fg_arena_text(fg_arena *arena, const char *text, size_t length); /* adds the NUL */
+char *fg_arena_join(fg_arena *arena, const char *head, const char *tail);
 char *fg_arena_printf(fg_arena *arena, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 

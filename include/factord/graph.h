@@ -34,10 +34,9 @@ typedef struct {
     const char *name;
     uint32_t id; /* its place in the graph, below fg_variable_slots */
     fg_domain domain;
+    size_t count;  /* elements: 1 unless it is an array */
+    size_t folded; /* elements before those, which are gone; only documents count them */
     bool is_array;
-    size_t count; /* elements: 1 unless it is an array */
-    size_t
-        folded; /* elements before those, which are gone; documents count them, and nothing else */
     bool has_grown; /* a hint, which no export keeps */
     int rank;       /* of one element */
     const size_t *shape;

@@ -8,7 +8,7 @@
 #include "base/memory.h"
 
 enum {
-    FIRST_BLOCK = 1024 - 16, /* many arenas are as small as one factor */
+    FIRST_BLOCK = 1024 - 24, /* with its header, the most that malloc serves from its caches */
     LARGEST_BLOCK = 256 << 10,
     WIDE_PIECE = 256,
     WIDE_ALIGNMENT = 64,
@@ -23,6 +23,7 @@ enum {
 
 struct fg_arena_block {
     struct fg_arena_block *older;
+    fg_budget *budget;
     size_t bytes;
 };
 
@@ -30,13 +31,24 @@ void fg_arena_init(fg_arena *arena, fg_context *context) {
     *arena = (fg_arena){.error = &context->error, .budget = context->budget};
 }
 
-void fg_arena_free(fg_arena *arena) {
-    while (arena->blocks) {
-        struct fg_arena_block *block = arena->blocks;
-        arena->blocks = block->older;
+void fg_arena_init_frugal(fg_arena *arena, fg_context *context, void *room, size_t bytes) {
+    fg_arena_init(arena, context);
+    arena->frugal = true;
+    arena->next = room;
+    arena->end = arena->next + bytes;
+}
+
+void fg_arena_free_blocks(struct fg_arena_block *blocks) {
+    while (blocks) {
+        struct fg_arena_block *block = blocks;
+        blocks = block->older;
         ASAN_UNPOISON_MEMORY_REGION(block, block->bytes);
-        fg_deallocate(arena->budget, block, block->bytes);
+        fg_deallocate(block->budget, block, block->bytes);
     }
+}
+
+void fg_arena_free(fg_arena *arena) {
+    fg_arena_free_blocks(arena->blocks);
     *arena = (fg_arena){.error = arena->error, .budget = arena->budget};
 }
 
@@ -51,7 +63,7 @@ static char *add_block(fg_arena *arena, size_t room) {
         arena->status = arena->error->status;
         return NULL;
     }
-    *block = (struct fg_arena_block){arena->blocks, bytes};
+    *block = (struct fg_arena_block){arena->blocks, arena->budget, bytes};
     arena->blocks = block;
     arena->bytes = total;
     ASAN_POISON_MEMORY_REGION(block + 1, room);
@@ -64,8 +76,8 @@ static size_t padding(const char *at, size_t alignment) {
 
 static char *take_from_new_block(fg_arena *arena, size_t bytes, size_t alignment) {
     const size_t usual = fg_min_size(FIRST_BLOCK + 3 * arena->bytes, LARGEST_BLOCK);
-    const size_t needed = fg_add_sizes(bytes, alignment + GAP);
-    const bool alone = needed > usual / 2;
+    const size_t needed = fg_add_sizes(bytes, alignment - ALIGNMENT + GAP);
+    const bool alone = arena->frugal || needed > usual / 2;
     char *start = add_block(arena, alone ? needed : usual);
     if (!start) {
         return NULL;
@@ -113,6 +125,15 @@ char *fg_arena_text(fg_arena *arena, const char *text, size_t length) {
         copy[length] = '\0';
     }
     return copy;
+}
+
+char *fg_arena_join(fg_arena *arena, const char *head, const char *tail) {
+    const size_t tail_bytes = strlen(tail) + 1;
+    char *text = fg_arena_take(arena, strlen(head) + tail_bytes, 1);
+    if (text) {
+        memcpy(stpcpy(text, head), tail, tail_bytes);
+    }
+    return text;
 }
 
 char *fg_arena_printf(fg_arena *arena, const char *format, ...) {

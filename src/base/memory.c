@@ -98,14 +98,19 @@ static shared_header *header_of(const void *object) {
     return (shared_header *)object - 1;
 }
 
-void *fg_shared_new(fg_context *context, size_t bytes, void (*finish)(void *object)) {
-    const size_t whole = fg_add_sizes(bytes, sizeof(shared_header));
+void *fg_shared_with_room(fg_context *context, size_t bytes, size_t room,
+                          void (*finish)(void *object)) {
+    const size_t whole = fg_add_sizes(fg_add_sizes(bytes, room), sizeof(shared_header));
     shared_header *header = fg_allocate(context->budget, whole, &context->error);
     if (!header) {
         return NULL;
     }
     *header = (shared_header){1, finish, context->budget, whole};
     return memset(header + 1, 0, bytes);
+}
+
+void *fg_shared_new(fg_context *context, size_t bytes, void (*finish)(void *object)) {
+    return fg_shared_with_room(context, bytes, 0, finish);
 }
 
 void *fg_retain(const void *object) {

@@ -39,6 +39,10 @@ void fg_deallocate(fg_budget *budget, void *memory, size_t bytes);
  * NULL, lets go of what the object holds when its last reference goes. */
 void *fg_shared_new(fg_context *context, size_t bytes, void (*finish)(void *object));
 
+/* The same, with `room` bytes behind it that are not zeroed. */
+void *fg_shared_with_room(fg_context *context, size_t bytes, size_t room,
+                          void (*finish)(void *object));
+
 /* Both accept NULL. */
 void *fg_retain(const void *object);
 void fg_release(const void *object);

@@ -115,11 +115,7 @@ static void print_vertices(writer *to, const fg_variable *variable) {
 }
 
 static fg_input input_named(const fg_batch *batch, const char *name) {
-    int channel = 0;
-    while (strcmp(batch->factor->type->channels[channel].name, name) != 0) {
-        channel++;
-    }
-    return fg_input_of(batch, channel, 0);
+    return fg_input_of(batch, fg_channel_named(batch->factor->type, name), 0);
 }
 
 static size_t place_of(const writer *to, const fg_input *end, size_t row) {
@@ -145,8 +141,17 @@ static bool print_information(writer *to, const fg_noise *noise, const double *m
     return true;
 }
 
+static bool is_plain(const fg_factor *factor) {
+    static const char *const plain[] = {"of", "given", "mean", "cov", "precision", NULL};
+    for (int i = 0; i < factor->argument_count; i++) {
+        if (fg_word_index(plain, factor->type->channels[factor->arguments[i].channel].name) < 0) {
+            return false;
+        }
+    }
+    return true;
+}
+
 static fg_status print_edges(writer *to, const fg_factor *factor) {
-    static const char *const plain[] = {"type", "of", "given", "mean", "cov", "precision", NULL};
     const fg_batch batch = fg_unbound(factor);
     const fg_input of = input_named(&batch, "of");
     const fg_input given = input_named(&batch, "given");
@@ -154,8 +159,7 @@ static fg_status print_edges(writer *to, const fg_factor *factor) {
     const fg_input precision = input_named(&batch, "precision");
     const fg_noise noise = {precision.argument ? precision : input_named(&batch, "cov"),
                             precision.argument != NULL, to->space->dimension};
-    if (!mean.known || !noise.input.known ||
-        fg_check_fields(&to->out.context->error, &factor->declaration, plain) != FG_OK) {
+    if (!mean.known || !noise.input.known || !is_plain(factor)) {
         return refuse(to, factor->name, "is not constant and Gaussian");
     }
     fg_rows matrices;

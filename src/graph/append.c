@@ -14,7 +14,7 @@ typedef struct {
     fg_draft *draft;
     const fg_factor *old;
     const fg_value *given; /* the factor's entry in `each`, or NULL */
-    fg_bound *copy;
+    fg_resized *copy;
 } growth;
 
 static fg_status grow_array(fg_draft *draft, const fg_value *counts, const char *name,
@@ -56,7 +56,8 @@ static fg_phrase key_of(const fg_factor *factor, const fg_argument *argument) {
     const char *channel = factor->type->channels[argument->channel].name;
     fg_phrase key;
     if (argument->in_formula || fg_arguments_in(factor, argument->channel) == 1) {
-        snprintf(key.text, sizeof key.text, "%s", argument->alias ? argument->alias : channel);
+        const char *alias = fg_alias_of(factor, argument);
+        snprintf(key.text, sizeof key.text, "%s", alias ? alias : channel);
     } else {
         snprintf(key.text, sizeof key.text, "%s[%td]", channel,
                  argument - fg_argument_of(factor, argument->channel));
@@ -106,7 +107,7 @@ static fg_status check_keys(const growth *self) {
         bool known = false;
         for (int i = 0; !known && i < self->old->argument_count; i++) {
             const fg_argument *argument = &self->old->arguments[i];
-            known = fg_is_spelled_out(argument) && argument->declared &&
+            known = fg_is_spelled_out(argument) && fg_can_rewrite(self->old, argument) &&
                     is_key_of(self->old, argument, key);
         }
         if (!known) {
@@ -126,7 +127,7 @@ static fg_status add_numbers(const growth *self, int index, const fg_value *rows
     fg_argument *argument = &self->copy->arguments[index];
     fg_arena *arena = &self->copy->arena;
     if (self->old->count == 0 && rows->kind == FG_TENSOR) {
-        argument->rank = rows->rank - 1;
+        argument->rank = (uint8_t)(rows->rank - 1);
         argument->shape =
             fg_arena_copy(arena, rows->shape + 1, (size_t)argument->rank, sizeof(size_t));
         argument->size = fg_shape_size(argument->rank, rows->shape + 1);
@@ -139,14 +140,13 @@ static fg_status add_numbers(const growth *self, int index, const fg_value *rows
     if (expected.length == 0) {
         return FG_OK;
     }
-    fg_argument added = *argument;
-    FG_TRY(fg_read_shaped(&context->error, rows, expected.rank, expected.shape, self->draft->arena,
-                          &added.numbers));
-    FG_TRY(fg_admit_numbers(context, self->old, self->draft->arena, &added, *count));
+    const double *numbers;
     double *room;
+    FG_TRY(fg_read_shaped(&context->error, rows, expected.rank, expected.shape, self->draft->arena,
+                          &numbers));
     FG_TRY(fg_resize_add_numbers(context, self->copy, index, *count, &room));
-    memcpy(room, added.numbers, *count * argument->size * sizeof *room);
-    return FG_OK;
+    return fg_admit_numbers(context, &self->old->type->channels[argument->channel], numbers,
+                            *count * argument->size, room);
 }
 
 static fg_status add_elements(const growth *self, int index, const fg_value *indices,
@@ -235,8 +235,9 @@ static fg_status check_references(const growth *self, bool *rebind) {
         const fg_argument *argument = &self->old->arguments[i];
         const bool moves = argument->reference.from_end && has_grown(self->draft, argument);
         *rebind |= moves || (argument->source == FG_FROM_EACH && self->old->count == 0);
-        if ((moves && !argument->declared) || (argument->by_state && !argument->reference.single &&
-                                               has_grown(self->draft, argument))) {
+        if ((moves && !fg_can_rewrite(self->old, argument)) ||
+            (argument->by_state && !argument->reference.single &&
+             has_grown(self->draft, argument))) {
             fg_error_set(error, FG_INVALID, "\"%s\" cannot grow, since factor \"%.80s\" %s",
                          variable_of(self->draft->graph, argument)->name, self->old->name,
                          moves ? "counts from its end inside a formula; bind that element in `with`"
@@ -254,7 +255,7 @@ static fg_status check_new_rows(const growth *self) {
     if (!self->given || !grown->type->check || grown->count == self->old->count) {
         return FG_OK;
     }
-    fg_bound *added;
+    fg_resized *added;
     fg_status status = fg_resize_start(context, grown, self->old->count, grown->count, &added);
     status = status == FG_OK ? grown->type->check(context, &added->factor) : status;
     fg_release(added);

@@ -1,13 +1,27 @@
-/* From a factor's declaration to its typed arguments, as its type's channels direct. */
+/* From a factor's declaration to its typed arguments, as its type's channels direct. The factor
+ * copies all that it needs, and declaration.h writes it out again. */
 #include <assert.h>
 #include <math.h>
 #include <string.h>
 
 #include "base/memory.h"
 #include "graph/binder.h"
-#include "graph/declaration.h"
 #include "graph/draft.h"
-#include "graph/room.h"
+
+/* A graph may have a million factors, so one allocation holds a factor, its arguments and, behind
+ * them, the small things that they point to. */
+typedef struct {
+    fg_factor factor;              /* first, so that a pointer to it is one to the shared object */
+    struct fg_arena_block *blocks; /* all that did not fit */
+    fg_argument arguments[];
+} bound;
+
+/* A declaration, sorted by channel. */
+typedef struct {
+    const fg_value *declaration;
+    const fg_factor_type *type;
+    const fg_value *values[FG_MAX_CHANNELS]; /* NULL where absent, or null and no document */
+} channels;
 
 static const fg_channel *channel_of(const fg_binder *to, const fg_argument *argument) {
     return &to->factor->type->channels[argument->channel];
@@ -34,27 +48,37 @@ static fg_status take_whole(fg_binder *to, const fg_variable *variable, fg_argum
                        "by_state takes all of \"%s\", not a part of it", variable->name);
     }
     const fg_value stacked =
-        fg_stack(to->arena, NULL, variable->count, variable->rank, variable->shape);
-    argument->rank = stacked.rank;
+        fg_stack(&to->arena, NULL, variable->count, variable->rank, variable->shape);
+    argument->rank = (uint8_t)stacked.rank;
     argument->shape = stacked.shape;
     argument->size = variable->count * variable->size;
-    return to->arena->status;
+    return to->arena.status;
+}
+
+static const char *keep_subscript(fg_binder *to, const fg_value *value,
+                                  const fg_variable *variable) {
+    const char *subscript = value->kind == FG_TEXT ? value->text + strlen(variable->name) : NULL;
+    return !subscript   ? NULL
+           : *subscript ? fg_arena_text(&to->arena, subscript, strlen(subscript))
+                        : "";
 }
 
 static fg_status bind_variable(fg_binder *to, const fg_value *value, fg_argument *argument) {
     const size_t folded = argument->by_state ? 0 : to->factor->folded;
-    FG_TRY(fg_reference_read_rows(to->context, to->graph, value, folded, to->arena,
+    FG_TRY(fg_reference_read_rows(to->context, to->graph, value, folded, &to->arena,
                                   &argument->reference));
-    argument->declared = value;
     const fg_variable *variable = fg_variable_at(to->graph, argument->reference.variable);
     argument->source = FG_FROM_VARIABLE;
+    argument->subscript = keep_subscript(to, value, variable);
+    argument->reference.from_end &=
+        argument->subscript != NULL; /* or it is written from the start */
     argument->domain = variable->domain;
     argument->states = variable->states;
-    argument->rank = variable->rank;
+    argument->rank = (uint8_t)variable->rank;
     argument->shape =
-        fg_arena_copy(to->arena, variable->shape, (size_t)variable->rank, sizeof(size_t));
+        fg_arena_copy(&to->arena, variable->shape, (size_t)variable->rank, sizeof(size_t));
     argument->size = variable->size;
-    FG_TRY(to->arena->status);
+    FG_TRY(to->arena.status);
     if (argument->reference.single) {
         return FG_OK;
     }
@@ -63,35 +87,21 @@ static fg_status bind_variable(fg_binder *to, const fg_value *value, fg_argument
 }
 
 /* Where minus infinity is allowed, JSON has to spell it as null. */
-static fg_status read_nulls_as_minus_infinity(fg_arena *arena, fg_argument *argument,
-                                              size_t count) {
-    double *numbers = NULL;
-    for (size_t i = 0; i < count; i++) {
-        if (isnan(argument->numbers[i])) {
-            numbers =
-                numbers ? numbers : fg_arena_copy(arena, argument->numbers, count, sizeof(double));
-            FG_TRY(arena->status);
-            numbers[i] = -INFINITY;
-        }
-    }
-    argument->numbers = numbers ? numbers : argument->numbers;
-    return FG_OK;
-}
-
-fg_status fg_admit_numbers(fg_context *context, const fg_factor *factor, fg_arena *arena,
-                           fg_argument *argument, size_t rows) {
-    const fg_channel *channel = &factor->type->channels[argument->channel];
+fg_status fg_admit_numbers(fg_context *context, const fg_channel *channel, const double *numbers,
+                           size_t count, double *kept) {
     const bool may_vanish = channel->flags & FG_CHANNEL_INFINITE;
-    const size_t count = rows * argument->size;
     FG_TRY(fg_spend(context, (double)count));
-    FG_TRY(may_vanish ? read_nulls_as_minus_infinity(arena, argument, count) : FG_OK);
-    const double *numbers = argument->numbers;
     for (size_t i = 0; i < count; i++) {
-        if (!isfinite(numbers[i]) && !(may_vanish && numbers[i] == -INFINITY)) {
+        kept[i] = numbers[i];
+        if (isfinite(numbers[i])) {
+            continue;
+        }
+        if (!may_vanish || numbers[i] > 0) {
             return FG_FAIL(&context->error, FG_INVALID,
                            "number %zu of \"%s\" is %s, and only data may have gaps or infinities",
                            i, channel->name, isnan(numbers[i]) ? "null" : "infinite");
         }
+        kept[i] = -INFINITY;
     }
     return FG_OK;
 }
@@ -99,27 +109,30 @@ fg_status fg_admit_numbers(fg_context *context, const fg_factor *factor, fg_aren
 static fg_status bind_constant(fg_binder *to, const fg_value *value, fg_source source,
                                fg_argument *argument) {
     const bool each = source == FG_FROM_EACH;
-    argument->source = source;
-    argument->domain = FG_REAL;
-    if (value->kind == FG_NUMBER) {
-        argument->numbers = fg_arena_copy(to->arena, &value->number, 1, sizeof(double));
-        FG_TRY(to->arena->status);
-    } else if (value->kind == FG_TENSOR) {
-        argument->numbers = value->numbers;
-        argument->rank = value->rank - each;
-        argument->shape = value->shape + each;
-    } else if (!(each && value->kind == FG_LIST && value->length == 0)) {
+    const bool is_tensor = value->kind == FG_TENSOR;
+    const size_t rows = each ? fg_length(value) : 1;
+    if (!is_tensor && value->kind != FG_NUMBER && rows > 0) {
         return FG_FAIL(&to->context->error, FG_INVALID,
                        "\"%s\" takes a number, a rectangular array of numbers, a variable, "
                        "{\"each\": [...]} or {\"formula\": \"...\"}",
                        channel_of(to, argument)->name);
     }
-    argument->size = fg_shape_size(argument->rank, argument->shape);
-    if (each) {
-        FG_TRY(agree_on_count(to, argument, fg_length(value)));
+    FG_TRY(each ? agree_on_count(to, argument, rows) : FG_OK);
+    argument->source = source;
+    argument->domain = FG_REAL;
+    argument->size = 1;
+    if (is_tensor) {
+        argument->rank = (uint8_t)(value->rank - each);
+        argument->shape =
+            fg_arena_copy(&to->arena, value->shape + each, argument->rank, sizeof(size_t));
+        argument->size = fg_shape_size(argument->rank, value->shape + each);
     }
-    return fg_admit_numbers(to->context, to->factor, to->arena, argument,
-                            each ? fg_length(value) : 1);
+    double *kept = FG_TAKE(&to->arena, double, rows * argument->size);
+    FG_TRY(to->arena.status);
+    argument->numbers = kept;
+    return fg_admit_numbers(to->context, channel_of(to, argument),
+                            is_tensor ? value->numbers : &value->number, rows * argument->size,
+                            kept);
 }
 
 /* The value under `key`, if the record has that field alone. */
@@ -139,7 +152,6 @@ fg_status fg_bind_numbers(fg_binder *to, const fg_value *value, fg_argument *arg
         return fg_in_field(error, "by_state", fg_bind_numbers(to, inner, argument));
     }
     if ((inner = sole_field(value, "each"))) {
-        argument->declared = value;
         return fg_in_field(error, "each", bind_constant(to, inner, FG_FROM_EACH, argument));
     }
     if (fg_field(value, "formula")) {
@@ -151,126 +163,150 @@ fg_status fg_bind_numbers(fg_binder *to, const fg_value *value, fg_argument *arg
     return bind_constant(to, value, FG_FROM_CONSTANT, argument);
 }
 
-static fg_status bind_argument(fg_binder *to, int channel, const fg_value *value) {
+static fg_argument *add_argument(fg_binder *to, int channel) {
     fg_argument *argument = &to->arguments[to->factor->argument_count++];
-    *argument = (fg_argument){.channel = channel};
+    *argument = (fg_argument){.channel = (uint8_t)channel};
+    return argument;
+}
+
+static fg_status bind_argument(fg_binder *to, int channel, const fg_value *value, bool in_list) {
+    fg_argument *argument = add_argument(to, channel);
+    argument->in_list = in_list;
     FG_TRY(fg_spend(to->context, 200));
     return channel_of(to, argument)->takes == FG_TAKES_VARIABLE
                ? bind_variable(to, value, argument)
                : fg_bind_numbers(to, value, argument);
 }
 
+/* The list channel that a paired one goes with. */
+static int partner_of(const fg_factor_type *type, int channel) {
+    while (!(type->channels[channel].flags & FG_CHANNEL_LIST)) {
+        channel--;
+    }
+    return channel;
+}
+
 /* Whether a channel's value is a list of arguments, and not itself one. The numbers of a paired
  * channel are a list if its partner is one: [1, 2] is two coefficients, or one row. */
-static bool is_listed(const fg_factor *factor, const fg_channel *channel, const fg_value *value) {
-    if (!(channel->flags & (FG_CHANNEL_LIST | FG_CHANNEL_PAIRED))) {
+static bool is_listed(const channels *given, int channel) {
+    const unsigned flags = given->type->channels[channel].flags;
+    const fg_value *value = given->values[channel];
+    if (!(flags & (FG_CHANNEL_LIST | FG_CHANNEL_PAIRED))) {
         return false;
     }
-    if (value->kind != FG_TENSOR || !(channel->flags & FG_CHANNEL_PAIRED)) {
+    if (value->kind != FG_TENSOR || !(flags & FG_CHANNEL_PAIRED)) {
         return value->kind == FG_LIST;
     }
-    const fg_channel *partner = channel;
-    while (!(partner->flags & FG_CHANNEL_LIST)) {
-        partner--;
-    }
-    const fg_value *list = fg_given(&factor->declaration, partner->name);
+    const fg_value *list = given->values[partner_of(given->type, channel)];
     if (list && list->kind == FG_LIST) {
         return list->length > 1 || value->length == 1;
     }
     return value->length == 1 && value->rank == 3;
 }
 
-static size_t arguments_for(const fg_factor *factor, const fg_channel *channel) {
-    const fg_value *value = fg_given(&factor->declaration, channel->name);
-    if (!value || channel->takes == FG_TAKES_DOCUMENT) {
+static size_t arguments_for(const channels *given, int channel) {
+    if (!given->values[channel] || given->type->channels[channel].takes == FG_TAKES_DOCUMENT) {
         return 0;
     }
-    return is_listed(factor, channel, value) ? value->length : 1;
+    return is_listed(given, channel) ? given->values[channel]->length : 1;
 }
 
-static size_t count_arguments(const fg_factor *factor) {
-    size_t count = 0;
-    for (const fg_channel *channel = factor->type->channels; channel->name; channel++) {
-        count += arguments_for(factor, channel);
-    }
-    return count;
-}
-
-static fg_status bind_channel(fg_binder *to, int index, const fg_value *value) {
-    fg_error *error = &to->context->error;
-    const fg_channel *channel = &to->factor->type->channels[index];
-    if (!is_listed(to->factor, channel, value)) {
-        return bind_argument(to, index, value);
-    }
-    for (size_t i = 0; i < value->length; i++) {
-        const fg_value item = fg_item(value, i);
-        FG_TRY(fg_in_item(
-            error, i, bind_argument(to, index, value->kind == FG_LIST ? &value->items[i] : &item)));
+static fg_status bind_list(fg_binder *to, int channel, const fg_value *list) {
+    for (size_t i = 0; i < list->length; i++) {
+        const fg_value item = fg_item(list, i);
+        FG_TRY(fg_in_item(&to->context->error, i, bind_argument(to, channel, &item, true)));
     }
     return FG_OK;
 }
 
-static fg_status bind_word(fg_binder *to, int index) {
+static fg_status bind_word(fg_binder *to, const fg_value *declaration, int index) {
     const fg_channel *channel = &to->factor->type->channels[index];
-    fg_argument *argument = &to->arguments[to->factor->argument_count++];
-    *argument = (fg_argument){.channel = index, .source = FG_FROM_WORD};
-    return fg_read_choice(&to->context->error, &to->factor->declaration, channel->name,
-                          channel->words, &argument->word);
+    int word = 0;
+    FG_TRY(fg_read_choice(&to->context->error, declaration, channel->name, channel->words, &word));
+    fg_argument *argument = add_argument(to, index);
+    argument->source = FG_FROM_WORD;
+    argument->word = (uint8_t)word;
+    return FG_OK;
 }
 
-static fg_status bind_channels(fg_binder *to) {
-    fg_error *error = &to->context->error;
-    const fg_factor *factor = to->factor;
-    const fg_channel *list = NULL;
-    for (int index = 0; factor->type->channels[index].name; index++) {
-        const fg_channel *channel = &factor->type->channels[index];
-        const fg_value *value = fg_field(&factor->declaration, channel->name);
-        const size_t count = arguments_for(factor, channel);
-        list = channel->flags & FG_CHANNEL_LIST ? channel : list;
-        const bool absent =
-            channel->takes == FG_TAKES_DOCUMENT
-                ? !value
-                : count == 0 && !(value && value->kind == FG_LIST && list == channel);
-        if (absent && (channel->flags & FG_CHANNEL_REQUIRED)) {
-            return fg_refuse_channel(error, factor, index, "is missing, and a %s needs it",
-                                     factor->type->name);
-        }
-        if (count == 0) {
-            continue;
-        }
-        if (list && (channel->flags & FG_CHANNEL_PAIRED) && count != arguments_for(factor, list)) {
-            return fg_refuse_channel(error, factor, index,
-                                     "needs one entry for each of the %zu in `%s`, and has %zu",
-                                     arguments_for(factor, list), list->name, count);
-        }
-        const bool is_formula =
-            (channel->flags & FG_CHANNEL_OR_FORMULA) && fg_field(value, "formula");
-        FG_TRY(channel->takes == FG_TAKES_WORD && !is_formula
-                   ? bind_word(to, index)
-                   : fg_in_field(error, channel->name, bind_channel(to, index, value)));
+static fg_status bind_document(fg_binder *to, const fg_value *value) {
+    if (value->kind != FG_NULL && to->factor->type->role != FG_ROLE_DATA) {
+        const fg_value copy = fg_value_copy(&to->arena, value);
+        to->factor->document = fg_arena_copy(&to->arena, &copy, 1, sizeof copy);
     }
-    return FG_OK;
+    return to->arena.status;
+}
+
+static fg_status check_pairing(fg_binder *to, const channels *given, int channel) {
+    const int partner = partner_of(given->type, channel);
+    const size_t count = arguments_for(given, channel);
+    return count == 0 || count == arguments_for(given, partner)
+               ? FG_OK
+               : fg_refuse_channel(&to->context->error, to->factor, channel,
+                                   "needs one entry for each of the %zu in `%s`, and has %zu",
+                                   arguments_for(given, partner),
+                                   given->type->channels[partner].name, count);
+}
+
+static fg_status bind_channel(fg_binder *to, const channels *given, int index) {
+    fg_error *error = &to->context->error;
+    const fg_channel *channel = &given->type->channels[index];
+    const fg_value *value = given->values[index];
+    if (!value) {
+        return channel->flags & FG_CHANNEL_REQUIRED
+                   ? fg_refuse_channel(error, to->factor, index, "is missing, and a %s needs it",
+                                       given->type->name)
+                   : FG_OK;
+    }
+    if (channel->takes == FG_TAKES_DOCUMENT) {
+        return bind_document(to, value);
+    }
+    const bool is_formula = (channel->flags & FG_CHANNEL_OR_FORMULA) && fg_field(value, "formula");
+    if (channel->takes == FG_TAKES_WORD && !is_formula) {
+        return bind_word(to, given->declaration, index);
+    }
+    FG_TRY(channel->flags & FG_CHANNEL_PAIRED ? check_pairing(to, given, index) : FG_OK);
+    return fg_in_field(error, channel->name,
+                       is_listed(given, index) ? bind_list(to, index, value)
+                                               : bind_argument(to, index, value, false));
 }
 
 static fg_status read_type(fg_error *error, const fg_value *declaration,
                            const fg_factor_type **type) {
     enum { MOST_TYPES = 64 };
-    const char *names[MOST_TYPES + 1] = {0};
-    for (size_t i = 0; fg_factor_types[i]; i++) {
-        assert(i < MOST_TYPES);
-        names[i] = fg_factor_types[i]->name;
-    }
+    const char *names[MOST_TYPES + 1];
     int index = 0;
+    for (; fg_factor_types[index]; index++) {
+        assert(index < MOST_TYPES);
+        names[index] = fg_factor_types[index]->name;
+    }
+    names[index] = NULL;
     FG_TRY(fg_require(error, declaration, "type"));
     FG_TRY(fg_read_choice(error, declaration, "type", names, &index));
     *type = fg_factor_types[index];
+    return FG_OK;
+}
 
-    const char *fields[FG_MAX_CHANNELS + 4] = {"type", "name", "folded"};
-    for (size_t i = 0; (*type)->channels[i].name; i++) {
+static fg_status sort_by_channel(fg_error *error, const fg_value *declaration, channels *given) {
+    enum { COMMON = 3 };
+    *given = (channels){.declaration = declaration};
+    FG_TRY(read_type(error, declaration, &given->type));
+    const char *fields[COMMON + FG_MAX_CHANNELS + 1] = {"type", "name", "folded"};
+    for (int i = 0; given->type->channels[i].name; i++) {
         assert(i < FG_MAX_CHANNELS);
-        fields[i + 3] = (*type)->channels[i].name;
+        fields[COMMON + i] = given->type->channels[i].name;
     }
-    return fg_check_fields(error, declaration, fields);
+    for (size_t i = 0; i < declaration->length; i++) {
+        const int channel = fg_word_index(fields, declaration->keys[i]) - COMMON;
+        if (channel < -COMMON) {
+            return fg_check_fields(error, declaration, fields);
+        }
+        if (channel >= 0 && (declaration->items[i].kind != FG_NULL ||
+                             given->type->channels[channel].takes == FG_TAKES_DOCUMENT)) {
+            given->values[channel] = &declaration->items[i];
+        }
+    }
+    return FG_OK;
 }
 
 /* An empty `each` has no shape, so its factor is checked when the first rows are appended. */
@@ -283,66 +319,79 @@ static bool awaits_rows(const fg_factor *factor) {
     return false;
 }
 
-static fg_status bind(fg_binder *to, const char *name, const fg_value *declaration) {
+static fg_status bind(fg_binder *to, const char *name, const channels *given) {
     fg_factor *factor = to->factor;
-    factor->name = fg_arena_text(to->arena, name, strlen(name));
-    factor->declaration = fg_keep_declaration(factor->type, declaration, to->arena);
-    factor->count = 1;
-    FG_TRY(to->arena->status);
-    FG_TRY(fg_read_count(&to->context->error, declaration, "folded", 0, FG_MAX_COUNT,
-                         &factor->folded));
-
-    const size_t count = count_arguments(factor);
-    factor->arguments = to->arguments = FG_TAKE(to->arena, fg_argument, count);
-    to->first_input = (int)count;
-    FG_TRY(to->arena->status);
-    FG_TRY(bind_channels(to));
-    FG_TRY(fg_adopt_inputs(to));
-    fg_drop_lists(factor, to->arguments);
     const fg_factor_type *type = factor->type;
+    factor->name = fg_arena_text(&to->arena, name, strlen(name));
+    FG_TRY(to->arena.status);
+    FG_TRY(fg_read_count(&to->context->error, given->declaration, "folded", 0, FG_MAX_COUNT,
+                         &factor->folded));
+    for (int channel = 0; type->channels[channel].name; channel++) {
+        FG_TRY(bind_channel(to, given, channel));
+    }
+    FG_TRY(fg_adopt_inputs(to));
     if (awaits_rows(factor)) {
         return FG_OK;
     }
     FG_TRY(type->check ? type->check(to->context, factor) : FG_OK);
-    return type->prepare ? type->prepare(to->context, factor, to->arena, &factor->prepared) : FG_OK;
+    return type->prepare ? type->prepare(to->context, factor, &to->arena, &factor->prepared)
+                         : FG_OK;
+}
+
+static size_t in_words(size_t bytes) {
+    return (bytes + sizeof(size_t) - 1) / sizeof(size_t) * sizeof(size_t);
+}
+
+/* About what a value's arguments point to, less large arrays, which are better off aligned in
+ * blocks of their own. A text is a subscript, or stands for the shape of a vector. */
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as one declaration */
+static size_t room_for(const fg_value *value) {
+    enum { MOST_NUMBERS = 31 };
+    size_t room = 0;
+    if (value->kind == FG_LIST || value->kind == FG_RECORD) {
+        for (size_t i = 0; i < value->length; i++) {
+            room += room_for(&value->items[i]);
+        }
+    } else if (value->kind == FG_TENSOR) {
+        const size_t size = fg_shape_size(value->rank, value->shape);
+        room = (size_t)value->rank * sizeof(size_t) +
+               (size <= MOST_NUMBERS ? size : 0) * sizeof(double);
+    } else {
+        const char *subscript = value->kind == FG_TEXT ? strrchr(value->text, '[') : NULL;
+        room = sizeof(double) + (subscript ? in_words(strlen(subscript) + 1) : 0);
+    }
+    return room;
 }
 
 static void finish_bound(void *object) {
-    fg_bound *finished = object;
-    for (int i = 0; finished->rows && i < finished->factor.argument_count; i++) {
-        fg_release(finished->rows[i].claim);
-    }
-    fg_release(finished->origin);
-    fg_arena_free(&finished->arena);
-}
-
-fg_bound *fg_bound_new(fg_context *context, size_t room) {
-    return fg_shared_with_room(context, sizeof(fg_bound), offsetof(fg_bound, arena), room,
-                               finish_bound);
-}
-
-const fg_factor *fg_factor_origin(const fg_factor *factor) {
-    const fg_factor *origin = ((const fg_bound *)factor)->origin;
-    return origin ? origin : factor;
+    fg_arena_free_blocks(((bound *)object)->blocks);
 }
 
 fg_status fg_bind_factor(fg_context *context, const fg_graph *graph, const char *name,
                          const fg_value *declaration, const fg_factor **factor) {
     FG_TRY(fg_spend(context, 1000));
-    const fg_factor_type *type = NULL;
-    FG_TRY(read_type(&context->error, declaration, &type));
-    const fg_factor draft = {.type = type, .declaration = *declaration};
-    fg_bound *made = fg_bound_new(context, fg_room_for(declaration) + strlen(name) +
-                                               count_arguments(&draft) * sizeof(fg_argument));
+    channels given;
+    FG_TRY(sort_by_channel(&context->error, declaration, &given));
+    size_t count = 0;
+    size_t room = in_words(strlen(name) + 1);
+    for (int channel = 0; given.type->channels[channel].name; channel++) {
+        const size_t arguments = arguments_for(&given, channel);
+        count += arguments;
+        room += arguments > 0 ? room_for(given.values[channel]) : 0;
+    }
+    bound *made = fg_shared_with_room(context, sizeof *made, count * sizeof(fg_argument) + room,
+                                      finish_bound);
     if (!made) {
         return context->error.status;
     }
-    made->factor.type = type;
-    fg_binder to = {
-        .context = context, .graph = graph, .factor = &made->factor, .arena = &made->arena};
+    made->factor = (fg_factor){.type = given.type, .count = 1, .arguments = made->arguments};
+    fg_binder to = {context, graph, &made->factor, .arguments = made->arguments,
+                    .first_input = (int)count};
+    fg_arena_init_frugal(&to.arena, context, made->arguments + count, room);
     fg_arena_init(&to.scratch, context);
-    const fg_status status = bind(&to, name, declaration);
+    const fg_status status = bind(&to, name, &given);
     fg_arena_free(&to.scratch);
+    made->blocks = to.arena.blocks;
     if (status != FG_OK) {
         fg_release(made);
         return status;

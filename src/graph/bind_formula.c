@@ -17,32 +17,35 @@ typedef struct {
     fg_formula_tape *tape;
     const fg_argument *result;
     const fg_value *with;
-    bool *used; /* by field of `with` */
+    fg_binding *bindings; /* by field of `with`; one has no name until it is used */
     meaning *known;
     size_t known_count, known_capacity;
 } scope;
 
 static fg_status compile(fg_binder *to, fg_formula_tape *tape, const fg_argument *result,
-                         const fg_value *record, fg_expression *out);
+                         const fg_value *record, fg_expression *out, const fg_wording **wording);
 
-/* `alias` is the key under which `with` holds this very value, or NULL. */
-static fg_status add_input(const scope *in, const fg_value *value, const char *alias,
+static const char *keep_text(fg_binder *to, const char *text) {
+    return fg_arena_text(&to->arena, text, strlen(text));
+}
+
+/* Notes in the binding what the value has become. */
+static fg_status add_input(const scope *in, const fg_value *value, fg_binding *binding,
                            fg_expression *out) {
     fg_binder *to = in->to;
     if (fg_field(value, "formula")) {
-        return compile(to, in->tape, in->result, value, out);
+        return compile(to, in->tape, in->result, value, out, &binding->formula);
     }
     fg_argument *inputs = fg_arena_grow(&to->scratch, to->inputs, &to->input_capacity,
                                         to->input_count + 1, sizeof *inputs);
     FG_TRY(to->scratch.status);
     to->inputs = inputs;
+    binding->argument = to->first_input + (int)to->input_count;
     fg_argument *input = &inputs[to->input_count++];
     *input = (fg_argument){.channel = in->result->channel, .in_formula = true};
     FG_TRY(fg_bind_numbers(to, value, input));
-    input->alias = alias;
-    input->declared = alias ? input->declared : NULL;
-    const int number = to->first_input + (int)to->input_count - 1 - in->result->first_input;
-    return fg_tape_input(in->tape, (uint32_t)number, input->rank, input->shape, out);
+    return fg_tape_input(in->tape, (uint32_t)(binding->argument - in->result->first_input),
+                         input->rank, input->shape, out);
 }
 
 bool fg_subscript_picks_elements(const fg_graph *graph, const fg_value *value) {
@@ -61,14 +64,17 @@ static fg_status resolve(void *user, const char *name, const char *subscript, bo
         return FG_NOT_FOUND;
     }
     fg_value value = bound ? *bound : fg_text(name);
-    if (bound) {
-        in->used[bound - in->with->items] = true;
-    }
+    fg_binding unbound = {0};
+    fg_binding *binding = bound ? &in->bindings[bound - in->with->items] : &unbound;
+    binding->name = binding->name || !bound ? binding->name : keep_text(in->to, name);
     *took_subscript = subscript && fg_subscript_picks_elements(in->to->graph, &value);
     if (*took_subscript) {
+        binding->array = binding->array || !bound ? binding->array : keep_text(in->to, value.text);
+        binding = &unbound;
         value.text = fg_arena_printf(scratch, "%s%s", value.text, subscript);
         name = fg_arena_printf(scratch, "%s%s", name, subscript);
     }
+    FG_TRY(in->to->arena.status);
     in->known = fg_arena_grow(scratch, in->known, &in->known_capacity, in->known_count + 1,
                               sizeof(meaning));
     FG_TRY(scratch->status);
@@ -82,15 +88,13 @@ static fg_status resolve(void *user, const char *name, const char *subscript, bo
         return FG_FAIL(&in->to->context->error, FG_TOO_EXPENSIVE,
                        "a factor's formulas may have %d names", MOST_NAMES);
     }
-    FG_TRY(bound && !*took_subscript
-               ? add_input(in, bound, in->with->keys[bound - in->with->items], out)
-               : add_input(in, &value, NULL, out));
+    FG_TRY(add_input(in, &value, binding, out));
     in->known[in->known_count++] = (meaning){name, *out};
     return FG_OK;
 }
 
 static fg_status compile(fg_binder *to, fg_formula_tape *tape, const fg_argument *result,
-                         const fg_value *record, fg_expression *out) {
+                         const fg_value *record, fg_expression *out, const fg_wording **wording) {
     static const char *const fields[] = {"formula", "with", NULL};
     fg_error *error = &to->context->error;
     const char *text = "";
@@ -102,15 +106,14 @@ static fg_status compile(fg_binder *to, fg_formula_tape *tape, const fg_argument
                            FG_FAIL(error, FG_INVALID,
                                    "`with` is an object that binds up to %d names", MOST_NAMES));
     }
-    scope in = {.to = to,
-                .tape = tape,
-                .result = result,
-                .with = with,
-                .used = FG_ZEROS(tape->arena, bool, with ? with->length : 0)};
-    FG_TRY(tape->arena->status);
+    const size_t count = with ? with->length : 0;
+    const fg_wording worded = {keep_text(to, text), FG_ZEROS(&to->arena, fg_binding, count), count};
+    *wording = fg_arena_copy(&to->arena, &worded, 1, sizeof worded);
+    FG_TRY(to->arena.status);
+    scope in = {to, tape, result, with, .bindings = worded.bindings};
     FG_TRY(fg_in_field(error, "formula", fg_formula_parse(tape, text, resolve, &in, out)));
-    for (size_t i = 0; with && i < with->length; i++) {
-        if (!in.used[i]) {
+    for (size_t i = 0; i < count; i++) {
+        if (!in.bindings[i].name) {
             fg_error_set(error, FG_INVALID, "the formula does not use \"%.80s\"", with->keys[i]);
             return fg_in_field(error, "with", fg_in_field(error, with->keys[i], FG_INVALID));
         }
@@ -124,15 +127,16 @@ fg_status fg_bind_formula(fg_binder *to, const fg_value *record, fg_argument *ar
     argument->source = FG_FROM_FORMULA;
     argument->domain = FG_REAL;
     argument->first_input = to->first_input + (int)to->input_count;
-    FG_TRY(compile(to, tape, argument, record, &value));
+    fg_worded_formula *made = FG_TAKE(&to->arena, fg_worded_formula, 1);
+    FG_TRY(to->arena.status);
+    argument->formula = &made->formula;
+    FG_TRY(compile(to, tape, argument, record, &value, &made->wording));
     argument->input_count = to->first_input + (int)to->input_count - argument->first_input;
-    argument->rank = value.rank;
-    argument->shape = fg_arena_copy(to->arena, value.shape, (size_t)value.rank, sizeof(size_t));
+    argument->rank = (uint8_t)value.rank;
+    argument->shape = fg_arena_copy(&to->arena, value.shape, (size_t)value.rank, sizeof(size_t));
     argument->size = value.size;
-    fg_formula *formula = FG_TAKE(to->arena, fg_formula, 1);
-    FG_TRY(to->arena->status);
-    argument->formula = formula;
-    return fg_formula_finish(tape, &value, to->arena, formula);
+    FG_TRY(to->arena.status);
+    return fg_formula_finish(tape, &value, &to->arena, &made->formula);
 }
 
 fg_status fg_adopt_inputs(fg_binder *to) {
@@ -141,11 +145,32 @@ fg_status fg_adopt_inputs(fg_binder *to) {
         return FG_OK;
     }
     fg_argument *all =
-        FG_TAKE(to->arena, fg_argument, (size_t)factor->argument_count + to->input_count);
-    FG_TRY(to->arena->status);
+        FG_TAKE(&to->arena, fg_argument, (size_t)factor->argument_count + to->input_count);
+    FG_TRY(to->arena.status);
     memcpy(all, to->arguments, (size_t)factor->argument_count * sizeof *all);
     memcpy(all + factor->argument_count, to->inputs, to->input_count * sizeof *all);
     factor->arguments = to->arguments = all;
     factor->argument_count += (int)to->input_count;
     return FG_OK;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as one declaration */
+static const char *alias_in(const fg_wording *wording, int argument) {
+    const char *alias = NULL;
+    for (size_t i = 0; i < wording->count && !alias; i++) {
+        const fg_binding *binding = &wording->bindings[i];
+        alias = binding->argument == argument ? binding->name
+                : binding->formula            ? alias_in(binding->formula, argument)
+                                              : NULL;
+    }
+    return alias;
+}
+
+const char *fg_alias_of(const fg_factor *factor, const fg_argument *argument) {
+    const int index = (int)(argument - factor->arguments);
+    const fg_argument *formula = fg_argument_of(factor, argument->channel);
+    while (argument->in_formula && index >= formula->first_input + formula->input_count) {
+        formula++;
+    }
+    return argument->in_formula ? alias_in(fg_wording_of(formula), index) : NULL;
 }

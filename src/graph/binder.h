@@ -3,34 +3,16 @@
 #define FG_GRAPH_BINDER_H
 
 #include "graph/revision.h"
-#include "graph/strip.h"
 
-/* A factor, with all that it owns. */
-typedef struct {
-    fg_factor factor; /* first, so that a pointer to it is one to the shared object */
-    fg_arena arena;
-
-    /* NULL unless it was resized (resize.h). */
-    const fg_factor *origin;
-    fg_argument *arguments;
-    fg_strip *rows; /* by argument: the numbers of an `each`, or the elements of a list */
-} fg_bound;
-
-/* With room (room.h) for its arena. NULL if memory runs out. */
-fg_bound *fg_bound_new(fg_context *context, size_t room);
-
-/* The factor as it was bound, which is the same however it has been resized since. */
-const fg_factor *fg_factor_origin(const fg_factor *factor);
-
-/* Refuses rows of a constant that its channel does not allow, and reads any nulls that it does. */
-fg_status fg_admit_numbers(fg_context *context, const fg_factor *factor, fg_arena *arena,
-                           fg_argument *argument, size_t rows);
+/* Refuses rows of a constant that its channel does not allow, and copies the others to `kept`. */
+fg_status fg_admit_numbers(fg_context *context, const fg_channel *channel, const double *numbers,
+                           size_t count, double *kept);
 
 typedef struct {
     fg_context *context;
     const fg_graph *graph;
     fg_factor *factor;
-    fg_arena *arena; /* the factor's own */
+    fg_arena arena; /* the factor's own */
     fg_arena scratch;
     fg_argument *arguments;
     const char *sized_by; /* the channel that set the plate's size, or NULL */
@@ -40,12 +22,40 @@ typedef struct {
     int first_input;
 } fg_binder;
 
+/* What an argument's `formula` points into. */
+typedef struct {
+    fg_formula formula;
+    const struct fg_wording *wording;
+} fg_worded_formula;
+
+/* How a formula was written: its text, and what each name in its `with` stands for. */
+typedef struct fg_wording {
+    const char *text;
+    struct fg_binding *bindings;
+    size_t count;
+} fg_wording;
+
+/* Stands for one of these three. */
+typedef struct fg_binding {
+    const char *name;
+    int argument;              /* one of the factor's, unless it is 0 */
+    const fg_wording *formula; /* or else another formula, unless it is NULL */
+    const char *array;         /* or else an array, of which the text picks elements */
+} fg_binding;
+
+static inline const fg_wording *fg_wording_of(const fg_argument *formula) {
+    return ((const fg_worded_formula *)formula->formula)->wording;
+}
+
 /* bind.c: whatever a numeric channel takes. */
 fg_status fg_bind_numbers(fg_binder *to, const fg_value *value, fg_argument *argument);
 
 /* bind_formula.c */
 fg_status fg_bind_formula(fg_binder *to, const fg_value *record, fg_argument *argument);
 fg_status fg_adopt_inputs(fg_binder *to);
+
+/* An argument's name in a formula's `with`, or NULL. */
+const char *fg_alias_of(const fg_factor *factor, const fg_argument *argument);
 
 /* Whether a subscript on a name with this value picks elements, not components: an array of scalars
  * has none. */

@@ -66,10 +66,20 @@ const fg_cell *fg_column_view(const fg_column *column, size_t index, size_t *len
     }
 }
 
+/* The chunk at this level that holds the index, if it is no higher than the root. */
+static const chunk *chunk_at(const fg_column *column, size_t index, int level) {
+    const chunk *at = reaches(column, index) ? column->root : NULL;
+    for (int above = column->height; at && above > level; above--) {
+        const size_t slot = slot_at(index, above);
+        at = slot < at->length ? at->cells[slot].object : NULL;
+    }
+    return at;
+}
+
 fg_cell fg_column_get(const fg_column *column, size_t index) {
-    size_t length = 1;
-    const fg_cell *cell = fg_column_view(column, index, &length);
-    return cell ? *cell : blank(column->kind);
+    const chunk *leaf = chunk_at(column, index, 0);
+    const size_t slot = slot_at(index, 0);
+    return leaf && slot < leaf->length ? leaf->cells[slot] : blank(column->kind);
 }
 
 /* The chunk, or a private copy in its place, with at least `needed` cells. A copy of a chunk of
@@ -81,7 +91,8 @@ static chunk *make_writable(fg_context *context, chunk *old, fg_cell_kind kind, 
         return old;
     }
     const size_t length = needed <= kept ? kept : fg_min_size(fg_max_size(needed, 2 * kept), FAN);
-    chunk *copy = fg_shared_new(context, sizeof *copy + length * sizeof(fg_cell), finish_chunk);
+    chunk *copy =
+        fg_shared_with_room(context, sizeof *copy, length * sizeof(fg_cell), finish_chunk);
     if (!copy) {
         return NULL;
     }
@@ -96,7 +107,9 @@ static chunk *make_writable(fg_context *context, chunk *old, fg_cell_kind kind, 
     for (size_t i = 0; old && kind == FG_OF_OBJECTS && i < old->length; i++) {
         fg_retain(copy->cells[i].object);
     }
-    if (kind == FG_OF_NUMBERS && !overwritten) {
+    if (kind != FG_OF_NUMBERS) {
+        memset(copy->cells + kept, 0, (length - kept) * sizeof(fg_cell));
+    } else if (!overwritten) {
         fg_fill(length - kept, NAN, (double *)(copy->cells + kept));
     }
     fg_release(old);
@@ -209,16 +222,6 @@ fg_status fg_column_clear(fg_context *context, fg_column *column, size_t first, 
         *changed = true;
     }
     return FG_OK;
-}
-
-/* The chunk at this level that holds the index, if it is no higher than the root. */
-static const chunk *chunk_at(const fg_column *column, size_t index, int level) {
-    const chunk *at = reaches(column, index) ? column->root : NULL;
-    for (int above = column->height; at && above > level; above--) {
-        const size_t slot = slot_at(index, above);
-        at = slot < at->length ? at->cells[slot].object : NULL;
-    }
-    return at;
 }
 
 /* The end of the largest chunk around the index that both share or lack; the index if none. */

@@ -4,15 +4,15 @@
 #include "graph/draft.h"
 
 /* The draft gets its graph only once there is something to change. */
-static fg_entry *entry_to_change(fg_draft *draft, size_t id) {
+static fg_holdings *holdings_to_change(fg_draft *draft, size_t id) {
     draft->graph = draft->graph ? draft->graph : fg_graph_branch(draft->context, draft->base);
-    return draft->graph ? fg_entry_to_change(draft, id) : NULL;
+    return draft->graph ? fg_holdings_to_change(draft, id) : NULL;
 }
 
 /* Clears the numbers of one chunk, from cell `at` on, that `other` does not have too. */
 static fg_status keep_agreed_run(fg_draft *draft, size_t id, const fg_column *other, size_t at,
                                  size_t *length) {
-    const fg_cell *ours = fg_column_view(&fg_entry_at(draft->base, id)->data, at, length);
+    const fg_cell *ours = fg_column_view(&fg_holdings_of(draft->base, id)->data, at, length);
     const fg_cell *theirs = fg_column_view(other, at, length);
     fg_cell *kept = NULL;
     FG_TRY(fg_spend(draft->context, ours ? 100 + (double)*length : 100));
@@ -21,8 +21,8 @@ static fg_status keep_agreed_run(fg_draft *draft, size_t id, const fg_column *ot
             continue;
         }
         if (!kept) {
-            fg_entry *entry = entry_to_change(draft, id);
-            kept = entry ? fg_column_edit(draft->context, &entry->data, at, length) : NULL;
+            fg_holdings *holdings = holdings_to_change(draft, id);
+            kept = holdings ? fg_column_edit(draft->context, &holdings->data, at, length) : NULL;
         }
         if (!kept) {
             return draft->context->error.status;
@@ -34,23 +34,23 @@ static fg_status keep_agreed_run(fg_draft *draft, size_t id, const fg_column *ot
 
 /* Soft evidence stands or falls with its whole element, which has the cell `at`. */
 static fg_status keep_agreed_element(fg_draft *draft, size_t id, size_t at, size_t *length) {
-    const fg_entry *ours = fg_entry_at(draft->base, id);
-    const size_t states = ours->variable->states;
+    const fg_holdings *ours = fg_holdings_of(draft->base, id);
+    const size_t states = fg_variable_at(draft->base, id)->states;
     const fg_cell *cell = fg_column_view(&ours->likelihood, at, length);
     FG_TRY(fg_spend(draft->context, 100 + (double)states));
     *length = cell ? states - at % states : *length;
     if (!cell || isnan(cell->number)) {
         return FG_OK;
     }
-    fg_entry *entry = entry_to_change(draft, id);
-    return entry ? fg_column_clear(draft->context, &entry->likelihood, at - at % states, states,
-                                   &draft->changed)
-                 : draft->context->error.status;
+    fg_holdings *holdings = holdings_to_change(draft, id);
+    return holdings ? fg_column_clear(draft->context, &holdings->likelihood, at - at % states,
+                                      states, &draft->changed)
+                    : draft->context->error.status;
 }
 
-static fg_status keep_agreed(fg_draft *draft, size_t id, const fg_entry *theirs, bool soft) {
-    const fg_entry *ours = fg_entry_at(draft->base, id);
-    const fg_variable *variable = ours->variable;
+static fg_status keep_agreed(fg_draft *draft, size_t id, const fg_holdings *theirs, bool soft) {
+    const fg_holdings *ours = fg_holdings_of(draft->base, id);
+    const fg_variable *variable = fg_variable_at(draft->base, id);
     const fg_column *column = soft ? &ours->likelihood : &ours->data;
     const fg_column *other = soft ? &theirs->likelihood : &theirs->data;
     const size_t end =
@@ -65,12 +65,12 @@ static fg_status keep_agreed(fg_draft *draft, size_t id, const fg_entry *theirs,
 }
 
 static fg_status keep_all_agreed(fg_draft *draft, const fg_graph *other) {
-    const fg_column *entries = &draft->base->entries;
+    const fg_column *holdings = &draft->base->holdings;
     const size_t count = draft->base->variable_count;
     for (size_t id = 0;
-         (id = fg_column_next_difference(entries, &other->entries, id, count)) < count; id++) {
-        FG_TRY(keep_agreed(draft, id, fg_entry_at(other, id), false));
-        FG_TRY(keep_agreed(draft, id, fg_entry_at(other, id), true));
+         (id = fg_column_next_difference(holdings, &other->holdings, id, count)) < count; id++) {
+        FG_TRY(keep_agreed(draft, id, fg_holdings_of(other, id), false));
+        FG_TRY(keep_agreed(draft, id, fg_holdings_of(other, id), true));
     }
     return FG_OK;
 }

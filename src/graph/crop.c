@@ -37,7 +37,8 @@ static size_t lost_by(const fg_graph *before, const fg_graph *graph, const fg_ar
                : fg_variable_at(graph, id)->folded - fg_variable_at(before, id)->folded;
 }
 
-static fg_status shift_and_put(fg_draft *draft, const fg_graph *before, size_t id, fg_bound *copy) {
+static fg_status shift_and_put(fg_draft *draft, const fg_graph *before, size_t id,
+                               fg_resized *copy) {
     const fg_factor *factor = &copy->factor;
     bool fits = true;
     for (int i = 0; fits && i < factor->argument_count; i++) {
@@ -72,7 +73,7 @@ static fg_status fold_factor(fg_draft *draft, const fg_graph *before, size_t id,
     if (!affected) {
         return FG_OK;
     }
-    fg_bound *copy;
+    fg_resized *copy;
     fg_status status =
         fg_resize_start(draft->context, factor, folded - factor->folded, factor->count, &copy);
     status = status == FG_OK ? shift_and_put(draft, before, id, copy) : status;
@@ -113,12 +114,12 @@ static fg_status keep_older_elements(fg_draft *draft, const fg_cut *cut, size_t 
         return FG_OK;
     }
     FG_TRY(fg_crop_variable(draft, variable, 0, cut->reached[id]));
-    fg_entry *entry = fg_entry_to_change(draft, id);
-    if (!entry) {
+    fg_holdings *holdings = fg_holdings_to_change(draft, id);
+    if (!holdings) {
         return draft->context->error.status;
     }
     const size_t states = variable->states;
-    return fg_column_clear(draft->context, &entry->likelihood, cut->dropped[id] * states,
+    return fg_column_clear(draft->context, &holdings->likelihood, cut->dropped[id] * states,
                            (cut->reached[id] - cut->dropped[id]) * states, &draft->changed);
 }
 
@@ -130,7 +131,7 @@ static fg_status keep_older_rows(fg_draft *draft, const fg_cut *cut, size_t id) 
     if (cut->rows[id] == 0 || factor->type->role == FG_ROLE_DATA) {
         return fg_put_factor(draft, id, NULL);
     }
-    fg_bound *copy;
+    fg_resized *copy;
     fg_status status = fg_resize_start(draft->context, factor, 0, cut->rows[id], &copy);
     status = status == FG_OK ? fg_put_factor(draft, id, &copy->factor) : status;
     fg_release(copy);
@@ -159,20 +160,26 @@ fg_status fg_older_part(fg_context *context, const fg_graph *graph, const fg_cut
     return status;
 }
 
-static bool same_beginning(const fg_entry *was, const fg_entry *is, size_t count) {
-    const fg_variable *variable = was->variable;
+static bool same_beginning(const fg_graph *witness, const fg_graph *graph, size_t id,
+                           size_t count) {
+    if (id >= graph->variable_count) {
+        return false;
+    }
+    const fg_variable *variable = fg_variable_at(witness, id);
+    const fg_variable *now = fg_variable_at(graph, id);
+    const fg_holdings *was = fg_holdings_of(witness, id);
+    const fg_holdings *is = fg_holdings_of(graph, id);
     const size_t numbers = count * variable->size;
     const size_t weights = count * variable->states;
-    return fg_variable_origin(variable) == fg_variable_origin(is->variable) &&
-           variable->folded == is->variable->folded && was->parameter == is->parameter &&
+    return fg_variable_origin(variable) == fg_variable_origin(now) &&
+           variable->folded == now->folded && was->parameter == is->parameter &&
            fg_column_next_difference(&was->data, &is->data, 0, numbers) == numbers &&
            fg_column_next_difference(&was->likelihood, &is->likelihood, 0, weights) == weights;
 }
 
 bool fg_still_holds(const fg_graph *witness, const size_t *reached, const fg_graph *graph) {
     for (size_t id = 0; id < witness->variable_count; id++) {
-        if (reached[id] > 0 &&
-            !same_beginning(fg_entry_at(witness, id), fg_entry_at(graph, id), reached[id])) {
+        if (reached[id] > 0 && !same_beginning(witness, graph, id, reached[id])) {
             return false;
         }
     }

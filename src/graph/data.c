@@ -92,16 +92,16 @@ static fg_status clear_other(const writer *to, const fg_reference *reference, co
 
 static fg_status write_elements(fg_draft *draft, const fg_reference *reference,
                                 const double *numbers, bool soft, bool may_overwrite) {
-    fg_entry *entry = fg_entry_to_change(draft, reference->variable);
-    if (!entry) {
+    fg_holdings *holdings = fg_holdings_to_change(draft, reference->variable);
+    if (!holdings) {
         return draft->context->error.status;
     }
-    const fg_variable *variable = entry->variable;
+    const fg_variable *variable = fg_variable_at(draft->graph, reference->variable);
     const bool is_old = draft->base && variable->id < draft->base->variable_count;
-    const fg_entry *old = is_old ? fg_entry_at(draft->base, variable->id) : NULL;
+    const fg_holdings *old = is_old ? fg_holdings_of(draft->base, variable->id) : NULL;
     const writer to = {draft,
                        variable,
-                       soft ? &entry->likelihood : &entry->data,
+                       soft ? &holdings->likelihood : &holdings->data,
                        !old   ? NULL
                        : soft ? &old->likelihood
                               : &old->data,
@@ -110,7 +110,7 @@ static fg_status write_elements(fg_draft *draft, const fg_reference *reference,
     const size_t run = fg_run_length(reference);
     FG_TRY(fg_spend(draft->context,
                     (double)reference->count * ((double)to.width + (run == 1 ? 30 : 0))));
-    FG_TRY(clear_other(&to, reference, numbers, soft ? &entry->data : &entry->likelihood,
+    FG_TRY(clear_other(&to, reference, numbers, soft ? &holdings->data : &holdings->likelihood,
                        soft ? variable->size : variable->states));
     for (size_t i = 0; i < reference->count; i += run) {
         FG_TRY(write_run(&to, fg_element(reference, i) * to.width, run * to.width,
@@ -241,24 +241,24 @@ fg_status fg_clamp_all(fg_draft *draft, const fg_value *data) {
 
 fg_status fg_unclamp(fg_draft *draft, const fg_reference *reference) {
     fg_context *context = draft->context;
-    fg_entry *entry = fg_entry_to_change(draft, reference->variable);
-    if (!entry) {
+    fg_holdings *holdings = fg_holdings_to_change(draft, reference->variable);
+    if (!holdings) {
         return context->error.status;
     }
-    const fg_variable *variable = entry->variable;
+    const fg_variable *variable = fg_variable_at(draft->graph, reference->variable);
     const size_t run = fg_run_length(reference);
     FG_TRY(fg_spend(context,
                     (double)reference->count * ((double)variable->size + (run == 1 ? 30 : 0))));
     for (size_t i = 0; i < reference->count; i += run) {
         const size_t first = fg_element(reference, i);
-        FG_TRY(fg_column_clear(context, &entry->data, first * variable->size, run * variable->size,
-                               &draft->changed));
-        FG_TRY(fg_column_clear(context, &entry->likelihood, first * variable->states,
+        FG_TRY(fg_column_clear(context, &holdings->data, first * variable->size,
+                               run * variable->size, &draft->changed));
+        FG_TRY(fg_column_clear(context, &holdings->likelihood, first * variable->states,
                                run * variable->states, &draft->changed));
     }
     if (run == variable->count) {
-        fg_column_release(&entry->data);
-        fg_column_release(&entry->likelihood);
+        fg_column_release(&holdings->data);
+        fg_column_release(&holdings->likelihood);
     }
     return FG_OK;
 }

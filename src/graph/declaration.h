@@ -1,29 +1,27 @@
-/* What a factor keeps of its declaration, and how the whole is written out again.
- *
- * It keeps all but its name, a data factor's values, which live with the graph's data, and the
- * lists in {"var", "index"}, which its references hold in half the room. Those two are null. */
+/* A factor, written out again as a declaration; and whether two were declared alike. A factor keeps
+ * only its arguments, so spellings that mean the same, such as a lone item and a list of one, are
+ * alike. */
 #ifndef FG_GRAPH_DECLARATION_H
 #define FG_GRAPH_DECLARATION_H
 
 #include "graph/factor.h"
 
-/* With its lists, and with no name. It borrows from the factor and the arena, in whose status a
- * failure shows. */
+/* Both leave out the name. A data factor's `value` lives with the graph's data, so it is null in
+ * the first and absent in the second. They borrow from the graph, and from the arena, in whose
+ * status a failure shows. */
 fg_value fg_factor_declaration(const fg_graph *graph, const fg_factor *factor, fg_arena *arena);
+void fg_put_factor_fields(fg_builder *record, const fg_graph *graph, const fg_factor *factor);
 
-/* Of two factors in one graph: whether they were declared alike, names aside. */
-bool fg_same_factor(const fg_factor *a, const fg_factor *b);
-uint64_t fg_hash_factor(const fg_factor *factor);
-
-/* For binding. The copy borrows the lists, until fg_drop_lists lets go of them. */
-fg_value fg_keep_declaration(const fg_factor_type *type, const fg_value *given, fg_arena *arena);
-void fg_drop_lists(const fg_factor *factor, fg_argument *arguments);
-
-/* For resizing: what a factor keeps, brought into line with its arguments. */
-fg_value fg_restate_declaration(const fg_graph *graph, const fg_factor *factor, fg_arena *arena);
+/* How many fields that makes. */
+size_t fg_count_factor_fields(const fg_factor *factor);
 
 /* {"var": name, "index": index}, and {"each": rows}. */
 fg_value fg_indexed(fg_arena *arena, const char *name, fg_value index);
 fg_value fg_each(fg_arena *arena, fg_value rows);
+
+/* twins.c. Of two factors in one graph, names aside; and the same but for their first argument. */
+bool fg_same_factor(const fg_factor *a, const fg_factor *b);
+bool fg_same_settings(const fg_factor *a, const fg_factor *b);
+uint64_t fg_hash_factor(const fg_factor *factor);
 
 #endif

@@ -3,28 +3,19 @@
 #define FG_GRAPH_DECLARED_H
 
 #include "graph/draft.h"
-#include "graph/strip.h"
 
+/* As it is declared, its shape, start and name lie behind it, and its labels are a shared object.
+ */
 typedef struct {
-    const char *label;
-    size_t state;
-} fg_labelled_state;
-
-typedef struct {
-    fg_variable variable; /* first, so that a pointer to it is one to the shared object */
-    fg_value declaration;
-    fg_labelled_state *by_label; /* sorted */
-    bool numeric_labels;
-    fg_arena arena;
-
-    /* Unless it is as it was declared: the one that was, from which it borrows, and its start. */
-    const fg_variable *origin;
-    fg_strip start;
+    fg_variable variable;      /* first, so that a pointer to it is one to the shared object */
+    const fg_variable *origin; /* unless NULL, the one that was declared, from which it borrows */
 } fg_declared;
 
-/* With room (room.h) for its arena. NULL if memory runs out. */
-fg_declared *fg_declared_new(fg_context *context, size_t room);
-
 fg_status fg_check_variable_size(fg_context *context, const fg_variable *variable);
+
+/* labels.c: a shared object for `labels`, from a list of distinct texts. `likely`, unless NULL, is
+ * such an object that may well be the same. */
+fg_status fg_read_labels(fg_context *context, const char *variable, const fg_value *list,
+                         const fg_value *likely, const fg_value **labels);
 
 #endif

@@ -26,21 +26,18 @@ static size_t count_whole(const fg_column *column, size_t count, size_t width) {
     return whole;
 }
 
-static fg_value describe_variable(fg_arena *arena, const fg_entry *entry) {
-    const fg_variable *variable = entry->variable;
-    const fg_value declaration = fg_variable_declaration(variable);
-    const size_t observed = count_whole(&entry->data, variable->count, variable->size);
-    fg_builder record = fg_build(arena, declaration.length + 3);
-    for (size_t i = 0; i < declaration.length; i++) {
-        if (strcmp(declaration.keys[i], "start") != 0) {
-            fg_put(&record, declaration.keys[i], declaration.items[i]);
-        }
-    }
-    const char *role = entry->parameter ? "parameter" : observed > 0 ? "observed" : "inferred";
+static fg_value describe_variable(fg_arena *arena, const fg_variable *variable,
+                                  const fg_holdings *holdings) {
+    const size_t observed = count_whole(&holdings->data, variable->count, variable->size);
+    fg_variable unstarted = *variable;
+    unstarted.start = NULL;
+    fg_builder record =
+        fg_variable_fields(&unstarted, 2 + (holdings->likelihood.root != NULL), arena);
+    const char *role = holdings->parameter ? "parameter" : observed > 0 ? "observed" : "inferred";
     fg_put(&record, "role", fg_text(role));
     fg_put(&record, "observed", fg_number((double)observed));
-    if (entry->likelihood.root) {
-        const size_t soft = count_whole(&entry->likelihood, variable->count, variable->states);
+    if (holdings->likelihood.root) {
+        const size_t soft = count_whole(&holdings->likelihood, variable->count, variable->states);
         fg_put(&record, "soft", fg_number((double)soft));
     }
     return fg_built_record(&record);
@@ -73,10 +70,9 @@ fg_status fg_graph_describe(fg_context *context, const fg_graph *graph, fg_arena
                             fg_value *summary) {
     fg_builder variables = fg_build(arena, graph->variable_count);
     for (size_t id = 0; id < graph->variable_count; id++) {
-        const fg_entry *entry = fg_entry_at(graph, id);
-        FG_TRY(fg_spend(context,
-                        100 + (double)entry->variable->count * (double)entry->variable->size));
-        fg_push(&variables, describe_variable(arena, entry));
+        const fg_variable *variable = fg_variable_at(graph, id);
+        FG_TRY(fg_spend(context, 100 + (double)variable->count * (double)variable->size));
+        fg_push(&variables, describe_variable(arena, variable, fg_holdings_of(graph, id)));
     }
     fg_builder factors = fg_build(arena, graph->factor_count);
     for (size_t id = 0; id < graph->factor_slots; id++) {

@@ -1,11 +1,11 @@
 #include "graph/difference.h"
 
-#include "graph/binder.h"
 #include "graph/draft.h"
 
 size_t fg_next_changed_variable(const fg_graph *earlier, const fg_graph *graph, size_t id) {
-    return fg_column_next_difference(&earlier->entries, &graph->entries, id,
-                                     earlier->variable_count);
+    const size_t by_holdings = fg_column_next_difference(&earlier->holdings, &graph->holdings, id,
+                                                         earlier->variable_count);
+    return fg_column_next_difference(&earlier->variables, &graph->variables, id, by_holdings);
 }
 
 size_t fg_next_changed_factor(const fg_graph *earlier, const fg_graph *graph, size_t slot) {
@@ -21,11 +21,11 @@ static size_t next_changed(const fg_column *was, const fg_column *is, size_t wid
 
 size_t fg_next_changed_element(const fg_graph *earlier, const fg_graph *graph, size_t variable,
                                size_t element) {
-    const fg_entry *was = fg_entry_at(earlier, variable);
-    const fg_entry *is = fg_entry_at(graph, variable);
-    const size_t by_data =
-        next_changed(&was->data, &is->data, was->variable->size, element, was->variable->count);
-    return next_changed(&was->likelihood, &is->likelihood, was->variable->states, element, by_data);
+    const fg_holdings *was = fg_holdings_of(earlier, variable);
+    const fg_holdings *is = fg_holdings_of(graph, variable);
+    const fg_variable *kind = fg_variable_at(earlier, variable);
+    const size_t by_data = next_changed(&was->data, &is->data, kind->size, element, kind->count);
+    return next_changed(&was->likelihood, &is->likelihood, kind->states, element, by_data);
 }
 
 bool fg_variable_extends(const fg_variable *was, const fg_variable *is) {

@@ -10,16 +10,16 @@
 #include "graph/revision.h"
 #include "graph/users.h"
 
-/* All that a graph holds about one variable. It and its members are shared objects. */
+/* The values that a graph holds for one variable. It and its members are shared objects. */
 typedef struct {
-    const fg_variable *variable;
     fg_column data;       /* count x size */
     fg_column likelihood; /* count x states; an element has this or data, never both */
     const fg_parameter *parameter;
-} fg_entry;
+} fg_holdings;
 
 struct fg_graph {
-    fg_column entries;
+    fg_column variables;
+    fg_column holdings; /* by variable; NULL until it has any */
     size_t variable_count;
     fg_index variable_names;
 
@@ -55,11 +55,15 @@ fg_graph *fg_graph_branch(fg_context *context, const fg_graph *base);
 void fg_disinherit(fg_graph *graph);   /* of what inference found out about earlier revisions */
 void fg_drop_factors(fg_graph *graph); /* with their indices, but not their parameters */
 fg_status fg_renew_structure_memo(const fg_draft *draft); /* if it was restructured */
-const fg_entry *fg_entry_at(const fg_graph *graph, size_t id);
-fg_entry *fg_entry_to_change(fg_draft *draft, size_t id); /* NULL if memory runs out */
+
+/* Takes over the reference, even on failure. */
+fg_status fg_put_variable(fg_draft *draft, const fg_variable *variable);
+
+const fg_holdings *fg_holdings_of(const fg_graph *graph, size_t id);
+fg_holdings *fg_holdings_to_change(fg_draft *draft, size_t id); /* NULL if memory runs out */
 
 /* Gives a variable the data and the parameter that a like one has in another graph. */
-fg_status fg_share_holdings(fg_draft *draft, size_t id, const fg_entry *other);
+fg_status fg_share_holdings(fg_draft *draft, size_t id, const fg_holdings *other);
 
 const char *fg_variable_name_of(const void *graph, size_t id);
 const char *fg_factor_name_of(const void *graph, size_t id);

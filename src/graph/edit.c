@@ -52,6 +52,21 @@ static fg_status fold(fg_draft *draft, const fg_value *folding) {
     return for_items(draft, folding, "factors", fg_declare_factor);
 }
 
+static fg_status expect(fg_draft *draft, const fg_value *edit, const char *key, fg_index *index) {
+    const fg_value *list = fg_given(edit, key);
+    return list && list->kind == FG_LIST ? fg_index_expect(draft->context, index, list->length)
+                                         : FG_OK;
+}
+
+static fg_status declare(fg_draft *draft, const fg_value *edit) {
+    FG_TRY(expect(draft, edit, "variables", &draft->graph->variable_names));
+    FG_TRY(for_items(draft, edit, "variables", fg_declare_variable));
+    FG_TRY(expect(draft, edit, "factors", &draft->graph->factor_names));
+    FG_TRY(expect(draft, edit, "factors", &draft->graph->declarations));
+    FG_TRY(for_items(draft, edit, "factors", fg_declare_factor));
+    return draft->displaced ? for_items(draft, edit, "variables", fg_rebind_users) : FG_OK;
+}
+
 static fg_status apply(fg_draft *draft, const fg_value *edit) {
     static const char *const fields[] = {"remove",     "variables",  "factors",          "release",
                                          "data",       "parameters", "optimiser_state",  "inputs",
@@ -62,9 +77,7 @@ static fg_status apply(fg_draft *draft, const fg_value *edit) {
     const fg_value *append = fg_given(edit, "append");
     FG_TRY(append ? fg_in_field(error, "append", fg_append(draft, append)) : FG_OK);
     FG_TRY(for_items(draft, edit, "remove", fg_remove_factor));
-    FG_TRY(for_items(draft, edit, "variables", fg_declare_variable));
-    FG_TRY(for_items(draft, edit, "factors", fg_declare_factor));
-    FG_TRY(draft->displaced ? for_items(draft, edit, "variables", fg_rebind_users) : FG_OK);
+    FG_TRY(declare(draft, edit));
     FG_TRY(for_items(draft, edit, "release", release));
     const fg_value *data = fg_given(edit, "data");
     FG_TRY(data ? fg_in_field(error, "data", fg_clamp_all(draft, data)) : FG_OK);

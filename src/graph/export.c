@@ -34,12 +34,12 @@ static fg_value soft_evidence(fg_arena *arena, fg_value likelihood) {
 
 static fg_value data_at(const exporter *from, const fg_reference *reference) {
     fg_arena *arena = from->arena;
-    const fg_entry *entry = fg_entry_at(from->graph, reference->variable);
-    const fg_variable *variable = entry->variable;
+    const fg_holdings *holdings = fg_holdings_of(from->graph, reference->variable);
+    const fg_variable *variable = fg_variable_at(from->graph, reference->variable);
     const size_t count = reference->count;
-    const size_t states = entry->likelihood.root ? variable->states : 0;
-    const double *hard = gather(arena, &entry->data, reference, variable->size);
-    const double *soft = gather(arena, &entry->likelihood, reference, states);
+    const size_t states = holdings->likelihood.root ? variable->states : 0;
+    const double *hard = gather(arena, &holdings->data, reference, variable->size);
+    const double *soft = gather(arena, &holdings->likelihood, reference, states);
     if (arena->status != FG_OK) {
         return fg_null();
     }
@@ -62,18 +62,15 @@ static fg_value data_at(const exporter *from, const fg_reference *reference) {
 }
 
 static fg_value export_factor(const exporter *from, const fg_factor *factor) {
-    const fg_value declaration = fg_factor_declaration(from->graph, factor, from->arena);
-    fg_builder record = fg_build(from->arena, declaration.length + 1);
+    const bool is_data = factor->type->role == FG_ROLE_DATA;
+    fg_builder record = fg_build(from->arena, 1 + fg_count_factor_fields(factor) + is_data);
     fg_put(&record, "name", fg_text(factor->name));
-    for (size_t i = 0; i < declaration.length; i++) {
-        fg_value value = declaration.items[i];
-        if (factor->type->role == FG_ROLE_DATA && strcmp(declaration.keys[i], "value") == 0) {
-            const fg_reference *of = &factor->arguments[0].reference;
-            value = data_at(from, of);
-            from->covered[of->variable] |=
-                fg_run_length(of) == fg_variable_at(from->graph, of->variable)->count;
-        }
-        fg_put(&record, declaration.keys[i], value);
+    fg_put_factor_fields(&record, from->graph, factor);
+    if (is_data) {
+        const fg_reference *of = &factor->arguments[0].reference;
+        fg_put(&record, "value", data_at(from, of));
+        from->covered[of->variable] |=
+            fg_run_length(of) == fg_variable_at(from->graph, of->variable)->count;
     }
     return fg_built_record(&record);
 }
@@ -100,13 +97,13 @@ static void span_of(const fg_column *column, size_t count, size_t width, size_t 
 }
 
 /* The whole variable, unless its data is a small stretch of a long array. */
-static void export_data(const exporter *from, const fg_entry *entry, fg_builder *data) {
+static void export_data(const exporter *from, const fg_variable *variable, fg_builder *data) {
     enum { SHORT = 1000 };
-    const fg_variable *variable = entry->variable;
+    const fg_holdings *holdings = fg_holdings_of(from->graph, variable->id);
     size_t first = variable->count;
     size_t end = 0;
-    span_of(&entry->data, variable->count, variable->size, &first, &end);
-    span_of(&entry->likelihood, variable->count, variable->states, &first, &end);
+    span_of(&holdings->data, variable->count, variable->size, &first, &end);
+    span_of(&holdings->likelihood, variable->count, variable->states, &first, &end);
     if (end == 0) {
         return;
     }
@@ -124,10 +121,9 @@ static void export_data(const exporter *from, const fg_entry *entry, fg_builder 
     fg_put(data, key, data_at(from, &reference));
 }
 
-static void export_parameter(fg_arena *arena, const fg_entry *entry, fg_builder *values,
+static void export_parameter(fg_arena *arena, const fg_variable *variable,
+                             const fg_parameter *parameter, fg_builder *values,
                              fg_builder *states) {
-    const fg_variable *variable = entry->variable;
-    const fg_parameter *parameter = entry->parameter;
     const fg_reference whole = fg_reference_whole(variable);
     const size_t size = variable->count * variable->size;
     fg_put(values, variable->name, fg_elements_value(arena, variable, &whole, parameter->value));
@@ -170,15 +166,15 @@ fg_status fg_graph_export(fg_context *context, const fg_graph *graph, fg_arena *
     fg_builder parameters = fg_build(arena, 0);
     fg_builder states = fg_build(arena, 0);
     for (size_t id = 0; id < graph->variable_count; id++) {
-        const fg_entry *entry = fg_entry_at(graph, id);
-        FG_TRY(fg_spend(context,
-                        100 + 2 * (double)entry->variable->count * (double)entry->variable->size));
-        fg_push(&variables, fg_variable_declaration(entry->variable));
+        const fg_variable *variable = fg_variable_at(graph, id);
+        const fg_parameter *parameter = fg_parameter_of(graph, id);
+        FG_TRY(fg_spend(context, 100 + 2 * (double)variable->count * (double)variable->size));
+        fg_push(&variables, fg_variable_declaration(variable, arena));
         if (!from.covered[id]) {
-            export_data(&from, entry, &data);
+            export_data(&from, variable, &data);
         }
-        if (entry->parameter && entry->parameter->value) {
-            export_parameter(arena, entry, &parameters, &states);
+        if (parameter && parameter->value) {
+            export_parameter(arena, variable, parameter, &parameters, &states);
         }
     }
     fg_builder whole = fg_build(arena, 5);

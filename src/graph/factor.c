@@ -3,6 +3,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 /* How many arguments belong to earlier channels. A list may have very many, so this bisects. */
 static int arguments_before(const fg_factor *factor, int channel) {
@@ -22,6 +23,19 @@ const fg_argument *fg_argument_of(const fg_factor *factor, int channel) {
     const int place = arguments_before(factor, channel);
     const fg_argument *first = place < factor->argument_count ? &factor->arguments[place] : NULL;
     return first && first->channel == channel && !first->in_formula ? first : NULL;
+}
+
+int fg_channel_named(const fg_factor_type *type, const char *name) {
+    for (int i = 0; type->channels[i].name; i++) {
+        if (type->channels[i].name[0] == name[0] && strcmp(type->channels[i].name, name) == 0) {
+            return i;
+        }
+    }
+    return -1;
+}
+
+const fg_argument *fg_argument_named(const fg_factor *factor, const char *channel) {
+    return fg_argument_of(factor, fg_channel_named(factor->type, channel));
 }
 
 int fg_arguments_in(const fg_factor *factor, int channel) {

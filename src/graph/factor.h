@@ -20,7 +20,7 @@ typedef enum {
     FG_TAKES_VARIABLE, /* a reference */
     FG_TAKES_NUMBERS,  /* a reference, a constant, {"each"} or {"formula"} */
     FG_TAKES_WORD,     /* one of the channel's words */
-    FG_TAKES_DOCUMENT, /* anything; the type reads it from the factor's declaration */
+    FG_TAKES_DOCUMENT, /* anything: the factor's `document`. A type has at most one of these */
 } fg_takes;
 
 enum {
@@ -58,25 +58,26 @@ typedef enum {
     FG_FROM_WORD
 } fg_source;
 
-/* What is plugged into a channel. */
+/* What is plugged into a channel. A graph may have millions, hence the narrow fields. */
 typedef struct {
-    int channel;
-    fg_source source;
-    bool by_state; /* the first axis is the switch's state; a variable is then taken whole */
-    int rank;      /* of what one factor of the plate sees; 0 for a discrete variable */
+    uint8_t channel;
+    fg_source source : 8;
+    fg_domain domain : 8; /* variable; FG_REAL for constants */
+    uint8_t word;         /* word: its place among the channel's */
+    bool in_list;         /* its channel was given a list, and not a lone item */
+    bool by_state;        /* the first axis is the switch's state; a variable is then taken whole */
+    bool in_formula;      /* it is read by a formula, and is not itself in the channel */
+    uint8_t rank;         /* of what one factor of the plate sees; 0 for a discrete variable */
     const size_t *shape;
     size_t size;
-    const double *numbers;  /* constant: size; each: the factor's count x size */
-    fg_reference reference; /* variable */
-    fg_domain domain;       /* variable; FG_REAL for constants */
-    size_t states;          /* variable, if it is discrete */
-    int word;
-    const fg_value
-        *declared; /* each or variable: where it stands in the declaration as bound, if anywhere */
-    const char *alias; /* its name in a formula's `with`, or NULL */
-    const fg_formula *formula;
-    int first_input, input_count; /* the arguments that the formula reads */
-    bool in_formula;              /* this is one of those, and not itself in the channel */
+    const double *numbers;        /* constant: size; each: the factor's count x size */
+    fg_reference reference;       /* variable */
+    size_t states;                /* variable, if it is discrete */
+    int first_input, input_count; /* formula: the arguments that it reads */
+    union {                       /* by source */
+        const fg_formula *formula;
+        const char *subscript; /* variable: what follows its name; NULL for {"var", "index"} */
+    };
 } fg_argument;
 
 static inline bool fg_is_constant(const fg_argument *argument) {
@@ -86,20 +87,30 @@ static inline bool fg_is_constant(const fg_argument *argument) {
 typedef struct fg_factor_type fg_factor_type;
 
 /* A plate of `count` factors. An immutable shared object (base/memory.h). */
-typedef struct {
+typedef struct fg_factor {
     const fg_factor_type *type;
     const char *name;
-    fg_value declaration; /* in part (declaration.h); follows appends and folds */
     size_t count;
     size_t folded; /* rows before those, which are gone; its slices still count them */
     const fg_argument *arguments; /* in the order of their channels; then formulas' inputs */
     int argument_count;
-    const void *prepared; /* by the type, or NULL */
+    const fg_value *document;       /* or NULL; a data factor's lives with the graph's data */
+    const void *prepared;           /* by the type, or NULL */
+    const struct fg_factor *origin; /* NULL, or the factor that it was resized from (resize.h) */
 } fg_factor;
+
+/* The factor as it was bound, which is the same however it has been resized since. */
+static inline const fg_factor *fg_factor_origin(const fg_factor *factor) {
+    return factor->origin ? factor->origin : factor;
+}
 
 /* The first argument of a channel, or NULL; the channel's others follow it. */
 const fg_argument *fg_argument_of(const fg_factor *factor, int channel);
+const fg_argument *fg_argument_named(const fg_factor *factor, const char *channel);
 int fg_arguments_in(const fg_factor *factor, int channel);
+
+/* The place of the type's channel with this name, or -1. */
+int fg_channel_named(const fg_factor_type *type, const char *name);
 
 /* Refuses a factor for what one channel holds. The text reads on from the channel's name. */
 fg_status fg_refuse_channel(fg_error *error, const fg_factor *factor, int channel,
@@ -140,8 +151,7 @@ struct fg_factor_type {
     const fg_channel *channels;    /* ending with one that has no name */
     const fg_polarity *polarities; /* ending with one that solves NULL */
 
-    /* Refuses arguments whose types, shapes or constants do not fit. Called once, as it is added.
-     */
+    /* Refuses arguments whose types, shapes or constants do not fit, as the factor is added. */
     fg_status (*check)(fg_context *context, const fg_factor *factor);
 
     /* Optional, after `check`: works out once, in the factor's own arena, what `lower` would each
@@ -154,7 +164,8 @@ struct fg_factor_type {
      * form borrows from the batch and the arena. */
     fg_status (*lower)(fg_context *context, const fg_batch *batch, fg_arena *arena, fg_form *form);
 
-    /* Optional: the same form with a stream in place of its table, or FG_DECLINED. */
+    /* Optional: the same form without its copy of each row's numbers, or FG_DECLINED. It has a
+     * stream in place of its table, or negated ports. */
     fg_status (*stream)(fg_context *context, const fg_batch *batch, fg_arena *arena, fg_form *form);
 
     /* Adds to each wanted gradient what follows from the form's adjoints. The values that enter as

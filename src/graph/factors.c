@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "graph/binder.h"
 #include "graph/declaration.h"
 #include "graph/draft.h"
 

@@ -3,58 +3,94 @@
 #include <string.h>
 #include <xxhash.h>
 
-enum { FIRST_CAPACITY = 16 };
+#include "base/memory.h"
 
-static uint64_t word_at(const fg_index *index, size_t cell) {
-    return fg_column_get(&index->cells, cell).word;
+enum { LEAST_ROOM = 6 };
+
+/* The table is never more than three quarters full. */
+static size_t room_in(const fg_index *index) {
+    return index->capacity / 4 * 3;
 }
 
-/* Where the hash is, or would go: linear probing, in a table that is at most half full. */
-static size_t place_of(const fg_index *index, uint64_t hash, bool *found) {
-    for (size_t place = hash >> 1;; place++) {
-        place &= index->capacity - 1;
-        const uint64_t there = word_at(index, 2 * place);
-        if (there == hash || there == 0) {
-            *found = there == hash;
-            return place;
+/* Where the hash is or would go, by linear probing; *pair is its two cells. The first place rises
+ * with the scrambled hash whatever the capacity, so a rebuild writes in the order that it reads. */
+static size_t place_of(const fg_index *index, uint64_t hash, const fg_cell **pair) {
+    size_t place = (hash * 0x9E3779B97F4A7C15U >> 32) * index->capacity >> 32;
+    for (;; place %= index->capacity) {
+        size_t length = 2 * (index->capacity - place);
+        const fg_cell *cells = fg_column_view(&index->cells, 2 * place, &length);
+        for (*pair = cells; *pair < cells + length; *pair += 2, place++) {
+            if ((*pair)->word == hash || (*pair)->word == 0) {
+                return place;
+            }
         }
     }
 }
 
 uint64_t fg_index_get(const fg_index *index, uint64_t hash) {
-    bool found = false;
-    const size_t place = index->count > 0 ? place_of(index, hash, &found) : 0;
-    return found ? word_at(index, 2 * place + 1) : 0;
+    if (index->count == 0) {
+        return 0;
+    }
+    const fg_cell *pair;
+    place_of(index, hash, &pair);
+    return pair[1].word;
 }
 
-static fg_status store(fg_context *context, fg_index *index, uint64_t hash, uint64_t word) {
-    bool found;
+static fg_status claim(fg_context *context, fg_index *index, uint64_t hash, uint64_t **word) {
+    const fg_cell *old;
     size_t length = 2;
-    fg_cell *cells =
-        fg_column_edit(context, &index->cells, 2 * place_of(index, hash, &found), &length);
-    if (!cells) {
+    fg_cell *pair =
+        fg_column_edit(context, &index->cells, 2 * place_of(index, hash, &old), &length);
+    if (!pair) {
         return context->error.status;
     }
-    cells[0].word = hash;
-    cells[1].word = word;
-    index->count += !found;
+    index->count += pair[0].word == 0;
+    pair[0].word = hash;
+    *word = &pair[1].word;
     return FG_OK;
 }
 
-/* Drops the hashes that were set back to 0, and leaves the table at most a quarter full. */
-static fg_status rebuild(fg_context *context, fg_index *index) {
-    fg_index fresh = {.cells.kind = FG_OF_WORDS, .capacity = FIRST_CAPACITY};
-    for (size_t place = 0, live = 0; place < index->capacity; place++) {
-        live += word_at(index, 2 * place + 1) != 0;
-        fresh.capacity *= 4 * live > fresh.capacity ? 2 : 1;
-    }
-    fg_status status = fg_spend(context, 50 * (double)index->count);
-    for (size_t place = 0; place < index->capacity && status == FG_OK; place++) {
-        const uint64_t word = word_at(index, 2 * place + 1);
-        if (word != 0) {
-            status = store(context, &fresh, word_at(index, 2 * place), word);
+static fg_status make_empty(fg_context *context, size_t room, fg_index *index) {
+    *index = (fg_index){.cells.kind = FG_OF_WORDS, .capacity = (room + 2) / 3 * 4};
+    for (size_t at = 0, length; at < 2 * index->capacity; at += length) {
+        length = 2 * index->capacity - at;
+        FG_TRY(fg_spend(context, 2 * (double)fg_min_size(length, FG_CHUNK)));
+        if (!fg_column_edit(context, &index->cells, at, &length)) {
+            return context->error.status;
         }
     }
+    return FG_OK;
+}
+
+/* The hashes that were set back to 0 are left behind. */
+static fg_status move_live(fg_context *context, const fg_index *from, fg_index *to) {
+    for (size_t at = 0, length; at < 2 * from->capacity; at += length) {
+        length = 2 * from->capacity - at;
+        const fg_cell *cells = fg_column_view(&from->cells, at, &length);
+        FG_TRY(fg_spend(context, 10 * (double)length));
+        for (const fg_cell *pair = cells; pair < cells + length; pair += 2) {
+            uint64_t *word;
+            if (pair[1].word != 0) {
+                FG_TRY(claim(context, to, pair[0].word, &word));
+                *word = pair[1].word;
+            }
+        }
+    }
+    return FG_OK;
+}
+
+static size_t count_live(const fg_index *index) {
+    size_t live = 0;
+    for (size_t place = 0; place < index->capacity; place++) {
+        live += fg_column_get(&index->cells, 2 * place + 1).word != 0;
+    }
+    return live;
+}
+
+static fg_status rebuild(fg_context *context, fg_index *index, size_t room) {
+    fg_index fresh;
+    fg_status status = make_empty(context, fg_max_size(room, LEAST_ROOM), &fresh);
+    status = status == FG_OK ? move_live(context, index, &fresh) : status;
     fg_column_release(status == FG_OK ? &index->cells : &fresh.cells);
     if (status == FG_OK) {
         *index = fresh;
@@ -62,11 +98,22 @@ static fg_status rebuild(fg_context *context, fg_index *index) {
     return status;
 }
 
-fg_status fg_index_set(fg_context *context, fg_index *index, uint64_t hash, uint64_t word) {
-    if (2 * index->count >= index->capacity) {
-        FG_TRY(rebuild(context, index));
+fg_status fg_index_expect(fg_context *context, fg_index *index, size_t count) {
+    return count > 2 * room_in(index) ? rebuild(context, index, index->count + count) : FG_OK;
+}
+
+fg_status fg_index_edit(fg_context *context, fg_index *index, uint64_t hash, uint64_t **word) {
+    if (index->count >= room_in(index)) {
+        FG_TRY(rebuild(context, index, 2 * count_live(index)));
     }
-    return store(context, index, hash, word);
+    return claim(context, index, hash, word);
+}
+
+fg_status fg_index_set(fg_context *context, fg_index *index, uint64_t hash, uint64_t word) {
+    uint64_t *place;
+    FG_TRY(fg_index_edit(context, index, hash, &place));
+    *place = word;
+    return FG_OK;
 }
 
 uint64_t fg_hash_bytes(const void *bytes, size_t length, uint64_t seed) {
@@ -81,12 +128,12 @@ uint64_t fg_hash_text(const char *text) {
     return hash_text(text, 0);
 }
 
-/* Of its last numbers alone, since a plate's rows are hashed again at every append. */
-static uint64_t hash_tensor(const fg_value *tensor) {
+/* Of the last alone, since a plate's rows are hashed again at every append. */
+uint64_t fg_hash_numbers(const double *numbers, size_t count, uint64_t seed) {
     enum { MOST_HASHED = 512 };
-    const size_t size = fg_shape_size(tensor->rank, tensor->shape);
-    const size_t hashed = size < MOST_HASHED ? size : MOST_HASHED;
-    return fg_hash_bytes(tensor->numbers + size - hashed, hashed * sizeof(double), tensor->length);
+    const size_t skipped = count > MOST_HASHED ? count - MOST_HASHED : 0;
+    return fg_hash_bytes(skipped > 0 ? numbers + skipped : numbers,
+                         (count - skipped) * sizeof(double), seed + count);
 }
 
 uint64_t fg_hash_value(const fg_value *value) {
@@ -102,7 +149,7 @@ uint64_t fg_hash_value(const fg_value *value) {
     case FG_TEXT:
         return hash_text(value->text, 0);
     case FG_TENSOR:
-        return hash_tensor(value);
+        return fg_hash_numbers(value->numbers, fg_shape_size(value->rank, value->shape), 0);
     case FG_LIST:
     case FG_RECORD:
         for (size_t i = 0; i < value->length; i++) {
@@ -137,12 +184,13 @@ size_t fg_index_find_name(const fg_index *index, const char *name, fg_name_of *n
 static fg_status exchange(fg_context *context, fg_index *index, const char *name, size_t old,
                           size_t id) {
     for (uint64_t seed = 0;; seed++) {
-        const uint64_t hash = hash_text(name, seed);
-        const uint64_t word = fg_index_get(index, hash);
-        if ((word & ~passed) == old + 1) {
-            return fg_index_set(context, index, hash, (word & passed) | (id + 1));
+        uint64_t *word;
+        FG_TRY(fg_index_edit(context, index, hash_text(name, seed), &word));
+        if ((*word & ~passed) == old + 1) {
+            *word = (*word & passed) | (id + 1);
+            return FG_OK;
         }
-        FG_TRY(fg_index_set(context, index, hash, word | passed));
+        *word |= passed;
     }
 }
 

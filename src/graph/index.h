@@ -15,8 +15,15 @@ typedef struct {
 uint64_t fg_index_get(const fg_index *index, uint64_t hash);
 fg_status fg_index_set(fg_context *context, fg_index *index, uint64_t hash, uint64_t word);
 
+/* The hash's word, which may be changed until the index is next used. */
+fg_status fg_index_edit(fg_context *context, fg_index *index, uint64_t hash, uint64_t **word);
+
+/* A hint that many hashes are about to be set, which spares the table its growth by stages. */
+fg_status fg_index_expect(fg_context *context, fg_index *index, size_t count);
+
 /* Never 0. Equal documents have equal hashes. */
 uint64_t fg_hash_bytes(const void *bytes, size_t length, uint64_t seed);
+uint64_t fg_hash_numbers(const double *numbers, size_t count, uint64_t seed);
 uint64_t fg_hash_text(const char *text);
 uint64_t fg_hash_value(const fg_value *value);
 

@@ -23,8 +23,8 @@ static size_t numbers_in(const fg_variable *variable) {
 /* Stores a copy of the parameter, or NULL. */
 static fg_status hold(fg_draft *draft, const fg_variable *variable, const fg_parameter *parameter) {
     fg_context *context = draft->context;
-    fg_entry *entry = fg_entry_to_change(draft, variable->id);
-    if (!entry) {
+    fg_holdings *holdings = fg_holdings_to_change(draft, variable->id);
+    if (!holdings) {
         return context->error.status;
     }
     held *copy = NULL;
@@ -49,8 +49,8 @@ static fg_status hold(fg_draft *draft, const fg_variable *variable, const fg_par
                                            bytes * parameter->slot_count);
         }
     }
-    fg_release(entry->parameter);
-    entry->parameter = copy ? &copy->parameter : NULL;
+    fg_release(holdings->parameter);
+    holdings->parameter = copy ? &copy->parameter : NULL;
     draft->changed = true;
     return FG_OK;
 }
@@ -84,9 +84,7 @@ static fg_status read_init(fg_draft *draft, const fg_variable *variable, const f
 }
 
 static bool same_init(const fg_factor *a, const fg_factor *b) {
-    const fg_value *one = fg_given(&a->declaration, "init");
-    const fg_value *other = fg_given(&b->declaration, "init");
-    return !one || (other && fg_value_equal(one, other));
+    return !a->document || (b->document && fg_value_equal(a->document, b->document));
 }
 
 fg_status fg_attach_optimiser(fg_draft *draft, const fg_factor *optimiser,
@@ -118,8 +116,8 @@ fg_status fg_attach_optimiser(fg_draft *draft, const fg_factor *optimiser,
             old->optimiser->name, variable->name);
     }
     fg_parameter parameter = {.optimiser = optimiser};
-    const fg_value *init = fg_given(&optimiser->declaration, "init");
-    if (old && former && fg_same_factor(optimiser, former)) {
+    const fg_value *init = optimiser->document;
+    if (old && former && fg_same_settings(optimiser, former)) {
         parameter = *old;
         parameter.optimiser = optimiser;
         return hold(draft, variable, &parameter);

@@ -8,7 +8,8 @@ static fg_status move_last(fg_draft *draft, size_t id) {
     fg_graph *graph = draft->graph;
     const size_t last = graph->variable_count - 1;
     const fg_variable *variable = fg_variable_at(graph, last);
-    FG_TRY(fg_column_put(context, &graph->entries, id, fg_retain(fg_entry_at(graph, last))));
+    void *holdings = fg_column_get(&graph->holdings, last).object;
+    FG_TRY(fg_column_put(context, &graph->holdings, id, fg_retain(holdings)));
     FG_TRY(fg_renumber_variable(draft, variable, id));
     FG_TRY(fg_index_remove_name(context, &graph->variable_names, variable->name, last));
     FG_TRY(fg_index_add_name(context, &graph->variable_names, variable->name, id));
@@ -46,5 +47,6 @@ fg_status fg_remove_variable(fg_draft *draft, const fg_value *name) {
 
     fg_disinherit(graph); /* what it inherits knows variables by their ids */
     draft->changed = draft->restructured = draft->displaced = true;
-    return fg_column_put(context, &graph->entries, last, NULL);
+    FG_TRY(fg_column_put(context, &graph->holdings, last, NULL));
+    return fg_column_put(context, &graph->variables, last, NULL);
 }

@@ -1,9 +1,9 @@
 #include "graph/resize.h"
 
 #include <assert.h>
+#include <string.h>
 
 #include "base/memory.h"
-#include "graph/declaration.h"
 
 static fg_strip narrowed(fg_strip strip, size_t row_bytes, size_t first, size_t end) {
     fg_retain(strip.claim);
@@ -25,35 +25,55 @@ static void narrow(fg_argument *argument, fg_strip *rows, size_t first, size_t e
     reference->index = reference->index ? reference->index + first : NULL;
 }
 
+static void finish_resized(void *object) {
+    fg_resized *finished = object;
+    for (int i = 0; i < finished->factor.argument_count; i++) {
+        fg_release(finished->rows[i].claim);
+    }
+    fg_release(finished->factor.origin);
+    fg_arena_free(&finished->arena);
+}
+
+/* A list is written from its elements from now on. Any other subscript may be the last copy's. */
+static void own_subscript(fg_argument *argument, fg_arena *arena) {
+    if (argument->reference.listed) {
+        argument->subscript = NULL;
+    } else if (argument->source == FG_FROM_VARIABLE) {
+        argument->subscript = fg_arena_join(arena, argument->subscript, "");
+    }
+}
+
 fg_status fg_resize_start(fg_context *context, const fg_factor *factor, size_t first, size_t end,
-                          fg_bound **copy) {
-    const fg_bound *old = (const fg_bound *)factor;
+                          fg_resized **copy) {
+    const fg_strip *old_rows = factor->origin ? ((const fg_resized *)factor)->rows : NULL;
     const size_t count = (size_t)factor->argument_count;
     *copy = NULL;
     FG_TRY(fg_spend(context, 500 + 100 * (double)count));
-    fg_bound *made = *copy = fg_bound_new(context, 0);
+    fg_resized *made = *copy = fg_shared_new(context, sizeof *made, finish_resized);
     if (!made) {
         return context->error.status;
     }
+    fg_arena_init(&made->arena, context);
     made->arguments = fg_arena_copy(&made->arena, factor->arguments, count, sizeof(fg_argument));
     fg_strip *rows = FG_ZEROS(&made->arena, fg_strip, count);
     FG_TRY(made->arena.status);
-    made->origin = fg_retain(fg_factor_origin(factor));
     made->rows = rows;
     made->factor = *factor;
+    made->factor.origin = fg_retain(fg_factor_origin(factor));
     made->factor.arguments = made->arguments;
     made->factor.count = end - first;
     made->factor.folded += first;
     for (size_t i = 0; i < count; i++) {
         if (fg_runs_along(&made->arguments[i])) {
-            rows[i] = old->rows ? old->rows[i] : rows[i];
+            rows[i] = old_rows ? old_rows[i] : rows[i];
             narrow(&made->arguments[i], &rows[i], first, end);
         }
         if (made->arguments[i].source == FG_FROM_EACH) {
             made->factor.prepared = NULL; /* it may be row by row too */
         }
+        own_subscript(&made->arguments[i], &made->arena);
     }
-    return FG_OK;
+    return made->arena.status;
 }
 
 static fg_status extend(fg_context *context, fg_strip *strip, size_t bytes, void **added) {
@@ -63,7 +83,7 @@ static fg_status extend(fg_context *context, fg_strip *strip, size_t bytes, void
     return FG_OK;
 }
 
-fg_status fg_resize_add_numbers(fg_context *context, fg_bound *copy, int argument, size_t rows,
+fg_status fg_resize_add_numbers(fg_context *context, fg_resized *copy, int argument, size_t rows,
                                 double **added) {
     fg_strip *numbers = &copy->rows[argument];
     const size_t bytes = fg_multiply_sizes(rows, copy->arguments[argument].size * sizeof(double));
@@ -91,7 +111,7 @@ static fg_status add_to_list(fg_context *context, fg_reference *list, fg_strip *
 }
 
 /* Gives a list a strip of its own, with its elements lowered by `shift`. */
-static fg_status copy_list(fg_context *context, fg_bound *copy, int argument, size_t shift) {
+static fg_status copy_list(fg_context *context, fg_resized *copy, int argument, size_t shift) {
     fg_reference *list = &copy->arguments[argument].reference;
     fg_strip *rows = &copy->rows[argument];
     const fg_reference old = *list;
@@ -103,7 +123,7 @@ static fg_status copy_list(fg_context *context, fg_bound *copy, int argument, si
     return status;
 }
 
-fg_status fg_resize_add_elements(fg_context *context, fg_bound *copy, int argument,
+fg_status fg_resize_add_elements(fg_context *context, fg_resized *copy, int argument,
                                  const fg_variable *variable, const fg_reference *elements) {
     fg_strip *rows = &copy->rows[argument];
     assert(variable->id == elements->variable);
@@ -111,7 +131,7 @@ fg_status fg_resize_add_elements(fg_context *context, fg_bound *copy, int argume
     return add_to_list(context, &copy->arguments[argument].reference, rows, elements, 0);
 }
 
-fg_status fg_resize_shift(fg_context *context, fg_bound *copy, int argument, size_t dropped,
+fg_status fg_resize_shift(fg_context *context, fg_resized *copy, int argument, size_t dropped,
                           bool *fits) {
     fg_reference *reference = &copy->arguments[argument].reference;
     *fits = reference->count == 0 || fg_extent_of(reference).first >= dropped;
@@ -122,8 +142,37 @@ fg_status fg_resize_shift(fg_context *context, fg_bound *copy, int argument, siz
     return FG_OK;
 }
 
-fg_status fg_resize_finish(fg_context *context, const fg_graph *graph, fg_bound *copy) {
-    FG_TRY(fg_spend(context, 100 * (double)copy->factor.argument_count));
-    copy->factor.declaration = fg_restate_declaration(graph, &copy->factor, &copy->arena);
+static const char *pinned_subscript(const fg_factor *factor, const fg_variable *variable,
+                                    const fg_reference *reference, fg_arena *arena) {
+    const ptrdiff_t step = reference->step;
+    const ptrdiff_t start = reference->start + (ptrdiff_t)variable->folded;
+    if (reference->single) {
+        return fg_arena_printf(arena, "[%td]", start);
+    }
+    const ptrdiff_t first = start - (ptrdiff_t)factor->folded * step;
+    const ptrdiff_t last = start + ((ptrdiff_t)reference->count - 1) * step;
+    const ptrdiff_t stop = last + (step > 0 ? 1 : -1);
+    if (reference->count + factor->folded == 0) {
+        return "[0:0]";
+    }
+    return stop < 0 ? fg_arena_printf(arena, "[%td::%td]", first, step)
+                    : fg_arena_printf(arena, "[%td:%td:%td]", first, stop, step);
+}
+
+fg_status fg_resize_finish(fg_context *context, const fg_graph *graph, fg_resized *copy) {
+    const fg_factor *factor = &copy->factor;
+    FG_TRY(fg_spend(context, 100 * (double)factor->argument_count));
+    for (int i = 0; i < factor->argument_count; i++) {
+        fg_argument *argument = &copy->arguments[i];
+        fg_reference *reference = &argument->reference;
+        if (!reference->from_end || !fg_can_rewrite(factor, argument)) {
+            continue;
+        }
+        reference->from_end = false;
+        if (!reference->listed) {
+            argument->subscript = pinned_subscript(
+                factor, fg_variable_at(graph, reference->variable), reference, &copy->arena);
+        }
+    }
     return copy->arena.status;
 }

@@ -21,7 +21,8 @@ void fg_drop_factors(fg_graph *graph) {
 
 static void finish_graph(void *object) {
     fg_graph *graph = object;
-    fg_column_release(&graph->entries);
+    fg_column_release(&graph->variables);
+    fg_column_release(&graph->holdings);
     fg_column_release(&graph->variable_names.cells);
     fg_drop_factors(graph);
     fg_release(graph->interface);
@@ -42,7 +43,8 @@ static fg_index share_index(fg_index index) {
 }
 
 fg_graph *fg_graph_branch(fg_context *context, const fg_graph *base) {
-    static const fg_graph empty = {.entries.kind = FG_OF_OBJECTS,
+    static const fg_graph empty = {.variables.kind = FG_OF_OBJECTS,
+                                   .holdings.kind = FG_OF_OBJECTS,
                                    .factors.kind = FG_OF_OBJECTS,
                                    .users.newest.kind = FG_OF_WORDS,
                                    .users.links.kind = FG_OF_WORDS,
@@ -50,7 +52,8 @@ fg_graph *fg_graph_branch(fg_context *context, const fg_graph *base) {
     base = base ? base : &empty;
     fg_graph *graph = fg_shared_new(context, sizeof *graph, finish_graph);
     if (graph) {
-        graph->entries = fg_column_share(base->entries);
+        graph->variables = fg_column_share(base->variables);
+        graph->holdings = fg_column_share(base->holdings);
         graph->variable_count = base->variable_count;
         graph->variable_names = share_index(base->variable_names);
         graph->factors = fg_column_share(base->factors);
@@ -142,52 +145,52 @@ fg_status fg_renew_structure_memo(const fg_draft *draft) {
     return graph->structure ? FG_OK : draft->context->error.status;
 }
 
-static void finish_entry(void *object) {
-    fg_entry *entry = object;
-    fg_release(entry->variable);
-    fg_column_release(&entry->data);
-    fg_column_release(&entry->likelihood);
-    fg_release(entry->parameter);
+static void finish_holdings(void *object) {
+    fg_holdings *holdings = object;
+    fg_column_release(&holdings->data);
+    fg_column_release(&holdings->likelihood);
+    fg_release(holdings->parameter);
 }
 
-const fg_entry *fg_entry_at(const fg_graph *graph, size_t id) {
-    assert(id < graph->variable_count);
-    return fg_column_get(&graph->entries, id).object;
+const fg_holdings *fg_holdings_of(const fg_graph *graph, size_t id) {
+    static const fg_holdings none = {0};
+    const fg_holdings *holdings = fg_column_get(&graph->holdings, id).object;
+    return holdings ? holdings : &none;
 }
 
-fg_entry *fg_entry_to_change(fg_draft *draft, size_t id) {
+fg_holdings *fg_holdings_to_change(fg_draft *draft, size_t id) {
     size_t length = 1;
-    fg_cell *cell = fg_column_edit(draft->context, &draft->graph->entries, id, &length);
+    fg_cell *cell = fg_column_edit(draft->context, &draft->graph->holdings, id, &length);
     if (!cell) {
         return NULL;
     }
-    fg_entry *old = cell->object;
+    fg_holdings *old = cell->object;
     if (old && fg_is_sole(old)) {
         return old;
     }
-    fg_entry *copy = fg_shared_new(draft->context, sizeof *copy, finish_entry);
+    fg_holdings *copy = fg_shared_new(draft->context, sizeof *copy, finish_holdings);
     if (!copy) {
         return NULL;
     }
     if (old) {
-        *copy = (fg_entry){fg_retain(old->variable), fg_column_share(old->data),
-                           fg_column_share(old->likelihood), fg_retain(old->parameter)};
+        *copy = (fg_holdings){fg_column_share(old->data), fg_column_share(old->likelihood),
+                              fg_retain(old->parameter)};
         fg_release(old);
     }
     cell->object = copy;
     return copy;
 }
 
-fg_status fg_share_holdings(fg_draft *draft, size_t id, const fg_entry *other) {
-    fg_entry *entry = fg_entry_to_change(draft, id);
-    if (!entry) {
+fg_status fg_share_holdings(fg_draft *draft, size_t id, const fg_holdings *other) {
+    fg_holdings *holdings = fg_holdings_to_change(draft, id);
+    if (!holdings) {
         return draft->context->error.status;
     }
-    assert(!entry->data.root && !entry->likelihood.root);
-    entry->data = fg_column_share(other->data);
-    entry->likelihood = fg_column_share(other->likelihood);
-    fg_release(entry->parameter);
-    entry->parameter = fg_retain(other->parameter);
+    assert(!holdings->data.root && !holdings->likelihood.root);
+    holdings->data = fg_column_share(other->data);
+    holdings->likelihood = fg_column_share(other->likelihood);
+    fg_release(holdings->parameter);
+    holdings->parameter = fg_retain(other->parameter);
     return FG_OK;
 }
 
@@ -196,7 +199,13 @@ size_t fg_variable_slots(const fg_graph *graph) {
 }
 
 const fg_variable *fg_variable_at(const fg_graph *graph, size_t id) {
-    return fg_entry_at(graph, id)->variable;
+    assert(id < graph->variable_count);
+    return fg_column_get(&graph->variables, id).object;
+}
+
+fg_status fg_put_variable(fg_draft *draft, const fg_variable *variable) {
+    draft->changed = draft->restructured = true;
+    return fg_column_put(draft->context, &draft->graph->variables, variable->id, (void *)variable);
 }
 
 const char *fg_variable_name_of(const void *graph, size_t id) {
@@ -239,25 +248,25 @@ size_t fg_count_role(const fg_graph *graph, fg_role role) {
 }
 
 bool fg_has_data(const fg_graph *graph, size_t variable) {
-    return fg_entry_at(graph, variable)->data.root != NULL;
+    return fg_holdings_of(graph, variable)->data.root != NULL;
 }
 
 bool fg_has_likelihood(const fg_graph *graph, size_t variable) {
-    return fg_entry_at(graph, variable)->likelihood.root != NULL;
+    return fg_holdings_of(graph, variable)->likelihood.root != NULL;
 }
 
 void fg_read_data(const fg_graph *graph, size_t variable, size_t first, size_t count, double *out) {
-    const fg_entry *entry = fg_entry_at(graph, variable);
-    const size_t size = entry->variable->size;
-    fg_column_read(&entry->data, first * size, count * size, out);
+    const fg_holdings *holdings = fg_holdings_of(graph, variable);
+    const size_t size = fg_variable_at(graph, variable)->size;
+    fg_column_read(&holdings->data, first * size, count * size, out);
 }
 
 bool fg_has_gaps(const fg_graph *graph, size_t variable, fg_extent span) {
-    const fg_entry *entry = fg_entry_at(graph, variable);
-    const size_t size = entry->variable->size;
+    const fg_holdings *holdings = fg_holdings_of(graph, variable);
+    const size_t size = fg_variable_at(graph, variable)->size;
     for (size_t at = span.first * size, length; at < span.end * size; at += length) {
         length = span.end * size - at;
-        const fg_cell *cells = fg_column_view(&entry->data, at, &length);
+        const fg_cell *cells = fg_column_view(&holdings->data, at, &length);
         if (!cells || fg_count_nan(length, &cells->number) > 0) {
             return true;
         }
@@ -267,11 +276,11 @@ bool fg_has_gaps(const fg_graph *graph, size_t variable, fg_extent span) {
 
 void fg_read_likelihood(const fg_graph *graph, size_t variable, size_t first, size_t count,
                         double *out) {
-    const fg_entry *entry = fg_entry_at(graph, variable);
-    const size_t states = entry->variable->states;
-    fg_column_read(&entry->likelihood, first * states, count * states, out);
+    const fg_holdings *holdings = fg_holdings_of(graph, variable);
+    const size_t states = fg_variable_at(graph, variable)->states;
+    fg_column_read(&holdings->likelihood, first * states, count * states, out);
 }
 
 const fg_parameter *fg_parameter_of(const fg_graph *graph, size_t variable) {
-    return fg_entry_at(graph, variable)->parameter;
+    return fg_holdings_of(graph, variable)->parameter;
 }

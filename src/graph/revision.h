@@ -135,8 +135,11 @@ bool fg_has_numeric_labels(const fg_variable *variable);
 /* Whether the elements of two variables have the same domain, shape and labels. */
 bool fg_same_elements(const fg_variable *a, const fg_variable *b);
 
-/* The declaration that gives this variable. It borrows from the variable. */
-fg_value fg_variable_declaration(const fg_variable *variable);
+/* The declaration that gives a variable, which may be the caller's altered copy of one; and the
+ * same as a record with room for `spare` more fields. They borrow from what the variable points to,
+ * and from the arena, in whose status a failure shows. */
+fg_value fg_variable_declaration(const fg_variable *variable, fg_arena *arena);
+fg_builder fg_variable_fields(const fg_variable *variable, size_t spare, fg_arena *arena);
 
 /* "x" or "x[3]", for messages. */
 typedef struct {

@@ -21,16 +21,14 @@ static fg_status tally(fg_draft *draft, size_t id, const fg_factor *factor, int 
     fg_graph *graph = draft->graph;
     graph->factor_count += (size_t)change;
     graph->by_role[factor->type->role] += (size_t)change;
-    FG_TRY(fg_index_set(draft->context, &graph->types, (uintptr_t)factor->type,
-                        fg_count_type(graph, factor->type) + (uint64_t)change));
-    const uint64_t hash = fg_hash_factor(factor);
-    const uint64_t word = fg_index_get(&graph->declarations, hash);
-    const uint64_t count = (word >> 32) + (uint64_t)change;
-    const uint64_t example = word & UINT32_MAX;
-    return fg_index_set(draft->context, &graph->declarations, hash,
-                        count << 32 | (change > 0          ? id + 1
-                                       : example == id + 1 ? 0
-                                                           : example));
+    uint64_t *word;
+    FG_TRY(fg_index_edit(draft->context, &graph->types, (uintptr_t)factor->type, &word));
+    *word += (uint64_t)change;
+    FG_TRY(fg_index_edit(draft->context, &graph->declarations, fg_hash_factor(factor), &word));
+    const uint64_t count = (*word >> 32) + (uint64_t)change;
+    const uint64_t example = *word & UINT32_MAX;
+    *word = count << 32 | (change > 0 ? id + 1 : example == id + 1 ? 0 : example);
+    return FG_OK;
 }
 
 fg_status fg_find_twin(const fg_draft *draft, const fg_factor *factor, const fg_factor **twin) {

@@ -15,14 +15,19 @@ static fg_status add_factor(fg_draft *draft, const fg_graph *graph, const fg_fac
 }
 
 static fg_status add_variable(fg_draft *draft, const fg_graph *graph, size_t id) {
-    const fg_entry *original = fg_entry_at(graph, id);
-    if (fg_variable_named(draft->graph, original->variable->name)) {
+    const fg_variable *variable = fg_variable_at(graph, id);
+    if (fg_variable_named(draft->graph, variable->name)) {
         return FG_OK;
     }
-    const fg_value declaration = fg_variable_declaration(original->variable);
+    const fg_value declaration = fg_variable_declaration(variable, draft->arena);
+    FG_TRY(draft->arena->status);
     FG_TRY(fg_declare_variable(draft, &declaration));
-    FG_TRY(original->parameter ? add_factor(draft, graph, original->parameter->optimiser) : FG_OK);
-    return fg_share_holdings(draft, draft->graph->variable_count - 1, original);
+    const fg_holdings *holdings = fg_holdings_of(graph, id);
+    if (holdings->parameter) { /* by name, since the parameter may be shared with another graph */
+        FG_TRY(
+            add_factor(draft, graph, fg_factor_named(graph, holdings->parameter->optimiser->name)));
+    }
+    return fg_share_holdings(draft, draft->graph->variable_count - 1, holdings);
 }
 
 static fg_status add_all(fg_draft *draft, const fg_graph *graph, const uint32_t *slots,

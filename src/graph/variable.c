@@ -1,58 +1,63 @@
-/* Declaring variables. */
+/* Variables, from their declarations and back. */
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
 #include "graph/declared.h"
-#include "graph/room.h"
 
 enum { MOST_STATES = 1 << 24, MOST_AXES = FG_MAX_RANK - 2 };
 
 const char *const fg_domain_names[] = {"discrete",   "real",  "positive", "simplex",
                                        "covariance", "pose2", "pose3",    NULL};
 
-static const fg_declared *declared_of(const fg_variable *variable) {
-    return (const fg_declared *)variable;
-}
-
-static void finish_declared(void *object) {
-    fg_declared *finished = object;
-    fg_release(finished->origin);
-    fg_release(finished->start.claim);
-    fg_arena_free(&finished->arena);
-}
-
-fg_declared *fg_declared_new(fg_context *context, size_t room) {
-    return fg_shared_with_room(context, sizeof(fg_declared), offsetof(fg_declared, arena), room,
-                               finish_declared);
-}
-
 const fg_variable *fg_variable_origin(const fg_variable *variable) {
-    return declared_of(variable)->origin ? declared_of(variable)->origin : variable;
+    const fg_variable *origin = ((const fg_declared *)variable)->origin;
+    return origin ? origin : variable;
 }
 
-static int compare_labels(const void *a, const void *b) {
-    return strcmp(((const fg_labelled_state *)a)->label, ((const fg_labelled_state *)b)->label);
+static bool is_pose(const fg_variable *variable) {
+    return variable->domain == FG_POSE2 || variable->domain == FG_POSE3;
 }
 
-ptrdiff_t fg_state_labelled(const fg_variable *variable, const char *label) {
-    if (!variable->labels) {
-        return -1;
+static fg_value write_shape(const fg_variable *variable, fg_arena *arena) {
+    double *axes = FG_TAKE(arena, double, (size_t)variable->rank);
+    for (int axis = 0; axes && axis < variable->rank; axis++) {
+        axes[axis] = (double)variable->shape[axis];
     }
-    const fg_labelled_state sought = {.label = label};
-    const fg_labelled_state *found = bsearch(&sought, declared_of(variable)->by_label,
-                                             variable->states, sizeof sought, compare_labels);
-    return found ? (ptrdiff_t)found->state : -1;
+    return fg_stack(arena, axes, (size_t)variable->rank, 0, NULL);
 }
 
-bool fg_has_numeric_labels(const fg_variable *variable) {
-    return declared_of(variable)->numeric_labels;
+fg_builder fg_variable_fields(const fg_variable *variable, size_t spare, fg_arena *arena) {
+    const bool has_shape = variable->rank > 0 && !is_pose(variable);
+    const bool has_start = variable->start && variable->count > 0;
+    fg_builder record = fg_build(arena, spare + 2 + variable->is_array + (variable->folded > 0) +
+                                            (variable->states > 0) + has_shape + has_start);
+    fg_put(&record, "name", fg_text(variable->name));
+    fg_put(&record, "type", fg_text(fg_domain_names[variable->domain]));
+    if (variable->states > 0) {
+        fg_put(&record, "states",
+               variable->labels ? *variable->labels : fg_number((double)variable->states));
+    }
+    if (has_shape) {
+        fg_put(&record, "shape", write_shape(variable, arena));
+    }
+    if (variable->is_array) {
+        fg_put(&record, "count", fg_number((double)(variable->folded + variable->count)));
+    }
+    if (variable->folded > 0) {
+        fg_put(&record, "folded", fg_number((double)variable->folded));
+    }
+    if (has_start) {
+        const fg_reference whole = fg_reference_whole(variable);
+        fg_put(&record, "start", fg_elements_value(arena, variable, &whole, variable->start));
+    }
+    return record;
 }
 
-fg_value fg_variable_declaration(const fg_variable *variable) {
-    return declared_of(variable)->declaration;
+fg_value fg_variable_declaration(const fg_variable *variable, fg_arena *arena) {
+    const fg_builder record = fg_variable_fields(variable, 0, arena);
+    return fg_built_record(&record);
 }
 
 fg_element_name fg_name_element(const fg_variable *variable, size_t element) {
@@ -89,53 +94,30 @@ static bool is_whole(const fg_value *value, double most) {
            value->number == floor(value->number);
 }
 
-static bool reads_as_number(const char *label) {
-    char *end;
-    return isfinite(strtod(label, &end)) && end != label && *end == '\0';
-}
-
-static fg_status read_labels(fg_error *error, const fg_value *labels, fg_declared *made) {
-    const size_t states = labels->length;
-    made->by_label = FG_TAKE(&made->arena, fg_labelled_state, states);
-    FG_TRY(made->arena.status);
-    for (size_t state = 0; state < states; state++) {
-        if (labels->items[state].kind != FG_TEXT) {
-            return fg_in_item(error, state, FG_FAIL(error, FG_INVALID, "a label must be text"));
-        }
-        made->by_label[state] = (fg_labelled_state){labels->items[state].text, state};
-        made->numeric_labels |= reads_as_number(labels->items[state].text);
-    }
-    qsort(made->by_label, states, sizeof *made->by_label, compare_labels);
-    for (size_t i = 1; i < states; i++) {
-        if (compare_labels(&made->by_label[i - 1], &made->by_label[i]) == 0) {
-            return FG_FAIL(error, FG_INVALID, "\"%s\" has the label \"%.80s\" twice",
-                           made->variable.name, made->by_label[i].label);
-        }
-    }
-    made->variable.labels = labels;
-    made->variable.states = states;
-    return FG_OK;
-}
-
-static fg_status read_states(fg_error *error, const fg_value *states, fg_declared *made) {
-    if ((states != NULL) != (made->variable.domain == FG_DISCRETE)) {
+static fg_status read_states(fg_draft *draft, const fg_value *states, fg_variable *variable) {
+    fg_error *error = &draft->context->error;
+    if ((states != NULL) != (variable->domain == FG_DISCRETE)) {
         return FG_FAIL(error, FG_INVALID,
                        "\"%s\": a discrete variable needs \"states\", and no other type takes them",
-                       made->variable.name);
+                       variable->name);
     }
     if (!states) {
         return FG_OK;
     }
     if (states->kind == FG_LIST && states->length >= 1 && states->length <= MOST_STATES) {
-        return read_labels(error, states, made);
+        const size_t count = draft->graph->variable_count;
+        variable->states = states->length;
+        return fg_read_labels(draft->context, variable->name, states,
+                              count > 0 ? fg_variable_at(draft->graph, count - 1)->labels : NULL,
+                              &variable->labels);
     }
     if (!is_whole(states, MOST_STATES)) {
         return FG_FAIL(error, FG_INVALID,
                        "the states of \"%s\" must be a whole number from 1 to %d, or a list of "
                        "labels in quotes",
-                       made->variable.name, MOST_STATES);
+                       variable->name, MOST_STATES);
     }
-    made->variable.states = (size_t)states->number;
+    variable->states = (size_t)states->number;
     return FG_OK;
 }
 
@@ -158,14 +140,12 @@ static const char *shape_needed(const fg_variable *variable) {
     }
 }
 
-static fg_status read_shape(fg_error *error, const fg_value *axes, fg_declared *made) {
-    fg_variable *variable = &made->variable;
+static fg_status read_shape(fg_error *error, const fg_value *axes, size_t shape[MOST_AXES],
+                            fg_variable *variable) {
     const size_t rank = axes ? fg_length(axes) : 0;
     if (rank > MOST_AXES) {
         return FG_FAIL(error, FG_INVALID, "a shape has at most %d axes", MOST_AXES);
     }
-    size_t *shape = FG_TAKE(&made->arena, size_t, rank);
-    FG_TRY(made->arena.status);
     for (size_t axis = 0; axis < rank; axis++) {
         const fg_value length = fg_item(axes, axis);
         if (!is_whole(&length, 0x1p53)) {
@@ -194,12 +174,11 @@ static void shape_pose(fg_variable *variable) {
     variable->dimension = spatial ? 6 : 3;
 }
 
-static fg_status read_start(fg_context *context, const fg_value *start, fg_declared *made) {
-    fg_variable *variable = &made->variable;
+static fg_status read_start(fg_draft *draft, const fg_value *start, fg_variable *variable) {
     const fg_reference whole = fg_reference_whole(variable);
-    return start
-               ? fg_read_elements(context, variable, &whole, start, &made->arena, &variable->start)
-               : FG_OK;
+    return start ? fg_read_elements(draft->context, variable, &whole, start, draft->arena,
+                                    &variable->start)
+                 : FG_OK;
 }
 
 fg_status fg_check_variable_size(fg_context *context, const fg_variable *variable) {
@@ -215,38 +194,63 @@ fg_status fg_check_variable_size(fg_context *context, const fg_variable *variabl
     return FG_OK;
 }
 
-static fg_status read_declaration(fg_context *context, const fg_value *given, fg_declared *made) {
+/* The variable borrows from the declaration and the shape. Its labels are the caller's to release.
+ */
+static fg_status read_declaration(fg_draft *draft, const fg_value *given, size_t shape[MOST_AXES],
+                                  fg_variable *variable) {
     static const char *const fields[] = {"name",   "type",  "count",  "shape",
                                          "states", "start", "folded", NULL};
-    fg_error *error = &context->error;
+    fg_error *error = &draft->context->error;
     FG_TRY(fg_check_fields(error, given, fields));
     FG_TRY(fg_require(error, given, "name"));
     FG_TRY(fg_require(error, given, "type"));
-    made->declaration = fg_value_copy(&made->arena, given);
-    FG_TRY(made->arena.status);
-
-    const fg_value *own = &made->declaration;
-    fg_variable *variable = &made->variable;
     int domain = 0;
-    FG_TRY(fg_read_name(error, own, &variable->name));
-    FG_TRY(fg_read_choice(error, own, "type", fg_domain_names, &domain));
+    FG_TRY(fg_read_name(error, given, &variable->name));
+    FG_TRY(fg_read_choice(error, given, "type", fg_domain_names, &domain));
     variable->domain = (fg_domain)domain;
-    variable->is_array = fg_given(own, "count") != NULL;
+    variable->is_array = fg_given(given, "count") != NULL;
     variable->count = 1;
-    FG_TRY(fg_read_count(error, own, "count", 0, SIZE_MAX, &variable->count));
-    FG_TRY(fg_read_count(error, own, "folded", 0,
+    FG_TRY(fg_read_count(error, given, "count", 0, SIZE_MAX, &variable->count));
+    FG_TRY(fg_read_count(error, given, "folded", 0,
                          variable->is_array ? fg_min_size(variable->count, FG_MAX_COUNT) : 0,
                          &variable->folded));
     variable->count -= variable->folded;
-    FG_TRY(fg_in_field(error, "states", read_states(error, fg_given(own, "states"), made)));
-    FG_TRY(fg_in_field(error, "shape", read_shape(error, fg_given(own, "shape"), made)));
+    FG_TRY(fg_in_field(error, "states", read_states(draft, fg_given(given, "states"), variable)));
+    FG_TRY(
+        fg_in_field(error, "shape", read_shape(error, fg_given(given, "shape"), shape, variable)));
     variable->dimension = variable->size;
-    if (variable->domain == FG_POSE2 || variable->domain == FG_POSE3) {
+    if (is_pose(variable)) {
         shape_pose(variable);
     }
     FG_TRY(fg_in_field(error, variable->is_array ? "count" : "shape",
-                       fg_check_variable_size(context, variable)));
-    return fg_in_field(error, "start", read_start(context, fg_given(own, "start"), made));
+                       fg_check_variable_size(draft->context, variable)));
+    return fg_in_field(error, "start", read_start(draft, fg_given(given, "start"), variable));
+}
+
+static void finish_declared(void *object) {
+    fg_release(((fg_declared *)object)->variable.labels);
+}
+
+/* Puts a copy of the variable, which borrows nothing, at this id. */
+static fg_status keep(fg_draft *draft, const fg_variable *variable, size_t id) {
+    const size_t shape_bytes = (size_t)variable->rank * sizeof(size_t);
+    const size_t start_bytes =
+        variable->start ? variable->count * variable->size * sizeof(double) : 0;
+    const size_t name_bytes = strlen(variable->name) + 1;
+    fg_declared *made = fg_shared_with_room(
+        draft->context, sizeof *made, shape_bytes + start_bytes + name_bytes, finish_declared);
+    if (!made) {
+        return draft->context->error.status;
+    }
+    char *room = (char *)(made + 1);
+    fg_variable *copy = &made->variable;
+    *copy = *variable;
+    copy->id = (uint32_t)id;
+    copy->labels = fg_retain(variable->labels);
+    copy->shape = memcpy(room, variable->shape, shape_bytes);
+    copy->start = variable->start ? memcpy(room + shape_bytes, variable->start, start_bytes) : NULL;
+    copy->name = memcpy(room + shape_bytes + start_bytes, variable->name, name_bytes);
+    return fg_put_variable(draft, copy);
 }
 
 bool fg_same_elements(const fg_variable *a, const fg_variable *b) {
@@ -261,7 +265,7 @@ static bool same_start(const fg_variable *a, const fg_variable *b) {
 }
 
 /* The data that still means the same stays. Rebinding sees to the parameter. */
-static fg_status redeclare(fg_draft *draft, const fg_variable *old, fg_variable *variable) {
+static fg_status redeclare(fg_draft *draft, const fg_variable *old, const fg_variable *variable) {
     const bool alike = fg_same_elements(old, variable) && old->folded == variable->folded;
     if (alike && old->is_array == variable->is_array && old->count == variable->count &&
         same_start(old, variable)) {
@@ -280,51 +284,33 @@ static fg_status redeclare(fg_draft *draft, const fg_variable *old, fg_variable 
     const fg_reference lost = {
         .variable = old->id, .count = old->count - kept, .start = (ptrdiff_t)kept, .step = 1};
     FG_TRY(fg_unclamp(draft, &lost));
-    fg_entry *entry = fg_entry_to_change(draft, old->id);
-    if (!entry) {
+    fg_holdings *holdings = fg_holdings_to_change(draft, old->id);
+    if (!holdings) {
         return draft->context->error.status;
     }
-    variable->id = old->id;
-    fg_release(entry->variable);
-    entry->variable = fg_retain(variable);
-    fg_release(entry->parameter);
-    entry->parameter = NULL;
-    draft->changed = draft->restructured = draft->displaced = true;
-    return FG_OK;
+    fg_release(holdings->parameter);
+    holdings->parameter = NULL;
+    draft->displaced = true;
+    return keep(draft, variable, old->id);
 }
 
-static fg_status add(fg_draft *draft, fg_variable *variable) {
+static fg_status add(fg_draft *draft, const fg_variable *variable) {
     fg_graph *graph = draft->graph;
-    variable->id = (uint32_t)graph->variable_count;
-    fg_entry *entry = fg_entry_to_change(draft, variable->id);
-    if (!entry) {
-        return draft->context->error.status;
-    }
-    entry->variable = fg_retain(variable);
+    const size_t id = graph->variable_count;
+    FG_TRY(keep(draft, variable, id));
     graph->variable_count++;
-    draft->changed = draft->restructured = true;
-    return fg_index_add_name(draft->context, &graph->variable_names, variable->name, variable->id);
-}
-
-static size_t room_for(const fg_value *declaration) {
-    const fg_value *states = fg_given(declaration, "states");
-    const fg_value *shape = fg_given(declaration, "shape");
-    return fg_room_for(declaration) + (shape ? fg_length(shape) * sizeof(size_t) : 0) +
-           (states && states->kind == FG_LIST ? states->length * sizeof(fg_labelled_state) : 0);
+    return fg_index_add_name(draft->context, &graph->variable_names, variable->name, id);
 }
 
 fg_status fg_declare_variable(fg_draft *draft, const fg_value *declaration) {
-    fg_context *context = draft->context;
-    FG_TRY(fg_spend(context, 500));
-    fg_declared *made = fg_declared_new(context, room_for(declaration));
-    if (!made) {
-        return context->error.status;
-    }
-    fg_status status = read_declaration(context, declaration, made);
+    FG_TRY(fg_spend(draft->context, 500));
+    size_t shape[MOST_AXES];
+    fg_variable variable = {0};
+    fg_status status = read_declaration(draft, declaration, shape, &variable);
     if (status == FG_OK) {
-        const fg_variable *old = fg_variable_named(draft->graph, made->variable.name);
-        status = old ? redeclare(draft, old, &made->variable) : add(draft, &made->variable);
+        const fg_variable *old = fg_variable_named(draft->graph, variable.name);
+        status = old ? redeclare(draft, old, &variable) : add(draft, &variable);
     }
-    fg_release(made);
+    fg_release(variable.labels);
     return status;
 }

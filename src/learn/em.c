@@ -21,13 +21,9 @@ typedef struct {
     bool is_staged;            /* so that its solved problems are not the graph's own */
 } casting;
 
-static bool has_channel(const fg_factor *factor, const char *name) {
-    return fg_given(&factor->declaration, name) != NULL;
-}
-
 static bool is_relation(const fg_factor *factor) {
     if (factor->type == &fg_prior_type) {
-        return (has_channel(factor, "cov") || has_channel(factor, "precision")) &&
+        return (fg_argument_named(factor, "cov") || fg_argument_named(factor, "precision")) &&
                !fg_is_pose_relation(factor) && !fg_has_family(factor);
     }
     return factor->type == &fg_constraint_type ||
@@ -51,7 +47,7 @@ static part part_in(const fg_space *space, const fg_factor *factor, const fg_arg
     if (argument->domain == FG_SIMPLEX &&
         !argument->in_formula) { /* a Dirichlet prior only adds to the counts */
         const bool counted = strcmp(channel, "probs") == 0 ||
-                             (argument->channel == 0 && has_channel(factor, "concentration"));
+                             (argument->channel == 0 && fg_argument_named(factor, "concentration"));
         return counted ? PROBABILITIES : OTHER;
     }
     if (!is_relation(factor) || use.meaning == FG_AS_NUMBER) {

@@ -72,17 +72,11 @@ fg_status fg_count_rows(fg_error *error, const fg_graph *graph, size_t *count) {
 
 /* States lose their labels, so that the data can be their indices. */
 static fg_value with_count(fg_arena *arena, const fg_variable *variable, size_t count) {
-    const fg_value declared = fg_variable_declaration(variable);
-    fg_builder record = fg_build(arena, declared.length + 1);
-    for (size_t i = 0; i < declared.length; i++) {
-        if (strcmp(declared.keys[i], "count") != 0) {
-            const bool is_states = strcmp(declared.keys[i], "states") == 0;
-            fg_put(&record, declared.keys[i],
-                   is_states ? fg_number((double)variable->states) : declared.items[i]);
-        }
-    }
-    fg_put(&record, "count", fg_number((double)count));
-    return fg_built_record(&record);
+    fg_variable resized = *variable;
+    resized.labels = NULL;
+    resized.is_array = true;
+    resized.count = count;
+    return fg_variable_declaration(&resized, arena);
 }
 
 static fg_status resize(fg_context *context, const fg_graph *graph, size_t count, fg_arena *arena,

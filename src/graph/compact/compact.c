@@ -158,20 +158,20 @@ static fg_status seat_element(fg_context *context, const fg_column *from, size_t
 
 /* FG_DECLINED if a parameter has no value, since the default start depends on how a graph is
  * written. */
-static fg_status seat_entry(fg_draft *draft, const fg_entry *entry, fg_seat seat) {
-    if (entry->parameter && !entry->parameter->value) {
+static fg_status seat_holdings(fg_draft *draft, const fg_variable *variable,
+                               const fg_holdings *holdings, fg_seat seat) {
+    if (holdings->parameter && !holdings->parameter->value) {
         return FG_DECLINED;
     }
-    const fg_variable *variable = entry->variable;
     if (variable->is_array == fg_variable_at(draft->graph, seat.variable)->is_array) {
-        return fg_share_holdings(draft, seat.variable, entry);
+        return fg_share_holdings(draft, seat.variable, holdings);
     }
-    fg_entry *to = fg_entry_to_change(draft, seat.variable);
+    fg_holdings *to = fg_holdings_to_change(draft, seat.variable);
     if (!to) {
         return draft->context->error.status;
     }
-    FG_TRY(seat_element(draft->context, &entry->data, variable->size, seat.offset, &to->data));
-    return seat_element(draft->context, &entry->likelihood, variable->states, seat.offset,
+    FG_TRY(seat_element(draft->context, &holdings->data, variable->size, seat.offset, &to->data));
+    return seat_element(draft->context, &holdings->likelihood, variable->states, seat.offset,
                         &to->likelihood);
 }
 
@@ -186,9 +186,9 @@ fg_status fg_compact(fg_context *context, const fg_graph *graph, fg_twin *twin) 
     fg_draft draft = {.context = context, .graph = fg_graph_branch(context, made->graph)};
     fg_status status = draft.graph ? FG_OK : context->error.status;
     for (size_t id = 0; id < graph->variable_count && status == FG_OK; id++) {
-        const fg_entry *entry = fg_entry_at(graph, id);
-        if (entry->data.root || entry->likelihood.root || entry->parameter) {
-            status = seat_entry(&draft, entry, made->seats[id]);
+        const fg_holdings *holdings = fg_holdings_of(graph, id);
+        if (holdings->data.root || holdings->likelihood.root || holdings->parameter) {
+            status = seat_holdings(&draft, fg_variable_at(graph, id), holdings, made->seats[id]);
         }
     }
     if (status != FG_OK) {

@@ -6,13 +6,9 @@
 #include "graph/compact/groups.h"
 
 static bool can_merge(const fg_factor *factor) {
-    if (!factor || factor->count != 1 || factor->type->role != FG_ROLE_DENSITY) {
+    if (!factor || factor->count != 1 || factor->document ||
+        factor->type->role != FG_ROLE_DENSITY) {
         return false;
-    }
-    for (const fg_channel *channel = factor->type->channels; channel->name; channel++) {
-        if (channel->takes == FG_TAKES_DOCUMENT && fg_given(&factor->declaration, channel->name)) {
-            return false;
-        }
     }
     bool has_variable = false;
     for (int i = 0; i < factor->argument_count; i++) {

@@ -93,23 +93,13 @@ fg_status fg_claim(fg_assembly *into, fg_name_kind kind, const char *name, const
 }
 
 void fg_declare_home(fg_assembly *into, const fg_variable *variable, const fg_home *home) {
-    const fg_value old = fg_variable_declaration(variable);
-    fg_builder declaration = fg_build(into->arena, old.length + 1);
-    fg_put(&declaration, "name", fg_text(home->name));
-    for (size_t i = 0; i < old.length; i++) {
-        const char *key = old.keys[i];
-        if (strcmp(key, "name") != 0 && strcmp(key, "count") != 0 && strcmp(key, "folded") != 0 &&
-            (strcmp(key, "start") != 0 || home->count == variable->count)) {
-            fg_put(&declaration, key, old.items[i]);
-        }
-    }
-    if (home->is_array) {
-        fg_put(&declaration, "count", fg_number((double)(home->folded + home->count)));
-    }
-    if (home->folded > 0) {
-        fg_put(&declaration, "folded", fg_number((double)home->folded));
-    }
-    fg_push(&into->variables, fg_built_record(&declaration));
+    fg_variable housed = *variable;
+    housed.name = home->name;
+    housed.is_array = home->is_array;
+    housed.count = home->count;
+    housed.folded = home->folded;
+    housed.start = home->count == variable->count ? variable->start : NULL;
+    fg_push(&into->variables, fg_variable_declaration(&housed, into->arena));
 }
 
 fg_status fg_add_relay(fg_assembly *into, fg_value one, fg_value other) {

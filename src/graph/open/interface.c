@@ -1,7 +1,6 @@
 #include "graph/open/interface.h"
 
 #include "base/memory.h"
-#include "math/dense.h"
 
 enum { PARTS = 2, FIELDS = 3 };
 static const char *const keys[FIELDS] = {
@@ -130,18 +129,6 @@ void fg_export_interface(const fg_graph *graph, fg_builder *document) {
     }
 }
 
-static bool is_wholly_clamped(const fg_entry *entry) {
-    const size_t size = entry->variable->count * entry->variable->size;
-    for (size_t at = 0, length; at < size; at += length) {
-        length = size - at;
-        const fg_cell *cells = fg_column_view(&entry->data, at, &length);
-        if (!cells || fg_count_nan(length, &cells->number) > 0) {
-            return false;
-        }
-    }
-    return true;
-}
-
 fg_status fg_graph_interface(fg_context *context, const fg_graph *graph, fg_arena *arena,
                              fg_interface *interface) {
     bool *is_wire = FG_ZEROS(arena, bool, graph->variable_count);
@@ -156,10 +143,11 @@ fg_status fg_graph_interface(fg_context *context, const fg_graph *graph, fg_aren
     }
     fg_builder latent = fg_build(arena, 0);
     for (size_t id = 0; id < graph->variable_count; id++) {
-        const fg_entry *entry = fg_entry_at(graph, id);
-        FG_TRY(fg_spend(context, 30 + (entry->data.root ? (double)entry->variable->count : 0)));
-        if (!is_wire[id] && !entry->parameter && !is_wholly_clamped(entry)) {
-            fg_push(&latent, fg_text(entry->variable->name));
+        const fg_variable *variable = fg_variable_at(graph, id);
+        FG_TRY(fg_spend(context, 30 + (fg_has_data(graph, id) ? (double)variable->count : 0)));
+        if (!is_wire[id] && !fg_parameter_of(graph, id) &&
+            fg_has_gaps(graph, id, (fg_extent){0, variable->count})) {
+            fg_push(&latent, fg_text(variable->name));
         }
     }
     *interface = (fg_interface){

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/random.h"
+#include "factors/optimiser.h"
 #include "graph/private.h"
 #include "meta/inferencer/marks.h"
 
@@ -102,10 +103,8 @@ static fg_status parameters_alone(fg_context *context, const fg_graph *inference
 static fg_status check_batches(fg_error *error, const fg_graph *inferencer) {
     for (size_t id = 0; id < fg_variable_slots(inferencer); id++) {
         const fg_parameter *parameter = fg_parameter_of(inferencer, id);
-        const fg_value *rule =
-            parameter ? fg_given(&parameter->optimiser->declaration, "rule") : NULL;
-        if (parameter &&
-            (!rule || strcmp(rule->text, "lbfgs") == 0 || strcmp(rule->text, "auto") == 0)) {
+        const fg_rule rule = parameter ? fg_optimiser_of(parameter->optimiser).rule : FG_RULE_AUTO;
+        if (parameter && (rule == FG_RULE_AUTO || rule == FG_RULE_LBFGS)) {
             return fg_in_field(
                 error, "batch",
                 FG_FAIL(error, FG_INVALID,

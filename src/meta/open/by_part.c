@@ -198,7 +198,7 @@ static void state_belief(pass *self, const fg_belief *belief) {
         fg_put(&factor, "cov", fg_tensor(belief->cov, 2 * variable->rank, square));
     }
     const fg_value borrowed = fg_built_record(&factor);
-    fg_put(&self->stand_in, "variables", fg_variable_declaration(variable));
+    fg_put(&self->stand_in, "variables", fg_variable_declaration(variable, arena));
     fg_put(&self->stand_in, "factors",
            arena->status == FG_OK ? fg_value_copy(arena, &borrowed) : fg_null());
 }
