@@ -2,23 +2,33 @@
 
 #include <ctype.h>
 #include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/utf8.h"
 #include "wire/json.h"
 
-enum { NS_PER_BYTE = 2, MARK_LENGTH = sizeof "[]" - 1 };
+enum { NS_PER_BYTE = 2, MARK_LENGTH = sizeof "[]" - 1, MANY_VALUES = 1000 };
+
+typedef struct {
+    wire_container container;
+    size_t values_before;
+} opening;
 
 /* A function named scan_... moves `at` past a token and returns NULL, or stops at a fault and says
  * what it is. One named skip_... returns whether it found its token. */
 typedef struct {
-    const char *at, *end;
+    const char *start, *at, *end;
+    opening *open; /* one for each level of depth */
     int depth;
     int lists_ahead; /* of the next opening brackets, this many are known to start no nest */
     size_t values;
     fg_arena *arena;
     wire_nest *nests;
     size_t nest_count, nest_capacity;
+    size_t saved; /* the bytes by which the outline so far is shorter than the text */
+    wire_container *large;
+    size_t large_count, large_capacity;
 } scanner;
 
 static void pass_space(scanner *scan) {
@@ -109,12 +119,22 @@ static const char *scan_character(scanner *scan) {
     return length ? NULL : "the text is not UTF-8";
 }
 
-static const char *scan_string(scanner *scan) {
-    const char *fault = NULL;
-    while (!fault && !skip_byte(scan, '"')) {
-        fault = scan_character(scan);
+static void pass_plain_ascii(scanner *scan) {
+    const char *at = scan->at;
+    while (at < scan->end && (signed char)*at >= ' ' && *at != '"' && *at != '\\') {
+        at++;
     }
-    return fault;
+    scan->at = at;
+}
+
+static const char *scan_string(scanner *scan) {
+    for (pass_plain_ascii(scan); !skip_byte(scan, '"'); pass_plain_ascii(scan)) {
+        const char *fault = scan_character(scan);
+        if (fault) {
+            return fault;
+        }
+    }
+    return NULL;
 }
 
 /* An axis of the shape is 0 until the first list along it has ended, and sets its length. */
@@ -139,12 +159,19 @@ static bool skip_nest(scanner *scan, int rank, size_t *shape) {
     return true;
 }
 
+/* By how much the outline is the shorter for this nest. */
+static size_t saving(const wire_nest *nest) {
+    return (size_t)(nest->end - nest->start) - MARK_LENGTH;
+}
+
 static void add_nest(scanner *scan, const char *start, int rank, const size_t *shape) {
+    const wire_nest nest = {start, scan->at, rank,
+                            fg_arena_copy(scan->arena, shape, (size_t)rank, sizeof *shape)};
     scan->nests = fg_arena_grow(scan->arena, scan->nests, &scan->nest_capacity,
-                                scan->nest_count + 1, sizeof *scan->nests);
+                                scan->nest_count + 1, sizeof nest);
     if (scan->nests) {
-        scan->nests[scan->nest_count++] = (wire_nest){
-            start, scan->at, rank, fg_arena_copy(scan->arena, shape, (size_t)rank, sizeof *shape)};
+        scan->nests[scan->nest_count++] = nest;
+        scan->saved += saving(&nest);
     }
 }
 
@@ -180,9 +207,37 @@ static const char *scan_opening(scanner *scan) {
     } else if (*scan->at == '[' && take_nest(scan)) {
         return NULL;
     }
-    scan->at++;
-    scan->depth++;
+    const size_t offset = (size_t)(scan->at++ - scan->start) - scan->saved;
+    scan->open[scan->depth++] = (opening){{offset, .length = 1}, scan->values};
     return NULL;
+}
+
+static void close_container(scanner *scan) {
+    const opening *closed = &scan->open[--scan->depth];
+    if (scan->values - closed->values_before < MANY_VALUES) {
+        return;
+    }
+    scan->large = fg_arena_grow(scan->arena, scan->large, &scan->large_capacity,
+                                scan->large_count + 1, sizeof *scan->large);
+    if (scan->large) {
+        scan->large[scan->large_count++] = closed->container;
+    }
+}
+
+/* Whether it is in its place is for the parser to say. */
+static bool skip_punctuation(scanner *scan) {
+    const char mark = *scan->at;
+    const bool closes = mark == ']' || mark == '}';
+    if (!closes && mark != ',' && mark != ':') {
+        return false;
+    }
+    if (closes && scan->depth > 0) {
+        close_container(scan);
+    } else if (mark == ',' && scan->depth > 0) {
+        scan->open[scan->depth - 1].container.length++;
+    }
+    scan->at++;
+    return true;
 }
 
 static const char *scan_value(scanner *scan) {
@@ -207,13 +262,9 @@ static const char *scan_value(scanner *scan) {
 
 static const char *scan_text(scanner *scan) {
     for (pass_space(scan); scan->at < scan->end; pass_space(scan)) {
-        if (skip_byte(scan, ']') || skip_byte(scan, '}')) {
-            scan->depth -= scan->depth > 0;
-        } else if (!skip_byte(scan, ',') && !skip_byte(scan, ':')) {
-            const char *fault = scan_value(scan);
-            if (fault) {
-                return fault;
-            }
+        const char *fault = skip_punctuation(scan) ? NULL : scan_value(scan);
+        if (fault) {
+            return fault;
         }
     }
     if (scan->values == 0) {
@@ -222,17 +273,10 @@ static const char *scan_text(scanner *scan) {
     return scan->depth > 0 ? "an array or object is still open at the end" : NULL;
 }
 
-/* By how much the outline is the shorter for this nest. */
-static size_t saving(const wire_nest *nest) {
-    return (size_t)(nest->end - nest->start) - MARK_LENGTH;
-}
-
 static fg_status cut_out_nests(const scanner *scan, wire_outline *outline) {
     outline->nests = scan->nests;
     outline->nest_count = scan->nest_count;
-    for (size_t i = 0; i < scan->nest_count; i++) {
-        outline->length -= saving(&scan->nests[i]);
-    }
+    outline->length -= scan->saved;
     char *next = FG_TAKE(scan->arena, char, outline->length);
     FG_TRY(scan->arena->status);
     outline->text = next;
@@ -246,10 +290,17 @@ static fg_status cut_out_nests(const scanner *scan, wire_outline *outline) {
     return FG_OK;
 }
 
+static int by_offset(const void *a, const void *b) {
+    const size_t left = ((const wire_container *)a)->offset;
+    const size_t right = ((const wire_container *)b)->offset;
+    return (left > right) - (left < right);
+}
+
 fg_status wire_scan(fg_context *context, const char *text, size_t length, fg_arena *arena,
                     wire_outline *outline) {
     FG_TRY(fg_spend(context, NS_PER_BYTE * (double)length));
-    scanner scan = {.at = text, .end = text + length, .arena = arena};
+    opening open[WIRE_MAX_DEPTH];
+    scanner scan = {.start = text, .at = text, .end = text + length, .open = open, .arena = arena};
     const char *fault = scan_text(&scan);
     FG_TRY(arena->status);
     *outline =
@@ -257,6 +308,11 @@ fg_status wire_scan(fg_context *context, const char *text, size_t length, fg_are
     if (fault) {
         return wire_refuse_syntax(outline, (size_t)(scan.at - text), fault, &context->error);
     }
+    if (scan.large_count > 0) {
+        qsort(scan.large, scan.large_count, sizeof *scan.large, by_offset);
+    }
+    outline->large = scan.large;
+    outline->large_count = scan.large_count;
     return scan.nest_count > 0 ? cut_out_nests(&scan, outline) : FG_OK;
 }
 

@@ -1,8 +1,9 @@
-/* A pass over the tokens of a JSON text, ahead of cJSON, which has two jobs.
+/* A pass over the tokens of a JSON text, ahead of cJSON.
  *
- * It refuses the tokens that cJSON would accept or cut short though they are not JSON. And it takes
- * out the nests of numbers, on which cJSON would spend ten times the time and memory that they
- * need. How the tokens of the outline that is left fit together is for cJSON to judge. */
+ * It refuses the tokens that cJSON would accept or cut short though they are not JSON. And since a
+ * tree of cJSON's takes ten times the memory of its text, it takes out the nests of numbers, and
+ * finds the arrays and objects that are better parsed an item at a time. How the tokens of the
+ * outline that is left fit together is not judged here. */
 #ifndef WIRE_SCAN_H
 #define WIRE_SCAN_H
 
@@ -15,12 +16,20 @@ typedef struct {
     const size_t *shape;
 } wire_nest;
 
+/* An array or object with many values in it, at any depth. */
+typedef struct {
+    size_t offset; /* of its opening bracket, in the outline */
+    size_t length; /* its items, to judge by its commas */
+} wire_container;
+
 typedef struct {
     const char *text; /* each [] in it stands for the next of the nests */
     size_t length;
     size_t values; /* keys count as values */
     const wire_nest *nests;
     size_t nest_count;
+    const wire_container *large; /* in the order of the text */
+    size_t large_count;
     const char *source; /* the text that was scanned */
 } wire_outline;
 

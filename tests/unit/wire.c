@@ -176,16 +176,50 @@ START_TEST(a_number_may_have_any_number_of_digits) {
     assert_parsed(json("[0.1, 2]"));
 }
 
+static fg_status parse_with_scratch(const char *text, size_t bytes) {
+    fg_context poor = context;
+    poor.budget = fg_budget_new(bytes);
+    const fg_status status = wire_parse_json(&poor, text, strlen(text), &arena, &parsed);
+    fg_budget_free(poor.budget);
+    return status;
+}
+
+/* Large containers, within and beside each other, with `piece` as the last field of one. */
+static const char *large_text(const char *piece) {
+    fg_builder records = fg_build(&arena, 0);
+    fg_builder fields = fg_build(&arena, 0);
+    for (int i = 0; i < 600; i++) {
+        fg_push(&records, json("{'%c': [%d, 2], 'b': {}}", 'c' + i % 9, i));
+        fg_put(&fields, fg_arena_printf(&arena, "k%d", i), fg_number(i));
+    }
+    const char *list = written(fg_built_list(&records));
+    const char *record = written(fg_built_record(&fields));
+    return fg_arena_printf(&arena, "[[1],%s,%.*s,\"in\":%s,%s}]", list, (int)strlen(record) - 1,
+                           record, list, piece);
+}
+
+START_TEST(large_containers_are_read_as_small_ones_are) {
+    const char *text = large_text("\"z\":[]");
+    assert_ok(parse(text));
+    ck_assert_str_eq(written(parsed), text);
+    assert_ok(parse(large_text(" \"z\"\n:\t1 ")));
+
+    const char *broken[] = {"", "1:2", "\"z\" 1", "\"z\":", "\"z\":1 2", "\"z\":1,", "\"z\":1],["};
+    for (size_t i = 0; i < FG_LENGTH(broken); i++) {
+        assert_refused(parse(large_text(broken[i])), FG_MALFORMED, "out of place");
+    }
+    assert_refused(parse(large_text("\"z\":1e999")), FG_MALFORMED, "too large");
+    ck_assert_str_eq(context.error.pointer, "/2/z");
+}
+
 START_TEST(the_parser_s_memory_and_work_are_charged_first) {
     fg_builder truths = fg_build(&arena, 0);
     while (truths.length < 10000) {
         fg_push(&truths, fg_boolean(true));
     }
     const char *text = written(fg_built_list(&truths));
-    fg_context poor = context;
-    poor.budget = fg_budget_new(500000);
-    ck_assert_int_eq(wire_parse_json(&poor, text, strlen(text), &arena, &parsed), FG_TOO_EXPENSIVE);
-    fg_budget_free(poor.budget);
+    ck_assert_int_eq(parse_with_scratch(text, 5000), FG_TOO_EXPENSIVE);
+    assert_ok(parse_with_scratch(text, 200000)); /* one tree of it all would take 640,000 */
     context.allowance = 1e5;
     ck_assert_int_eq(parse(text), FG_DEFERRED);
 }
@@ -301,6 +335,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, only_rectangular_nests_become_tensors);
     tcase_add_test(tests, every_nest_is_found_among_other_lists);
     tcase_add_test(tests, a_number_may_have_any_number_of_digits);
+    tcase_add_test(tests, large_containers_are_read_as_small_ones_are);
     tcase_add_test(tests, the_parser_s_memory_and_work_are_charged_first);
     tcase_add_loop_test(tests, every_dtype_is_read_at_any_alignment, 0, 8);
     tcase_add_loop_test(tests, an_array_must_lie_within_the_data, 0, FG_LENGTH(misdescribed));
