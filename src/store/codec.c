@@ -17,6 +17,7 @@ enum {
     TAG_LIST,
     TAG_RECORD,
     TAG_NARROW,
+    TAG_ALIKE,
 };
 
 /* Bounds the recursion, both ways, so that nothing is written that could not be read. */
@@ -28,7 +29,7 @@ static size_t padding_after(size_t offset) {
     return -offset % sizeof(double);
 }
 
-static fg_status put_bytes(codec_sink *sink, const void *bytes, size_t length) {
+static fg_status put_with_spills(codec_sink *sink, const void *bytes, size_t length) {
     for (size_t done = 0; done < length;) {
         if (sink->buffered == sink->capacity) {
             FG_TRY(sink->spill(sink->user, sink->buffer, sink->buffered));
@@ -40,6 +41,15 @@ static fg_status put_bytes(codec_sink *sink, const void *bytes, size_t length) {
         sink->buffered += part;
         done += part;
     }
+    return FG_OK;
+}
+
+static inline fg_status put_bytes(codec_sink *sink, const void *bytes, size_t length) {
+    if (length > sink->capacity - sink->buffered) {
+        return put_with_spills(sink, bytes, length);
+    }
+    memcpy(sink->buffer + sink->buffered, bytes, length);
+    sink->buffered += length;
     return FG_OK;
 }
 
@@ -114,6 +124,33 @@ static fg_status put_tensor(codec_sink *sink, const fg_value *tensor) {
     return put_bytes(sink, tensor->numbers, count * sizeof(double));
 }
 
+static fg_status put_value(codec_sink *sink, const fg_value *value, int depth, fg_error *error);
+
+/* To compare the keys' addresses finds those that one parser or one loop has made. */
+static bool are_alike(const fg_value *a, const fg_value *b) {
+    return a->kind == FG_RECORD && b->kind == FG_RECORD && a->length == b->length &&
+           a->length > 0 && memcmp(a->keys, b->keys, a->length * sizeof *a->keys) == 0;
+}
+
+/* Each after its key, unless `keys` is NULL. */
+static fg_status put_items(codec_sink *sink, const fg_value *owner, const char *const *keys,
+                           int depth, fg_error *error) {
+    if (depth == MAX_DEPTH) {
+        return FG_FAIL(error, FG_INVALID, "the document nests too deeply to be stored");
+    }
+    for (size_t i = 0; i < owner->length; i++) {
+        const fg_value *item = &owner->items[i];
+        FG_TRY(keys ? put_text(sink, keys[i]) : FG_OK);
+        if (i > 0 && are_alike(item - 1, item)) {
+            FG_TRY(put_byte(sink, TAG_ALIKE));
+            FG_TRY(put_items(sink, item, NULL, depth + 1, error));
+        } else {
+            FG_TRY(put_value(sink, item, depth + 1, error));
+        }
+    }
+    return FG_OK;
+}
+
 static fg_status put_value(codec_sink *sink, const fg_value *value, int depth, fg_error *error) {
     switch (value->kind) {
     case FG_NULL:
@@ -132,18 +169,9 @@ static fg_status put_value(codec_sink *sink, const fg_value *value, int depth, f
     case FG_RECORD:
         break;
     }
-    if (depth == MAX_DEPTH) {
-        return FG_FAIL(error, FG_INVALID, "the document nests too deeply to be stored");
-    }
     FG_TRY(put_byte(sink, value->kind == FG_LIST ? TAG_LIST : TAG_RECORD));
     FG_TRY(put_count(sink, value->length));
-    for (size_t i = 0; i < value->length; i++) {
-        if (value->kind == FG_RECORD) {
-            FG_TRY(put_text(sink, value->keys[i]));
-        }
-        FG_TRY(put_value(sink, &value->items[i], depth + 1, error));
-    }
-    return FG_OK;
+    return put_items(sink, value, value->kind == FG_LIST ? NULL : value->keys, depth, error);
 }
 
 fg_status codec_encode(const fg_value *document, codec_sink *sink, fg_error *error) {
@@ -156,7 +184,7 @@ typedef struct {
     fg_arena *arena;
 } source;
 
-static fg_status get_value(source *from, int depth, fg_value *value);
+static fg_status get_value(source *from, int depth, const fg_value *before, fg_value *value);
 
 static fg_status expect(const source *from, bool holds) {
     return holds ? FG_OK
@@ -224,24 +252,38 @@ static fg_status get_tensor(source *from, bool narrowed, fg_value *tensor) {
     return FG_OK;
 }
 
-static fg_status get_items(source *from, fg_kind kind, int depth, fg_value *value) {
-    size_t length = 0;
+/* Fills in the items of an owner that has its length. Each comes after its key, unless `keys` is
+ * NULL. */
+static fg_status get_items(source *from, int depth, const char **keys, fg_value *owner) {
     FG_TRY(expect(from, depth < MAX_DEPTH));
-    FG_TRY(get_count(from, from->length - from->at, &length));
-    fg_value *items = FG_TAKE(from->arena, fg_value, length);
-    const char **keys = kind == FG_RECORD ? FG_TAKE(from->arena, const char *, length) : NULL;
+    fg_value *items = FG_TAKE(from->arena, fg_value, owner->length);
     FG_TRY(from->arena->status);
-    for (size_t i = 0; i < length; i++) {
-        if (keys) {
-            FG_TRY(get_text(from, &keys[i]));
-        }
-        FG_TRY(get_value(from, depth + 1, &items[i]));
+    for (size_t i = 0; i < owner->length; i++) {
+        FG_TRY(keys ? get_text(from, &keys[i]) : FG_OK);
+        FG_TRY(get_value(from, depth + 1, i > 0 ? &items[i - 1] : NULL, &items[i]));
     }
-    *value = (fg_value){.kind = kind, .length = length, .items = items, .keys = keys};
+    owner->items = items;
     return FG_OK;
 }
 
-static fg_status get_value(source *from, int depth, fg_value *value) {
+static fg_status get_container(source *from, fg_kind kind, int depth, fg_value *value) {
+    size_t length = 0;
+    FG_TRY(get_count(from, from->length - from->at, &length));
+    const char **keys = kind == FG_RECORD ? FG_TAKE(from->arena, const char *, length) : NULL;
+    *value = (fg_value){.kind = kind, .length = length, .keys = keys};
+    return get_items(from, depth, keys, value);
+}
+
+static fg_status get_alike(source *from, int depth, const fg_value *before, fg_value *record) {
+    if (!before || before->kind != FG_RECORD) {
+        return expect(from, false);
+    }
+    *record = *before;
+    return get_items(from, depth, NULL, record);
+}
+
+/* `before` is the item before this one, or NULL. */
+static fg_status get_value(source *from, int depth, const fg_value *before, fg_value *value) {
     const char *bytes = NULL;
     FG_TRY(get_bytes(from, 1, &bytes));
     switch (*bytes) {
@@ -264,9 +306,11 @@ static fg_status get_value(source *from, int depth, fg_value *value) {
     case TAG_NARROW:
         return get_tensor(from, *bytes == TAG_NARROW, value);
     case TAG_LIST:
-        return get_items(from, FG_LIST, depth, value);
+        return get_container(from, FG_LIST, depth, value);
     case TAG_RECORD:
-        return get_items(from, FG_RECORD, depth, value);
+        return get_container(from, FG_RECORD, depth, value);
+    case TAG_ALIKE:
+        return get_alike(from, depth, before, value);
     default:
         return expect(from, false);
     }
@@ -274,6 +318,6 @@ static fg_status get_value(source *from, int depth, fg_value *value) {
 
 fg_status codec_decode(const char *bytes, size_t length, fg_arena *arena, fg_value *document) {
     source from = {.bytes = bytes, .length = length, .arena = arena};
-    FG_TRY(get_value(&from, 0, document));
+    FG_TRY(get_value(&from, 0, NULL, document));
     return expect(&from, from.at == length);
 }

@@ -8,6 +8,7 @@
  *   6 list                    length, values
  *   7 record                  length, and for each field its key as text and then its value
  *   8 narrow tensor           rank, axes, and a signed byte for each number, with -128 for NaN
+ *   9 alike record            the values of a record with the keys of the item before it
  *
  * Ranks, axes and lengths are unsigned LEB128. */
 #ifndef STORE_CODEC_H

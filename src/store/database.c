@@ -18,6 +18,8 @@ static fg_status check(database *db, int result) {
         return FG_FAIL(db->error, FG_OVERLOADED, "the system is out of memory; try again");
     case SQLITE_FULL:
         return FG_FAIL(db->error, FG_STORAGE, "the disk is full; free some space and try again");
+    case SQLITE_BUSY:
+        return FG_FAIL(db->error, FG_STORAGE, "another program has locked the database; close it");
     case SQLITE_CORRUPT:
     case SQLITE_NOTADB:
         return db_expect(db, false, sqlite3_errmsg(db->connection));

@@ -16,8 +16,7 @@ typedef struct {
 fg_status folder_hold(data_folder *folder, const char *path, fg_error *error);
 void folder_release(data_folder *folder);
 
-/* Unless status is FG_OK, puts "<doing> <path>: " in front of the error's detail. Returns status.
- */
+/* Returns status, and unless that is FG_OK, puts "<doing> <path>: " before the error's detail. */
 fg_status folder_explain(fg_error *error, const char *doing, const char *path, fg_status status);
 
 #endif

@@ -2,6 +2,7 @@
  * edits ever made under the name, and a snapshot is due when that passes `allowed`. */
 #include <inttypes.h>
 
+#include "base/memory.h"
 #include "store/compactor.h"
 #include "store/entries.h"
 #include "store/history.h"
@@ -125,6 +126,7 @@ static fg_status run_write(store *journal, store_call *call) {
             FG_TRY(change_contents(journal, write, &row));
         }
         row.revision = (int64_t)write->revision;
+        journal->revisions = fg_add_sizes(journal->revisions, write->revision - write->base);
         FG_TRY(write_head(journal, write->name, &row));
         FG_TRY(history_record(journal, write));
     }

@@ -2,11 +2,12 @@
 
 #include <time.h>
 
+#include "base/memory.h"
+
 enum {
-    CHECKPOINT_PAGES = 1000,
-    USUAL_LOG_BYTES = 4 << 20, /* what those come to */
-    BUSY_PAGES = 100,          /* a log this long shows that it is worth reserving that much */
-    SLACK_PAGES = 1024,        /* free pages that are not worth giving back */
+    CHECKPOINT_PAGES = 2000,
+    LEAST_PADDED_PAGES = 64,
+    SLACK_PAGES = 1024, /* free pages that are not worth giving back */
 };
 
 static int64_t unix_milliseconds(void) {
@@ -19,7 +20,7 @@ static int64_t unix_milliseconds(void) {
 static int note_log_size(void *journal, sqlite3 *connection, const char *name, int pages) {
     (void)connection;
     (void)name;
-    ((store *)journal)->log_pages = pages;
+    ((store *)journal)->log_pages = (size_t)pages;
     return SQLITE_OK;
 }
 
@@ -36,12 +37,14 @@ static void roll_back(store *journal) {
     journal->db.error = NULL;
 }
 
-/* Runs the calls from `first` up to, but not including, `end`. */
+/* Runs the calls from `first` up to, but not including, `end`. The lock is taken at the start, for
+ * SQLite waits for it only then: a transaction that has read already fails at once. */
 static fg_status transact(store *journal, store_call *first, const store_call *end,
                           fg_error *error) {
     journal->db.error = error;
     journal->now = unix_milliseconds();
-    fg_status status = db_run(&journal->db, "BEGIN", NULL);
+    const uint64_t revisions_before = journal->revisions;
+    fg_status status = db_run(&journal->db, "BEGIN IMMEDIATE", NULL);
     for (store_call *call = first; call != end && status == FG_OK; call = call->next) {
         status = call->run(journal, call);
     }
@@ -50,11 +53,13 @@ static fg_status transact(store *journal, store_call *first, const store_call *e
     }
     if (status != FG_OK) {
         roll_back(journal);
+        journal->revisions = revisions_before;
     }
     if (status == FG_STORAGE) {
         /* Emptying the log gives back the space that the attempt took. It also removes a commit
          * whose flush failed, which recovery would otherwise bring to life. */
         checkpoint(journal, SQLITE_CHECKPOINT_TRUNCATE);
+        journal->padded_pages = 0;
     }
     return status;
 }
@@ -96,7 +101,7 @@ static unsigned pages_to_give_back(void *journal, const char *name, unsigned all
 static void shrink(store *journal) {
     journal->freed_pages = false;
     journal->shrinking = true;
-    const int pages_before = journal->log_pages;
+    const size_t pages_before = journal->log_pages;
     if (db_script(&journal->db, "BEGIN IMMEDIATE; COMMIT") != FG_OK) {
         roll_back(journal);
     } else if (journal->log_pages != pages_before) {
@@ -119,12 +124,14 @@ static store_call *take_group(store *journal, bool *stopping) {
     return group;
 }
 
+/* The log is padded ahead of the commits, in ever longer steps until it has its full length. */
 static void tend_log(store *journal) {
-    if (journal->log_pages >= CHECKPOINT_PAGES) {
+    const size_t pages = journal->log_pages;
+    if (pages >= CHECKPOINT_PAGES) {
         checkpoint(journal, SQLITE_CHECKPOINT_PASSIVE);
-    } else if (journal->log_pages >= BUSY_PAGES && !journal->log_reserved) {
-        wal_reserve(&journal->db, USUAL_LOG_BYTES);
-        journal->log_reserved = true;
+    } else if (2 * pages > journal->padded_pages && journal->padded_pages < CHECKPOINT_PAGES) {
+        journal->padded_pages = fg_min_size(LEAST_PADDED_PAGES + 4 * pages, CHECKPOINT_PAGES);
+        wal_pad(&journal->db, journal->padded_pages);
     }
 }
 
@@ -136,6 +143,7 @@ static void *serve(void *user) {
         journal->db.error = &ignored;
         if (group) {
             run_group(journal, group);
+            tally_note(&journal->tally, journal->revisions);
         } else if (!stopping) {
             shrink(journal);
         }

@@ -9,7 +9,9 @@
 
 #include "store/document.h"
 #include "store/folder.h"
+#include "store/key_filter.h"
 #include "store/store.h"
+#include "store/tally.h"
 #include "store/wal.h"
 
 struct store {
@@ -18,14 +20,17 @@ struct store {
     data_folder folder;
     wal_layer wal;
     struct compactor *compactor;
+    key_filter reply_keys;
 
     /* The journal thread's own, once it has started. */
     database db;
-    int64_t last_id; /* of entries and of pieces; none is used twice while the store is open */
-    int64_t now;     /* milliseconds since 1970, when the transaction began */
-    int log_pages;   /* written since the last checkpoint */
-    bool log_reserved;
-    bool freed_pages; /* since the file was last shrunk */
+    int64_t last_id;    /* of entries and of pieces; none is used twice while the store is open */
+    int64_t now;        /* milliseconds since 1970, when the transaction began */
+    uint64_t revisions; /* the sum of every name's last, saturating */
+    tally tally;
+    size_t log_pages;    /* written since the last checkpoint */
+    size_t padded_pages; /* that the log's file has room for */
+    bool freed_pages;    /* since the file was last shrunk */
     bool shrinking;
     char buffer[DOCUMENT_PIECE_BYTES];
 

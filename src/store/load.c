@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#include "base/memory.h"
 #include "store/compactor.h"
 #include "store/messages.h"
 
@@ -74,6 +75,7 @@ static fg_status visit_name(void *user, sqlite3_stmt *row) {
     loader *load = user;
     store_graph named = {.revision = (uint64_t)sqlite3_column_int64(row, REVISION),
                          .place = sqlite3_column_int64(row, ENTRY)};
+    load->journal->revisions = fg_add_sizes(load->journal->revisions, named.revision);
     FG_TRY(db_column_text(&load->journal->db, row, NAME, &named.name));
     FG_TRY(claim(load, named.place, &named.graph));
     const int64_t spent = sqlite3_column_int64(row, SPENT);

@@ -41,6 +41,7 @@ fg_status replies_keep(store *journal, const char *key, const fg_value *reply) {
                        DB_WITH(db_integer(shelf)), &position));
     position += document.size + 2 * (int64_t)strlen(key) + ROW_BYTES;
     FG_TRY(expire(journal, shelf, position));
+    key_filter_add(&journal->reply_keys, key);
     FG_TRY(db_run(&journal->db, "DELETE FROM replies WHERE key = ?", DB_WITH(db_text(key))));
     return db_run(&journal->db,
                   "INSERT INTO replies (key, time, shelf, position, " DOCUMENT_COLUMNS ")"
@@ -60,6 +61,22 @@ fg_status replies_adopt(store *journal, const fg_value *list) {
         FG_TRY(replies_keep(journal, key, fg_field(&item, "reply")));
     }
     return FG_OK;
+}
+
+static fg_status note_key(void *user, sqlite3_stmt *row) {
+    store *journal = user;
+    const char *key = NULL;
+    FG_TRY(db_column_text(&journal->db, row, 0, &key));
+    key_filter_add(&journal->reply_keys, key);
+    return FG_OK;
+}
+
+fg_status replies_load_keys(store *journal) {
+    return db_each(&journal->db, "SELECT key FROM replies", NULL, note_key, journal);
+}
+
+bool store_may_have_reply(const store *journal, const char *key) {
+    return key_filter_may_hold(&journal->reply_keys, key);
 }
 
 typedef struct {

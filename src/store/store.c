@@ -7,14 +7,16 @@
 #include "base/memory.h"
 #include "store/compactor.h"
 #include "store/load.h"
+#include "store/replies.h"
 #include "store/schema.h"
 
 static const char settings[] =
-    "PRAGMA synchronous = FULL;"           /* flush the log at every commit */
-    "PRAGMA journal_size_limit = 8388608;" /* or the log stays as large as the largest write */
-    "PRAGMA secure_delete = FAST;"         /* or deleting costs as much as writing */
-    "PRAGMA cache_size = -256;"            /* in KB; graphs are served from memory, not from here */
-    "PRAGMA temp_store = MEMORY;";
+    "PRAGMA synchronous = FULL;"            /* flush the log at every commit */
+    "PRAGMA journal_size_limit = 16777216;" /* or the log stays as large as the largest write */
+    "PRAGMA secure_delete = FAST;"          /* or deleting costs as much as writing */
+    "PRAGMA cache_size = -256;"    /* in KB; graphs are served from memory, not from here */
+    "PRAGMA cache_spill = 500;"    /* in pages; one that is spilt may be written twice */
+    "PRAGMA temp_store = MEMORY;"; /* or a large sort goes through a file elsewhere */
 
 /* Closing a connection copies the log into the database, unless that is switched off. */
 static void allow_checkpoint_on_close(store *journal, bool allowed) {
@@ -35,27 +37,25 @@ static fg_status expect_wal(void *user, sqlite3_stmt *row) {
 static fg_status open_in_memory(store *journal, fg_error *error) {
     FG_TRY(db_open(&journal->db, ":memory:", SQLITE_OPEN_READWRITE, NULL, error));
     journal_install_hooks(journal);
+    FG_TRY(db_script(&journal->db, settings));
     return schema_create(&journal->db);
 }
 
-static fg_status open_on_disk(fg_context *context, store *journal, const char *folder,
-                              store_visitor *visit, void *user) {
+static fg_status read_contents(fg_context *context, store *journal, store_visitor *visit,
+                               void *user) {
     database *db = &journal->db;
-    journal->compactor = compactor_new(journal, &context->error);
-    if (!journal->compactor) {
-        return context->error.status;
-    }
-    FG_TRY(folder_hold(&journal->folder, folder, &context->error));
-    FG_TRY(wal_layer_open(&journal->wal, &context->error));
-    FG_TRY(db_open(db, journal->folder.database, SQLITE_OPEN_READWRITE, journal->wal.name,
-                   &context->error));
-    allow_checkpoint_on_close(journal, false);
     FG_TRY(schema_check(db));
     FG_TRY(load_graphs(context, journal, visit, user));
+    FG_TRY(replies_load_keys(journal));
     FG_TRY(db_integers(db,
                        "SELECT max(ifnull((SELECT max(id) FROM entries), 0),"
                        " ifnull((SELECT max(document) FROM pieces), 0))",
                        NULL, &journal->last_id));
+    return tally_open(&journal->tally, &journal->folder, journal->revisions, db->error);
+}
+
+static fg_status prepare_for_writes(store *journal) {
+    database *db = &journal->db;
     allow_checkpoint_on_close(journal, true);
     journal_install_hooks(journal);
     FG_TRY(db_each(db, "PRAGMA journal_mode = WAL", NULL, expect_wal, db));
@@ -63,6 +63,22 @@ static fg_status open_on_disk(fg_context *context, store *journal, const char *f
     document_drop_orphans(db); /* if the disk is too full for that, serve the graphs even so */
     journal->freed_pages = true;
     return FG_OK;
+}
+
+static fg_status open_on_disk(fg_context *context, store *journal, const char *folder,
+                              store_visitor *visit, void *user) {
+    fg_error *error = &context->error;
+    journal->compactor = compactor_new(journal, error);
+    if (!journal->compactor) {
+        return error->status;
+    }
+    FG_TRY(folder_hold(&journal->folder, folder, error));
+    FG_TRY(wal_layer_open(&journal->wal, error));
+    FG_TRY(db_open(&journal->db, journal->folder.database, SQLITE_OPEN_READWRITE, journal->wal.name,
+                   error));
+    allow_checkpoint_on_close(journal, false);
+    FG_TRY(read_contents(context, journal, visit, user));
+    return prepare_for_writes(journal);
 }
 
 static fg_status start_threads(store *journal, fg_error *error) {
@@ -80,6 +96,7 @@ fg_status store_open(fg_context *context, const char *folder, store_visitor *vis
     *journal = (store){.budget = context->budget,
                        .on_disk = folder != NULL,
                        .folder.descriptor = -1,
+                       .tally.descriptor = -1,
                        .lock = PTHREAD_MUTEX_INITIALIZER,
                        .called = PTHREAD_COND_INITIALIZER,
                        .answered = PTHREAD_COND_INITIALIZER,
@@ -105,6 +122,7 @@ void store_close(store *journal) {
         compactor_free(journal->compactor);
         db_close(&journal->db);
         wal_layer_close(&journal->wal);
+        tally_close(&journal->tally);
         folder_release(&journal->folder);
         fg_deallocate(NULL, journal, sizeof *journal);
     }

@@ -17,8 +17,7 @@ enum {
 
 typedef struct store store;
 
-/* Where a graph's contents are in the store, for forks to point to. Valid until the store closes.
- */
+/* Where a graph's contents are in the store, for forks to point to, until the store closes. */
 typedef int64_t store_place;
 
 typedef struct {
@@ -105,6 +104,9 @@ typedef struct {
     fg_arena *arena;
     fg_value answer; /* out */
 } store_read;
+
+/* Answers at once, with no trip to the journal's thread: false if no finished write had the key. */
+bool store_may_have_reply(const store *journal, const char *key);
 
 /* The reply kept under a key by any earlier write, or null. */
 void store_find_reply(store *journal, store_read *read);

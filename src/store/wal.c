@@ -5,8 +5,10 @@
 
 #include "base/memory.h"
 
-/* The usual file system takes less than 128 KiB in one write. */
-enum { GATHERED_BYTES = 124 << 10 };
+enum {
+    GATHERED_BYTES = 124 << 10, /* the usual file system takes less than 128 KiB in one write */
+    FRAME_BYTES = 24 + 4096,    /* a page of the usual size, as the log holds it */
+};
 
 typedef struct {
     sqlite3_file file;
@@ -131,8 +133,9 @@ void wal_layer_close(wal_layer *layer) {
     }
 }
 
-void wal_reserve(database *db, int64_t bytes) {
-    static const char zeros[4096];
+void wal_pad(database *db, size_t pages) {
+    static const char zeros[FRAME_BYTES];
+    const sqlite3_int64 bytes = (sqlite3_int64)pages * FRAME_BYTES;
     sqlite3_file *log = NULL;
     sqlite3_int64 size = bytes;
     sqlite3_file_control(db->connection, "main", SQLITE_FCNTL_JOURNAL_POINTER, (void *)&log);

@@ -20,9 +20,9 @@ fg_status wal_layer_open(wal_layer *layer, fg_error *error);
 /* Accepts a zeroed layer. */
 void wal_layer_close(wal_layer *layer);
 
-/* Pads the log with zeros, which SQLite takes for its end, to about that size if there is room. To
- * flush a file that has grown, a file system must write its own records too, which takes as long
- * again. Call this between transactions. */
-void wal_reserve(database *db, int64_t bytes);
+/* Pads the log with zeros, which SQLite takes for its end, to about that many pages if there is
+ * room. To flush a file that has grown, a file system must write its own records too, which takes
+ * as long again. Call this between transactions. */
+void wal_pad(database *db, size_t pages);
 
 #endif

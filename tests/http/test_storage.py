@@ -203,6 +203,30 @@ def test_a_spoilt_store_is_refused_and_left_alone(tmp_path, spoil, words):
     assert database.read_bytes() == spoilt
 
 
+@pytest.mark.parametrize("spoil", [lambda log: b"", overwrite(5000, b"spoilt")])
+def test_a_spoilt_log_is_not_taken_for_a_shorter_one(start_server, tmp_path, spoil):
+    server = start_server(data=tmp_path)
+    server.client().put(GRAPH, LEARNER)
+    server.client().get(f"{GRAPH}/history")  # once this is answered, the journal has made its note
+    server.kill()
+    log = tmp_path / "factord.db-wal"
+    log.write_bytes(spoil(log.read_bytes()))
+    with pytest.raises(RuntimeError, match="latest changes are missing"):
+        Server(data=tmp_path)
+    (tmp_path / "factord.tally").unlink()
+    start_server(data=tmp_path).client().get(GRAPH, status=404)
+
+
+def test_a_write_waits_for_another_program_s_lock(start_server, tmp_path):
+    client = start_server(data=tmp_path).client()
+    with closing(sqlite3.connect(tmp_path / "factord.db")) as other, ThreadPoolExecutor() as pool:
+        other.execute("BEGIN IMMEDIATE")
+        written = pool.submit(client.put, GRAPH, LEARNER)
+        time.sleep(0.05)
+        other.rollback()
+        assert written.result()["revision"] == 1
+
+
 @pytest.mark.parametrize("length", [3, 3000])
 def test_the_message_store_survives_a_kill(start_server, tmp_path, length):
     link = {"type": "gaussian", "name": "link", "of": "x[1:]", "given": "x[:-1]", "cov": 1}

@@ -260,7 +260,9 @@ START_TEST(damage_is_named) {
 }
 
 START_TEST(an_encoding_that_is_cut_short_is_refused) {
-    const fg_value document = json("{'a': [[1, 2], [3, 4.5]], 'c': [1], 'b': ['text', 5, true]}");
+    const fg_value document =
+        json("{'a': [[1, 2], [3, 4.5]], 'c': [1], 'b': ['text', 5, true],"
+             " 'd': [{'x': 1, 'y': {}}, {'x': [2], 'y': null}, {'y': 3, 'x': 4}]}");
     codec_sink sink = {.buffer = FG_TAKE(&arena, char, 256), .capacity = 256};
     assert_ok(codec_encode(&document, &sink, &context.error));
     fg_value decoded;
@@ -269,6 +271,7 @@ START_TEST(an_encoding_that_is_cut_short_is_refused) {
         assert_refused(codec_decode(start, length, &arena, &decoded), FG_STORAGE, "damaged");
     }
     assert_ok(codec_decode(sink.buffer, sink.buffered, &arena, &decoded));
+    ck_assert(fg_value_equal(&decoded, &document));
 }
 
 static void start(void) {
