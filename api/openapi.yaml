@@ -42,6 +42,10 @@ paths:
       summary: List the graphs that the caller may read, by name
       parameters:
         - {name: prefix, in: query, schema: {type: string}}
+        - name: deleted
+          in: query
+          description: List instead the names whose graphs are gone, each with its last revision.
+          schema: {type: boolean, default: false}
         - name: local
           in: query
           description: Leave out the other shards.
@@ -87,10 +91,8 @@ paths:
           in: query
           description: One of `--shards`, whose records of this name come along. `move` sets it.
           schema: {type: string}
-        - name: Factord-No-Create
-          in: header
-          description: Refuse as `not_found` unless the graph exists. A proxy over shards sets it.
-          schema: {type: string}
+        - $ref: "#/components/parameters/NoCreate"
+        - $ref: "#/components/parameters/LastRevision"
         - $ref: "#/components/parameters/IfMatch"
         - $ref: "#/components/parameters/IdempotencyKey"
         - $ref: "#/components/parameters/Prefer"
@@ -1181,7 +1183,10 @@ paths:
       operationId: move
       tags: [shards]
       summary: Copy the graph to another shard and delete it here, with no write in between
+      description: Of a deleted graph, the shard that the proxy tries second keeps the last revision.
       parameters:
+        - $ref: "#/components/parameters/NoCreate"
+        - $ref: "#/components/parameters/LastRevision"
         - $ref: "#/components/parameters/IfMatch"
         - $ref: "#/components/parameters/IdempotencyKey"
       requestBody:
@@ -1333,6 +1338,18 @@ components:
       required: true
       schema: {type: string, pattern: "^[A-Za-z0-9_:@~-][A-Za-z0-9_.:@~-]{0,127}$"}
     job: {name: job, in: path, required: true, schema: {type: string, minLength: 1}}
+    NoCreate:
+      name: Factord-No-Create
+      in: header
+      description: >-
+        Refuse as `not_found` unless the graph exists, and give a deleted one's last revision as
+        `Factord-Last-Revision`. A proxy over shards sets it.
+      schema: {type: string}
+    LastRevision:
+      name: Factord-Last-Revision
+      in: header
+      description: The name's revisions carry on from this one. A proxy over shards passes it on.
+      schema: {type: integer, minimum: 1, maximum: 1125899906842624}
     IfMatch:
       name: If-Match
       in: header

@@ -138,8 +138,9 @@ void answer_put_revision(call *self) {
 void answer_put_heading(fg_builder *record, const char *name, const revision *state) {
     fg_put(record, "name", fg_text(name));
     fg_put(record, "revision", fg_number((double)state->number));
-    fg_put(record, "variable_count", fg_number((double)fg_variable_slots(state->graph)));
-    fg_put(record, "factor_count", fg_number((double)fg_factor_count(state->graph)));
+    const fg_graph *graph = state->graph;
+    fg_put(record, "variable_count", fg_number(graph ? (double)fg_variable_slots(graph) : 0));
+    fg_put(record, "factor_count", fg_number(graph ? (double)fg_factor_count(graph) : 0));
 }
 
 void answer_put_all(call *self, const fg_value *record) {

@@ -8,7 +8,7 @@
 /* Adds `revision` to the call's fields. */
 void answer_put_revision(call *self);
 
-/* Adds a graph's name, revision and size. */
+/* Adds a graph's name, revision and size, which is 0 once it is deleted. */
 void answer_put_heading(fg_builder *record, const char *name, const revision *state);
 
 /* Adds all of a record's fields to the call's. */

@@ -1,4 +1,5 @@
 /* Graphs as wholes: put, summarise, delete and export. */
+#include "base/memory.h"
 #include "factord/open.h"
 #include "routes/answer.h"
 #include "routes/input.h"
@@ -6,9 +7,6 @@
 #include "service/change.h"
 #include "service/records.h"
 #include "service/shards.h"
-
-/* Far enough below 2^53 that every later revision is still a double. */
-static const size_t MAX_FIRST_REVISION = (size_t)1 << 50;
 
 static fg_status create_from_file(call *self, const char *format) {
     fg_imported model;
@@ -60,8 +58,8 @@ static fg_status put_graph(call *self) {
     size_t least_revision = 0;
     const char *from = NULL;
     FG_TRY(input_read_query(self, NAMES("replace", "format", "revision", "from"), &query));
-    FG_TRY(fg_read_count(error, &query, "revision", 1, MAX_FIRST_REVISION, &least_revision));
-    change_start_at(self, least_revision);
+    FG_TRY(fg_read_count(error, &query, "revision", 1, MAX_GIVEN_REVISION, &least_revision));
+    change_start_at(self, fg_max_size(least_revision, self->request.last_revision + 1));
     FG_TRY(shards_read(self, &query, "from", &from));
     FG_TRY(fg_read_boolean(error, &query, "replace", &replace));
     const bool exists = self->revision.graph != NULL;

@@ -5,8 +5,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "wire/json.h"
-
 /* The parameters that are more than a scalar. */
 static const char *const name_lists[] = {"variables", "beliefs", "release",    "remove",
                                          "columns",   "learn",   "parameters", NULL};
@@ -100,17 +98,12 @@ fg_status input_read_query(call *self, const char *const *known, fg_value *input
 }
 
 fg_status input_read(call *self, const char *const *known, fg_value *input) {
-    const request *asked = &self->request;
-    fg_context *context = &self->context;
-    if (asked->length == 0) {
+    if (self->request.length == 0) {
         return input_read_query(self, known, input);
     }
-    FG_TRY(asked->json_length > 0
-               ? wire_parse_binary(context, asked->body, asked->length, asked->json_length,
-                                   &self->arena, input)
-               : wire_parse_json(context, asked->body, asked->length, &self->arena, input));
+    FG_TRY(call_read_body(self, input));
     if (input->kind != FG_RECORD) {
-        return FG_FAIL(&context->error, FG_INVALID, "the body must be a JSON object");
+        return FG_FAIL(&self->context.error, FG_INVALID, "the body must be a JSON object");
     }
     return complete(self, known, input);
 }

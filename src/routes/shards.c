@@ -29,6 +29,20 @@ static fg_status copy_to(call *self, const char *url) {
     return shards_ask(self, url, &(shard_request){"PUT", path, &document, BUILD_SECONDS}, &answer);
 }
 
+/* All there is to move of a deleted graph is its last revision. The proxy, finding no graph on the
+ * old shard, brings that here, where it is kept as a deletion. */
+static fg_status adopt_deletion(call *self) {
+    const request *asked = &self->request;
+    if (asked->last_revision == 0) {
+        return registry_refuse_missing(asked->graph, &self->context.error);
+    }
+    if (asked->last_revision > self->base.number) {
+        change_start_at(self, asked->last_revision);
+        change_delete(self);
+    }
+    return FG_OK;
+}
+
 /* This holds the graph's turn, so no write falls between the copy and the deletion. Those that wait
  * behind it find no graph, and the proxy takes them to the copy. */
 static fg_status move_graph(call *self) {
@@ -42,6 +56,9 @@ static fg_status move_graph(call *self) {
     FG_TRY(shards_read(self, &input, "to", &to));
     fg_put(&self->fields, "from", fg_text(shards->own));
     fg_put(&self->fields, "to", fg_text(to));
+    if (!self->revision.graph) {
+        return adopt_deletion(self);
+    }
     if (strcmp(to, shards->own) == 0) {
         return FG_OK;
     }
@@ -66,4 +83,4 @@ const route shard_route = {"GET", GRAPH_PATH "/shard",
                            .operation = {"shard", OPERATION_SERVICE, .run = get_shard}};
 
 const route move_route = {"POST", GRAPH_PATH "/move",
-                          .operation = {"move", OPERATION_WRITE, .run = move_graph}};
+                          .operation = {"move", OPERATION_CREATE, .run = move_graph}};

@@ -5,7 +5,6 @@
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
-#include <unistd.h>
 
 #include "base/memory.h"
 #include "server/server.h"
@@ -115,22 +114,18 @@ static void patrol(uv_timer_t *timer) {
 fg_status connections_open(server *owner, fg_error *error) {
     connection_set *set = &owner->connections;
     set->hangups = epoll_create1(EPOLL_CLOEXEC);
-    if (set->hangups < 0 || uv_poll_init(&owner->loop, &set->hangup_watch, set->hangups) != 0) {
+    if (!watch_descriptor(&owner->loop, &set->hangup_watch, set->hangups, on_hangups)) {
         return FG_FAIL(error, FG_OVERLOADED, "cannot make an epoll descriptor");
     }
     uv_timer_init(&owner->loop, &set->patrol);
     set->hangup_watch.data = set->patrol.data = set;
-    uv_poll_start(&set->hangup_watch, UV_READABLE, on_hangups);
     uv_timer_start(&set->patrol, patrol, PATROL_MILLISECONDS, PATROL_MILLISECONDS);
     return FG_OK;
 }
 
 void connections_close(connection_set *set) {
-    close_if_open(&set->hangup_watch);
+    close_with_descriptor(&set->hangup_watch);
     close_if_open(&set->patrol);
-    if (set->hangups > 0) {
-        close(set->hangups);
-    }
 }
 
 bool connections_busy(const connection_set *set) {

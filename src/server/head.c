@@ -31,6 +31,7 @@ static const struct {
     HEADER("Expect", expect),
     HEADER("Last-Event-ID", last_event_id),
     HEADER("Factord-No-Create", no_create),
+    HEADER("Factord-Last-Revision", last_revision),
 };
 
 typedef struct {
@@ -182,15 +183,24 @@ size_t head_declared_length(const head *headers) {
     return headers->content_length ? strtoull(headers->content_length, NULL, 10) : 0;
 }
 
+/* Leaves *number as it was if the header is absent. */
+static bool read_positive(const char *text, uint64_t *number) {
+    if (text) {
+        *number = strtoull(text, NULL, 10);
+    }
+    return !text || (*number > 0 && text[strspn(text, "0123456789")] == '\0');
+}
+
 fg_status head_read_headers(call *target, const head *headers) {
+    fg_error *error = &target->context.error;
     request *asked = &target->request;
-    const char *split = headers->json_length;
-    if (split) {
-        asked->json_length = strtoull(split, NULL, 10);
-        if (asked->json_length == 0 || split[strspn(split, "0123456789")] != '\0') {
-            return FG_FAIL(&target->context.error, FG_MALFORMED,
-                           "Inference-Header-Content-Length must be the JSON's length in bytes");
-        }
+    if (!read_positive(headers->json_length, &asked->json_length)) {
+        return FG_FAIL(error, FG_MALFORMED,
+                       "Inference-Header-Content-Length must be the JSON's length in bytes");
+    }
+    if (!read_positive(headers->last_revision, &asked->last_revision) ||
+        asked->last_revision > MAX_GIVEN_REVISION) {
+        return FG_FAIL(error, FG_MALFORMED, "Factord-Last-Revision must be a revision");
     }
     asked->content_type = keep(target, headers->content_type);
     asked->if_match = keep(target, headers->if_match);

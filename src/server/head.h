@@ -11,7 +11,8 @@
 typedef struct {
     const char *host, *origin, *fetch_site, *authorization, *request_id;
     const char *content_length, *transfer_encoding, *content_type, *json_length, *expect;
-    const char *accept, *prefer, *if_match, *idempotency_key, *last_event_id, *no_create;
+    const char *accept, *prefer, *if_match, *idempotency_key, *last_event_id;
+    const char *no_create, *last_revision;
     int framings; /* how many headers say where the body ends */
 } head;
 

@@ -1,10 +1,12 @@
 /* factord: reads the options, prepares the process, and serves. */
+#include <fcntl.h>
 #include <limits.h>
 #include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/memory.h"
 #include "server/server.h"
@@ -104,6 +106,18 @@ static fg_status allow_descriptors(size_t connections, fg_error *error) {
     return FG_OK;
 }
 
+/* libuv aborts if a descriptor of its own has one of their numbers, and the log would go into it.
+ */
+static void fill_closed_standard_streams(void) {
+    int spare;
+    do {
+        spare = open("/dev/null", O_RDWR);
+    } while (spare >= 0 && spare <= STDERR_FILENO);
+    if (spare >= 0) {
+        close(spare);
+    }
+}
+
 /* NOLINTBEGIN(concurrency-mt-unsafe): no thread of ours has started */
 static void ignore_signals(void) {
     (void)signal(SIGPIPE, SIG_IGN);
@@ -134,6 +148,7 @@ static fg_status run(options settings, fg_error *error) {
     FG_TRY(choose_isa(settings.isa, &isa, error));
     FG_TRY(allow_descriptors(settings.max_connections, error));
     fit_to_machine(&settings);
+    fill_closed_standard_streams();
     ignore_signals();
     tune_malloc(settings.threads);
     return server_run(&settings, isa, error);

@@ -1,5 +1,6 @@
 #include "server/respond.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -117,11 +118,22 @@ static bool add_browser_headers(struct MHD_Response *response, const exchange *c
            add(response, "Access-Control-Max-Age", preflight ? "600" : NULL);
 }
 
+/* Tells a proxy what to pass on to the shard that it tries next, so that no revision repeats. */
+static bool add_last_revision(struct MHD_Response *response, const call *answered) {
+    if (!answered->request.no_create || answered->base.graph || answered->base.number == 0) {
+        return true;
+    }
+    char number[TAG_ROOM];
+    (void)snprintf(number, sizeof number, "%" PRIu64, answered->base.number);
+    return add(response, "Factord-Last-Revision", number);
+}
+
 static bool add_headers(struct MHD_Response *response, const connection *self) {
     const exchange *current = &self->exchange;
     const bool last = self->surplus || self->server->stopping_since > 0;
     return add_reply_headers(response, &current->call->reply) &&
-           add_browser_headers(response, current) && add(response, "Allow", current->allow) &&
+           add_last_revision(response, current->call) && add_browser_headers(response, current) &&
+           add(response, "Allow", current->allow) &&
            add(response, "X-Request-Id", current->call->request.id) &&
            add(response, "Connection", last ? "close" : NULL);
 }

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "service/service.h"
+#include "wire/json.h"
 
 /* The work, in rough nanoseconds, that a call may do on the loop. Going to a worker and back costs
  * a tenth of this, and it is as long as a small call should wait behind each other one. */
@@ -16,6 +17,7 @@ static void finish_call(void *object) {
     fg_arena_free(&self->arena);
     fg_arena_free(&self->kept);
     fg_arena_free(&self->upload);
+    fg_arena_free(&self->parsed);
     fg_arena_free(&self->head);
     revision_clear(&self->revision);
     revision_clear(&self->base);
@@ -78,6 +80,7 @@ void call_address(call *self, const operation *wanted) {
     }
     fg_arena_init(&self->arena, &self->context);
     fg_arena_init(&self->kept, &self->context);
+    fg_arena_init(&self->parsed, &self->context);
 }
 
 fg_status call_check_wanted(call *self) {
@@ -144,6 +147,27 @@ void call_run(call *self, call_handler *stage, call_step *then) {
     } else {
         then(self);
     }
+}
+
+static fg_status parse_body(call *self, fg_value *document) {
+    const request *asked = &self->request;
+    fg_arena_free(&self->parsed);
+    return asked->json_length > 0 ? wire_parse_binary(&self->context, asked->body, asked->length,
+                                                      asked->json_length, &self->parsed, document)
+                                  : wire_parse_json(&self->context, asked->body, asked->length,
+                                                    &self->parsed, document);
+}
+
+fg_status call_read_body(call *self, fg_value *document) {
+    if (self->request.body) {
+        FG_TRY(parse_body(self, &self->document));
+        self->request.body = NULL;
+        if (self->request.json_length == 0) { /* or the document borrows from it */
+            fg_arena_free(&self->upload);
+        }
+    }
+    *document = self->document;
+    return FG_OK;
 }
 
 fg_status call_encode(call *self) {

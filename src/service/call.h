@@ -82,15 +82,17 @@ struct call {
     /* The service's own. */
     fg_arena head; /* outside the budget, for as long as the call lasts: the request's texts */
     fg_arena kept; /* what `prepare` made, or the reply that an idempotency key recalled */
-    fg_arena upload;
+    fg_arena upload, parsed; /* the request's body, and its document */
+    fg_value document;
     call *asker, *lender; /* unless NULL, these hold the request's memory and the reply's */
     graph_entry *entry;
     revision base;     /* as pinned, before the call's change */
     revision snapshot; /* what `prepare` worked on */
     uint64_t next_number, rollbacks;
     change change;
-    const char *key; /* the idempotency key, within its graph and holder */
-    fg_value record; /* kept under that key */
+    const char *key;         /* the idempotency key, within its graph and holder */
+    const char *fingerprint; /* of a request that has a key */
+    fg_value record;         /* kept under that key */
     store_write write;
     store_read recall;
     letter stored;
@@ -127,6 +129,10 @@ void call_run(call *self, call_handler *stage, call_step *then);
 
 /* Runs the errand on a worker, and `then` on the loop. */
 void call_offload(call *self, call_step *errand, call_step *then);
+
+/* For a handler whose body is not empty: its document, which lasts as long as the call. The first
+ * try that gets this far parses it, and request.body is NULL from then on. */
+fg_status call_read_body(call *self, fg_value *document);
 
 /* The usual stage: the operation's handler and then call_encode. */
 fg_status call_answer(call *self);

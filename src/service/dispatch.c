@@ -43,13 +43,14 @@ static fg_status admit(call *self) {
     if (!self->entry) {
         return error->status;
     }
-    if (self->operation->kind == OPERATION_READ) {
-        revision_assign(&self->base, &self->entry->published);
+    const revision *published = &self->entry->published;
+    if (self->operation->kind == OPERATION_READ || !published->graph) {
+        revision_assign(&self->base, published);
     }
     /* The first reply may be on record though the graph has since gone. */
     const bool may_be_repeat = self->operation->kind >= OPERATION_WRITE &&
                                self->request.idempotency_key && !self->request.async;
-    if (!self->entry->published.graph && !call_may_create(self) && !may_be_repeat) {
+    if (!published->graph && !call_may_create(self) && !may_be_repeat) {
         return registry_refuse_missing(self->request.graph, error);
     }
     return FG_OK;

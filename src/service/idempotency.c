@@ -13,24 +13,26 @@ static fg_key mix_text(fg_key key, const char *text) {
     return fg_key_mix(key, text ? text : "", text ? strlen(text) + 1 : 0);
 }
 
-static fg_status fingerprint(call *self, fg_value *print) {
+fg_status idempotency_take_fingerprint(call *self) {
     const request *asked = &self->request;
+    if (!self->key || self->fingerprint) {
+        return FG_OK;
+    }
     FG_TRY(fg_spend(&self->context, HASH_WORK_PER_BYTE * (double)asked->length));
     fg_key key = mix_text(fg_key_start(self->operation->name), asked->item);
     for (size_t i = 0; i < asked->query.length; i++) {
         key = mix_text(mix_text(key, asked->query.keys[i]), asked->query.items[i].text);
     }
     key = fg_key_mix(key, asked->length > 0 ? asked->body : "", asked->length);
-    *print = fg_text(fg_arena_printf(&self->arena, "%016" PRIx64 "%016" PRIx64, key.high, key.low));
-    return self->arena.status;
+    self->fingerprint =
+        fg_arena_printf(&self->head, "%016" PRIx64 "%016" PRIx64, key.high, key.low);
+    return self->head.status;
 }
 
 fg_status idempotency_seal(call *self) {
     const reply *out = &self->reply;
-    fg_value print;
-    FG_TRY(fingerprint(self, &print));
     fg_builder record = fg_build(&self->arena, 5);
-    fg_put(&record, "request", print);
+    fg_put(&record, "request", fg_text(self->fingerprint));
     fg_put(&record, "status", fg_number(out->status));
     fg_put(&record, "revision", fg_number((double)out->revision));
     fg_put(&record, "location", out->location ? fg_text(out->location) : fg_null());
@@ -42,8 +44,8 @@ fg_status idempotency_seal(call *self) {
 static fg_status replay(call *self) {
     fg_error *error = &self->context.error;
     const fg_value *record = &self->recall.answer;
-    fg_value print;
-    FG_TRY(fingerprint(self, &print));
+    FG_TRY(idempotency_take_fingerprint(self));
+    const fg_value print = fg_text(self->fingerprint);
     const fg_value *first = fg_field(record, "request");
     const fg_value *document = fg_field(record, "document");
     if (!first || !document || !fg_value_equal(first, &print)) {
@@ -96,13 +98,16 @@ static fg_status scope_key(call *self) {
     return self->head.status;
 }
 
+static void recall(call *self) {
+    self->recall = (store_read){
+        .call = service_store_call(self, on_recalled), .subject = self->key, .arena = &self->kept};
+    store_find_reply(self->service->store, &self->recall);
+}
+
 void idempotency_submit(call *self) {
     if (!self->key && (self->status = scope_key(self)) != FG_OK) {
         service_finish(self);
     } else if (!service_follow(self, has_same_key)) {
-        self->recall = (store_read){.call = service_store_call(self, on_recalled),
-                                    .subject = self->key,
-                                    .arena = &self->kept};
-        store_find_reply(self->service->store, &self->recall);
+        (store_may_have_reply(self->service->store, self->key) ? recall : writes_submit)(self);
     }
 }

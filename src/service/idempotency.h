@@ -16,6 +16,9 @@ const char *idempotency_prefix(fg_arena *arena, const char *graph);
 /* On the loop: replays the key's reply if there is one, and else goes on to writes_submit. */
 void idempotency_submit(call *self);
 
+/* Before the handler, which may use up the body, on its thread. Does nothing without a key. */
+fg_status idempotency_take_fingerprint(call *self);
+
 /* After the handler, on its thread: makes the record that is to be stored. */
 fg_status idempotency_seal(call *self);
 

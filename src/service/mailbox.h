@@ -1,4 +1,7 @@
-/* Hands work from any thread to the loop's, in the order that it was posted. */
+/* Hands work from any thread to the loop's, in the order that it was posted.
+ *
+ * The bell is an eventfd. With uv_async_t, in libuv 1.44, a loop that wakes on the poster's core
+ * spins until the poster, which it has just put off that core, returns from uv_async_send. */
 #ifndef SERVICE_MAILBOX_H
 #define SERVICE_MAILBOX_H
 
@@ -13,15 +16,17 @@ typedef struct letter {
 } letter;
 
 typedef struct {
-    uv_async_t bell;
+    int bell;
+    uv_poll_t watch;
     pthread_mutex_t lock;
     STAILQ_HEAD(letters, letter) letters;
 } mailbox;
 
-/* Returns a libuv error code, or 0. */
-int mailbox_open(mailbox *box, uv_loop_t *loop);
+/* False if there is no descriptor to be had. */
+bool mailbox_open(mailbox *box, uv_loop_t *loop);
 
-/* No thread may post from here on. The memory must last until the loop has run again. */
+/* Accepts a zeroed mailbox. No thread may post from here on. The memory must last until the loop
+ * has run again. */
 void mailbox_close(mailbox *box);
 
 void mailbox_post(mailbox *box, letter *posted);

@@ -8,6 +8,9 @@
 
 enum { MAX_GRAPH_NAME = 128, MAX_HOLDER_NAME = 63 };
 
+/* The most that a client may skip to: far enough below 2^53 that every later one is a double. */
+#define MAX_GIVEN_REVISION ((uint64_t)1 << 50)
+
 /* What a caller may do. */
 typedef struct {
     char holder[MAX_HOLDER_NAME + 1]; /* empty where the server has no tokens */
@@ -32,6 +35,7 @@ typedef struct {
     reply_form accept;
     bool async;
     bool no_create;            /* a proxy is looking for the shard that has the graph */
+    uint64_t last_revision;    /* that the name had on the shard where it looked; or 0 */
     const char *authorization; /* only ever passed on to other shards */
 } request;
 

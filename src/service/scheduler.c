@@ -142,8 +142,11 @@ static void *work(void *argument) {
         give_up_core(self, me);
         me->task = NULL;
         SLIST_INSERT_HEAD(&self->idle, me, link);
-        mailbox_post(self->box, &task->finished);
         grant_cores(self);
+
+        pthread_mutex_unlock(&self->lock); /* or the loop would wake to wait for it */
+        mailbox_post(self->box, &task->finished);
+        pthread_mutex_lock(&self->lock);
     }
     pthread_mutex_unlock(&self->lock);
     return NULL;

@@ -56,8 +56,7 @@ static fg_status start(service *self, uv_loop_t *loop, const service_settings *s
     shared->budget = fg_budget_new(self->limits.memory);
     shared->cache = fg_cache_new(self->limits.memory / PLANS_SHARE_OF_MEMORY);
     shared->pool = fg_pool_new(threads - 1); /* a caller works too */
-    if (!shared->budget || !shared->cache || !shared->pool ||
-        mailbox_open(&self->mailbox, loop) != 0 ||
+    if (!shared->budget || !shared->cache || !shared->pool || !mailbox_open(&self->mailbox, loop) ||
         !(self->scheduler = scheduler_new(threads, &self->mailbox))) {
         return FG_FAIL(&shared->error, FG_OVERLOADED, "cannot get the memory or threads to start");
     }

@@ -128,7 +128,8 @@ static void send_to_store(call *self) {
 static fg_status commit(call *self) {
     service *owner = self->service;
     graph_entry *entry = self->entry;
-    if (!self->base.graph && owner->registry.graphs >= owner->limits.graphs) {
+    const bool adds_graph = self->revision.graph && !self->base.graph;
+    if (adds_graph && owner->registry.graphs >= owner->limits.graphs) {
         return FG_FAIL(
             &self->context.error, FG_TOO_EXPENSIVE,
             "the server holds its limit of %zu graphs; delete one, or raise --max-graphs",
@@ -182,7 +183,13 @@ static void on_prepared(call *self) {
     writes_submit(self);
 }
 
+static fg_status prepare(call *self) {
+    FG_TRY(idempotency_take_fingerprint(self));
+    return self->operation->prepare(self);
+}
+
 static fg_status apply(call *self) {
+    FG_TRY(idempotency_take_fingerprint(self));
     FG_TRY(call_answer(self));
     return self->key ? idempotency_seal(self) : FG_OK;
 }
@@ -218,7 +225,7 @@ static void take_turn(call *self) {
         end_turn(self);
     } else if (self->operation->prepare && !entry->trainer) {
         entry->trainer = self;
-        call_run(self, self->operation->prepare, on_prepared);
+        call_run(self, prepare, on_prepared);
     } else {
         entry->writer = self;
         call_run(self, apply, on_applied);

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import subprocess
 from datetime import datetime, timedelta, timezone
 
@@ -110,3 +111,11 @@ def test_the_manuals_have_every_option(manual):
     documented = re.findall(r"--[a-z-]+", (ROOT / manual).read_text().replace("\\-", "-"))
     assert len(options) > 10
     assert options - set(documented) <= {"--help", "--version"}
+
+
+def test_a_server_may_be_started_with_standard_streams_closed(tmp_path):
+    wrapper = tmp_path / "closed"
+    wrapper.write_text(f'#!/bin/sh\nexec {shlex.quote(BINARY)} "$@" <&- 2>&-\n')
+    wrapper.chmod(0o700)
+    with Server(binary=str(wrapper)) as server:
+        assert server.client().create(RAIN).get()["revision"] == 1

@@ -245,3 +245,21 @@ def test_adding_a_shard_loses_no_write(cluster):
         expected = {"revision": count + 1, "parameters": {"w": count}}
         assert client.graph(name).get("parameters") == expected
     assert len(client.get("graphs")["graphs"]) == len(names)
+
+
+def test_a_deleted_name_repeats_no_revision_on_its_new_shard(cluster):
+    client = cluster.start()
+    early, late = (client.graph(cluster.name_on(2, prefix)) for prefix in "ab")
+    for graph in early, late:
+        graph.put(body=RAIN)
+        graph.post("clamp", {"data": {"wet": "yes"}})
+        graph.delete()
+    cluster.reconfigure(placed=3, wanted=2)
+    client.close()
+    assert early.put(body=RAIN)["revision"] == 4
+    assert cluster.rebalance().stdout.count("->") == 1
+
+    cluster.reconfigure(placed=2, wanted=2)
+    client.close()
+    late.get(status=404)
+    assert late.put(body=RAIN)["revision"] == 4

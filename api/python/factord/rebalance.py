@@ -7,36 +7,59 @@ until it succeeds. The token, from FACTORD_TOKEN, must be able to write every gr
 from __future__ import annotations
 
 import argparse
+import functools
 import os
 import sys
 from collections.abc import Callable
 
+from .answers import Record
 from .errors import Error, NotFound
 from .server import Server, connect
 
 
-def misplaced(cluster: Server) -> dict[str, str]:
-    """The graphs that are on a wrong shard, each with its right one."""
-    listing = cluster.call("GET", "graphs")
+def _listing(cluster: Server, *, deleted: bool) -> list[Record]:
+    listing = cluster.call("GET", "graphs", query={"deleted": deleted})
     if "unreachable" not in listing:
         raise Error(f"{cluster.url} is a lone server, not a proxy over shards")
     if len(listing.unreachable) > 0:
         raise Error(f"these shards do not answer: {', '.join(listing.unreachable)}")
-    homes = ((graph, cluster[graph.name].call("GET", "shard").shard) for graph in listing.graphs)
-    return {graph.name: home for graph, home in homes if home != graph.shard}
+    return list(listing.graphs)
+
+
+def misplaced(cluster: Server) -> dict[str, tuple[str, str]]:
+    """The names that are on a wrong shard, each with that and its right one.
+
+    A deleted name counts too, as its revisions must never repeat, unless the right shard has a
+    graph of that name, or knows of a revision as late.
+    """
+
+    @functools.cache
+    def home(name: str) -> str:
+        return str(cluster[name].call("GET", "shard").shard)
+
+    graphs = _listing(cluster, deleted=False)
+    held = {graph.name for graph in graphs}
+    deleted = [known for known in _listing(cluster, deleted=True) if known.name not in held]
+    deleted.sort(key=lambda known: (known.revision, known.shard == home(known.name)))
+    latest = {known.name: known for known in deleted}
+    return {
+        known.name: (known.shard, home(known.name))
+        for known in [*graphs, *latest.values()]
+        if known.shard != home(known.name)
+    }
 
 
 def rebalance(cluster: Server, report: Callable[[str], None] = print) -> list[str]:
-    """Gives the names of the graphs that are still misplaced."""
-    for name, home in misplaced(cluster).items():
+    """Gives the names that are still misplaced."""
+    for name, (shard, home) in misplaced(cluster).items():
         try:
-            moved = cluster[name].call("POST", "move", {"to": home})
+            cluster[name].call("POST", "move", {"to": home})
         except NotFound:
-            report(f"{name}: deleted meanwhile, or its shard is not in the proxy's factord_placed")
+            report(f"{name}: its shard is not in the proxy's factord_placed")
         except Error as refusal:
             report(f"{name}: {refusal}")
         else:
-            report(f"{name}: {moved['from']} -> {moved['to']}")
+            report(f"{name}: {shard} -> {home}")
     return list(misplaced(cluster))
 
 
