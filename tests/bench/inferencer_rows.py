@@ -83,7 +83,13 @@ def for_speed(family: str, side: int, count: int, bench: Bench) -> Result:
     return Result(np.mean(shaped), means.min(), peer, "sweeps", f"median gain {median:.2f}x")
 
 
-def sweep_cost(shipped: bool, family: str, side: int, sweeps: int, bench: Bench) -> Result:
+def following_messages() -> Any:
+    """Trusts a message less as it grows more certain."""
+    outputs = {"correction": "1 - w * loops * message_certainty"}
+    return inferencing.inferencer(["loops", "message_certainty"], outputs, {"w": 0.5})
+
+
+def sweep_cost(kind: str, family: str, side: int, sweeps: int, bench: Bench) -> Result:
     """Whole calls, so reading the edges and evaluating the rule count. Plain belief propagation
     has whichever schedule sweeps fastest. The Inferencer has the default one, save on a small
     discrete grid, where only flooding is on the vector path."""
@@ -96,11 +102,8 @@ def sweep_cost(shipped: bool, family: str, side: int, sweeps: int, bench: Bench)
 
     own = "sequential" if family == "gaussian" else "flooding"
     plain = min(seconds_each(schedule) for schedule in {own, "flooding"})
-    other = (
-        bench.client.create(inferencing.shipped())
-        if shipped
-        else taught_for_speed(bench, family, own)
-    )
+    written = {"shipped": inferencing.shipped, "live": following_messages}.get(kind)
+    other = bench.client.create(written()) if written else taught_for_speed(bench, family, own)
     inferencing.attach(graph, other)
     note = f"{own}; a plain sweep takes {1e6 * plain:,.1f} us"
     return Result(seconds_each(own) / plain, 5, "the bound", "plain sweeps", note)
@@ -144,9 +147,13 @@ ROWS = [
             f"inferencer/cost-{kind}-{family}-{side}",
             f"Each sweep of {sweeps} with {words}, {side}x{side} {family}",
             1,
-            partial(sweep_cost, kind == "shipped", family, side, sweeps),
+            partial(sweep_cost, kind, family, side, sweeps),
         )
-        for kind, words in [("shipped", "the shipped Inferencer"), ("speed", "one for speed")]
+        for kind, words in [
+            ("shipped", "the shipped Inferencer"),
+            ("speed", "one for speed"),
+            ("live", "a correction that follows the messages"),
+        ]
         for family, side, sweeps in [
             ("ferromagnet", 10, 200),
             ("ferromagnet", 256, 200),
