@@ -202,6 +202,7 @@ static fg_status sweep_once(void *user, fg_sweeps *sweeps) {
     sweep->repeating = true;
     FG_TRY(fg_shaping_begin_sweep(passing, sweep->schedule, sweeps));
     FG_TRY(sweep_by_schedule(sweep, sweeps->damping, &sweeps->residual));
+    fg_shaping_end_sweep(passing, sweep->schedule, sweeps);
     if (!passing->held) {
         return FG_OK;
     }

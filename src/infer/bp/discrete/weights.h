@@ -84,4 +84,22 @@ static inline double fg_normalise_logs(size_t n, double *x) {
     return high == -INFINITY ? high : high + rest;
 }
 
+/* Of weights that sum to one, with the states spread evenly from -1 to 1. */
+FG_INLINE double fg_mean_state(size_t states, const double *weights, size_t stride) {
+    double sum = 0;
+    FG_EACH_STATE(s, states) {
+        sum += (double)s * fg_larger(weights[s * stride], 0);
+    }
+    return states > 1 ? 2 * sum / (double)(states - 1) - 1 : 0;
+}
+
+/* Likewise, from 0 if they are flat to 1. For two states it is the square of the mean. */
+FG_INLINE double fg_certainty(size_t states, const double *weights, size_t stride) {
+    double squares = 0;
+    FG_EACH_STATE(s, states) {
+        squares += fg_larger(weights[s * stride], 0) * weights[s * stride];
+    }
+    return states > 1 ? ((double)states * squares - 1) / (double)(states - 1) : 1;
+}
+
 #endif

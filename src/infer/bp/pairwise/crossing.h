@@ -15,6 +15,12 @@
 #define FG_MOST_CONSTANT_STATES 4
 #endif
 
+/* The vectors of links with two states that fg_update_links is given at once. If its steps are long
+ * chains, it can then take each for all of them, and keep the processor busy. */
+#ifndef FG_BINARY_CROSSINGS
+#define FG_BINARY_CROSSINGS 1
+#endif
+
 enum {
     FG_ROWS_AT_ONCE = 4,                /* of a table */
     FG_PLANE_LOOKAHEAD = 8 * FG_GROUP,  /* numbers */
@@ -44,7 +50,8 @@ typedef struct {
     fg_vector residual, least_sum, least_message;
 } fg_extremes;
 
-FG_INLINE void fg_update_links(const fg_pairwise_range *range, fg_crossing *it, fg_extremes *seen);
+FG_INLINE void fg_update_links(const fg_pairwise_range *range, size_t count, fg_crossing *crossings,
+                               fg_extremes *seen);
 
 FG_INLINE double *fg_messages_to(const fg_pairwise *net, const fg_crossing *it, size_t end) {
     return net->messages + it->group->first_message[end] +
@@ -270,6 +277,36 @@ FG_INLINE void fg_foresee_beliefs(const fg_pairwise *net, const fg_link_group *g
     }
 }
 
+FG_INLINE bool fg_are_binary(const fg_link_group *first, const fg_link_group *last) {
+    while (first < last && first[1].square == 2) {
+        first++;
+    }
+    return first == last;
+}
+
+/* Sends from `count` vectors of links, and moves on past them. The range's packed tables lack the
+ * first `skipped` numbers. */
+FG_INLINE void fg_send_vectors(size_t states, size_t count, const fg_pairwise_range *range,
+                               size_t skipped, const fg_link_group **group, size_t *link,
+                               fg_extremes *seen) {
+    const fg_pairwise *net = range->net;
+    fg_vector registers[FG_BINARY_CROSSINGS][FG_CROSSING_VECTORS * FG_MOST_CONSTANT_STATES];
+    fg_crossing crossings[FG_BINARY_CROSSINGS];
+    FG_EACH(i, count) {
+        const fg_link_group *at = *group;
+        if (!net->in_planes && *link / FG_GROUP + 2 < net->group_count) {
+            fg_foresee_beliefs(net, at + 2);
+        }
+        fg_open_crossing(net, at, *link - *link % FG_WIDTH, states ? states : at->states[0],
+                         states ? states : at->states[1],
+                         range->packed + (at->first_packed - skipped),
+                         states ? registers[i] : (fg_vector *)range->room, &crossings[i]);
+        *link += FG_WIDTH;
+        *group += FG_WIDTH == FG_GROUP || *link % FG_GROUP == 0;
+    }
+    fg_update_links(range, count, crossings, seen);
+}
+
 /* Sends from a range's groups, from `first` to `end` or for as long as they have these constant
  * states. Returns the next group. */
 FG_INLINE size_t fg_send_alike(size_t states, bool usual, const fg_pairwise_range *given,
@@ -278,6 +315,7 @@ FG_INLINE size_t fg_send_alike(size_t states, bool usual, const fg_pairwise_rang
     fg_pairwise net = *given->net;
     fg_pairwise_range range = *given;
     range.net = &net;
+    const size_t skipped = net.groups[range.first].first_packed;
     fg_extremes seen = *all_seen;
     if (usual) { /* as they are already, but now the compiler knows */
         net.in_planes = true;
@@ -285,22 +323,16 @@ FG_INLINE size_t fg_send_alike(size_t states, bool usual, const fg_pairwise_rang
         range.damping = 0;
     }
 
-    fg_vector registers[FG_CROSSING_VECTORS * FG_MOST_CONSTANT_STATES];
-    const size_t skipped = net.groups[range.first].first_packed;
     const fg_link_group *group = &net.groups[first];
     size_t link = first * FG_GROUP;
     do {
-        if (!net.in_planes && link / FG_GROUP + 2 < net.group_count) {
-            fg_foresee_beliefs(&net, group + 2);
+        const size_t last = link + (FG_BINARY_CROSSINGS - 1) * FG_WIDTH;
+        if (FG_BINARY_CROSSINGS > 1 && states == 2 && last < end * FG_GROUP &&
+            fg_are_binary(group, &net.groups[last / FG_GROUP])) {
+            fg_send_vectors(states, FG_BINARY_CROSSINGS, &range, skipped, &group, &link, &seen);
+        } else {
+            fg_send_vectors(states, 1, &range, skipped, &group, &link, &seen);
         }
-        fg_crossing it;
-        fg_open_crossing(&net, group, link - link % FG_WIDTH, states ? states : group->states[0],
-                         states ? states : group->states[1],
-                         range.packed + (group->first_packed - skipped),
-                         states ? registers : (fg_vector *)range.room, &it);
-        fg_update_links(&range, &it, &seen);
-        link += FG_WIDTH;
-        group += FG_WIDTH == FG_GROUP || link % FG_GROUP == 0;
     } while (link < end * FG_GROUP &&
              (states ? group->square : fg_constant_states(group)) == states);
     *all_seen = seen;

@@ -3,7 +3,9 @@
 
 #include "infer/bp/pairwise/crossing.h"
 
-FG_INLINE void fg_update_links(const fg_pairwise_range *range, fg_crossing *it, fg_extremes *seen) {
+FG_INLINE void fg_update_links(const fg_pairwise_range *range, size_t count, fg_crossing *it,
+                               fg_extremes *seen) {
+    (void)count; /* is 1 */
     fg_divide(&it->ends[0], range->measures);
     fg_divide(&it->ends[1], range->measures);
     if (range->maximises) {

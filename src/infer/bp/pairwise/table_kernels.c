@@ -38,30 +38,6 @@ static void read_ragged_tables(const fg_pairwise *net, size_t link, fg_vector no
     }
 }
 
-/* fg_exp, for numbers that are not above 0. With AVX-512 it takes half the time, as
- * exp x = 2^(k / 16) exp r, where 16 powers fit in two registers and |r| <= log(2) / 32. */
-FG_INLINE fg_vector exp_of_negative(fg_vector x) {
-#if FG_WIDTH == 8
-    const fg_vector low = {0x1.0000000000000p+0, 0x1.0b5586cf9890fp+0, 0x1.172b83c7d517bp+0,
-                           0x1.2387a6e756238p+0, 0x1.306fe0a31b715p+0, 0x1.3dea64c123422p+0,
-                           0x1.4bfdad5362a27p+0, 0x1.5ab07dd485429p+0};
-    const fg_vector high = {0x1.6a09e667f3bcdp+0, 0x1.7a11473eb0187p+0, 0x1.8ace5422aa0dbp+0,
-                            0x1.9c49182a3f090p+0, 0x1.ae89f995ad3adp+0, 0x1.c199bdd85529cp+0,
-                            0x1.d5818dcfba487p+0, 0x1.ea4afa2a490dap+0};
-    x = fg_max(fg_splat(-750), x);
-    const fg_vector rounded = x * M_LOG2E + FG_ROUNDER / 16;
-    const fg_vector k = rounded - FG_ROUNDER / 16;
-    const fg_vector r = (x - k * FG_LOG_TWO_HIGH) - k * FG_LOG_TWO_LOW;
-    const fg_vector r2 = r * r;
-    const fg_vector tail = (1. / 2 + r * (1. / 6)) +
-                           r2 * ((1. / 24 + r * (1. / 120)) + r2 * (1. / 720 + r * (1. / 5040)));
-    const fg_vector power = _mm512_permutex2var_pd(low, (__m512i)rounded, high);
-    return _mm512_scalef_pd(power + power * (r + r2 * tail), k);
-#else
-    return fg_exp(x);
-#endif
-}
-
 /* Takes exp(entry - high) while the next vector of tables comes from memory, a line an entry. */
 FG_INLINE void exponentiate(const fg_pairwise *net, size_t link, size_t entries, fg_vector high,
                             fg_vector *table) {
@@ -74,7 +50,7 @@ FG_INLINE void exponentiate(const fg_pairwise *net, size_t link, size_t entries,
         if (fetches) {
             __builtin_prefetch(ahead.of[entry % FG_WIDTH] + (entry - entry % FG_WIDTH));
         }
-        table[entry] = exp_of_negative(table[entry] - high);
+        table[entry] = fg_exp(table[entry] - high);
     }
 }
 
@@ -86,7 +62,7 @@ static void temper(size_t entries, fg_mask in_logs, fg_vector exponent, fg_vecto
     for (size_t entry = 0; entry < entries; entry++) {
         const fg_vector logs =
             all_logs ? table[entry] : fg_select(in_logs, table[entry], fg_log(table[entry]));
-        table[entry] = exp_of_negative(exponent * (logs - high));
+        table[entry] = fg_exp(exponent * (logs - high));
     }
 }
 
@@ -159,7 +135,7 @@ static size_t pack_four_logs(const fg_pairwise_range *range, size_t first) {
         }
     }
     for (size_t i = 0; i < count; i++) {
-        tables[i] = exp_of_negative(tables[i]);
+        tables[i] = fg_exp(tables[i]);
     }
     return first;
 }

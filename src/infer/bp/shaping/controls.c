@@ -21,10 +21,19 @@ bool fg_is_shaped(const fg_problem *problem) {
     return problem->query->sweeps.shaper || fg_attached(problem->graph, FG_INFERENCER);
 }
 
-/* A correction that lagged behind the messages would let them settle in the wrong place. */
+/* To be extrapolated, every round must be the same function. With a live correction, each then has
+ * to have a refresh. */
 fg_rhythm fg_rhythm_of(const fg_controls *controls, fg_schedule schedule) {
-    const bool may_lag = schedule == FG_SCHEDULE_FLOODING && !controls->shaper->live[FG_CORRECTION];
-    return may_lag ? flooded : (fg_rhythm){1, 1};
+    if (schedule != FG_SCHEDULE_FLOODING) {
+        return (fg_rhythm){1, 1};
+    }
+    return fg_moves_fixed_points(controls) ? (fg_rhythm){flooded.refresh, flooded.refresh}
+                                           : flooded;
+}
+
+double fg_heed_lag(fg_controls *controls, bool refreshed, double residual) {
+    controls->fresh_residual = refreshed ? residual : controls->fresh_residual;
+    return fg_moves_fixed_points(controls) ? fmax(residual, controls->fresh_residual) : residual;
 }
 
 double fg_sweep_damping(const fg_controls *controls, double asked) {

@@ -22,6 +22,8 @@ typedef struct {
     /* By term, or NULL if all would be 1. */
     double *fractions; /* one over its counting number */
     double *exponents; /* that times its emphasis */
+
+    double fresh_residual; /* of the sweep after the last refresh */
 } fg_controls;
 
 /* Whether the query has a shaper, or the graph an Inferencer. */
@@ -44,6 +46,16 @@ typedef struct {
 } fg_rhythm;
 fg_rhythm fg_rhythm_of(const fg_controls *controls, fg_schedule schedule);
 
+/* Whether a refresh does. */
+static inline bool fg_moves_fixed_points(const fg_controls *controls) {
+    return controls->shaper->live[FG_CORRECTION];
+}
+
+/* The residual to report, given that of a sweep and whether it was the first since a refresh.
+ * Messages that have settled under a correction that lags behind them are not yet where they will
+ * end: only the first sweep's residual shows that they are. */
+double fg_heed_lag(fg_controls *controls, bool refreshed, double residual);
+
 /* The damping of a whole sweep, given the run's. A shaper's own takes the place of "as needed". */
 double fg_sweep_damping(const fg_controls *controls, double asked);
 
@@ -58,8 +70,9 @@ static inline double fg_fraction_of(const fg_controls *controls, uint32_t term) 
 
 /* To which an edge's message is raised as it leaves its tempered term. */
 static inline double fg_power_at(const fg_controls *controls, size_t edge) {
-    return fg_control_at(controls, FG_CORRECTION, edge) /
-           fg_fraction_of(controls, controls->edge_term[edge]);
+    const double correction = fg_control_at(controls, FG_CORRECTION, edge);
+    return controls->fractions ? correction / controls->fractions[controls->edge_term[edge]]
+                               : correction;
 }
 
 #endif

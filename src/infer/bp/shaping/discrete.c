@@ -7,10 +7,6 @@
 #include "math/dense.h"
 #include "math/vector.h"
 
-static double plain_part(double weight) {
-    return weight > 0 ? weight : 0;
-}
-
 static void raise_to(size_t size, double power, const double *message, double *raised) {
     const bool cannot_overflow = fabs(power) < 3 && !fg_any_faint(size, message);
     for (size_t s = 0; s < size; s++) {
@@ -23,27 +19,17 @@ static void raise_to(size_t size, double power, const double *message, double *r
     (cannot_overflow ? fg_normalise_values : fg_normalise_logs)(size, raised);
 }
 
-/* Of the states, spread evenly from -1 to 1. */
 static double mean(size_t size, const double *message) {
-    double sum = 0;
-    for (size_t s = 0; s < size; s++) {
-        sum += (double)s * plain_part(message[s]);
-    }
-    return size > 1 ? 2 * sum / (double)(size - 1) - 1 : 0;
+    return fg_mean_state(size, message, 1);
 }
 
-/* For two states, the square of the mean. */
 static double certainty(size_t size, const double *message) {
-    double squares = 0;
-    for (size_t s = 0; s < size; s++) {
-        squares += plain_part(message[s]) * message[s];
-    }
-    return size > 1 ? ((double)size * squares - 1) / (double)(size - 1) : 1;
+    return fg_certainty(size, message, 1);
 }
 
 static void locate(size_t size, const double *message, double *point) {
     for (size_t s = 0; s < size; s++) {
-        point[s] = plain_part(message[s]);
+        point[s] = fg_larger(message[s], 0);
     }
 }
 

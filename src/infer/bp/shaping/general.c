@@ -196,13 +196,18 @@ fg_status fg_shaping_begin_sweep(fg_passing *passing, fg_schedule schedule, fg_s
     }
     sweeps->damping = fg_sweep_damping(&shaping->controls, sweeps->damping);
     const fg_rhythm rhythm = fg_rhythm_of(&shaping->controls, schedule);
-    if (shaping->sweeps > 0 && shaping->sweeps % rhythm.refresh == 0 &&
-        fg_has_live_controls(&shaping->controls, schedule)) {
-        FG_TRY(refresh(passing));
-    }
     if (shaping->points && shaping->sweeps % rhythm.leap == 0 && schedule != FG_SCHEDULE_RESIDUAL) {
         FG_TRY(extrapolate(passing, sweeps->damping));
     }
-    shaping->sweeps++;
-    return FG_OK;
+    const bool is_due = shaping->sweeps > 0 && shaping->sweeps % rhythm.refresh == 0;
+    return is_due && fg_has_live_controls(&shaping->controls, schedule) ? refresh(passing) : FG_OK;
+}
+
+void fg_shaping_end_sweep(const fg_passing *passing, fg_schedule schedule, fg_sweeps *sweeps) {
+    fg_shaping *shaping = passing->shaping;
+    if (shaping) {
+        const size_t period = fg_rhythm_of(&shaping->controls, schedule).refresh;
+        sweeps->residual =
+            fg_heed_lag(&shaping->controls, shaping->sweeps++ % period == 0, sweeps->residual);
+    }
 }

@@ -16,10 +16,9 @@ typedef struct {
 typedef struct fg_shaping {
     fg_controls controls;
     const fg_shaping_algebra *algebra;
-    void
-        *tempered; /* the `self` of the passing's algebra for the terms raised to their exponents */
-    size_t sweeps; /* begun */
-    double *room;  /* for one term's cavities, or for two points and the scratch to move one */
+    void *tempered; /* the algebra's `self` for the terms raised to their exponents */
+    size_t sweeps;  /* done */
+    double *room;   /* for one term's cavities, or for two points and the scratch to move one */
 
     /* Messages as points, end to end. */
     size_t *first_coordinate; /* by edge, and then the end; NULL if no control takes steps */
@@ -58,9 +57,10 @@ bool fg_shaping_send(const fg_passing *passing, uint32_t term, const double *cav
  */
 void fg_shaping_steer(const fg_passing *passing, uint32_t edge, double change, double *message);
 
-/* To be called before each sweep. Between rounds it extrapolates, and sets the live controls. It
- * may lower the damping. */
+/* To be called around each sweep. Between rounds the first extrapolates, and sets the live
+ * controls. It may lower the damping, and the second may raise the residual. */
 fg_status fg_shaping_begin_sweep(fg_passing *passing, fg_schedule schedule, fg_sweeps *sweeps);
+void fg_shaping_end_sweep(const fg_passing *passing, fg_schedule schedule, fg_sweeps *sweeps);
 
 /* turns.c */
 

@@ -1,8 +1,8 @@
 #include "infer/bp/shaping/pairwise.h"
 
 #include "base/memory.h"
+#include "infer/bp/discrete/weights.h"
 #include "infer/bp/pairwise/solve.h"
-#include "infer/bp/shaping/algebra.h"
 #include "infer/bp/shaping/controls.h"
 #include "infer/bp/shaping/extrapolation.h"
 
@@ -57,20 +57,29 @@ static void collect(const helm *self, const double *by_lane, double *by_edge) {
     }
 }
 
-static void read_messages(const helm *self, double (*read)(size_t, const double *),
-                          double *by_edge) {
+/* The features of the messages to one end of `count` links of a group, which have these states. */
+FG_INLINE void read_links(size_t states, const helm *self, size_t link, size_t count, int end) {
     const fg_pairwise *net = self->net;
-    double message[FG_MOST_PAIRWISE_STATES];
-    for (size_t link = 0; by_edge && link < self->lanes.links; link++) {
-        const fg_link_group *group = &net->groups[link / FG_GROUP];
+    double *means = self->controls.features[FG_MESSAGE_MEAN];
+    double *certainties = self->controls.features[FG_MESSAGE_CERTAINTY];
+    const uint32_t *edges = self->edges + (size_t)end * self->lanes.links + link;
+    const double *message = net->messages + fg_message_place(net, link, end);
+    for (size_t i = 0; i < count; i++, message += fg_item_stride(net, states)) {
+        if (means) {
+            means[edges[i]] = fg_mean_state(states, message, net->message_stride);
+        }
+        if (certainties) {
+            certainties[edges[i]] = fg_certainty(states, message, net->message_stride);
+        }
+    }
+}
+
+static void read_messages(const helm *self) {
+    for (size_t link = 0, count; link < self->lanes.links; link += count) {
+        count = self->net->groups[link / FG_GROUP].ragged ? 1 : FG_GROUP;
         for (int end = 0; end < 2; end++) {
-            const size_t states =
-                group->ragged ? fg_link_states(net, link, end) : group->states[end];
-            const double *first = net->messages + fg_message_place(net, link, end);
-            for (size_t s = 0; s < states; s++) {
-                message[s] = first[s * net->message_stride];
-            }
-            by_edge[self->edges[(size_t)end * self->lanes.links + link]] = read(states, message);
+            const size_t states = fg_link_states(self->net, link, end);
+            FG_BY_STATES(read_links, states, self, link, count, end);
         }
     }
 }
@@ -79,8 +88,9 @@ static fg_status refresh(const helm *self, size_t sweeps_done) {
     double *const *features = self->controls.features;
     collect(self, self->lanes.changes, features[FG_CHANGE]);
     collect(self, self->lanes.straightnesses, features[FG_STRAIGHTNESS]);
-    read_messages(self, fg_discrete_shaping.mean, features[FG_MESSAGE_MEAN]);
-    read_messages(self, fg_discrete_shaping.certainty, features[FG_MESSAGE_CERTAINTY]);
+    if (features[FG_MESSAGE_MEAN] || features[FG_MESSAGE_CERTAINTY]) {
+        read_messages(self);
+    }
     FG_TRY(fg_controls_refresh(&self->controls, sweeps_done));
     spread_controls(self, true);
     return FG_OK;
@@ -103,14 +113,18 @@ static fg_status sweep(void *user, fg_stages *stages, fg_sweeps *sweeps) {
     const fg_rhythm rhythm = fg_rhythm_of(&self->controls, FG_SCHEDULE_FLOODING);
     const size_t done = stages->pattern.sweep;
     sweeps->damping = fg_sweep_damping(&self->controls, sweeps->damping);
-    if (fg_has_live_controls(&self->controls, FG_SCHEDULE_FLOODING) &&
-        is_due(rhythm.refresh, done, sweeps)) {
-        FG_TRY(refresh(self, self->earlier_sweeps + done));
-    }
     if (self->shares && is_due(rhythm.leap, done, sweeps)) {
         FG_TRY(extrapolate(self, stages, sweeps->damping));
     }
-    return fg_stages_sweep(stages, sweeps);
+    const bool refreshes = fg_has_live_controls(&self->controls, FG_SCHEDULE_FLOODING) &&
+                           is_due(rhythm.refresh, done, sweeps);
+    if (refreshes) {
+        FG_TRY(refresh(self, self->earlier_sweeps + done));
+        sweeps->most = fg_moves_fixed_points(&self->controls) ? 1 : sweeps->most;
+    }
+    FG_TRY(fg_stages_sweep(stages, sweeps));
+    sweeps->residual = fg_heed_lag(&self->controls, refreshes, sweeps->residual);
+    return FG_OK;
 }
 
 static double *take_if(bool wanted, size_t count, fg_arena *arena) {

@@ -1,43 +1,79 @@
 /* The update of shaper.h, and then the steering of general.c, on one link in each lane. */
+#define FG_BINARY_CROSSINGS 3
+
 #include <float.h>
 
 #include "infer/bp/pairwise/crossing.h"
 #include "infer/bp/shaping/pairwise.h"
-#include "infer/bp/shaping/powers.h"
 
-/* Each end's message becomes a multiple of x^power whose largest entry is 1. The ends go step by
- * step together, as each step is a long chain that would otherwise leave the processor idle. */
-FG_INLINE void raise_both(fg_crossing *it, const fg_vector power[2], fg_vector *const x[2]) {
-    fg_vector high[2] = {0};
-    FG_EACH(end, 2) {
-        fg_vector *logs = it->ends[end].message;
-        FG_EACH(s, it->ends[end].states - 1) {
-            logs[s + 1] = power[end] * fg_log2_of_ratio(x[end][s + 1], x[end][0]);
-            high[end] = fg_max(logs[s + 1], high[end]);
-        }
-        logs[0] = fg_splat(0);
+/* log(a / b) to about 1e-15, for normal positive numbers, with one division where fg_log would make
+ * it two. Their bits show the k for which a / 2^k is within a factor of 1.5 of b, and then the
+ * logarithm of that ratio is 2 atanh((a - b) / (a + b)). */
+FG_INLINE fg_vector log_of_ratio(fg_vector a, fg_vector b) {
+    const fg_mask k = ((fg_mask)a - (fg_mask)b + (INT64_C(1) << 51)) >> 52;
+    const fg_vector near = (fg_vector)((fg_bits)a - ((fg_bits)k << 52));
+    const fg_vector s = (near - b) / (near + b);
+    const fg_vector z = s * s;
+    const fg_vector z2 = z * z;
+    const fg_vector z4 = z2 * z2;
+    const fg_vector low = (1 + z * (1. / 3)) + z2 * (1. / 5 + z * (1. / 7));
+    const fg_vector middle = (1. / 9 + z * (1. / 11)) + z2 * (1. / 13 + z * (1. / 15));
+    const fg_vector high = 1. / 17 + z * (1. / 19);
+    const fg_vector whole = (fg_vector)(k + (fg_mask)fg_splat(FG_ROUNDER)) - FG_ROUNDER;
+    return whole * M_LN2 + (s + s) * (low + z4 * middle + z4 * z4 * high);
+}
+
+/* Over both ends of so many crossings. */
+#define EACH_END(i, count) FG_EACH(i, 2 * (count))
+
+FG_INLINE fg_link_end *end_of(fg_crossing *crossings, size_t i) {
+    return &crossings[i / 2].ends[i % 2];
+}
+
+/* From the logarithms in a message, whose first is 0, to a largest entry of 1. */
+FG_INLINE void exponentiate(fg_link_end *at) {
+    fg_vector *logs = at->message;
+    if (__builtin_constant_p(at->states) && at->states == 2) {
+        const fg_mask rises = logs[1] > 0;
+        const fg_vector lesser = fg_exp(fg_min(logs[1], -logs[1]));
+        logs[0] = fg_select(rises, lesser, fg_splat(1));
+        logs[1] = fg_select(rises, fg_splat(1), lesser);
+        return;
     }
-    FG_EACH(end, 2) {
-        const size_t states = it->ends[end].states;
-        fg_vector *raised = it->ends[end].message;
-        if (__builtin_constant_p(states) && states == 2) {
-            const fg_mask rises = raised[1] > 0;
-            const fg_vector lesser = fg_exp2_of_negative(fg_min(raised[1], -raised[1]));
-            raised[0] = fg_select(rises, lesser, fg_splat(1));
-            raised[1] = fg_select(rises, fg_splat(1), lesser);
-            continue;
-        }
-        for (size_t s = 0; s < states; s++) {
-            raised[s] = fg_exp2_of_negative(raised[s] - high[end]);
-        }
+    fg_vector high = {0};
+    FG_EACH(s, at->states - 1) {
+        high = fg_max(logs[s + 1], high);
+    }
+    for (size_t s = 0; s < at->states; s++) {
+        logs[s] = fg_exp(logs[s] - high);
     }
 }
 
-FG_INLINE void reflect(fg_crossing *it, fg_vector power) {
-    raise_both(it, (fg_vector[]){power, power}, (fg_vector *[]){it->ends[0].old, it->ends[1].old});
-    FG_EACH(end, 2) {
-        FG_EACH(s, it->ends[end].states) {
-            it->ends[end].cavity[s] *= it->ends[end].message[s];
+/* Each end's message becomes a multiple of a power of itself, or of the old one. The powers are by
+ * link, and those of end 1 are `apart` from those of end 0. All the ends go step by step together,
+ * as each step is a long chain that would otherwise leave the processor idle. */
+FG_INLINE void raise_all(size_t count, fg_crossing *crossings, bool old, const double *powers,
+                         size_t apart) {
+    EACH_END(i, count) {
+        fg_link_end *at = end_of(crossings, i);
+        const fg_vector power = fg_load(powers + crossings[i / 2].link + i % 2 * apart);
+        const fg_vector *x = old ? at->old : at->message;
+        FG_EACH(s, at->states - 1) {
+            at->message[s + 1] = power * log_of_ratio(x[s + 1], x[0]);
+        }
+        at->message[0] = fg_splat(0);
+    }
+    EACH_END(i, count) {
+        exponentiate(end_of(crossings, i));
+    }
+}
+
+FG_INLINE void reflect(size_t count, fg_crossing *crossings, const double *powers) {
+    raise_all(count, crossings, true, powers, 0);
+    EACH_END(i, count) {
+        fg_link_end *at = end_of(crossings, i);
+        FG_EACH(s, at->states) {
+            at->cavity[s] *= at->message[s];
         }
     }
 }
@@ -49,18 +85,18 @@ FG_INLINE void fill_lacking(fg_crossing *it, fg_link_end *at, fg_vector filling)
 }
 
 /* A power below 1 would enlarge what underflow had lost, so no entry may be small beforehand. */
-FG_INLINE void correct(fg_crossing *it, const double *powers, size_t links, fg_extremes *seen) {
-    FG_EACH(end, 2) {
-        fg_link_end *at = &it->ends[end];
-        fill_lacking(it, at, at->message[0]);
+FG_INLINE void correct(size_t count, fg_crossing *crossings, const fg_link_controls *controls,
+                       fg_extremes *seen) {
+    EACH_END(i, count) {
+        fg_link_end *at = end_of(crossings, i);
+        fill_lacking(&crossings[i / 2], at, at->message[0]);
         FG_EACH(s, at->states) {
             seen->least_sum = fg_min(at->message[s], seen->least_sum);
         }
     }
-    raise_both(it, (fg_vector[]){fg_load(powers), fg_load(powers + links)},
-               (fg_vector *[]){it->ends[0].message, it->ends[1].message});
-    FG_EACH(end, 2) {
-        fill_lacking(it, &it->ends[end], fg_splat(0));
+    raise_all(count, crossings, false, controls->powers, controls->links);
+    EACH_END(i, count) {
+        fill_lacking(&crossings[i / 2], end_of(crossings, i), fg_splat(0));
     }
 }
 
@@ -115,20 +151,24 @@ FG_INLINE void finish_end(const fg_pairwise_range *range, fg_crossing *it, size_
     fg_put_messages(range->net, it, end);
 }
 
-FG_INLINE void fg_update_links(const fg_pairwise_range *range, fg_crossing *it, fg_extremes *seen) {
+FG_INLINE void fg_update_links(const fg_pairwise_range *range, size_t count, fg_crossing *crossings,
+                               fg_extremes *seen) {
     const fg_link_controls *controls = range->steering;
-    FG_EACH(end, 2) {
-        fg_divide(&it->ends[end], range->measures);
+    EACH_END(i, count) {
+        fg_divide(end_of(crossings, i), range->measures);
     }
     if (controls->reflections) {
-        reflect(it, fg_load(controls->reflections + it->link));
+        reflect(count, crossings, controls->reflections);
     }
-    fg_cross(it, false);
+    FG_EACH(i, count) {
+        fg_cross(&crossings[i], false);
+    }
     if (controls->powers) {
-        correct(it, controls->powers + it->link, controls->links, seen);
+        correct(count, crossings, controls, seen);
     }
-    finish_end(range, it, 0, seen);
-    finish_end(range, it, 1, seen);
+    EACH_END(i, count) {
+        finish_end(range, &crossings[i / 2], i % 2, seen);
+    }
 }
 
 const fg_shaping_kernels FG_KERNELS(fg_shaped_links) = {fg_send_range};
