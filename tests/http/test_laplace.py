@@ -354,6 +354,22 @@ def test_logistic_regression_has_its_true_curvature(client):
     np.testing.assert_allclose(belief["cov"], np.linalg.inv(x.T * p * (1 - p) @ x), rtol=1e-6)
 
 
+@pytest.mark.parametrize("prior", [[], [{"type": "prior", "of": "w", "cov": 1e6}]])
+def test_poisson_regression_starts_well_on_large_regressors(client, prior):
+    rng = np.random.default_rng(0)
+    x = np.column_stack([np.ones(300), rng.normal(300, 20, (300, 15))])
+    y = rng.poisson(np.exp((x[:, 1] - 300) / 40)).astype(float)
+    model = {
+        "variables": [real("w", shape=[16]), real("y", count=300)],
+        "factors": [{"type": "poisson", "of": "y", "log_rate": formula("x @ w", x=x)}, *prior],
+        "data": {"y": y},
+    }
+    answer = client.create(model).post("map", LAPLACE)
+    w = np.array(answer["assignment"]["w"])
+    assert answer["report"]["sweeps"] < 15
+    np.testing.assert_allclose(x.T @ (y - np.exp(x @ w)), len(prior) * w / 1e6, atol=1e-5)
+
+
 def test_priors_with_bounds_start_inside_them(client):
     t, y = decay_data()
     model = decay_model(t, y, cov=0.25)

@@ -1,8 +1,10 @@
 /* Charts: unconstrained coordinates for the steps of one element away from its present value.
  *
- *     real        its unknown components      simplex     logits, the last of each held at zero
- *     positive    their logarithms            covariance  the lower triangle of the Cholesky
- * factor, pose        as in math/pose.h                       with the logarithm of its diagonal
+ *     real        its unknown components
+ *     positive    their logarithms
+ *     simplex     logits, the last of each held at zero
+ *     covariance  the lower triangle of the Cholesky factor, with the logarithm of its diagonal
+ *     pose        as in math/pose.h
  *
  * A value is the whole element, known components included. */
 #ifndef FG_INFER_LAPLACE_CHART_H
@@ -25,6 +27,11 @@ fg_chart fg_chart_for(const fg_variable *variable, const double *known, size_t u
 /* Whether the coordinates are other than the value's own, so that densities differ between them. */
 static inline bool fg_chart_is_curved(const fg_chart *chart) {
     return chart->variable->domain != FG_REAL && !chart->space;
+}
+
+/* How many of a step's last coordinates are a rotation: none, unless the variable is a pose. */
+static inline size_t fg_angle_count(const fg_variable *variable) {
+    return variable->domain == FG_POSE2 ? 1 : variable->domain == FG_POSE3 ? 3 : 0;
 }
 
 /* A value that is inside the domain, and at no zero. */

@@ -105,10 +105,8 @@ static double merit(const search *s) {
     return s->fit->score.energy + s->price * s->fit->score.violation;
 }
 
-/* How many of a node's last unknowns are a pose's rotation. */
 static uint32_t angles_at(const fg_fit *fit, uint32_t place) {
-    const fg_domain domain = fit->estimate->charts[fit->selection.nodes[place]].variable->domain;
-    return domain == FG_POSE2 ? 1 : domain == FG_POSE3 ? 3 : 0;
+    return (uint32_t)fg_angle_count(fit->estimate->charts[fit->selection.nodes[place]].variable);
 }
 
 /* From the point that was last evaluated, solves for all but the poses' rotations, and moves there.

@@ -14,7 +14,10 @@ static const double nudge = 1e-2;
 
 static const double rough_tolerance = 1e-3;
 
-enum { ROUGH_STEPS = 30, MOST_SHAKES = 60, SHAKES_PER_DECADE = 10 };
+/* Drawing a start in has to gain this much. It is tried if the energy is so many times that. */
+static const double least_gain_per_row = 0.1, wild_energy = 20;
+
+enum { DRAWING_RATIO = 8, ROUGH_STEPS = 30, MOST_SHAKES = 60, SHAKES_PER_DECADE = 10 };
 
 /* Moves a node at random, by about `size` in each coordinate; or less, where `precisions` says so.
  */
@@ -155,7 +158,10 @@ static fg_status take_prior_means(fg_estimate *estimate, fg_selection priors, fg
     return FG_OK;
 }
 
-static fg_status start_from_priors(fg_estimate *estimate, const bool *held, fg_arena *scratch) {
+/* Also gives the centre that the start lies around, laid out as the estimate's numbers: the values
+ * before their nudge, with zeros for the reals that have no prior. */
+static fg_status start_from_priors(fg_estimate *estimate, const bool *held, fg_arena *scratch,
+                                   double *centre) {
     fg_selection priors;
     FG_TRY(select_terms(estimate->component, is_prior_knowledge, held, scratch, &priors));
     FG_TRY(take_prior_means(estimate, priors, scratch));
@@ -166,6 +172,13 @@ static fg_status start_from_priors(fg_estimate *estimate, const bool *held, fg_a
     for (uint32_t node = 0; node < estimate->component->network->node_count; node++) {
         const uint32_t place = estimate->places[node];
         const bool is_fitted = status == FG_OK && fit.has_diagonal && place != FG_NOTHING;
+        const fg_chart *chart = &estimate->charts[node];
+        const double *value = estimate->values[node];
+        const bool is_blank = !held[node] && place == FG_NOTHING && !chart->known &&
+                              chart->variable->domain == FG_REAL;
+        for (size_t i = 0; i < chart->variable->size; i++) {
+            *centre++ = is_blank ? 0 : value[i];
+        }
         if (!held[node]) {
             shake(estimate, node, nudge, is_fitted ? fit.diagonal + fit.first_unknown[place] : NULL,
                   &random);
@@ -214,6 +227,33 @@ static fg_status start_around_poses(fg_estimate *estimate, const bool *held, fg_
     return fg_fit_part(estimate, part);
 }
 
+/* A weight of 1, or even a nudge, is far too much for a regressor in the thousands, and Newton's
+ * method takes a step for each unit of an exponent. So while the start is wildly improbable, it is
+ * drawn in towards the centre. It never gets there, since that may be a saddle. */
+static fg_status draw_in(fg_fit *fit, const double *centre, fg_arena *scratch) {
+    fg_estimate *estimate = fit->estimate;
+    const size_t count = estimate->number_count;
+    const double least_gain = least_gain_per_row * (double)fit->selection.term_count;
+    if (!fit->has_curvatures || fit->has_hard_rows ||
+        fit->score.energy < wild_energy * least_gain) {
+        return FG_OK;
+    }
+    double *kept = FG_TAKE(scratch, double, count);
+    FG_TRY(scratch->status);
+    fg_status status = FG_OK;
+    for (double energy = INFINITY; status == FG_OK && fit->score.energy < energy - least_gain;) {
+        energy = fit->score.energy;
+        memcpy(kept, estimate->numbers, count * sizeof *kept);
+        for (size_t i = 0; i < count; i++) {
+            estimate->numbers[i] = centre[i] + (kept[i] - centre[i]) / DRAWING_RATIO;
+        }
+        status = fg_fit_evaluate(fit);
+    }
+    FG_TRY(status == FG_INVALID ? FG_OK : status);
+    memcpy(estimate->numbers, kept, count * sizeof *kept);
+    return fg_fit_evaluate(fit);
+}
+
 static fg_status refuse_start(fg_error *error) {
     const fg_error cause = *error;
     return FG_FAIL(error, FG_INVALID,
@@ -233,8 +273,10 @@ fg_status fg_open_at_start(fg_estimate *estimate, fg_arena *scratch, fg_fit *fit
         held_count += held[node];
         pose_count += estimate->charts[node].space != NULL;
     }
-    if (held_count < count) {
-        FG_TRY(start_from_priors(estimate, held, scratch));
+    double *centre = held_count < count ? FG_TAKE(scratch, double, estimate->number_count) : NULL;
+    FG_TRY(scratch->status);
+    if (centre) {
+        FG_TRY(start_from_priors(estimate, held, scratch, centre));
         FG_TRY(pose_count > 0 ? start_around_poses(estimate, held, scratch)
                               : fg_start_sequence(estimate, held, NULL, scratch));
     }
@@ -242,5 +284,8 @@ fg_status fg_open_at_start(fg_estimate *estimate, fg_arena *scratch, fg_fit *fit
     FG_TRY(fg_select_around(estimate->component, NULL, scratch, &whole));
     const fg_status status = fg_find_footing(fit, estimate, whole);
     FG_TRY(status == FG_INVALID ? refuse_start(&estimate->context->error) : status);
-    return held_count == count && pose_count > 0 ? fg_start_poses(fit) : FG_OK;
+    if (pose_count > 0) {
+        return centre ? FG_OK : fg_start_poses(fit);
+    }
+    return centre ? draw_in(fit, centre, scratch) : FG_OK;
 }
