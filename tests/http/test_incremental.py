@@ -224,8 +224,8 @@ def assert_near_batch(graph, answer):
     batch = graph.post("infer", {"beliefs": list(answer["beliefs"]), "method": "laplace"})
     assert is_incremental(answer)
     assert (answer["report"]["method"], answer["report"]["exact"]) == ("laplace", False)
-    assert np.less(deviations(answer, batch), [0.01, 0.02]).all()
-    assert answer["free_energy"] == pytest.approx(batch["free_energy"], abs=0.1)
+    assert np.less(deviations(answer, batch), [0.01, 0.01]).all()
+    assert answer["free_energy"] == pytest.approx(batch["free_energy"], abs=0.05)
 
 
 LAP = 40
@@ -264,6 +264,17 @@ def test_a_pose_graph_of_named_edges_stays_near_a_batch_solve(client, spatial, r
     for pose in range(110, 150):
         body = {"count": {"x": pose + 1}, "factors": edges_to(rng, pose, spatial, robust=robust)}
         answer = graph.post("append", {**body, "beliefs": ["x[-1]", "x[20]", "x[75]"]})
+    assert_near_batch(graph, answer)
+
+
+def test_a_track_that_is_bent_gently_has_the_covariances_of_its_new_shape(client):
+    """No one step changes by much, but the far end turns by a tenth of a radian."""
+    step = {"type": "between", "of": "x[1:]", "given": "x[:-1]", "mean": [1, 0, 0], "cov": 1e-4}
+    variables = [{"name": "x", "type": "pose2", "count": 300}]
+    graph = client.create({"variables": variables, "factors": [step], "data": {"x[0]": [0, 0, 0]}})
+    graph.post("append", {"count": {"x": 301}})
+    compass = {"type": "prior", "of": "x[300]", "mean": [300, 0, 0.1], "cov": [1e6, 1e6, 1e-4]}
+    answer = graph.post("factors", {"factors": [compass], "beliefs": ["x[-1]", "x[150]"]})
     assert_near_batch(graph, answer)
 
 

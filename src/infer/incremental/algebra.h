@@ -30,6 +30,7 @@ typedef struct {
 struct fg_clique {
     uint32_t id, update; /* the tree's own */
     uint32_t own_count, member_count, term_count, child_count;
+    uint32_t own_size, size; /* the sums of the own members' sizes, and of all */
     const uint32_t *members;
     const uint32_t *sizes; /* by member: its states, or the dimension of its steps */
     const fg_tree_term *terms;

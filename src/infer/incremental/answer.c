@@ -7,9 +7,8 @@
 static const char exact_reason[] =
     "The graph has grown by edits, so only the cliques that they touch were eliminated again.";
 static const char nonlinear_reason[] =
-    "The graph has grown by edits, so the Laplace approximation was updated where estimates moved. "
-    "It is within a few hundredths of a standard deviation of the mode; name the `method` to solve "
-    "from scratch.";
+    "The graph has grown by edits, so the Laplace approximation was brought to the mode again just "
+    "where the estimates had moved.";
 
 static fg_status give_beliefs(const fg_mirror *mirror, const fg_excerpt *excerpt) {
     fg_tree_reader reader = {excerpt->problem.context, &mirror->tree,

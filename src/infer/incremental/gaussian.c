@@ -25,16 +25,6 @@ uint32_t fg_step_size(const fg_component *component, uint32_t node) {
     return (uint32_t)fg_chart_of_node(component, node, NULL).dimension;
 }
 
-fg_front_shape fg_shape_of_clique(const fg_clique *clique) {
-    fg_front_shape shape = {0};
-    for (uint32_t i = 0; i < clique->member_count; i++) {
-        shape.width += clique->sizes[i];
-        shape.own = i < clique->own_count ? shape.width : shape.own;
-    }
-    shape.stride = fg_padded(shape.width + FG_SIDE_COLUMNS);
-    return shape;
-}
-
 void fg_find_columns(const fg_clique *clique, uint32_t *first_column) {
     first_column[0] = 0;
     for (uint32_t i = 0; i < clique->member_count; i++) {
@@ -115,6 +105,28 @@ void fg_descend_front(const fg_context *context, fg_clique_belief parent, fg_tre
     spoil_cancelled(shape, child.clique->numbers, cov, scratch);
 }
 
+/* A pose's covariance is in the frame of its anchor. Most of it comes from far off, and stays as it
+ * is in the world when the pose turns. So this gives it in the frame that the step leads to. */
+static void turn_covariance(const fg_pose_space *space, const double *step, double *cov) {
+    enum { SQUARE = FG_MAX_POSE_DIMENSION * FG_MAX_POSE_DIMENSION };
+    const size_t n = space->dimension, axes = space->axes;
+    double pose[FG_MAX_POSE_SIZE], rotation[SQUARE], back[SQUARE], half[SQUARE] = {0};
+    space->move(space->identity, step, pose);
+    space->get_rotation(pose, rotation);
+    fg_identity(n, back);
+    for (size_t first = 0; first + axes <= n; first += axes) { /* a planar angle has no axis */
+        for (size_t i = 0; i < axes * axes; i++) {
+            back[(first + i % axes) * n + first + i / axes] = rotation[i];
+        }
+    }
+    fg_multiply(n, n, n, 1, back, FG_AS_IS, cov, FG_AS_IS, half);
+    for (size_t i = 0; i < n; i++) {
+        for (size_t j = 0; j <= i; j++) {
+            cov[i * n + j] = cov[j * n + i] = fg_dot(n, half + i * n, back + j * n);
+        }
+    }
+}
+
 fg_status fg_give_gaussian(const fg_mirror *mirror, fg_clique_belief from, uint32_t member,
                            const fg_component *component, uint32_t node) {
     fg_chart chart = fg_chart_of_node(component, node, NULL);
@@ -134,7 +146,11 @@ fg_status fg_give_gaussian(const fg_mirror *mirror, fg_clique_belief from, uint3
         memcpy(cov + i * n, belief + (first + i) * shape.stride + first, n * sizeof *cov);
     }
     fg_read_anchor(&mirror->anchors, from.clique->members[member], size, value);
-    fg_chart_move(&chart, belief + shape.width * shape.stride + first, value);
+    const double *step = belief + shape.width * shape.stride + first;
+    fg_chart_move(&chart, step, value);
+    if (chart.space) {
+        turn_covariance(chart.space, step, cov);
+    }
     fg_give_marginal(component, node, &chart, value, cov, cov + size * size);
     return FG_OK;
 }

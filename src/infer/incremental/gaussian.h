@@ -19,7 +19,10 @@ extern const fg_algebra fg_rotation_algebra;
 /* The columns past a front's members. */
 enum { FG_OFFSET_COLUMN, FG_PROBE_COLUMN, FG_SIDE_COLUMNS };
 
-fg_front_shape fg_shape_of_clique(const fg_clique *clique);
+static inline fg_front_shape fg_shape_of_clique(const fg_clique *clique) {
+    return (fg_front_shape){clique->own_size, clique->size,
+                            fg_padded(clique->size + FG_SIDE_COLUMNS)};
+}
 
 /* Gives each member's first column, and after the last their number. */
 void fg_find_columns(const fg_clique *clique, uint32_t *first_column);

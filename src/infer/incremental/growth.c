@@ -7,10 +7,34 @@
 #include "infer/incremental/words.h"
 
 /* A bundle takes this many terms or children, and one more for each member. */
-enum { LEAST_BUNDLE = 16, WORK_PER_INPUT = 60 };
+enum { LEAST_BUNDLE = 16, WORK_PER_INPUT = 60, WORK_PER_CLIQUE = 100 };
 
 /* Past this, one clique costs an update as much as a batch solve of most graphs. */
 static const double most_clique_bytes = 256e6;
+
+fg_status fg_open_path(fg_context *context, const fg_tree *tree, uint32_t id,
+                       fg_numbering *opened) {
+    for (; id != FG_NOWHERE && fg_number_of(opened, id) == FG_UNNUMBERED;
+         id = (uint32_t)fg_word_at(&tree->parents, id)) {
+        FG_TRY(fg_spend(context, WORK_PER_CLIQUE));
+        FG_TRY(fg_enrol(opened, id, NULL));
+    }
+    return FG_OK;
+}
+
+const fg_clique **fg_hold_cliques(const fg_tree *tree, const fg_numbering *opened) {
+    const fg_clique **held = FG_TAKE(opened->arena, const fg_clique *, opened->count);
+    for (uint32_t i = 0; held && i < opened->count; i++) {
+        held[i] = fg_retain(fg_clique_at(tree, (uint32_t)opened->keys[i]));
+    }
+    return held;
+}
+
+void fg_release_cliques(const fg_clique *const *held, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        fg_release(held[i]);
+    }
+}
 
 size_t fg_most_bundles(size_t terms_and_children) {
     return terms_and_children / (LEAST_BUNDLE - 1);
@@ -38,7 +62,7 @@ static const uint32_t *pack_indices(packer *to, const uint32_t *indices, size_t 
     return to->indices - count;
 }
 
-/* Leaves the numbers zero. NULL if memory runs out. */
+/* Leaves the clique's own numbers zero. NULL if memory runs out. */
 static fg_clique *pack(fg_context *context, const fg_clique *draft, size_t own_bytes) {
     size_t bytes = aligned(own_bytes);
     size_t indices = 2 * (size_t)draft->member_count;
@@ -108,8 +132,8 @@ fg_status fg_finish_growth(fg_growth *growth) {
     return FG_OK;
 }
 
-/* Points what is in the clique to it, and adds their share to its log Z. */
-static fg_status adopt(const fg_growth *growth, fg_clique *clique) {
+/* Points what is in the clique to it. */
+static fg_status adopt(const fg_growth *growth, const fg_clique *clique) {
     fg_context *context = growth->context;
     fg_tree *tree = growth->tree;
     for (uint32_t i = 0; i < clique->own_count; i++) {
@@ -117,16 +141,25 @@ static fg_status adopt(const fg_growth *growth, fg_clique *clique) {
     }
     for (uint32_t i = 0; i < clique->term_count; i++) {
         FG_TRY(fg_column_set(context, &tree->term_homes, clique->terms[i].id, clique->id));
-        clique->log_z += clique->terms[i].log_scale;
     }
     for (uint32_t i = 0; i < clique->child_count; i++) {
         FG_TRY(fg_column_set(context, &tree->parents, clique->children[i].clique->id, clique->id));
+    }
+    return FG_OK;
+}
+
+/* Adds the shares of what is in the clique to its log Z. */
+static fg_status complete_log_z(fg_clique *clique) {
+    for (uint32_t i = 0; i < clique->term_count; i++) {
+        clique->log_z += clique->terms[i].log_scale;
+    }
+    for (uint32_t i = 0; i < clique->child_count; i++) {
         clique->log_z += clique->children[i].clique->log_z;
     }
     return isfinite(clique->log_z) ? FG_OK : FG_DECLINED;
 }
 
-static fg_status add_as_drafted(fg_growth *growth, fg_clique draft, const fg_clique **made) {
+static fg_status make_clique(fg_growth *growth, fg_clique draft, const fg_clique **made) {
     fg_context *context = growth->context;
     const fg_algebra *algebra = growth->tree->algebra;
     const fg_clique_cost cost =
@@ -138,6 +171,7 @@ static fg_status add_as_drafted(fg_growth *growth, fg_clique draft, const fg_cli
     FG_TRY(fg_make_scratch(growth->arena, cost, &growth->scratch, &growth->scratch_bytes));
     draft.id = draft.id == FG_NOWHERE ? take_id(growth) : draft.id;
     draft.update = growth->tree->updates;
+    draft.log_z = 0;
     fg_clique *clique = pack(context, &draft, (size_t)cost.bytes);
     FG_TRY(clique ? fg_column_put(context, &growth->tree->cliques, draft.id, clique)
                   : context->error.status);
@@ -145,7 +179,23 @@ static fg_status add_as_drafted(fg_growth *growth, fg_clique draft, const fg_cli
     FG_TRY(draft.member_count > 0
                ? algebra->eliminate(context, clique, growth->scratch, &clique->log_z)
                : FG_OK);
-    return adopt(growth, clique);
+    return complete_log_z(clique);
+}
+
+fg_status fg_replace_clique(fg_growth *growth, fg_clique draft) {
+    const fg_clique *made;
+    return make_clique(growth, draft, &made);
+}
+
+static fg_status add_as_drafted(fg_growth *growth, fg_clique draft, const fg_clique **made) {
+    size_t size = 0;
+    for (uint32_t i = 0; i < draft.member_count; i++) {
+        size += draft.sizes[i];
+        draft.own_size = i < draft.own_count ? (uint32_t)size : draft.own_size;
+    }
+    draft.size = (uint32_t)size;
+    FG_TRY(size <= UINT32_MAX ? make_clique(growth, draft, made) : FG_DECLINED);
+    return adopt(growth, *made);
 }
 
 /* A bundle's members, as they are gathered from among its parent's. */

@@ -1,8 +1,16 @@
-/* Adding cliques to a tree, children first. Private to its update. */
+/* Taking cliques out of a tree, and adding others, children first. Private to its updates. */
 #ifndef FG_INFER_INCREMENTAL_GROWTH_H
 #define FG_INFER_INCREMENTAL_GROWTH_H
 
 #include "infer/incremental/tree.h"
+
+/* Numbers the clique with this id and those above it, until it meets one that `opened` has. */
+fg_status fg_open_path(fg_context *context, const fg_tree *tree, uint32_t id, fg_numbering *opened);
+
+/* References to those cliques, which keep them while others take their ids. They are listed in the
+ * numbering's arena, or NULL if that fails. */
+const fg_clique **fg_hold_cliques(const fg_tree *tree, const fg_numbering *opened);
+void fg_release_cliques(const fg_clique *const *held, size_t count);
 
 typedef struct {
     fg_context *context;
@@ -22,6 +30,9 @@ typedef struct {
  * a clique with many terms or children passes the older ones on to bundles: children that have no
  * nodes of their own, and that later updates leave whole. */
 fg_status fg_add_clique(fg_growth *growth, fg_clique draft, const fg_clique **made);
+
+/* The same for a draft that differs from the clique with its id in numbers alone. */
+fg_status fg_replace_clique(fg_growth *growth, fg_clique draft);
 
 size_t fg_most_bundles(size_t terms_and_children);
 

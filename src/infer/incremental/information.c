@@ -19,6 +19,7 @@ static const limits exact = {1e6, 1e8, 1e8}, rough = {1e12, 1e12, 1e13};
 typedef struct {
     fg_front_shape shape;
     double *front, *diagonal;
+    double *products; /* room for a row of a term's */
     uint32_t *first_column, *columns;
     double squares; /* of the terms' offsets */
 } assembly;
@@ -31,7 +32,7 @@ static fg_clique_cost measure(const fg_clique *clique) {
     const fg_front_shape shape = fg_shape_of_clique(clique);
     fg_clique_cost cost = fg_measure_front(shape);
     cost.bytes += (double)message_size(shape.width - shape.own) * sizeof(double);
-    cost.scratch_bytes += (double)shape.width * sizeof(double);
+    cost.scratch_bytes += (2 * (double)shape.width + 1) * sizeof(double);
     return cost;
 }
 
@@ -43,39 +44,34 @@ static double *side_of(const assembly *a, size_t row) {
     return a->front + row * a->shape.stride + a->shape.width;
 }
 
-static void add_curvature(assembly *a, const fg_statement *term, size_t width) {
-    for (size_t i = 0; i < width; i++) {
-        const double *row = term->rows + i * (width + 1);
-        for (size_t j = i; j < width; j++) {
-            *entry_at(a, a->columns[i], a->columns[j]) += row[j];
-        }
-        side_of(a, a->columns[i])[FG_OFFSET_COLUMN] += row[width];
-        a->diagonal[a->columns[i]] += fabs(row[i]);
+/* Adds row i of a term's products, from its diagonal on. The right side comes last in it. */
+FG_INLINE void add_products(assembly *a, size_t i, size_t width, const double *products) {
+#pragma GCC unroll 6
+    for (size_t j = i; j < width; j++) {
+        *entry_at(a, a->columns[i], a->columns[j]) += products[j];
     }
+    side_of(a, a->columns[i])[FG_OFFSET_COLUMN] += products[width];
+    a->diagonal[a->columns[i]] += fabs(products[i]);
 }
 
-FG_INLINE double column_product(const double *rows, size_t height, size_t width, size_t i,
-                                size_t j) {
-    double sum = 0;
-    for (size_t k = 0; k < height; k++) {
-        sum += rows[k * (width + 1) + i] * rows[k * (width + 1) + j];
-    }
-    return sum;
-}
-
-FG_INLINE void add_rows(assembly *a, const fg_statement *term, size_t height, size_t width) {
-    const double *rows = term->rows;
-    const double weight = term->weight;
-    for (size_t i = 0; i < width; i++) {
-        for (size_t j = i; j < width; j++) {
-            *entry_at(a, a->columns[i], a->columns[j]) +=
-                weight * column_product(rows, height, width, i, j);
+FG_INLINE void add_rows(assembly *a, const fg_statement *term, size_t height, size_t width,
+                        double *restrict products) {
+#pragma GCC unroll 7
+    for (size_t i = 0; i <= width; i++) {
+#pragma GCC unroll 3
+        for (size_t k = 0; k < height; k++) {
+            const double *row = term->rows + k * (width + 1);
+            const double scale = term->weight * row[i];
+#pragma GCC unroll 7
+            for (size_t j = i; j <= width; j++) {
+                products[j] = (k > 0 ? products[j] : 0) + scale * row[j];
+            }
         }
-        side_of(a, a->columns[i])[FG_OFFSET_COLUMN] +=
-            weight * column_product(rows, height, width, i, width);
-        a->diagonal[a->columns[i]] += weight * column_product(rows, height, width, i, i);
+        if (i < width) {
+            add_products(a, i, width, products);
+        }
     }
-    a->squares += weight * column_product(rows, height, width, width, width);
+    a->squares += products[width];
 }
 
 static fg_status add_term(assembly *a, const fg_tree_term *term) {
@@ -83,11 +79,14 @@ static fg_status add_term(assembly *a, const fg_tree_term *term) {
     const size_t width =
         fg_list_columns(a->first_column, term->nodes, term->node_count, a->columns);
     if (stated->kind == FG_GROUP_GENERAL) {
-        add_curvature(a, stated, width);
+        for (size_t i = 0; i < width; i++) {
+            add_products(a, i, width, stated->rows + i * (width + 1));
+        }
     } else if (stated->height == 3 && width == 6) { /* as between planar poses */
-        add_rows(a, stated, 3, 6);
+        double products[6 + 1];
+        add_rows(a, stated, 3, 6, products);
     } else {
-        add_rows(a, stated, stated->height, width);
+        add_rows(a, stated, stated->height, width, a->products);
     }
     return stated->hard == 0 ? FG_OK : FG_DECLINED;
 }
@@ -172,7 +171,8 @@ static fg_status eliminate(const fg_context *context, fg_clique *clique, void *s
                            double *log_scale) {
     assembly a = {.shape = fg_shape_of_clique(clique), .front = scratch};
     a.diagonal = a.front + a.shape.width * a.shape.stride;
-    a.first_column = (uint32_t *)(a.diagonal + a.shape.width);
+    a.products = a.diagonal + a.shape.width;
+    a.first_column = (uint32_t *)(a.products + a.shape.width + 1);
     a.columns = a.first_column + clique->member_count + 1;
     memset(scratch, 0, a.shape.width * (a.shape.stride + 1) * sizeof(double));
     fg_find_columns(clique, a.first_column);

@@ -17,7 +17,7 @@ static void finish_mirror(void *object) {
     fg_anchors_release(&mirror->anchors);
 }
 
-static fg_status list_term(fg_term_list *list, fg_arena *arena, fg_new_term term) {
+fg_status fg_list_term(fg_term_list *list, fg_arena *arena, fg_new_term term) {
     list->terms = fg_arena_grow(arena, list->terms, &list->capacity, list->count + 1, sizeof term);
     FG_TRY(arena->status);
     list->terms[list->count++] = term;
@@ -56,7 +56,7 @@ fg_status fg_list_terms(const fg_algebra *algebra, const fg_excerpt *excerpt,
         term.id = fg_own_term(excerpt->sites[node]);
         term.nodes = &excerpt->sites[node];
         term.node_count = 1;
-        FG_TRY(term.numbers ? list_term(list, arena, (fg_new_term){term, &node_sizes[node]})
+        FG_TRY(term.numbers ? fg_list_term(list, arena, (fg_new_term){term, &node_sizes[node]})
                             : FG_OK);
     }
     return FG_OK;
@@ -77,7 +77,7 @@ static fg_status list_constants(fg_excerpt *excerpt, fg_term_list *list) {
             FG_TRY(fg_score_rows(&excerpt->problem, plate, row, 1, &outcome));
             const fg_tree_term term = {.id = excerpt->terms[index][row],
                                        .log_scale = outcome.log_z};
-            FG_TRY(list_term(list, excerpt->problem.arena, (fg_new_term){term, NULL}));
+            FG_TRY(fg_list_term(list, excerpt->problem.arena, (fg_new_term){term, NULL}));
         }
     }
     return FG_OK;
@@ -111,10 +111,9 @@ fg_status fg_update_tree(fg_update *update, const fg_term_list *list, const fg_n
                                .dropped = dropped ? dropped->keys : NULL,
                                .dropped_count = dropped ? dropped->count : 0,
                                .last = mirror->newest,
-                               .last_count = mirror->newest_count,
-                               .keeps_order = !dropped};
+                               .last_count = mirror->newest_count};
     update->fault = FG_MIRROR_SINGULAR;
-    FG_TRY(fg_tree_update(update->context, &mirror->tree, &edit));
+    FG_TRY((dropped ? fg_tree_update : fg_tree_refresh)(update->context, &mirror->tree, &edit));
     update->fault = FG_MIRROR_UNFIT;
     mirror->rounds++;
     return FG_OK;

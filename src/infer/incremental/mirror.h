@@ -61,6 +61,8 @@ typedef struct {
     size_t count, capacity;
 } fg_term_list;
 
+fg_status fg_list_term(fg_term_list *list, fg_arena *arena, fg_new_term term);
+
 /* Lists the terms that `state` has filled in for an excerpt, in the excerpt's arena. */
 fg_status fg_list_terms(const fg_algebra *algebra, const fg_excerpt *excerpt,
                         const fg_tree_term *stated, fg_term_list *list);

@@ -1,9 +1,9 @@
 /* Keeping a nonlinear graph's terms true where its estimates now are: Gauss-Newton's iteration, on
  * just the part of the graph that needs it.
  *
- * A round sweeps the tree and judges the suspects. The nodes of a term whose rows are stale are
- * anchored at their estimates, and all their terms are stated again. A term whose weight is stale
- * is only weighed again. Then the tree is updated. */
+ * A round sweeps the tree and judges the suspects. The nodes of a term whose rows are stale, and
+ * the poses that have turned, are anchored at their estimates, and all their terms are stated
+ * again. A term whose weight is stale is only weighed again. Then the tree is updated. */
 #include "infer/incremental/gaussian.h"
 #include "infer/incremental/staleness.h"
 #include "infer/incremental/statement.h"
@@ -13,10 +13,10 @@ static const double nearly_stale = 0.5;
 
 /* The most, in standard deviations, by which a node that keeps its anchor may have moved a term
  * whose other nodes do not. Each further round allows less. */
-static const double most_strain = 0.5;
+static const double most_strain = 0.1;
 
 /* Near the end of a chain it is cheap to go on until steps are this small. */
-static const double polished = 1e-6;
+static const double polished = 1e-5;
 enum { CHAIN_SEPARATOR = 3, POLISHED_NODES = 48, POLISHED_USES = 8, POLISHED_ROUNDS = 8 };
 
 enum { MOST_ROUNDS = 100, WORK_PER_TERM = 300 };
@@ -28,6 +28,7 @@ typedef struct {
     fg_swept_node **chosen; /* for new anchors */
     size_t chosen_count, chosen_capacity;
     fg_numbering restated; /* terms */
+    fg_term_list recalled; /* beside those */
 } pass;
 
 /* Choosing */
@@ -44,24 +45,71 @@ static fg_status choose(pass *p, fg_swept_node *node) {
     return FG_OK;
 }
 
+/* Lists a term that is to be stated again, as it would be put in. Its numbers are still the tree's.
+ */
+static fg_status recall_term(pass *p, uint32_t id) {
+    fg_term_list *list = &p->recalled;
+    uint32_t number;
+    FG_TRY(fg_enrol(&p->restated, id, &number));
+    if (number < list->count) {
+        return FG_OK;
+    }
+    const fg_clique *home;
+    const fg_tree_term *term = fg_find_term(&p->update->mirror->tree, id, &home);
+    FG_TRY(fg_spend(p->update->context, WORK_PER_TERM));
+    uint32_t *sites = FG_TAKE(&p->arena, uint32_t, 2 * (size_t)term->node_count);
+    FG_TRY(p->arena.status);
+    uint32_t *sizes = sites + term->node_count;
+    for (uint32_t i = 0; i < term->node_count; i++) {
+        sites[i] = home->members[term->nodes[i]];
+        sizes[i] = home->sizes[term->nodes[i]];
+    }
+    fg_new_term recalled = {*term, sizes};
+    recalled.term.nodes = sites;
+    return fg_list_term(list, &p->arena, recalled);
+}
+
 /* What is NaN is stale. */
 static fg_status choose_stale(pass *p, const fg_staleness *staleness) {
     const fg_sweep *sweep = &p->sweep;
-    double rows_limit = 1, weight_limit = 1;
+    double limit = 1;
     double *worst = &p->update->mirror->staleness;
     *worst = 0;
     for (size_t i = 0; i < sweep->suspect_count; i++) {
         *worst = staleness[i].of_rows > *worst ? staleness[i].of_rows : *worst;
-        rows_limit = staleness[i].of_rows <= 1 ? rows_limit : nearly_stale;
-        weight_limit = staleness[i].of_weight <= 1 ? weight_limit : nearly_stale;
+        limit = staleness[i].of_rows <= 1 ? limit : nearly_stale;
     }
     for (size_t i = 0; i < sweep->suspect_count; i++) {
         const fg_tree_term *term = sweep->suspects[i].term;
-        for (uint32_t k = 0; !(staleness[i].of_rows <= rows_limit) && k < term->node_count; k++) {
+        for (uint32_t k = 0; !(staleness[i].of_rows <= limit) && k < term->node_count; k++) {
             FG_TRY(choose(p, sweep->suspects[i].members[term->nodes[k]]));
         }
-        FG_TRY(staleness[i].of_weight <= weight_limit ? FG_OK
-                                                      : fg_enrol(&p->restated, term->id, NULL));
+    }
+    return FG_OK;
+}
+
+static fg_status recall_misweighed(pass *p, const fg_staleness *staleness) {
+    const fg_sweep *sweep = &p->sweep;
+    double limit = 1;
+    for (size_t i = 0; i < sweep->suspect_count; i++) {
+        limit = staleness[i].of_weight <= 1 ? limit : nearly_stale;
+    }
+    for (size_t i = 0; i < sweep->suspect_count; i++) {
+        FG_TRY(staleness[i].of_weight <= limit ? FG_OK
+                                               : recall_term(p, sweep->suspects[i].term->id));
+    }
+    return FG_OK;
+}
+
+static fg_status choose_turned(pass *p) {
+    fg_swept_node *const *nodes = p->sweep.nodes;
+    const uint32_t count = p->sweep.sites.count;
+    double limit = 1;
+    for (uint32_t i = 0; i < count; i++) {
+        limit = nodes[i]->turn > 1 ? nearly_stale : limit;
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        FG_TRY(nodes[i]->turn > limit ? choose(p, nodes[i]) : FG_OK);
     }
     return FG_OK;
 }
@@ -81,23 +129,6 @@ static fg_status choose_unpolished(pass *p) {
             FG_TRY(choose(p, node));
         }
     }
-    return FG_OK;
-}
-
-/* A term of the tree, as it would be put in again. Its numbers are still the tree's. */
-static fg_status recall_term(pass *p, uint32_t id, fg_new_term *recalled) {
-    const fg_clique *home;
-    const fg_tree_term *term = fg_find_term(&p->update->mirror->tree, id, &home);
-    FG_TRY(fg_spend(p->update->context, WORK_PER_TERM));
-    uint32_t *sites = FG_TAKE(&p->arena, uint32_t, 2 * (size_t)term->node_count);
-    FG_TRY(p->arena.status);
-    uint32_t *sizes = sites + term->node_count;
-    for (uint32_t i = 0; i < term->node_count; i++) {
-        sites[i] = home->members[term->nodes[i]];
-        sizes[i] = home->sizes[term->nodes[i]];
-    }
-    *recalled = (fg_new_term){*term, sizes};
-    recalled->term.nodes = sites;
     return FG_OK;
 }
 
@@ -124,9 +155,7 @@ static double pull_of(const fg_swept_node *node, const double *coefficients) {
 
 /* A term with one node anchored anew and another left far behind would be stale at once. Taking
  * that node now saves a round for each such step outwards. */
-static fg_status choose_strained(pass *p, uint32_t id) {
-    fg_new_term term;
-    FG_TRY(recall_term(p, id, &term));
+static fg_status choose_strained(pass *p, fg_new_term term) {
     const fg_statement *statement = fg_statement_of(&term.term);
     if (statement->kind == FG_GROUP_LINEAR || statement->kind == FG_GROUP_GENERAL) {
         return FG_OK;
@@ -156,8 +185,10 @@ static fg_status move_anchors(pass *p) {
                              node->anchor));
         for (fg_use use = fg_uses_of(&mirror->ledger, node->site);
              fg_next_use(&mirror->ledger, &use);) {
-            FG_TRY(fg_enrol(&p->restated, use.term, NULL));
-            FG_TRY(choose_strained(p, use.term));
+            const size_t count = p->recalled.count;
+            FG_TRY(recall_term(p, use.term));
+            FG_TRY(p->recalled.count > count ? choose_strained(p, p->recalled.terms[count])
+                                             : FG_OK);
         }
     }
     return FG_OK;
@@ -199,11 +230,10 @@ static fg_status weigh(pass *p, fg_new_term *term) {
 
 static fg_status restate(pass *p) {
     fg_numbering others = {.arena = &p->arena};
-    fg_term_list list = {FG_TAKE(&p->arena, fg_new_term, p->restated.count), 0, p->restated.count};
-    FG_TRY(p->arena.status);
+    fg_term_list list = {p->recalled.terms, 0, p->recalled.capacity};
     for (uint32_t i = 0; i < p->restated.count; i++) {
         fg_new_term *term = &list.terms[list.count];
-        FG_TRY(recall_term(p, (uint32_t)p->restated.keys[i], term));
+        *term = p->recalled.terms[i];
         const bool relates_poses = fg_statement_of(&term->term)->kind == FG_GROUP_POSES;
         FG_TRY(relates_poses ? restate_poses(p, term) : fg_enrol(&others, term->term.id, NULL));
         list.count += relates_poses;
@@ -221,8 +251,10 @@ static fg_status run_round(pass *p, const fg_numbering *stated) {
     FG_TRY(fg_sweep_tree(p->update, stated, &p->arena, &p->sweep));
     FG_TRY(fg_judge_suspects(&p->sweep, &staleness));
     FG_TRY(choose_stale(p, staleness));
+    FG_TRY(choose_turned(p));
     FG_TRY(choose_unpolished(p));
     FG_TRY(move_anchors(p));
+    FG_TRY(recall_misweighed(p, staleness));
     if (p->restated.count == 0) {
         return FG_OK;
     }

@@ -6,8 +6,14 @@
 #include "infer/incremental/statement.h"
 
 /* A slope, and the weight of robust noise, may be out by these shares. */
-static const double slope_tolerance = 0.01;
-static const double weight_tolerance = 0.01;
+static const double slope_tolerance = 0.004;
+static const double weight_tolerance = 0.003;
+
+/* Between poses, the slopes' errors add up only where they turn, and that is watched apart. */
+static const double pose_slope_tolerance = 0.007;
+
+/* A node with more terms than this is a hub. */
+static const double fewest_in_hub = 16;
 
 enum { WORK_PER_SUSPECT = 200 };
 
@@ -89,6 +95,17 @@ static comparison compare_residuals(fg_suspect suspect, const fg_statement *stat
     return sums;
 }
 
+/* When a hub moves, its n terms all go out the same way. Their errors add up n times, and its
+ * standard deviation is 1 / sqrt(n) of what one would give it. So each square counts n times. */
+static double crowding_of(fg_suspect suspect) {
+    uint32_t most = 0;
+    for (uint32_t i = 0; i < suspect.term->node_count; i++) {
+        const uint32_t count = suspect.members[suspect.term->nodes[i]]->suspect_count;
+        most = count > most ? count : most;
+    }
+    return most > fewest_in_hub ? most / fewest_in_hub : 1;
+}
+
 /* `truth` is the rows of a statement about the estimates. */
 static fg_staleness staleness_of(fg_suspect suspect, const double *truth) {
     const fg_statement *stated = fg_statement_of(suspect.term);
@@ -96,13 +113,14 @@ static fg_staleness staleness_of(fg_suspect suspect, const double *truth) {
                                 ? compare_curvatures(suspect, stated->rows, truth)
                                 : compare_residuals(suspect, stated, truth);
     const double by_residual = sums.miss / (FG_RESIDUAL_TOLERANCE * FG_RESIDUAL_TOLERANCE);
-    const double by_slope =
-        sums.change > 0 ? sums.change / (sums.slope * slope_tolerance * slope_tolerance) : 0;
+    const double share = stated->kind == FG_GROUP_POSES ? pose_slope_tolerance : slope_tolerance;
+    const double by_slope = sums.change > 0 ? sums.change / (sums.slope * share * share) : 0;
     double log_scale;
     const double weight =
         stated->is_robust ? fg_weight_at(stated, sums.width, sums.residual, &log_scale) : 1;
-    return (fg_staleness){sqrt(by_slope > by_residual ? by_slope : by_residual),
-                          fabs(weight / stated->weight - 1) / weight_tolerance};
+    return (fg_staleness){
+        sqrt(crowding_of(suspect) * (by_slope > by_residual ? by_slope : by_residual)),
+        fabs(weight / stated->weight - 1) / weight_tolerance};
 }
 
 static fg_status judge_poses(const fg_sweep *sweep, fg_suspect suspect, fg_staleness *staleness) {

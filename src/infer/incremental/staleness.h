@@ -1,14 +1,13 @@
 /* How far the statements of a sweep's suspects are out, where the estimates now are.
  *
- * Each is stated afresh and compared. So there is no threshold in the units of a variable, and a
- * part of a map that only turns as a whole stays as it is. */
+ * Each is stated afresh and compared. So there is no threshold in the units of a variable. */
 #ifndef FG_INFER_INCREMENTAL_STALENESS_H
 #define FG_INFER_INCREMENTAL_STALENESS_H
 
 #include "infer/incremental/sweep.h"
 
 /* A residual may be out by this many standard deviations of its noise. */
-#define FG_RESIDUAL_TOLERANCE 0.03
+#define FG_RESIDUAL_TOLERANCE 0.02
 
 /* In tolerances, so that a term is stale past 1. */
 typedef struct {

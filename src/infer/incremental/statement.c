@@ -18,12 +18,14 @@ static appendix *appendix_of(const fg_statement *statement, size_t width) {
     return (appendix *)(statement->rows + statement->height * (width + 1));
 }
 
-FG_INLINE void whiten(const fg_fit_term *term, size_t height, size_t width, double *rows) {
-    const double *offset = fg_offset_of(term);
+FG_INLINE void whiten(const fg_fit_term *term, size_t height, size_t width, double *restrict rows) {
+    const double *offset = term->matrix + height * width;
     for (size_t i = 0; i < height; i++) {
         const double *weights = term->transform + i * height;
+#pragma GCC unroll 7
         for (size_t j = 0; j <= width; j++) {
             double sum = 0;
+#pragma GCC unroll 3
             for (size_t k = 0; k < height; k++) {
                 sum += weights[k] * (j < width ? term->matrix[k * width + j] : offset[k]);
             }

@@ -1,13 +1,19 @@
 #include "infer/incremental/sweep.h"
 
+#include <math.h>
+
 #include "infer/incremental/gaussian.h"
 #include "infer/incremental/statement.h"
 #include "math/dense.h"
 
-/* In a node's standard deviations given its separator, which are less than its belief's. The
- * weights of robust noise change within a standard deviation. */
-static const double least_move = 0.2;
-static const double least_robust_move = 0.03;
+/* The least that counts as a move, in a node's standard deviations given its separator, which are
+ * less than its belief's. Formulas and robust weights may change within a standard deviation. Plain
+ * poses are linear but for their turns, which are watched apart, in tolerances. */
+static const double least_move = 0.03;
+static const double least_pose_move = 0.2;
+static const double least_turn = 0.5;
+
+/* And as being away from the anchor. */
 static const double least_distance = 1e-2;
 
 enum { WORK_PER_NODE = 150 };
@@ -35,8 +41,10 @@ static fg_status add_node(fg_sweep *sweep, uint32_t site, uint32_t dimension,
     fg_swept_node *node = FG_TAKE(sweep->arena, fg_swept_node, 1);
     double *step = FG_TAKE(sweep->arena, double, 2 * (size_t)dimension);
     FG_TRY(sweep->arena->status);
-    *node = (fg_swept_node){site, dimension, .step = step};
-    fg_read_step(&sweep->update->mirror->anchors, site, dimension, step);
+    const fg_update *update = sweep->update;
+    const uint32_t variable = fg_element_at(&update->mirror->ledger, site).variable;
+    *node = (fg_swept_node){site, dimension, fg_variable_at(update->graph, variable), .step = step};
+    fg_read_step(&update->mirror->anchors, site, dimension, step);
     *made = sweep->nodes[sweep->sites.count - 1] = node;
     return FG_OK;
 }
@@ -49,17 +57,16 @@ fg_status fg_swept_node_at(fg_sweep *sweep, uint32_t site, uint32_t dimension,
 }
 
 fg_status fg_find_estimate(const fg_sweep *sweep, fg_swept_node *node) {
-    if (node->variable) {
+    if (node->anchor) {
         return FG_OK;
     }
     const fg_update *update = sweep->update;
     const fg_node element = fg_element_at(&update->mirror->ledger, node->site);
-    const fg_variable *variable = fg_variable_at(update->graph, element.variable);
+    const fg_variable *variable = node->variable;
     const size_t size = variable->size;
     const bool is_partly_known = node->dimension < variable->dimension;
     node->anchor = FG_TAKE(sweep->arena, double, (is_partly_known ? 3 : 2) * size);
     FG_TRY(sweep->arena->status);
-    node->variable = variable;
     node->estimate = node->anchor + size;
     double *known = is_partly_known ? node->estimate + size : NULL;
     if (known) {
@@ -73,10 +80,25 @@ fg_status fg_find_estimate(const fg_sweep *sweep, fg_swept_node *node) {
     return FG_OK;
 }
 
+/* Of a pose, between two of its steps: in tolerances. A step in space has half the angle. */
+static double turn_between(const fg_swept_node *node, const double *step, const double *other) {
+    const size_t count = fg_angle_count(node->variable);
+    double square = 0;
+    for (size_t k = node->dimension - count; k < node->dimension; k++) {
+        const double angle = (count > 1 ? 2 : 1) * (step[k] - (other ? other[k] : 0));
+        square += angle * angle;
+    }
+    return sqrt(square) / FG_TURN_TOLERANCE;
+}
+
 /* `panel` is at the node's first pivot. */
 static fg_status reach_node(fg_sweep *sweep, const double *x, const double *panel, size_t stride,
                             fg_swept_node *node) {
-    const double least = sweep->update->mirror->has_robust_noise ? least_robust_move : least_move;
+    const bool is_plain_pose =
+        fg_angle_count(node->variable) > 0 && !sweep->update->mirror->has_robust_noise;
+    const double least = is_plain_pose ? least_pose_move : least_move;
+    node->turn = turn_between(node, x, NULL);
+    node->has_moved = turn_between(node, x, node->step) > least_turn;
     node->variances = node->step + node->dimension;
     for (size_t k = 0; k < node->dimension; k++) {
         const double variance = node->variances[k] = panel[k * (stride + 1)];
@@ -130,10 +152,13 @@ static fg_status list_suspects(const walk *w, visit at) {
         fg_arena_grow(sweep->arena, sweep->suspects, &sweep->suspect_capacity,
                       sweep->suspect_count + at.clique->term_count, sizeof(fg_suspect));
     FG_TRY(sweep->arena->status);
-    for (uint32_t i = 0; i < at.clique->term_count; i++) {
-        if (is_suspect(w, at, &at.clique->terms[i])) {
-            sweep->suspects[sweep->suspect_count++] =
-                (fg_suspect){&at.clique->terms[i], at.members};
+    const fg_tree_term *terms = at.clique->terms;
+    for (const fg_tree_term *term = terms; term < terms + at.clique->term_count; term++) {
+        if (is_suspect(w, at, term)) {
+            sweep->suspects[sweep->suspect_count++] = (fg_suspect){term, at.members};
+            for (uint32_t i = 0; i < term->node_count; i++) {
+                at.members[term->nodes[i]]->suspect_count++;
+            }
         }
     }
     return FG_OK;

@@ -7,16 +7,22 @@
 #include "infer/incremental/mirror.h"
 #include "infer/laplace/chart.h"
 
+/* A pose may turn by this many radians from its anchor. That changes no term's rows if its
+ * neighbours turn with it, but it moves the arms on which the errors of other angles act. */
+#define FG_TURN_TOLERANCE 0.003
+
 typedef struct {
     uint32_t site, dimension;
+    const fg_variable *variable;
     double *step;
     double *variances; /* each given the later steps; NULL if the sweep has not reached the node */
-    bool has_moved;    /* since its step was last noted */
-    bool is_away;      /* from its anchor, by enough to matter */
-    bool is_chosen;    /* for a new anchor, by whoever reads the sweep */
+    double turn;       /* of a pose, by its step: in tolerances */
+    uint32_t suspect_count; /* that have it */
+    bool has_moved;         /* since its step was last noted */
+    bool is_away;           /* from its anchor, by enough to matter */
+    bool is_chosen;         /* for a new anchor, by whoever reads the sweep */
 
     /* After fg_find_estimate. */
-    const fg_variable *variable;
     double *anchor, *estimate;
 } fg_swept_node;
 

@@ -50,11 +50,15 @@ typedef struct {
     const uint64_t *dropped; /* ids, which the tree need not have */
     const uint32_t *last;    /* nodes, likewise */
     size_t added_count, dropped_count, last_count;
-    bool keeps_order; /* each term replaces one on the same nodes, so the old order may serve */
 } fg_tree_edit;
 
 /* After a failure, FG_DECLINED included, the tree is only fit to be released. */
 fg_status fg_tree_update(fg_context *context, fg_tree *tree, const fg_tree_edit *edit);
+
+/* The same, and quicker, for an edit that drops nothing and whose terms each replace one on the
+ * same nodes. One that reaches a third of the tree is taken as a chance to mend the order of all of
+ * it. */
+fg_status fg_tree_refresh(fg_context *context, fg_tree *tree, const fg_tree_edit *edit);
 
 /* Finds the beliefs of cliques, each at the cost of that part of its path which is new to it. */
 typedef struct {

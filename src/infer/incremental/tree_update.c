@@ -5,7 +5,7 @@
 #include "infer/incremental/ordering.h"
 #include "infer/incremental/words.h"
 
-enum { WORK_PER_CLIQUE = 100, WORK_PER_EDGE = 30 };
+enum { WORK_PER_EDGE = 30 };
 
 /* What the top is the product of: a term, or the message of a subtree that stays. */
 typedef struct {
@@ -31,12 +31,7 @@ typedef struct {
 } top;
 
 static fg_status open_path(top *t, uint32_t id) {
-    for (; id != FG_NOWHERE && fg_number_of(&t->opened, id) == FG_UNNUMBERED;
-         id = (uint32_t)fg_word_at(&t->tree->parents, id)) {
-        FG_TRY(fg_spend(t->context, WORK_PER_CLIQUE));
-        FG_TRY(fg_enrol(&t->opened, id, NULL));
-    }
-    return FG_OK;
+    return fg_open_path(t->context, t->tree, id, &t->opened);
 }
 
 static fg_status drop_term(top *t, uint32_t id) {
@@ -58,11 +53,8 @@ static fg_status open_top(top *t) {
             FG_TRY(open_path(t, (uint32_t)fg_word_at(&t->tree->node_homes, term->nodes[k])));
         }
     }
-    t->held = FG_TAKE(&t->arena, const fg_clique *, t->opened.count);
-    for (; t->held && t->held_count < t->opened.count; t->held_count++) {
-        const uint32_t id = (uint32_t)t->opened.keys[t->held_count];
-        t->held[t->held_count] = fg_retain(fg_clique_at(t->tree, id));
-    }
+    t->held = fg_hold_cliques(t->tree, &t->opened);
+    t->held_count = t->held ? t->opened.count : 0;
     return t->arena.status;
 }
 
@@ -142,28 +134,7 @@ static void gather_inputs(top *t) {
     }
 }
 
-/* Each path was opened upwards, until it met an earlier one. So with the later paths first, every
- * clique comes before its parent. */
-static void recall_order(const top *t, uint32_t *order) {
-    for (uint32_t end = t->held_count, first = end; end > 0; end = first) {
-        for (first--; first > 0 && fg_word_at(&t->tree->parents, t->held[first - 1]->id) ==
-                                       t->held[first]->id;) {
-            first--;
-        }
-        for (const fg_clique **at = t->held + first; at < t->held + end; at++) {
-            for (uint32_t i = 0; i < (*at)->own_count; i++) {
-                *order++ = fg_number_of(&t->nodes, (*at)->members[i]);
-            }
-        }
-    }
-}
-
-/* A top that is much of the tree is a chance to mend the order of all of it. */
 static fg_status order_nodes(top *t, const fg_network *network, uint32_t *order) {
-    if (t->edit->keeps_order && t->held_count < t->tree->id_count / 2) {
-        recall_order(t, order);
-        return FG_OK;
-    }
     bool *is_last = FG_ZEROS(&t->arena, bool, network->node_count);
     FG_TRY(t->arena.status);
     for (size_t i = 0; i < t->edit->last_count; i++) {
@@ -287,9 +258,7 @@ fg_status fg_tree_update(fg_context *context, fg_tree *tree, const fg_tree_edit 
     fg_arena_init(&t.arena, context);
     t.opened.arena = t.nodes.arena = &t.arena;
     const fg_status status = update(&t);
-    for (uint32_t i = 0; i < t.held_count; i++) {
-        fg_release(t.held[i]);
-    }
+    fg_release_cliques(t.held, t.held_count);
     fg_arena_free(&t.arena);
     return status;
 }
