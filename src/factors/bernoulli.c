@@ -32,6 +32,7 @@ static fg_status check(fg_context *context, const fg_factor *factor) {
 static void from_logits(fg_isa isa, size_t count, fg_rows logits, double *tables) {
     double e[BLOCK];
     double logs[BLOCK];
+#pragma omp simd
     for (size_t i = 0; i < count; i++) {
         e[i] = -fabs(*fg_row(logits, i));
     }
@@ -42,6 +43,7 @@ static void from_logits(fg_isa isa, size_t count, fg_rows logits, double *tables
         e[i] = (e[i] - (logs[i] - 1)) / logs[i];
     }
     fg_log_all(isa, count, logs, logs);
+#pragma omp simd
     for (size_t i = 0; i < count; i++) {
         const double half = 0.5 * *fg_row(logits, i);
         const double likelier = -(logs[i] + e[i]);
@@ -81,6 +83,24 @@ static double per_probability(double count, double probability) {
     return count == 0 ? 0 : count / probability;
 }
 
+static void by_probabilities(size_t count, fg_rows probabilities, const double *counts,
+                             double *slopes) {
+    for (size_t i = 0; i < count; i++) {
+        const double p = *fg_row(probabilities, i);
+        slopes[i] = per_probability(counts[2 * i], 1 - p) - per_probability(counts[2 * i + 1], p);
+    }
+}
+
+static void by_logits(fg_isa isa, size_t count, const double *tables, const double *counts,
+                      double *slopes) {
+    double probs[2 * BLOCK];
+    fg_exp_all(isa, 2 * count, tables, 0, probs);
+#pragma omp simd
+    for (size_t i = 0; i < count; i++) {
+        slopes[i] = counts[2 * i] * probs[2 * i + 1] - counts[2 * i + 1] * probs[2 * i];
+    }
+}
+
 static fg_status pull_back(fg_context *context, const fg_batch *batch, const fg_form *form,
                            fg_arena *arena) {
     (void)arena;
@@ -88,19 +108,19 @@ static fg_status pull_back(fg_context *context, const fg_batch *batch, const fg_
     const fg_input input = fg_input_of(batch, channel, 0);
     const size_t rows = fg_distinct_rows(form->counts.stride, batch->count);
     FG_TRY(fg_spend(context, 20 * (double)rows));
-    double probs[2 * BLOCK];
-    for (size_t row = 0; row < rows; row++) {
-        if (channel == LOGIT && row % BLOCK == 0) {
-            fg_exp_all(context->isa, 2 * fg_min_size(BLOCK, rows - row), fg_row(form->table, row),
-                       0, probs);
+    for (size_t first = 0; first < rows; first += BLOCK) {
+        const size_t count = fg_min_size(BLOCK, rows - first);
+        const double *counts = fg_sum_row(form->counts, first);
+        double slopes[BLOCK];
+        if (channel == LOGIT) {
+            by_logits(context->isa, count, fg_row(form->table, first), counts, slopes);
+        } else {
+            by_probabilities(count, (fg_rows){fg_row(input.values, first), input.values.stride},
+                             counts, slopes);
         }
-        const double *counts = fg_sum_row(form->counts, row);
-        const double *p = probs + 2 * (row % BLOCK);
-        const double x = fg_number_at(&input, row, 0);
-        fg_add_slope(&input, row, 0,
-                     channel == LOGIT
-                         ? counts[0] * p[1] - counts[1] * p[0]
-                         : per_probability(counts[0], 1 - x) - per_probability(counts[1], x));
+        for (size_t i = 0; i < count; i++) {
+            fg_add_slope(&input, first + i, 0, slopes[i]);
+        }
     }
     return FG_OK;
 }

@@ -61,12 +61,12 @@ static fg_status check(fg_context *context, const fg_factor *factor) {
     return check_ranges(context, &batch);
 }
 
-static double log_probability(outcome o, bool is_logit) {
+static double log_probability(outcome o, bool is_logit, fg_factorials *memory) {
     if (o.failures < 0) {
         return -INFINITY;
     }
-    const double ways =
-        fg_log_gamma(o.trials + 1) - fg_log_gamma(o.successes + 1) - fg_log_gamma(o.failures + 1);
+    const double ways = fg_log_factorial(memory, o.trials) - fg_log_factorial(memory, o.successes) -
+                        fg_log_factorial(memory, o.failures);
     if (is_logit) {
         return ways - o.successes * fg_softplus(-o.chance) - o.failures * fg_softplus(o.chance);
     }
@@ -84,12 +84,13 @@ static fg_status lower(fg_context *context, const fg_batch *batch, fg_arena *are
     size_t rows;
     FG_TRY(check_ranges(context, batch));
     FG_TRY(fg_make_log_table(context, batch, arena, form, &tables, &rows));
+    fg_factorials memory = {0};
     for (size_t row = 0; row < rows; row++) {
         FG_TRY(fg_spend(context, 100 * (double)in.of.size));
         tables[row] = 0;
         for (size_t i = 0; i < in.of.size; i++) {
             const outcome o = outcome_at(&in, row, i);
-            tables[row] += isnan(o.successes) ? 0 : log_probability(o, in.is_logit);
+            tables[row] += isnan(o.successes) ? 0 : log_probability(o, in.is_logit, &memory);
         }
     }
     return FG_OK;

@@ -19,7 +19,7 @@ static bool is_outside(double x, fg_range range) {
     case FG_ZERO_TO_ONE:
         return x < 0 || x > 1;
     case FG_WHOLE_NUMBER:
-        return x < 0 || x > floor(x);
+        return x < 0 || (x < 0x1p52 && x != (double)(int64_t)x);
     default:
         return false;
     }

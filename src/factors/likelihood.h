@@ -8,6 +8,7 @@
 
 #include "factors/input.h"
 #include "factors/types.h"
+#include "math/tails.h"
 
 typedef enum {
     FG_ANY_NUMBER,
@@ -42,6 +43,23 @@ static inline void fg_add_slope(const fg_input *input, size_t row, size_t i, dou
     if (input->gradient.data) {
         fg_sum_row(input->gradient, row)[input->size > 1 ? i : 0] += slope;
     }
+}
+
+/* Counts repeat, and their factorials are slow. Each slot holds the last count that fell on it. It
+ * starts as all zeros. */
+typedef struct {
+    struct {
+        double count, logarithm;
+    } slots[256];
+} fg_factorials;
+
+static inline double fg_log_factorial(fg_factorials *memory, double count) {
+    const uint8_t slot = count < INT32_MAX ? (uint8_t)(int32_t)count : 0;
+    if (memory->slots[slot].count != count) {
+        memory->slots[slot].count = count;
+        memory->slots[slot].logarithm = fg_log_gamma(count + 1);
+    }
+    return memory->slots[slot].logarithm;
 }
 
 #endif

@@ -60,18 +60,23 @@ static fg_status find_rates(fg_isa isa, const fg_batch *batch, fg_arena *arena, 
     return FG_OK;
 }
 
-/* Counts repeat, and their factorials are the slow part. A slot holds the last that fell on it. */
-enum { SLOTS = 64 };
-typedef struct {
-    double count, log_factorial;
-} remembered;
+/* One component of an input, down the rows. */
+static fg_rows column_of(const fg_input *input, size_t i) {
+    return (fg_rows){input->values.data + (input->size > 1 ? i : 0), input->values.stride};
+}
 
-static double log_factorial(double count, remembered memory[SLOTS]) {
-    remembered *slot = &memory[(uint32_t)(count < UINT32_MAX ? count : 0) % SLOTS];
-    if (slot->count != count) {
-        *slot = (remembered){count, fg_log_gamma(count + 1)};
+/* A count of zero is certain at a rate of zero, though their product in logarithms is no number. */
+static void add_terms(size_t rows, fg_rows counts, fg_rows means, fg_rows log_means,
+                      double *tables) {
+    fg_factorials memory = {0};
+    for (size_t row = 0; row < rows; row++) {
+        const double count = *fg_row(counts, row);
+        if (!isnan(count)) {
+            const double events = count * *fg_row(log_means, row);
+            tables[row] += (isnan(events) ? 0 : events) - *fg_row(means, row) -
+                           fg_log_factorial(&memory, count);
+        }
     }
-    return slot->log_factorial;
 }
 
 static fg_status lower(fg_context *context, const fg_batch *batch, fg_arena *arena, fg_form *form) {
@@ -87,17 +92,10 @@ static fg_status lower(fg_context *context, const fg_batch *batch, fg_arena *are
     rates *both = form->working = FG_TAKE(arena, rates, 1);
     FG_TRY(arena->status);
     FG_TRY(find_rates(context->isa, batch, arena, both));
-    remembered memory[SLOTS] = {0};
-    for (size_t row = 0; row < rows; row++) {
-        tables[row] = 0;
-        for (size_t i = 0; i < of.size; i++) {
-            const double count = fg_number_at(&of, row, i);
-            if (count > 0) {
-                tables[row] +=
-                    count * fg_number_at(&both->log_rate, row, i) - log_factorial(count, memory);
-            }
-            tables[row] -= isnan(count) ? 0 : fg_number_at(&both->rate, row, i);
-        }
+    fg_fill(rows, 0, tables);
+    for (size_t i = 0; i < of.size; i++) {
+        add_terms(rows, column_of(&of, i), column_of(&both->rate, i), column_of(&both->log_rate, i),
+                  tables);
     }
     return FG_OK;
 }
@@ -109,14 +107,20 @@ static fg_status pull_back(fg_context *context, const fg_batch *batch, const fg_
     const fg_input of = fg_input_of(batch, OF, 0);
     const size_t rows = fg_distinct_rows(form->counts.stride, batch->count);
     FG_TRY(fg_spend(context, 5 * (double)rows * (double)of.size));
-    for (size_t row = 0; row < rows; row++) {
-        const double weight = *fg_sum_row(form->counts, row);
-        for (size_t i = 0; i < of.size && weight != 0; i++) {
-            const double count = fg_number_at(&of, row, i);
-            const double rate = fg_number_at(&both->rate, row, i);
-            if (!isnan(count)) {
-                fg_add_slope(&both->log_rate, row, i, weight * (rate - count));
-                fg_add_slope(&both->rate, row, i, count > 0 ? weight * (1 - count / rate) : weight);
+    const bool by_logarithm = both->log_rate.gradient.data != NULL;
+    const fg_input given = by_logarithm ? both->log_rate : both->rate;
+    for (size_t i = 0; i < of.size; i++) {
+        const fg_rows counts = column_of(&of, i);
+        const fg_rows means = column_of(&both->rate, i);
+        for (size_t row = 0; row < rows; row++) {
+            const double weight = *fg_sum_row(form->counts, row);
+            const double count = *fg_row(counts, row);
+            const double rate = *fg_row(means, row);
+            if (weight != 0 && !isnan(count)) {
+                fg_add_slope(&given, row, i,
+                             weight * (by_logarithm ? rate - count
+                                       : count > 0  ? 1 - count / rate
+                                                    : 1));
             }
         }
     }

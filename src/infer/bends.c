@@ -62,9 +62,10 @@ static double moved(const probe *p, size_t row, size_t entry, double step) {
     return centre + step * (fabs(centre) + p->mean_size);
 }
 
-static void move(const probe *p, size_t entry, double step) {
-    for (size_t row = 0; row < p->batch.count; row++) {
-        p->values[row * p->size + entry] = moved(p, row, entry, step);
+static void move(const probe *from, size_t entry, double step) {
+    const probe p = *from; /* which no store to the arrays can touch */
+    for (size_t row = 0; row < p.batch.count; row++) {
+        p.values[row * p.size + entry] = moved(&p, row, entry, step);
     }
 }
 
@@ -77,11 +78,10 @@ static fg_status find_slopes(const probe *p, size_t entry, double step, double *
     const fg_status status =
         fg_log_density(p->context, &p->batch, NULL, &scratch, p->log_densities);
     fg_arena_free(&scratch);
-    move(p, entry, 0);
     return status;
 }
 
-/* What the step that gave the slopes ahead and behind should be multiplied by. */
+/* What the step should be multiplied by, once it has been taken ahead and then behind. */
 static double better_step(const probe *p, size_t entry, double step) {
     double change = 0;
     double size = 0;
@@ -91,7 +91,7 @@ static double better_step(const probe *p, size_t entry, double step) {
         const double difference = fabs(p->ahead[at] - p->behind[at]);
         change += difference;
         size += fabs(p->ahead[at]);
-        rise += difference * (moved(p, row, entry, step) - p->values[at]);
+        rise += difference * (fg_row(p->centre, row)[entry] - p->values[at]);
     }
     if (change < VISIBLE / 10 * size) {
         return 1e3;
@@ -115,11 +115,12 @@ static fg_status bend_entry(const probe *p, size_t entry, fg_bends *bends) {
         step *= better;
     }
     for (size_t row = 0; row < p->batch.count; row++) {
-        const double span = moved(p, row, entry, step) - moved(p, row, entry, -step);
+        const double span = moved(p, row, entry, step) - p->values[row * n + entry];
         for (size_t at = row * n; at < (row + 1) * n; at++) {
             bends->bends[at * n + entry] = (p->ahead[at] - p->behind[at]) / span;
         }
     }
+    move(p, entry, 0);
     return FG_OK;
 }
 
@@ -131,13 +132,12 @@ fg_status fg_find_bends(fg_context *context, const fg_batch *batch, int argument
                .size = batch->factor->arguments[argument].size};
     const size_t count = fg_multiply_sizes(batch->count, p.size);
     bends->step = bends->step > 0 ? bends->step : FIRST_STEP;
-    bends->slopes = FG_TAKE(arena, double, count);
     bends->bends = FG_TAKE(arena, double, fg_multiply_sizes(count, p.size));
     FG_TRY(open_probe(&p, argument));
     for (size_t entry = 0; entry < p.size; entry++) {
         FG_TRY(bend_entry(&p, entry, bends));
     }
-    FG_TRY(find_slopes(&p, 0, 0, bends->slopes));
+
     return isfinite(fg_sum(count * p.size, bends->bends))
                ? FG_OK
                : fg_refuse_channel(&context->error, batch->factor,

@@ -7,9 +7,8 @@
 #include "infer/problem.h"
 
 typedef struct {
-    double step;    /* of the differences, as a share of the argument's size; it starts as 0 */
-    double *slopes; /* rows x size */
-    double *bends;  /* rows x size x size */
+    double step;   /* of the differences, as a share of the argument's size; it starts as 0 */
+    double *bends; /* rows x size x size */
 } fg_bends;
 
 /* The step adapts to the energy's own width, and the next call on a like batch starts from it.

@@ -39,26 +39,46 @@ static void find_entries(const fg_plate *plate, size_t first, size_t count, size
     }
 }
 
+/* add_score for each of a block of rows. */
+static bool add_scores(fg_scores *scores, size_t first, size_t count, const double *values) {
+    const double sum = fg_sum(count, values);
+    for (size_t i = 0; !isfinite(sum) && i < count; i++) {
+        if (!add_score(scores, first + i, values[i])) {
+            return false;
+        }
+    }
+    if (isfinite(sum)) {
+        scores->sum += sum;
+        if (scores->log_density) {
+            memcpy(scores->log_density + first, values, count * sizeof *values);
+        }
+    }
+    return true;
+}
+
 static fg_status score_tables(fg_context *context, const fg_plate *plate, size_t first,
                               size_t count, fg_scores *scores) {
+    static const double one = 1;
     const fg_form form = plate->form;
-    fg_scores own = *scores; /* which no store to the arrays can touch */
+    const fg_rows weights = scores->weights ? (fg_rows){scores->weights, 1} : (fg_rows){&one, 0};
     bool goes_on = true;
     for (size_t end = first + count; first < end && goes_on; first += BLOCK) {
         const size_t rows = fg_min_size(BLOCK, end - first);
         size_t entries[BLOCK];
+        double values[BLOCK];
         FG_TRY(fg_spend(context, (form.in_logs ? 4 : 15) * (double)rows));
         find_entries(plate, first, rows, entries);
-        for (size_t row = first; row < first + rows && goes_on; row++) {
-            const double value = fg_row(form.table, row)[entries[row - first]];
-            if (form.counts.data) {
-                fg_sum_row(form.counts, row)[entries[row - first]] +=
-                    own.weights ? own.weights[row] : 1;
-            }
-            goes_on = add_score(&own, row, form.in_logs ? value : log(value));
+        for (size_t i = 0; i < rows; i++) {
+            values[i] = fg_row(form.table, first + i)[entries[i]];
         }
+        for (size_t i = 0; form.counts.data && i < rows; i++) {
+            fg_sum_row(form.counts, first + i)[entries[i]] += *fg_row(weights, first + i);
+        }
+        if (!form.in_logs) {
+            fg_log_all(context->isa, rows, values, values);
+        }
+        goes_on = add_scores(scores, first, rows, values);
     }
-    *scores = own;
     return FG_OK;
 }
 

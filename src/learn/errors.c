@@ -52,15 +52,17 @@ fg_status fg_check_errors_affordable(const fg_objective *objective) {
 /* The guesses, but for real numbers whose units are unknown. */
 static fg_status find_scales(estimate *e) {
     const fg_space *space = &e->objective->space;
-    fg_point centre = fg_point_new(e->objective);
-    FG_TRY(e->objective->arena->status);
-    memcpy(centre.values, e->values, space->size * sizeof *e->values);
-    FG_TRY(fg_evaluate(e->objective, FG_WITH_GRADIENT, &centre));
     FG_EACH_BLOCK(block, space) {
         fg_guess_scales(space, block, e->values, e->scales);
     }
     FG_TRY(fg_find_curvature(e->objective, e->values, e->scales, false, e->objective->arena,
                              &e->known));
+    fg_point centre = fg_point_new(e->objective);
+    FG_TRY(e->objective->arena->status);
+    memcpy(centre.values, e->values, space->size * sizeof *e->values);
+    fg_fill(space->size, 0, centre.gradient);
+    FG_TRY(e->known.count < space->size ? fg_evaluate(e->objective, FG_WITH_GRADIENT, &centre)
+                                        : FG_OK);
     FG_EACH_BLOCK(block, space) {
         if (block->in_formula && block->variable->domain == FG_REAL) {
             double *stretches = e->column;
@@ -151,17 +153,21 @@ static bool factorise(const estimate *e, double ridge) {
     return fg_cholesky(n, e->lower);
 }
 
+/* With the value's slopes s by the coordinates, it is the squared length of inverse(L) s. */
 static double variance_of(const estimate *e, const fg_block *block, size_t i) {
+    const size_t n = e->count;
     e->unit[i] = 1;
     fg_to_slopes(&e->objective->space, block, e->values, e->unit, e->slopes);
     e->unit[i] = 0;
-    for (size_t k = 0; k < e->count; k++) {
+    fg_fill(n, 0, e->column);
+    for (size_t k = 0; k < n; k++) {
         const size_t place = e->places[k];
-        const bool counts = e->blocks[k] == block && is_informed(e, k);
-        e->column[k] = counts ? e->slopes[place] * e->scales[place] : 0;
+        const bool counts = e->blocks[k] == block && e->slopes[place] != 0 && is_informed(e, k);
+        for (size_t j = k; counts && j < n; j++) {
+            e->column[j] += e->slopes[place] * e->scales[place] * e->lower[j * n + k];
+        }
     }
-    fg_solve_lower(e->count, e->lower, FG_AS_IS, 1, e->column);
-    return fg_dot(e->count, e->column, e->column);
+    return fg_dot(n, e->column, e->column);
 }
 
 /* Gives the variances under a ridge, where the Hessian with it is positive definite. */
@@ -171,10 +177,11 @@ static fg_status find_variances(const estimate *e, double ridge, double *varianc
     if (!factorise(e, ridge)) {
         return FG_DECLINED;
     }
+    fg_invert_lower(e->count, e->lower);
     for (size_t k = 0; k < e->count; k++) {
         const fg_block *block = e->blocks[k];
         const size_t i = e->places[k];
-        FG_TRY(fg_spend(e->objective->context, square));
+        FG_TRY(fg_spend(e->objective->context, (double)(e->count * (1 + fg_unit_of(block)))));
         variances[i] = is_informed(e, k) ? variance_of(e, block, i) : NAN;
         if (block->variable->domain == FG_COVARIANCE) {
             const size_t at = (i - block->first) % fg_unit_of(block);

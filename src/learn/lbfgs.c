@@ -15,7 +15,7 @@ enum {
     MOST_TRIALS = 50,
     MOST_MEASURED = 1000, /* numbers */
     PATIENCE = 30,        /* steps before a metric is measured, besides what that costs */
-    LITTLE_PATIENCE = 6,  /* in its place, where some of the metric can be worked out */
+    LITTLE_PATIENCE = 10, /* in its place, where some of the metric can be worked out */
 };
 
 /* The Wolfe conditions: a step gains this share of what its slope promises, and ends on a slope

@@ -117,8 +117,8 @@ static bool factorise(const gauge *g, size_t n, double ridge) {
     return fg_cholesky(n, g->lower);
 }
 
-/* With the corner L L' in the old basis B, the new one is inverse(L) B: lower triangular too. */
-static fg_status make_round(const gauge *g, size_t n, double least_ridge) {
+/* Leaves in `lower` the Cholesky factor of that corner, under the least ridge that allows one. */
+static fg_status find_factor(const gauge *g, size_t n, double least_ridge) {
     double ridge = least_ridge;
     for (;; ridge *= 10) {
         FG_TRY(ridge > MOST_RIDGE ? FG_DECLINED
@@ -128,7 +128,6 @@ static fg_status make_round(const gauge *g, size_t n, double least_ridge) {
         }
     }
     factorise(g, n, 2 * ridge); /* one that is only just enough would leave a direction near zero */
-    fg_solve_lower(n, g->lower, FG_AS_IS, g->metric->count, g->metric->basis);
     return FG_OK;
 }
 
@@ -144,15 +143,19 @@ static fg_status take_known(const gauge *g) {
             const size_t b = metric->places[j];
             g->hessian[i * n + j] =
                 fg_curvature_at(g->known, a, b) * metric->scales[a] * metric->scales[b];
-            metric->basis[i * n + j] = i == j;
         }
         largest = fmax(largest, g->hessian[i * n + i]);
     }
-    FG_TRY(make_round(g, known, FLATTEST * largest));
+    FG_TRY(find_factor(g, known, FLATTEST * largest));
+    fg_invert_lower(known, g->lower);
+    for (size_t i = 0; i < known; i++) {
+        memcpy(metric->basis + i * n, g->lower + i * known, known * sizeof *g->lower);
+    }
     fg_identity(n, g->hessian);
     return FG_OK;
 }
 
+/* With the Hessian L L' in the old basis B, the new one is inverse(L) B: lower triangular too. */
 static fg_status measure(const gauge *g) {
     const size_t n = g->metric->count;
     const size_t known = g->known->count;
@@ -166,7 +169,11 @@ static fg_status measure(const gauge *g) {
             g->hessian[j * n + k] = g->hessian[k * n + j];
         }
     }
-    return known < n ? make_round(g, n, LEAST_RIDGE) : FG_OK;
+    if (known < n) {
+        FG_TRY(find_factor(g, n, LEAST_RIDGE));
+        fg_solve_lower(n, g->lower, FG_AS_IS, n, g->metric->basis);
+    }
+    return FG_OK;
 }
 
 fg_status fg_measure_metric(fg_objective *objective, const fg_point *point, const double *scales,

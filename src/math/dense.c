@@ -9,9 +9,22 @@ static const double null_pivot = 4 * DBL_EPSILON;
 /* How far from zero what is left at that point may be, before the matrix counts as indefinite. */
 static const double null_remainder = 1e-11;
 
+/* Long ones keep several sums, so that no addition waits for the last. */
 double fg_dot(size_t n, const double *x, const double *y) {
+    enum { LANES = 8 };
     double sum = 0;
-    for (size_t i = 0; i < n; i++) {
+    size_t i = 0;
+    if (n >= (size_t)2 * LANES) {
+        double sums[LANES] = {0};
+        for (; i + LANES <= n; i += LANES) {
+#pragma GCC unroll 8
+            for (size_t lane = 0; lane < LANES; lane++) {
+                sums[lane] += x[i + lane] * y[i + lane];
+            }
+        }
+        sum = fg_sum(LANES, sums);
+    }
+    for (; i < n; i++) {
         sum += x[i] * y[i];
     }
     return sum;
@@ -125,6 +138,19 @@ void fg_solve_lower(size_t n, const double *lower, fg_orientation lower_is, size
             fg_axpy(columns, -entry, b + j * columns, b + i * columns);
         }
         fg_scale(columns, 1 / lower[i * n + i], b + i * columns);
+    }
+}
+
+/* Row i of the inverse is a combination of those above it, each of which ends at its diagonal. */
+void fg_invert_lower(size_t n, double *lower) {
+    for (size_t i = 0; i < n; i++) {
+        double *row = lower + i * n;
+        row[i] = 1 / row[i];
+        for (size_t j = 0; j < i; j++) {
+            const double share = -row[i] * row[j];
+            row[j] = 0;
+            fg_axpy(j + 1, share, lower + j * n, row);
+        }
     }
 }
 

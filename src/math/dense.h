@@ -31,6 +31,9 @@ bool fg_cholesky(size_t n, double *a);
 void fg_solve_lower(size_t n, const double *lower, fg_orientation lower_is, size_t columns,
                     double *b);
 
+/* In place. */
+void fg_invert_lower(size_t n, double *lower);
+
 /* The inverse of L L'. */
 void fg_cholesky_inverse(size_t n, const double *lower, double *inverse);
 

@@ -8,7 +8,7 @@
 #include "base/memory.h"
 #include "factord/value.h"
 
-enum { SHORTEST_DOT = 6 }; /* a shorter one is quicker across rows than along one */
+enum { SHORTEST_DOT = 4 }; /* a shorter one is quicker across rows than along one */
 
 static const uint32_t first_register = 0;
 static const fg_expression placeholder = {.size = 1, .registers = &first_register};
