@@ -5,23 +5,7 @@
 
 #include "infer/bp/pairwise/crossing.h"
 #include "infer/bp/shaping/pairwise.h"
-
-/* log(a / b) to about 1e-15, for normal positive numbers, with one division where fg_log would make
- * it two. Their bits show the k for which a / 2^k is within a factor of 1.5 of b, and then the
- * logarithm of that ratio is 2 atanh((a - b) / (a + b)). */
-FG_INLINE fg_vector log_of_ratio(fg_vector a, fg_vector b) {
-    const fg_mask k = ((fg_mask)a - (fg_mask)b + (INT64_C(1) << 51)) >> 52;
-    const fg_vector near = (fg_vector)((fg_bits)a - ((fg_bits)k << 52));
-    const fg_vector s = (near - b) / (near + b);
-    const fg_vector z = s * s;
-    const fg_vector z2 = z * z;
-    const fg_vector z4 = z2 * z2;
-    const fg_vector low = (1 + z * (1. / 3)) + z2 * (1. / 5 + z * (1. / 7));
-    const fg_vector middle = (1. / 9 + z * (1. / 11)) + z2 * (1. / 13 + z * (1. / 15));
-    const fg_vector high = 1. / 17 + z * (1. / 19);
-    const fg_vector whole = (fg_vector)(k + (fg_mask)fg_splat(FG_ROUNDER)) - FG_ROUNDER;
-    return whole * M_LN2 + (s + s) * (low + z4 * middle + z4 * z4 * high);
-}
+#include "infer/bp/shaping/powers.h"
 
 /* Over both ends of so many crossings. */
 #define EACH_END(i, count) FG_EACH(i, 2 * (count))
@@ -35,7 +19,7 @@ FG_INLINE void exponentiate(fg_link_end *at) {
     fg_vector *logs = at->message;
     if (__builtin_constant_p(at->states) && at->states == 2) {
         const fg_mask rises = logs[1] > 0;
-        const fg_vector lesser = fg_exp(fg_min(logs[1], -logs[1]));
+        const fg_vector lesser = fg_exp2_of_negative(fg_min(logs[1], -logs[1]));
         logs[0] = fg_select(rises, lesser, fg_splat(1));
         logs[1] = fg_select(rises, fg_splat(1), lesser);
         return;
@@ -45,7 +29,7 @@ FG_INLINE void exponentiate(fg_link_end *at) {
         high = fg_max(logs[s + 1], high);
     }
     for (size_t s = 0; s < at->states; s++) {
-        logs[s] = fg_exp(logs[s] - high);
+        logs[s] = fg_exp2_of_negative(logs[s] - high);
     }
 }
 
@@ -59,7 +43,7 @@ FG_INLINE void raise_all(size_t count, fg_crossing *crossings, bool old, const d
         const fg_vector power = fg_load(powers + crossings[i / 2].link + i % 2 * apart);
         const fg_vector *x = old ? at->old : at->message;
         FG_EACH(s, at->states - 1) {
-            at->message[s + 1] = power * log_of_ratio(x[s + 1], x[0]);
+            at->message[s + 1] = power * fg_log2_of_ratio(x[s + 1], x[0]);
         }
         at->message[0] = fg_splat(0);
     }
