@@ -1,9 +1,11 @@
 /* Variables that a factor type has integrated out by itself, such as the missing readings of a
  * mixture. No solver sees them; their beliefs follow afterwards, from the form's counts. */
+#include <math.h>
+
 #include "infer/lower.h"
 #include "infer/plate.h"
 #include "math/dense.h"
-#include "math/special.h"
+#include "math/mixture.h"
 
 const fg_reference *fg_integrated_of(const fg_plate *plate) {
     return &plate->batch.factor->arguments[plate->form.integrated - 1].reference;

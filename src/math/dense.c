@@ -74,6 +74,14 @@ double fg_sum(size_t n, const double *x) {
     return sum;
 }
 
+double fg_largest_magnitude(size_t n, const double *x) {
+    double largest = 0;
+    for (size_t i = 0; i < n; i++) {
+        largest = fabs(x[i]) > largest ? fabs(x[i]) : largest;
+    }
+    return largest;
+}
+
 /* Most arrays have none, which their sum shows several times sooner than a count. */
 size_t fg_count_nan(size_t n, const double *x) {
     if (n == 0 || !(isnan(x[0]) || isnan(fg_sum(n, x)))) {
@@ -111,6 +119,12 @@ void fg_multiply(size_t m, size_t n, size_t k, double scale, const double *a, fg
     }
 }
 
+void fg_set_product(size_t m, size_t n, size_t k, const double *a, fg_orientation a_is,
+                    const double *b, fg_orientation b_is, double *c) {
+    fg_fill(m * n, 0, c);
+    fg_multiply(m, n, k, 1, a, a_is, b, b_is, c);
+}
+
 bool fg_cholesky(size_t n, double *a) {
     for (size_t i = 0; i < n; i++) {
         double *row = a + i * n;
@@ -125,6 +139,14 @@ bool fg_cholesky(size_t n, double *a) {
         fg_fill(n - i - 1, 0, row + i + 1);
     }
     return true;
+}
+
+double fg_log_diagonal(size_t n, const double *lower) {
+    double sum = 0;
+    for (size_t i = 0; i < n; i++) {
+        sum += log(lower[i * (n + 1)]);
+    }
+    return sum;
 }
 
 void fg_solve_lower(size_t n, const double *lower, fg_orientation lower_is, size_t columns,

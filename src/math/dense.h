@@ -16,6 +16,7 @@ void fg_axpy(size_t n, double scale, const double *x, double *y);
 void fg_fill(size_t n, double value, double *x);
 void fg_scale(size_t n, double scale, double *x);
 double fg_sum(size_t n, const double *x);
+double fg_largest_magnitude(size_t n, const double *x);
 size_t fg_count_nan(size_t n, const double *x);
 void fg_identity(size_t n, double *a);
 
@@ -24,8 +25,15 @@ typedef enum { FG_AS_IS, FG_TRANSPOSED } fg_orientation;
 void fg_multiply(size_t m, size_t n, size_t k, double scale, const double *a, fg_orientation a_is,
                  const double *b, fg_orientation b_is, double *c);
 
+/* c = op(a) op(b) */
+void fg_set_product(size_t m, size_t n, size_t k, const double *a, fg_orientation a_is,
+                    const double *b, fg_orientation b_is, double *c);
+
 /* Overwrites a with the lower triangular L for which a = L L'. False unless positive definite. */
 bool fg_cholesky(size_t n, double *a);
+
+/* log det L, which is half of log det(L L'). */
+double fg_log_diagonal(size_t n, const double *lower);
 
 /* b (n x columns) becomes inverse(L) b, or inverse(L') b. */
 void fg_solve_lower(size_t n, const double *lower, fg_orientation lower_is, size_t columns,

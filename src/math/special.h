@@ -33,30 +33,4 @@ static inline double fg_normal_quantile(double p) {
     return p == 0.5 ? 0 : p < 0.5 ? x : -x;
 }
 
-enum { FG_HALVINGS = 64, FG_QUANTILE_WORK = 15 * FG_HALVINGS /* for each Gaussian */ };
-
-/* Of Gaussians whose weights add up to `total`, and whose `parts` are each a mean and a deviation.
- * By bisection, between the least and the greatest of the Gaussians' own quantiles. */
-static inline double fg_mixture_quantile(size_t count, const double *weights, double total,
-                                         const double *parts, double probability) {
-    const double z = fg_normal_quantile(probability);
-    double low = INFINITY;
-    double high = -INFINITY;
-    for (size_t k = 0; k < count; k++) {
-        low = fmin(low, parts[2 * k] + z * parts[2 * k + 1]);
-        high = fmax(high, parts[2 * k] + z * parts[2 * k + 1]);
-    }
-    for (int i = 0; i < FG_HALVINGS && low < high; i++) {
-        const double middle = low + (high - low) / 2;
-        double below = 0;
-        for (size_t k = 0; k < count; k++) {
-            const double offset = middle - parts[2 * k];
-            below += weights[k] * (parts[2 * k + 1] > 0 ? fg_normal_cdf(offset / parts[2 * k + 1])
-                                                        : offset >= 0);
-        }
-        *(below < probability * total ? &low : &high) = middle;
-    }
-    return high;
-}
-
 #endif

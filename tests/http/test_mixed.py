@@ -1,122 +1,11 @@
 """Discrete and Gaussian variables together, against dense algebra over every joint state."""
 
-import itertools
-
 import numpy as np
 import pytest
+from mixed_models import START, STAY, flatten, level, switching, variances, with_gaps
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 from scipy.stats import norm
-
-STAY = np.array([[0.8, 0.2], [0.3, 0.7]])
-START = np.array([0.6, 0.4])
-MOVES = np.array([[[0.9, 0.2], [0.0, 0.8]], [[0.3, -0.5], [0.4, 0.6]]])
-DRIFTS = np.array([[0.0, 0.1], [1.0, -0.5]])
-NOISES = np.array([[[0.3, 0.1], [0.1, 0.2]], [[1.0, -0.2], [-0.2, 0.8]]])
-DESIGN = np.array([[1.0, 0.5]])
-BLURS = np.array([0.2, 0.7])
-
-
-def switching(steps, learned=False):
-    """A state in the plane. One Markov switch chooses its dynamics and its readings' noise."""
-    variables = [
-        {"name": "s", "type": "discrete", "states": 2, "count": steps},
-        {"name": "x", "type": "real", "shape": [2], "count": steps},
-        {"name": "y", "type": "real", "count": steps},
-    ]
-    given = {"A": MOVES, "b": DRIFTS, "R": BLURS, "P": STAY, "m": np.zeros(2)}
-    factors = []
-    if learned:
-        for name, value in given.items():
-            domain = {"R": "positive", "P": "simplex"}.get(name, "real")
-            variables.append({"name": name, "type": domain, "shape": value.shape})
-            factors.append({"type": "optimiser", "of": name, "init": value})
-        given = {name: name for name in given}
-    move = {
-        "A": {"by_state": given["A"]},
-        "mean": {"by_state": given["b"]},
-        "cov": {"by_state": NOISES},
-    }
-    read = {"A": DESIGN, "cov": {"by_state": given["R"]}}
-    factors += [
-        {"name": "first", "type": "prior", "of": "s[0]", "probs": START},
-        {"name": "stay", "type": "table", "of": "s[1:]", "given": "s[:-1]", "probs": given["P"]},
-        {"name": "start", "type": "prior", "of": "x[0]", "mean": given["m"], "cov": 1},
-        {
-            "name": "move",
-            "type": "gaussian",
-            "of": "x[1:]",
-            "given": "x[:-1]",
-            "switch": "s[1:]",
-            **move,
-        },
-        {"name": "read", "type": "gaussian", "of": "y", "given": "x", "switch": "s", **read},
-    ]
-    return {"variables": variables, "factors": factors}
-
-
-class Enumeration:
-    """That model's Gaussian for every path of the switch, over all of x and then all of y."""
-
-    def __init__(self, known, states=None):
-        steps = len(known) // 3
-        allowed = [[0, 1] if s is None else [s] for s in states or [None] * steps]
-        self.paths = np.array(list(itertools.product(*allowed)))
-        parts = [self.given(path, known) for path in self.paths]
-        logs, peaks, self.means, self.covs, energies = map(np.array, zip(*parts, strict=True))
-        self.free_energy = -logsumexp(logs)
-        self.weights = np.exp(logs + self.free_energy)
-        self.best, self.least_energy = peaks.argmax(), -peaks.max()
-        self.energy = self.weights @ energies
-        self.mean = self.weights @ self.means
-        apart = self.means - self.mean
-        self.cov = np.einsum(
-            "k,kij->ij", self.weights, self.covs + apart[:, None] * apart[..., None]
-        )
-        self.second_state = self.weights @ self.paths
-
-    @staticmethod
-    def given(path, known):
-        steps = len(path)
-        rows, offset, noise = np.eye(3 * steps), np.zeros(3 * steps), np.eye(3 * steps)
-        for t, state in enumerate(path):
-            here = slice(2 * t, 2 * t + 2)
-            if t > 0:
-                rows[here, 2 * t - 2 : 2 * t] = -MOVES[state]
-                offset[here], noise[here, here] = DRIFTS[state], NOISES[state]
-            rows[2 * steps + t, here] = -DESIGN
-            noise[2 * steps + t, 2 * steps + t] = BLURS[state]
-        free, weight = np.isnan(known), np.linalg.inv(noise)
-        mean, cov = np.nan_to_num(known), np.zeros_like(noise)
-        spread = np.linalg.inv(rows[:, free].T @ weight @ rows[:, free])
-        mean[free] = spread @ rows[:, free].T @ weight @ (offset - rows @ mean)
-        cov[np.ix_(free, free)] = spread
-        residual = rows @ mean - offset
-        peak = np.log(START[path[0]]) + np.log(STAY[path[:-1], path[1:]]).sum()
-        peak -= (residual @ weight @ residual + np.linalg.slogdet(2 * np.pi * noise)[1]) / 2
-        log_z = peak + np.linalg.slogdet(2 * np.pi * spread)[1] / 2
-        return log_z, peak, mean, cov, free.sum() / 2 - peak
-
-
-def with_gaps(steps, seed=0):
-    """Missing readings, a half-known state, a known one with its reading, and a known switch."""
-    known = np.full(3 * steps, np.nan)
-    known[2 * steps :] = np.random.default_rng(seed).normal(1, 1.5, steps)
-    known[[2 * steps + 1, -1]] = np.nan
-    known[[4, 8, 9]] = 0.5, 1.0, -0.3
-    states = [None] * steps
-    states[3] = 1
-    data = {"x": known[: 2 * steps].reshape(-1, 2), "y": known[2 * steps :], "s": states}
-    return data, Enumeration(known, states)
-
-
-def flatten(record, key=None):
-    x, y = (np.array(record[name] if key is None else record[name][key]) for name in "xy")
-    return np.concatenate([x.reshape(*y.shape[:-1], -1), y], axis=-1)
-
-
-def variances(beliefs):
-    return np.r_[np.einsum("tii->ti", beliefs["x"]["cov"]).ravel(), beliefs["y"]["cov"]]
 
 
 def test_a_small_mixture_is_exact(client):
@@ -182,7 +71,7 @@ def test_with_one_switched_factor_it_has_the_exact_means_and_gradients(client):
         assert_allclose(approximate[name], gradient, atol=1e-7)
 
 
-@pytest.mark.parametrize(("steps", "tolerance"), [(6, 1e-6), (40, 0.05)])
+@pytest.mark.parametrize(("steps", "tolerance"), [(6, 1e-6), (40, 0.02)])
 def test_gradients_are_those_of_the_free_energy(client, steps, tolerance):
     readings = np.random.default_rng(4).normal(1, 1, steps)
     readings[2] = np.nan
@@ -201,58 +90,6 @@ def test_gradients_are_those_of_the_free_energy(client, steps, tolerance):
         ]
         slope = np.sum(direction * found["gradient"][name])
         assert slope == pytest.approx((ends[0] - ends[1]) / 2e-5, rel=tolerance, abs=tolerance)
-
-
-def level(steps, moves, blurs, rate):
-    return {
-        "variables": [
-            {"name": "s", "type": "discrete", "states": 2, "count": steps},
-            {"name": "x", "type": "real", "count": steps},
-            {"name": "y", "type": "real", "count": steps},
-        ],
-        "factors": [
-            {"type": "prior", "of": "s", "probs": [1 - rate, rate]},
-            {"type": "prior", "of": "x[0]", "mean": 0, "cov": 100},
-            {
-                "type": "gaussian",
-                "of": "x[1:]",
-                "given": "x[:-1]",
-                "switch": "s[1:]",
-                "cov": {"by_state": moves},
-            },
-            {
-                "type": "gaussian",
-                "of": "y",
-                "given": "x",
-                "switch": "s",
-                "cov": {"by_state": blurs},
-            },
-        ],
-    }
-
-
-@pytest.mark.parametrize("creep", [1e-4, 0])
-def test_jumps_in_a_long_series_are_found(client, creep):
-    truth = np.repeat([0, 4, -1, 3, 9, 5], 50)
-    readings = truth + 0.5 * np.random.default_rng(6).normal(size=300)
-    graph = client.create(level(300, [creep, 16], [0.25, 0.25], 0.02))
-    beliefs = graph.post("infer", {"data": {"y": readings}})["beliefs"]
-    jumps = np.flatnonzero(np.array(beliefs["s"]["probs"])[:, 1] > 0.7)
-    assert list(jumps) == [50, 100, 150, 200, 250]
-    assert np.mean((beliefs["x"]["mean"] - truth) ** 2) < 0.015
-
-
-def test_outliers_in_a_long_series_are_found(client):
-    rng = np.random.default_rng(7)
-    truth = np.cumsum(0.1 * rng.normal(size=300))
-    readings = truth + 0.1 * rng.normal(size=300)
-    wild = np.sort(rng.choice(300, 30, replace=False))
-    readings[wild] += rng.choice([-1, 1], 30) * rng.uniform(2, 20, 30)
-    graph = client.create(level(300, [0.01, 0.01], [0.01, 100], 0.1))
-    answer = graph.post("infer", {"data": {"y": readings}})
-    assert answer["report"]["converged"]
-    assert list(np.flatnonzero(np.array(answer["beliefs"]["s"]["probs"])[:, 1] > 0.5)) == list(wild)
-    assert np.mean((answer["beliefs"]["x"]["mean"] - truth) ** 2) < 0.01
 
 
 def test_an_exact_case_is_exact(client):
@@ -295,17 +132,6 @@ def test_a_formula_may_read_several_switches_through_relays(client):
     joint = np.outer([0.5, 0.3, 0.2], [0.6, 0.4]) * norm.pdf(2.5, a + 3 * b, np.sqrt(2 * a**2 + 1))
     assert answer["free_energy"] == pytest.approx(-np.log(joint.sum()), abs=1e-10)
     assert_allclose(answer["beliefs"]["twin"]["probs"], joint.sum(axis=0) / joint.sum())
-
-
-def test_a_switching_model_is_learned(client):
-    model = level(400, [0.01, 0.01], "blurs", 0.1)
-    model["variables"].append({"name": "blurs", "type": "positive", "shape": [2]})
-    model["factors"].append({"type": "optimiser", "of": "blurs", "init": [0.3, 3]})
-    rng = np.random.default_rng(8)
-    wild = rng.random(400) < 0.1
-    readings = np.cumsum(0.1 * rng.normal(size=400)) + np.where(wild, 5, 0.2) * rng.normal(size=400)
-    graph = client.create({**model, "data": {"y": readings}})
-    assert_allclose(graph.post("train", {})["parameters"]["blurs"], [0.04, 25], rtol=0.4)
 
 
 def test_unobserved_sensors_are_not_enumerated(client):

@@ -1,32 +1,27 @@
-/* The marginals of a mixture of Gaussians, gathered one Gaussian at a time. */
+/* The marginal of one real node under a mixture of Gaussians, gathered one Gaussian at a time. */
 #ifndef FG_INFER_MIXED_BLEND_H
 #define FG_INFER_MIXED_BLEND_H
 
-#include "infer/mixed/subsystem.h"
-
-/* Of one node. */
-typedef struct {
-    double *mean, *spread; /* the second is the covariance times the weight so far */
-    double *parts;         /* for quantiles: by component, then Gaussian, a mean and a deviation */
-} fg_blended;
+#include "infer/component.h"
 
 typedef struct {
-    const fg_subsystem *subsystem;
-    fg_blended *nodes; /* by the subsystem's node; the mean is NULL where it is not wanted */
-    bool wants_any;
+    const fg_component *component;
+    uint32_t node;
+    size_t size;
     size_t count, room; /* of Gaussians */
-    double *weights;
     double total;
+    double *mean, *cov;
+
+    /* Only if quantiles are wanted. */
+    double *weights;
+    double *parts; /* by component, then Gaussian: a mean and a deviation */
 } fg_blend;
 
-/* For the nodes that are wanted; or, unless `only` is FG_NO_NODE, for that one of the component's.
- */
-fg_status fg_blend_init(const fg_subsystem *subsystem, uint32_t only, size_t room, fg_arena *arena,
-                        fg_blend *blend);
+/* A failure shows in the arena's status. */
+fg_blend fg_blend_new(const fg_component *component, uint32_t node, size_t room, fg_arena *arena);
 
-/* Starts the next Gaussian. Its nodes may then be added from any thread. */
-void fg_blend_next(fg_blend *blend, double weight);
-void fg_blend_add(const fg_blend *blend, uint32_t node, const double *mean, const double *cov,
+/* The weight is above zero. There are `stride` numbers between the rows of cov. */
+void fg_blend_add(fg_blend *blend, double weight, const double *mean, const double *cov,
                   size_t stride);
 
 /* Gives the moments, and the quantiles of the mixture itself. */

@@ -9,6 +9,7 @@
 #include "base/random.h"
 #include "infer/mixed/blend.h"
 #include "infer/mixed/blocks.h"
+#include "infer/mixed/subsystem.h"
 #include "math/dense.h"
 
 /* Unasked, it takes on this much work, and this much more for each term of the component. */
@@ -30,8 +31,8 @@ typedef struct {
     /* The block in hand. */
     fg_block_of_relations block;
     fg_subsystem subsystem;
-    fg_blend blend;
-    double weight;
+    fg_blend *blends; /* by the subsystem's node; the mean is NULL where it is not wanted */
+    double weight;    /* of the state in hand */
 } enumerator;
 
 /* False when it comes round to all zeros again. */
@@ -90,12 +91,15 @@ static fg_status fill_table(enumerator *e, size_t index) {
 }
 
 static bool wants_node(void *user, uint32_t node) {
-    return ((const enumerator *)user)->blend.nodes[node].mean != NULL;
+    return ((const enumerator *)user)->blends[node].mean != NULL;
 }
 
 static void take_node(void *user, uint32_t node, const double *mean, const double *cov,
                       size_t stride) {
-    fg_blend_add(&((const enumerator *)user)->blend, node, mean, cov, stride);
+    const enumerator *e = user;
+    if (e->blends[node].mean) {
+        fg_blend_add(&e->blends[node], e->weight, mean, cov, stride);
+    }
 }
 
 /* A leaf's block speaks for the leaf alone. */
@@ -115,17 +119,31 @@ static void take_term(void *user, uint32_t term, const fg_linear_posterior *post
                    posterior);
 }
 
+/* Returns whether any node is wanted. A failure shows in the scratch's status. */
+static bool start_blends(enumerator *e, size_t entries) {
+    const fg_subsystem *subsystem = &e->subsystem;
+    bool wants_any = false;
+    e->blends = FG_ZEROS(e->scratch, fg_blend, subsystem->network.node_count);
+    for (uint32_t node = 0; e->blends && node < subsystem->network.node_count; node++) {
+        const uint32_t outer = subsystem->nodes[node];
+        if ((e->block.leaf == FG_NO_NODE || outer == e->model->relations[e->block.leaf].child) &&
+            fg_node_wanted(&e->model->component, outer)) {
+            e->blends[node] = fg_blend_new(&e->model->component, outer, entries, e->scratch);
+            wants_any = true;
+        }
+    }
+    return wants_any;
+}
+
 static fg_status blend_block(enumerator *e, size_t index) {
     const double *weights = e->switches.counts + e->switches.table_at[index];
     const size_t entries = e->switches.table_at[index + 1] - e->switches.table_at[index];
     FG_TRY(open_block(e, index));
-    const uint32_t only =
-        e->block.leaf == FG_NO_NODE ? FG_NO_NODE : e->model->relations[e->block.leaf].child;
-    FG_TRY(fg_blend_init(&e->subsystem, only, entries, e->scratch, &e->blend));
     fg_sink sink = {.wants_node = wants_node,
-                    .node = e->blend.wants_any ? take_node : NULL,
+                    .node = start_blends(e, entries) ? take_node : NULL,
                     .wants_term = wants_term,
                     .user = e};
+    FG_TRY(e->scratch->status);
     for (uint32_t term = 0; term < e->subsystem.count; term++) {
         sink.term = wants_term(e, term) ? take_term : sink.term;
     }
@@ -136,12 +154,14 @@ static fg_status blend_block(enumerator *e, size_t index) {
         e->weight = *weights++;
         if (e->weight > negligible) {
             fg_subsolution solution;
-            fg_blend_next(&e->blend, e->weight);
             fg_subsystem_set_cases(&e->subsystem, e->states);
             FG_TRY(fg_subsystem_solve(&e->subsystem, &sink, &solution));
         }
     } while (next_state(e, e->blocks->scopes[index]));
-    return fg_blend_give(&e->blend);
+    for (uint32_t node = 0; node < e->subsystem.network.node_count; node++) {
+        FG_TRY(e->blends[node].mean ? fg_blend_give(&e->blends[node]) : FG_OK);
+    }
+    return FG_OK;
 }
 
 static fg_status realise_groups(enumerator *e, uint64_t seed) {

@@ -28,6 +28,11 @@ typedef struct {
     uint32_t count;
 } fg_node_list;
 
+static inline fg_node_list fg_nodes_of_term(const fg_network *network, uint32_t term) {
+    const uint32_t *span = &network->first_edge[term];
+    return (fg_node_list){network->edge_node + span[0], span[1] - span[0]};
+}
+
 typedef struct {
     uint32_t term;
     fg_node_list switches; /* the last is the fastest among the cases */

@@ -4,11 +4,13 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "infer/mixed/softening.h"
 #include "math/dense.h"
 #include "math/eigen.h"
+#include "math/mixture.h"
 
 static const double least_novelty = 1e-9;   /* of a row that adds a direction, as a share of it */
-static const double hardness = 1e5;         /* of a hard row, as a multiple of the sharpest other */
+static const double hardness = 1e3;         /* of a hard row, over the sharpest soft one */
 static const double least_precision = 1e-5; /* of a site, as a share of the tilted precision */
 static const double least_share = 1e-6;     /* of a case, in the starting site */
 
@@ -18,34 +20,21 @@ struct fg_site_room {
     double *pull, *mean, *cov; /* its tilted belief: mean = cov pull */
     double *mixed_mean, *mixed_cov;
     double *a, *b, *c;
+    const double *sharpness; /* softening.h */
 };
 
 fg_site_room *fg_site_room_new(const fg_mixed *model, fg_arena *arena) {
     const size_t n = fg_max_size(model->tallest, model->widest);
-    const fg_site_room room = {
-        FG_TAKE(arena, double, n),    FG_TAKE(arena, double, n),    FG_TAKE(arena, double, n),
-        FG_TAKE(arena, double, n *n), FG_TAKE(arena, double, n),    FG_TAKE(arena, double, n *n),
-        FG_TAKE(arena, double, n *n), FG_TAKE(arena, double, n *n), FG_TAKE(arena, double, n *n)};
+    const fg_site_room room = {FG_TAKE(arena, double, n),    FG_TAKE(arena, double, n),
+                               FG_TAKE(arena, double, n),    FG_TAKE(arena, double, n *n),
+                               FG_TAKE(arena, double, n),    FG_TAKE(arena, double, n *n),
+                               FG_TAKE(arena, double, n *n), FG_TAKE(arena, double, n *n),
+                               FG_TAKE(arena, double, n *n), fg_find_sharpness(model, arena)};
     return fg_arena_copy(arena, &room, 1, sizeof room);
-}
-
-/* c = op(a) op(b) */
-static void product(size_t m, size_t n, size_t k, const double *a, fg_orientation a_is,
-                    const double *b, fg_orientation b_is, double *c) {
-    fg_fill(m * n, 0, c);
-    fg_multiply(m, n, k, 1, a, a_is, b, b_is, c);
 }
 
 static double *copy(size_t count, const double *from, double *to) {
     return memcpy(to, from, count * sizeof *to);
-}
-
-static double log_diagonal(size_t size, const double *lower) {
-    double sum = 0;
-    for (size_t i = 0; i < size; i++) {
-        sum += log(lower[i * (size + 1)]);
-    }
-    return sum;
 }
 
 static size_t height_of(const fg_site *site) {
@@ -56,29 +45,16 @@ static const double *matrix_of(const fg_site *site, size_t index) {
     return site->cases + index * height_of(site) * site->size;
 }
 
-static double sharpest_soft_row(const fg_relation *relation) {
-    double sharpest = 0;
-    for (const fg_case *each = relation->cases; each < relation->cases + relation->case_count;
-         each++) {
-        for (size_t i = 0; i < each->rows.height - each->rows.hard; i++) {
-            const double *row = each->rows.matrix + i * relation->width;
-            sharpest = fmax(sharpest, sqrt(fg_dot(relation->width, row, row)));
-        }
-    }
-    return sharpest;
-}
-
-static fg_status soften(const fg_mixed *model, const fg_relation *relation, fg_arena *arena,
-                        fg_case *hard) {
+static fg_status soften(const fg_mixed *model, const double *sharpness, const fg_relation *relation,
+                        fg_arena *arena, fg_case *hard) {
     fg_white_rows *rows = &hard->rows;
     const size_t height = rows->height;
     double *transform = fg_arena_copy(arena, hard->transform, height * height, sizeof(double));
     FG_TRY(arena->status);
     for (size_t i = height - rows->hard; i < height; i++) {
         double *row = rows->matrix + i * relation->width;
-        const double scale =
-            hardness * sharpest_soft_row(relation) / sqrt(fg_dot(relation->width, row, row));
-        if (!(scale > 0 && isfinite(scale))) {
+        const double scale = hardness / fg_sharpest_noise(model, sharpness, relation, row);
+        if (!isfinite(scale)) {
             return FG_FAIL(&model->lowered.context->error, FG_DECLINED,
                            "factor \"%.80s\" switches among exact constraints; give it some noise",
                            fg_plate_of(&model->component, relation->term)->batch.factor->name);
@@ -120,7 +96,7 @@ fg_status fg_site_init(const fg_mixed *model, fg_relation *relation, fg_site_roo
                        fg_arena *arena, fg_site *site) {
     for (size_t i = 0; i < relation->case_count; i++) {
         FG_TRY(relation->cases[i].rows.hard > 0
-                   ? soften(model, relation, arena, &relation->cases[i])
+                   ? soften(model, room->sharpness, relation, arena, &relation->cases[i])
                    : FG_OK);
     }
     const size_t width = relation->width;
@@ -142,8 +118,8 @@ fg_status fg_site_init(const fg_mixed *model, fg_relation *relation, fg_site_roo
                       .cross = FG_TAKE(arena, double, size *width)};
     FG_TRY(arena->status);
     for (size_t i = 0; i < relation->case_count; i++) {
-        product(height, size, width, relation->cases[i].rows.matrix, FG_AS_IS, site->basis,
-                FG_TRANSPOSED, site->cases + i * height * size);
+        fg_set_product(height, size, width, relation->cases[i].rows.matrix, FG_AS_IS, site->basis,
+                       FG_TRANSPOSED, site->cases + i * height * size);
     }
     return FG_OK;
 }
@@ -154,8 +130,8 @@ static bool write_rows(fg_site *site) {
     if (!fg_cholesky(size, copy(size * size, site->precision, site->root))) {
         return false;
     }
-    product(size, site->relation->width, size, site->root, FG_TRANSPOSED, site->basis, FG_AS_IS,
-            site->rows.matrix);
+    fg_set_product(size, site->relation->width, size, site->root, FG_TRANSPOSED, site->basis,
+                   FG_AS_IS, site->rows.matrix);
     fg_solve_lower(size, site->root, FG_AS_IS, 1, copy(size, site->shift, site->rows.offset));
     return true;
 }
@@ -188,19 +164,19 @@ bool fg_site_start(fg_site *site, const double *probs) {
 bool fg_site_observe(fg_site *site, const double *mean, const double *cov, fg_site_room *room) {
     const size_t size = site->size;
     const size_t width = site->relation->width;
-    product(size, 1, width, site->basis, FG_AS_IS, copy(width, mean, site->x_mean), FG_AS_IS,
-            site->mean);
-    product(size, width, width, site->basis, FG_AS_IS, cov, FG_AS_IS, site->cross);
-    product(size, size, width, site->cross, FG_AS_IS, site->basis, FG_TRANSPOSED, room->a);
+    fg_set_product(size, 1, width, site->basis, FG_AS_IS, copy(width, mean, site->x_mean), FG_AS_IS,
+                   site->mean);
+    fg_set_product(size, width, width, site->basis, FG_AS_IS, cov, FG_AS_IS, site->cross);
+    fg_set_product(size, size, width, site->cross, FG_AS_IS, site->basis, FG_TRANSPOSED, room->a);
     if (!fg_cholesky(size, room->a)) {
         return false;
     }
     fg_cholesky_inverse(size, room->a, site->inverse);
     double *residual = room->residual;
-    product(size, 1, size, site->root, FG_TRANSPOSED, site->mean, FG_AS_IS, residual);
+    fg_set_product(size, 1, size, site->root, FG_TRANSPOSED, site->mean, FG_AS_IS, residual);
     fg_axpy(size, -1, site->rows.offset, residual);
     site->log_height = 0.5 * ((double)size * FG_LOG_TWO_PI + fg_dot(size, residual, residual)) -
-                       log_diagonal(size, room->a);
+                       fg_log_diagonal(size, room->a);
     return true;
 }
 
@@ -217,7 +193,7 @@ static double tilt(const fg_site *site, size_t index, fg_site_room *room) {
     const double *matrix = matrix_of(site, index);
     fg_multiply(rows->height, 1, size, -1, matrix, FG_AS_IS, site->mean, FG_AS_IS,
                 copy(rows->height, rows->offset, room->residual));
-    product(size, 1, size, site->precision, FG_AS_IS, site->mean, FG_AS_IS, room->pull);
+    fg_set_product(size, 1, size, site->precision, FG_AS_IS, site->mean, FG_AS_IS, room->pull);
     fg_axpy(size, -1, site->shift, room->pull);
     fg_multiply(size, 1, rows->height, 1, matrix, FG_TRANSPOSED, room->residual, FG_AS_IS,
                 room->pull);
@@ -229,10 +205,10 @@ static double tilt(const fg_site *site, size_t index, fg_site_room *room) {
         return NAN;
     }
     fg_cholesky_inverse(size, lower, room->cov);
-    product(size, 1, size, room->cov, FG_AS_IS, room->pull, FG_AS_IS, room->mean);
+    fg_set_product(size, 1, size, room->cov, FG_AS_IS, room->pull, FG_AS_IS, room->mean);
     const double misfit =
         fg_dot(rows->height, room->residual, room->residual) - fg_dot(size, room->pull, room->mean);
-    return site->log_height + rows->log_det - log_diagonal(size, lower) -
+    return site->log_height + rows->log_det - fg_log_diagonal(size, lower) -
            0.5 * ((double)rows->height * FG_LOG_TWO_PI + misfit);
 }
 
@@ -255,12 +231,8 @@ static void mix_tilted(const fg_site *site, const double *probs, fg_site_room *r
         if (probs[i] > 0) {
             tilt(site, i, room);
             total += probs[i];
-            double *apart = room->mean;
-            fg_axpy(size, -1, room->mixed_mean, apart);
-            fg_axpy(size, probs[i] / total, apart, room->mixed_mean);
-            fg_axpy(size * size, probs[i], room->cov, room->mixed_cov);
-            fg_multiply(size, size, 1, probs[i] * (1 - probs[i] / total), apart, FG_AS_IS, apart,
-                        FG_AS_IS, room->mixed_cov);
+            fg_mix_moments(size, probs[i] / total, room->mean, room->cov, size, room->mixed_mean,
+                           room->mixed_cov);
         }
     }
 }
@@ -268,22 +240,14 @@ static void mix_tilted(const fg_site *site, const double *probs, fg_site_room *r
 /* out = L' matrix L */
 static void whiten(size_t size, const double *lower, const double *matrix, double *spare,
                    double *out) {
-    product(size, size, size, matrix, FG_AS_IS, lower, FG_AS_IS, spare);
-    product(size, size, size, lower, FG_TRANSPOSED, spare, FG_AS_IS, out);
+    fg_set_product(size, size, size, matrix, FG_AS_IS, lower, FG_AS_IS, spare);
+    fg_set_product(size, size, size, lower, FG_TRANSPOSED, spare, FG_AS_IS, out);
 }
 
 static void transpose(size_t size, const double *matrix, double *out) {
     for (size_t i = 0; i < size * size; i++) {
         out[i] = matrix[i % size * size + i / size];
     }
-}
-
-static double largest_entry(size_t count, const double *x) {
-    double largest = 0;
-    for (size_t i = 0; i < count; i++) {
-        largest = fabs(x[i]) > largest ? fabs(x[i]) : largest;
-    }
-    return largest;
 }
 
 /* Where the mixture's covariance L L' is the identity, the site should be I less the cavity. Gives
@@ -299,7 +263,7 @@ static double find_change(const fg_site *site, const double *lower, fg_site_room
     fg_raise_eigenvalues(size, least_precision, change, room->a, room->b);
     whiten(size, lower, site->precision, room->b, room->a);
     fg_axpy(size * size, -1, room->a, change);
-    const double length = largest_entry(size * size, change);
+    const double length = fg_largest_magnitude(size * size, change);
     fg_solve_lower(size, lower, FG_TRANSPOSED, size, change);
     transpose(size, change, room->a);
     fg_solve_lower(size, lower, FG_TRANSPOSED, size, copy(size * size, room->a, change));
@@ -324,7 +288,7 @@ bool fg_site_move(fg_site *site, const double *probs, double step, fg_site_room 
     fg_multiply(size, 1, size, step, change, FG_AS_IS, room->mixed_mean, FG_AS_IS, site->shift);
     fg_multiply(size, 1, size, step, change, FG_AS_IS, site->mean, FG_AS_IS, site->shift);
     fg_solve_lower(size, lower, FG_AS_IS, 1, room->mixed_mean);
-    *distance = fmax(*distance, largest_entry(size, room->mixed_mean));
+    *distance = fmax(*distance, fg_largest_magnitude(size, room->mixed_mean));
     return write_rows(site);
 }
 
@@ -335,7 +299,7 @@ void fg_site_credit(const fg_mixed *model, const fg_site *site, const double *pr
     const size_t width = site->relation->width;
     const size_t height = height_of(site);
     double *regression = room->mixed_cov;
-    product(size, width, size, site->inverse, FG_AS_IS, site->cross, FG_AS_IS, regression);
+    fg_set_product(size, width, size, site->inverse, FG_AS_IS, site->cross, FG_AS_IS, regression);
     for (size_t i = 0; i < site->relation->case_count; i++) {
         const double *matrix = matrix_of(site, i);
         tilt(site, i, room);
@@ -343,10 +307,10 @@ void fg_site_credit(const fg_mixed *model, const fg_site *site, const double *pr
         fg_multiply(height, 1, size, 1, matrix, FG_AS_IS, room->mean, FG_AS_IS, room->residual);
         fg_multiply(width, 1, size, 1, regression, FG_TRANSPOSED, room->mean, FG_AS_IS,
                     copy(width, site->x_mean, room->mixed_mean));
-        product(height, size, size, matrix, FG_AS_IS, room->cov, FG_AS_IS, room->a);
+        fg_set_product(height, size, size, matrix, FG_AS_IS, room->cov, FG_AS_IS, room->a);
         fg_identity(height, room->b);
         fg_multiply(height, height, size, -1, room->a, FG_AS_IS, matrix, FG_TRANSPOSED, room->b);
-        product(height, width, size, room->a, FG_AS_IS, regression, FG_AS_IS, room->c);
+        fg_set_product(height, width, size, room->a, FG_AS_IS, regression, FG_AS_IS, room->c);
         fg_credit_case(model, site->relation, &site->relation->cases[i], probs[i],
                        &(fg_linear_posterior){room->residual, room->b, room->mixed_mean, room->c});
     }

@@ -207,7 +207,7 @@ static const fg_case *case_in(const realiser *r, size_t draw, uint32_t term) {
     return fg_case_at(r->subsystem->model, relation, r->states);
 }
 
-static bool his_a_case_in_hand(const realiser *r, size_t draw) {
+static bool has_the_cases_in_hand(const realiser *r, size_t draw) {
     for (uint32_t term = 0; term < r->subsystem->count; term++) {
         if (&case_in(r, draw, term)->rows != r->subsystem->rows[term]) {
             return false;
@@ -256,7 +256,7 @@ fg_status fg_subsystem_realise(fg_subsystem *s, const fg_switches *switches, uin
             s->rows[term] = &case_in(&r, r.batch->draw, term)->rows;
         }
         alike = 1;
-        while (r.batch + alike < draws + count && his_a_case_in_hand(&r, r.batch[alike].draw)) {
+        while (r.batch + alike < draws + count && has_the_cases_in_hand(&r, r.batch[alike].draw)) {
             alike++;
         }
         const fg_sink drawing = {

@@ -129,9 +129,7 @@ fg_status fg_switches_open(const fg_mixed *model, const fg_node_list *scopes, si
 
     for (uint32_t term = 0; term < outer->term_count; term++) {
         if (fg_plate_of(&model->component, term)->form.kind == FG_FORM_TABLE) {
-            const uint32_t *span = &outer->first_edge[term];
-            add_table(s, (fg_node_list){outer->edge_node + span[0], span[1] - span[0]}, first_edge,
-                      edge_node);
+            add_table(s, fg_nodes_of_term(outer, term), first_edge, edge_node);
             terms[s->own_count++] = term;
         }
     }

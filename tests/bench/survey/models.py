@@ -211,6 +211,15 @@ def outliers(n: int, rng: Generator) -> Document:
     return _with_outliers(walk(n, rng), n, "x")
 
 
+def robust_regression(n: int, rng: Generator) -> Document:
+    design = rng.normal(size=(n, 1, 6))
+    reading = factor("gaussian", "y", A={"each": design})
+    readings = design[:, 0] @ rng.normal(size=6) + rng.standard_t(3, size=n)
+    variables = [real("x", shape=[6]), real("y", n)]
+    model = graph(variables, [factor("prior", "x", cov=10), reading], y=readings)
+    return _with_outliers(model, n, "x")
+
+
 def response_curve(n: int, rng: Generator) -> Document:
     level = rng.normal(size=n)
     logit = {"formula": "exp(x[0]) * (level - x[1])", "with": {"level": {"each": level}}}

@@ -1,0 +1,57 @@
+/* The passes of a Gaussian-sum smoother.
+ *
+ * The filter goes through the stages, branching each hypothesis and merging the branches down to a
+ * few. The others go back along its trail. Where branches were merged, the value that the kept
+ * nodes have turned out to have says how likely each was. */
+#ifndef FG_INFER_MIXED_SUM_PASSES_H
+#define FG_INFER_MIXED_SUM_PASSES_H
+
+#include "base/buckets.h"
+#include "infer/mixed/sum/window.h"
+
+typedef struct {
+    fg_hypotheses *entering; /* by stage, and one more, which has one hypothesis about nothing */
+    fg_fate **fates;         /* by stage, then branch */
+} fg_trail;
+
+/* filter.c. Gives the trail, in an arena of its own, and the outcome. For the best state it does
+ * not merge hypotheses that are alike, but keeps the highest. FG_DECLINED if the states cannot be
+ * weighed. */
+fg_status fg_sum_filter(fg_window *window, fg_arena *arena, fg_arena *trail_arena,
+                        fg_arena *scratch, fg_trail *trail, fg_outcome *outcome);
+
+/* smoother.c. Gives the marginals, counts, energies and adjoints. */
+fg_status fg_sum_smooth(fg_window *window, const fg_trail *trail, fg_arena scratch[2]);
+
+/* paths.c. Gives the draws, or the best state. */
+fg_status fg_sum_draw(fg_window *window, const fg_trail *trail, uint64_t seed, fg_arena *arena,
+                      fg_arena *scratch);
+
+/* origins.c. The branches that the hypotheses leaving one stage were merged from. */
+typedef struct {
+    fg_window *window;
+    const fg_hypotheses *merged;
+    fg_buckets branches;    /* by merged hypothesis */
+    fg_hypotheses children; /* by branch. Once weighed: the log of its height, and a root for cov */
+    bool *is_weighed;       /* by merged hypothesis */
+    double *spare;
+} fg_origins;
+
+/* Also enters the stage. */
+fg_status fg_origins_open(fg_window *window, const fg_trail *trail, uint32_t stage,
+                          fg_arena *scratch, fg_origins *origins);
+
+typedef struct {
+    const uint32_t *items;
+    uint32_t count;
+} fg_branch_list;
+
+static inline fg_branch_list fg_origins_of(const fg_origins *origins, uint32_t merged) {
+    const uint32_t *span = &origins->branches.first[merged];
+    return (fg_branch_list){origins->branches.items + span[0], span[1] - span[0]};
+}
+
+/* The probability of each of those, given the value of the kept components. */
+fg_status fg_origins_weigh(fg_origins *origins, uint32_t merged, const double *kept, double *probs);
+
+#endif
