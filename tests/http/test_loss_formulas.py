@@ -93,3 +93,33 @@ def test_a_mixture_is_not_taken_for_a_gaussian(client):
     assert client.create(model.document()).get("free-energy")["loss"] == pytest.approx(5, 2e-2)
     belief = client.create(model.document()).post("infer", {"quantiles": [0.25]})["beliefs"]["x"]
     assert belief["quantiles"] == pytest.approx([-5])
+
+
+def two_humps():
+    model = Model()
+    model.discrete("z", 2)
+    model.add("prior", of="z", probs=model.parameter("weights", [0.3, 0.7], "simplex"))
+    model.add(
+        "gaussian",
+        of=model.variable("x", shape=[2]),
+        switch="z",
+        mean={"by_state": model.parameter("means", [[-1, 0], [2.5, 2]])},
+        cov=model.parameter("cov", [[1.5, 0.4], [0.4, 0.8]], "covariance"),
+    )
+    return model.add("loss", of="x", target=1, function="absolute")
+
+
+def test_the_gradient_follows_the_whole_shape_of_a_belief(client):
+    model = two_humps()
+    weights, means, cov = model.values.values()
+    deviations = np.sqrt(np.diag(cov))
+    scores = (means - 1) / deviations
+    costs = stats.foldnorm.mean(np.abs(scores), scale=deviations).sum(1)
+    answer = client.create(model.document()).get("gradient")
+    found = answer["gradient"]
+    assert answer["report"]["exact"]
+    assert np.diff(found["weights"]) == pytest.approx(np.diff(costs), 0.02)
+    by_means = weights[:, None] * (2 * stats.norm.cdf(scores) - 1)
+    np.testing.assert_allclose(found["means"], by_means, atol=0.02)
+    by_variances = weights @ stats.norm.pdf(scores) / deviations
+    np.testing.assert_allclose(found["cov"], np.diag(by_variances), atol=0.02)
