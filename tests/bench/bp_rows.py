@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -34,6 +34,7 @@ class Links:
 class Field:
     shapes: dict[str, tuple[int, int]]  # each array's count and states
     plates: list[Links]
+    listed: bool = False  # the links follow no pattern, so their ends are numbers to hold too
 
     def draw(self, rng: np.random.Generator) -> Evidence:
         return {name: np.exp(rng.normal(size=shape)) for name, shape in self.shapes.items()}
@@ -45,9 +46,14 @@ class Field:
     @property
     def numbers(self) -> int:
         """Those of the tables, the messages, the evidence and the beliefs."""
-        return sum(2 * count * states for count, states in self.shapes.values()) + sum(
-            plate.log_tables.size + plate.pairs.shape[1] * sum(plate.log_tables.shape[-2:])
-            for plate in self.plates
+        ends = 2 * self.links if self.listed else 0
+        return (
+            ends
+            + sum(2 * count * states for count, states in self.shapes.values())
+            + sum(
+                plate.log_tables.size + plate.pairs.shape[1] * sum(plate.log_tables.shape[-2:])
+                for plate in self.plates
+            )
         )
 
 
@@ -72,7 +78,8 @@ def random_graph(count: int, states: int) -> Field:
     first = rng.integers(count, size=2 * count)
     second = (first + rng.integers(1, count, size=2 * count)) % count
     pairs = np.unique(np.sort([first, second], axis=0), axis=1)
-    return one_array(count, rng.permutation(pairs, axis=1).astype(np.int32), states)
+    field = one_array(count, rng.permutation(pairs, axis=1).astype(np.int32), states)
+    return replace(field, listed=True)
 
 
 def two_layers(rows: int, columns: int, lower: int, upper: int) -> Field:
@@ -159,8 +166,15 @@ def against_pgmax(make: Callable[[], Field], peer_sweeps: int, bench: Bench) -> 
     return Result(our_time, their_time, "PGMax", note=note)
 
 
-def step_memory(bench: Bench) -> Result:
-    """Each step has a reading, three messages and two beliefs, which have two numbers each."""
+def random_memory(count: int, states: int, bench: Bench) -> Result:
+    field = random_graph(count, states)
+    over_http(bench, field)(CHECKED_SWEEPS, field.draw(seeded(0)))
+    return bench.memory(2 * 8 * field.numbers + SPARE_BYTES)
+
+
+def step_memory(calls: int, bench: Bench) -> Result:
+    """Each step has a reading, three messages and two beliefs, which have two numbers each. A later
+    call must also keep the old messages, which stand until it succeeds."""
     graph = bench.client.create(
         {
             "variables": [{"name": name, "type": "real", "count": STEPS} for name in "xy"],
@@ -171,10 +185,10 @@ def step_memory(bench: Bench) -> Result:
             "data": {"y": seeded(0).normal(size=STEPS)},
         }
     )
-    stepped, exact = (graph.post(route, {}, binary=True) for route in ["step", "infer"])
+    *_, stepped, exact = (graph.post(it, {}, binary=True) for it in ["step"] * calls + ["infer"])
     moments = [[it["beliefs"]["x"][key] for key in ["mean", "cov"]] for it in [stepped, exact]]
     assert_agree(moments[0], moments[1], 1e-9, "the Kalman smoother")
-    return bench.memory(2 * 8 * (1 + 3 * 2 + 2 * 2) * STEPS + SPARE_BYTES)
+    return bench.memory(2 * 8 * (1 + min(calls, 2) * 3 * 2 + 2 * 2) * STEPS + SPARE_BYTES)
 
 
 FIELDS = [
@@ -195,4 +209,20 @@ ROWS = [
         partial(against_pgmax, make, peer_sweeps),
     )
     for name, work, target, peer_sweeps, make in FIELDS
-] + [Row("bp/step-memory", "A million-step scalar chain, stepped by hand", 1, step_memory)]
+]
+ROWS += [
+    Row(f"bp/{name}", f"A million-step scalar chain, {work}", 1, partial(step_memory, calls))
+    for name, work, calls in [
+        ("step-memory", "stepped by hand", 1),
+        ("steps-memory", "stepped three times", 3),
+    ]
+]
+ROWS += [
+    Row(
+        f"bp/random-memory-{states}",
+        f"Loopy BP, random graph of {count:,}, {states} states",
+        1,
+        partial(random_memory, count, states),
+    )
+    for count, states in [(300_007, 2), (100_003, 5)]
+]

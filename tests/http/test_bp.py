@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.linalg import block_diag, null_space
+from scipy.special import softmax
 
 SCHEDULES = ["auto", "tree", "flooding", "sequential", "forward_backward", "residual"]
 
@@ -61,7 +62,8 @@ def reference_bp(sizes, tables):
 
 
 @pytest.mark.parametrize(
-    ("sizes", "arities"), [([2, 3, 4, 2, 3], [2, 2, 3, 3, 4, 2]), ([3] * 5, [2] * 16), ([2] * 4, [2] * 40)]
+    ("sizes", "arities"),
+    [([2, 3, 4, 2, 3], [2, 2, 3, 3, 4, 2]), ([3] * 5, [2] * 16), ([2] * 4, [2] * 40)],
 )
 def test_every_schedule_reaches_the_loopy_fixed_point(client, sizes, arities):
     tables = loopy_tables(np.random.default_rng(0), sizes, arities)
@@ -75,6 +77,33 @@ def test_every_schedule_reaches_the_loopy_fixed_point(client, sizes, arities):
         assert answer["free_energy"] == pytest.approx(free_energy, abs=1e-8)
         for node, belief in enumerate(beliefs):
             assert_allclose(answer["beliefs"][f"x{node}"]["probs"], belief, atol=1e-8)
+
+
+def test_flooding_a_large_random_graph_is_as_in_numpy(client):
+    """It has too many tables for all to stay packed."""
+    rng, count, links = np.random.default_rng(0), 50_000, 200_000
+    first = rng.integers(count, size=links)
+    ends = np.array([first, (first + rng.integers(1, count, size=links)) % count])
+    tables = rng.uniform(1, 2, (links, 2, 2))
+    messages, logs = np.ones((2, links, 2)), np.zeros((count, 2))
+    for _ in range(3):
+        cavities = np.exp(logs[ends]) / messages
+        messages[0] = np.einsum("lij,lj->li", tables, cavities[1])
+        messages[1] = np.einsum("lij,li->lj", tables, cavities[0])
+        messages /= messages.sum(2, keepdims=True)
+        logs = np.transpose(
+            [
+                np.bincount(ends.ravel(), m.ravel(), count)
+                for m in np.log(messages).transpose(2, 0, 1)
+            ]
+        )
+    nodes = [{"var": "s", "index": end} for end in ends]
+    model = {
+        "variables": [{"name": "s", "type": "discrete", "states": 2, "count": count}],
+        "factors": [{"type": "potential", "over": nodes, "values": {"each": tables}}],
+    }
+    answer = client.create(model).post("infer", {"method": "bp", "max_sweeps": 3}, binary=True)
+    assert_allclose(answer["beliefs"]["s"]["probs"], softmax(logs, axis=1))
 
 
 def test_each_what_if_has_the_evidence_of_its_own_options(client):
@@ -115,7 +144,9 @@ def test_the_best_assignment_breaks_ties_together(client, loop, schedule):
     def energy(states):
         return -sum(np.log(table[tuple(states[v] for v in scope)]) for scope, table in tables)
 
-    answer = client.create(potentials(sizes, tables)).post("map", {"method": "bp", "schedule": schedule})
+    answer = client.create(potentials(sizes, tables)).post(
+        "map", {"method": "bp", "schedule": schedule}
+    )
     found = [answer["assignment"][name] for name in over(range(6))]
     assert answer["energy"] == pytest.approx(energy(found))
     assert answer["energy"] == pytest.approx(min(map(energy, np.ndindex(*sizes))))
@@ -228,7 +259,9 @@ def walk(step_cov, prior=True):
 @pytest.mark.parametrize("step_cov", [0, 1e-40, 1e-16])
 def test_a_stiff_walk_is_one_level(client, step_cov):
     readings = np.random.default_rng(0).normal(3, 1, 200)
-    answer = infer(client.create(walk(step_cov)), data={"y": readings}, beliefs=["x"], schedule="tree")
+    answer = infer(
+        client.create(walk(step_cov)), data={"y": readings}, beliefs=["x"], schedule="tree"
+    )
     assert_allclose(answer["beliefs"]["x"]["mean"], readings.sum() / 201, rtol=1e-9)
     assert_allclose(answer["beliefs"]["x"]["cov"], 1 / 201, rtol=1e-9)
     squares = readings @ readings - readings.sum() ** 2 / 201

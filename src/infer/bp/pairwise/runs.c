@@ -67,9 +67,10 @@ static fg_status cut_runs(fg_pairwise_builder *self, const uint32_t *inlets, fg_
 fg_status fg_find_runs(fg_pairwise_builder *builder) {
     fg_pairwise *net = builder->net;
     size_t count = 2 * (size_t)builder->links_in.first[net->stripe_count];
-    uint32_t *inlets = FG_TAKE(builder->scratch, uint32_t, count);
+    uint32_t *inlets = FG_TAKE(net->in_planes ? builder->scratch : builder->arena, uint32_t, count);
     uint32_t *ends = FG_TAKE(builder->scratch, uint32_t, builder->network->node_count);
     FG_TRY(builder->scratch->status);
+    FG_TRY(builder->arena->status);
     list_inlets(builder, ends, inlets);
     fg_node_run *runs;
     FG_TRY(cut_runs(builder, inlets, &runs));
@@ -80,7 +81,8 @@ fg_status fg_find_runs(fg_pairwise_builder *builder) {
             run->first_inlet = (uint32_t)count;
             count += run->degree;
         }
+        inlets = fg_arena_copy(builder->arena, inlets, count, sizeof *inlets);
     }
-    net->inlets = fg_arena_copy(builder->arena, inlets, count, sizeof *inlets);
+    net->inlets = inlets;
     return builder->arena->status;
 }

@@ -14,9 +14,11 @@ enum {
     WAVE_BYTES = 10 << 20,   /* that should stay in the cache, for each thread */
     FEWEST_SWEEPS = 3,       /* in a wave, to be worth packing the tables for */
     MOST_SWEEPS = 16,
-    FIRST_SWEEPS = 8,   /* waves then grow, and overshoot convergence by a quarter at most */
-    SEGMENT_SWEEPS = 4, /* a segment's least stripes, for each sweep of its wave */
-    PACKING_WORK = 4,   /* in sweeps */
+    FIRST_SWEEPS = 8,      /* waves then grow, and overshoot convergence by a quarter at most */
+    SEGMENT_SWEEPS = 4,    /* a segment's least stripes, for each sweep of its wave */
+    PACKING_WORK = 4,      /* in sweeps */
+    INDEX_NUMBERS = 4,     /* as many as would fit in the layout's indices for one link */
+    ALWAYS_KEPT = 1 << 18, /* numbers of packed tables */
 };
 
 typedef struct job job;
@@ -83,17 +85,25 @@ static fg_pairwise_result run_items(const job *self, size_t part, int lane) {
     const size_t first = part * self->items_per_part;
     fg_pairwise_range range =
         range_of(self, first, fg_min_size(first + self->items_per_part, self->items), lane);
-    if (self->kernel == self->stages->send) {
-        range.packed = self->stages->packed + range.net->groups[first].first_packed;
+    const fg_stages *stages = self->stages;
+    if (self->kernel == stages->send) {
+        const bool is_kept = range.net->groups[range.end].first_packed <= stages->kept;
+        range.packed = stages->packed + (is_kept ? range.net->groups[first].first_packed
+                                                 : stages->kept + (size_t)lane * stages->slot);
+        range.packs = range.sweep == 0 || !is_kept;
     }
     return self->kernel(&range);
 }
 
-static fg_status run_kernel(job *self, fg_pairwise_kernel *kernel, size_t items, size_t work) {
+static size_t items_per_part(size_t items, size_t work) {
     const size_t wanted = 1 + work / TASK_WORK;
+    return (items + wanted - 1) / wanted;
+}
+
+static fg_status run_kernel(job *self, fg_pairwise_kernel *kernel, size_t items, size_t work) {
     self->kernel = kernel;
     self->items = items;
-    self->items_per_part = (items + wanted - 1) / wanted;
+    self->items_per_part = items_per_part(items, work);
     const size_t parts = (items + self->items_per_part - 1) / self->items_per_part;
     return run_parts(self, run_items, parts, work / parts);
 }
@@ -186,7 +196,6 @@ fg_status fg_stages_sweep(fg_stages *stages, fg_sweeps *sweeps) {
         FG_TRY(run_wave(&self, sweeps->done));
     } else {
         self.pattern.measures = true;
-        self.pattern.packs = self.pattern.sweep == 0;
         FG_TRY(run_kernel(&self, stages->send, net->group_count, link_work(net)));
         FG_TRY(run_nodes(&self));
     }
@@ -216,15 +225,29 @@ static size_t find_depth(const fg_pairwise *net, size_t *most_packed) {
     return depth < FEWEST_SWEEPS ? 1 : fg_min_size(depth, MOST_SWEEPS);
 }
 
+/* Without waves, a table that is not kept is packed in every sweep. Just enough are dropped to make
+ * up for the layout's indices, so that the run stays within twice the numbers that it must hold. */
+static size_t numbers_to_keep(const fg_pairwise *net, size_t all) {
+    const size_t dropped = fg_min_size(all, INDEX_NUMBERS * FG_GROUP * net->group_count);
+    return fg_max_size(all - dropped, fg_min_size(all, ALWAYS_KEPT));
+}
+
 fg_status fg_stages_open(fg_stages *stages, fg_arena *arena) {
     const fg_pairwise *net = stages->pattern.net;
     const size_t lanes = (size_t)fg_lanes(stages->context);
     const size_t all = net->groups[net->group_count].first_packed;
-    size_t slot;
-    stages->depth = find_depth(net, &slot);
-    const size_t in_waves = lanes * stages->depth * slot;
-    stages->slot = stages->depth > 1 && !stages->keeps_tables && in_waves < all / 2 ? slot : 0;
-    stages->packed = FG_TAKE(arena, double, stages->slot ? in_waves : all);
+    stages->depth = find_depth(net, &stages->slot);
+    stages->kept = 0;
+    if (stages->depth == 1) {
+        stages->kept = numbers_to_keep(net, all);
+        stages->slot = items_per_part(net->group_count, link_work(net)) * net->most_packed;
+    }
+    const size_t in_slots = lanes * stages->depth * stages->slot;
+    if (stages->keeps_tables || stages->kept + 2 * in_slots >= all) {
+        stages->kept = all;
+        stages->slot = 0;
+    }
+    stages->packed = FG_TAKE(arena, double, stages->kept + (stages->slot ? in_slots : 0));
     stages->room = FG_TAKE(arena, double, lanes *fg_pairwise_room(net));
     return arena->status;
 }

@@ -2,7 +2,8 @@
  * FG_DECLINED if a kernel finds its numbers unsafe. Results do not depend on the threads.
  *
  * Where waves (waves.h) can do several sweeps at once, tables are packed as a wave comes to them
- * and dropped as it leaves, so that they are never all copied. Otherwise they are packed once. */
+ * and dropped as it leaves, so that they are never all copied. Otherwise most are packed once, and
+ * the rest by each task that comes to them. */
 #ifndef FG_INFER_BP_PAIRWISE_STAGES_H
 #define FG_INFER_BP_PAIRWISE_STAGES_H
 
@@ -17,8 +18,9 @@ typedef struct {
 
     /* Set by fg_stages_open. */
     size_t depth;   /* sweeps in a wave, or 1 */
-    size_t slot;    /* numbers for one stripe's tables, or 0 if all are kept */
-    double *packed; /* all the tables, or `depth` slots for each thread */
+    size_t kept;    /* numbers of the first tables, which stay packed; in waves, all or none */
+    size_t slot;    /* numbers for one stripe's or one task's tables, or 0 if all are kept */
+    double *packed; /* those that are kept, and then `depth` slots for each thread */
     double *room;   /* for each thread */
 } fg_stages;
 

@@ -8,6 +8,8 @@
 
 #define UNSEEN UINT32_MAX
 
+enum { FEWEST_USEFUL = 24 }; /* stripes */
+
 /* The furthest apart that the numbers of a term's nodes are. */
 static uint32_t find_bandwidth(const fg_network *network) {
     uint32_t longest = 0;
@@ -68,7 +70,8 @@ static void search_from(search *self, uint32_t root) {
     }
 }
 
-/* Replaces the stripes if it finds twice as many. */
+/* Replaces the stripes if it finds twice as many, and enough for a wave. Fewer would only scatter
+ * links whose tables lie together. */
 static fg_status cut_by_distance(const fg_network *network, uint32_t least, fg_arena *arena,
                                  fg_stripes *stripes) {
     const uint32_t edge_count = network->first_edge[network->term_count];
@@ -89,7 +92,7 @@ static fg_status cut_by_distance(const fg_network *network, uint32_t least, fg_a
     for (uint32_t root = 0; root < network->node_count; root++) {
         search_from(&self, root);
     }
-    if (self.stripes.count > 2 * stripes->count) {
+    if (self.stripes.count > 2 * stripes->count && self.stripes.count >= FEWEST_USEFUL) {
         stripes->count = self.stripes.count;
         memcpy(stripes->of_node, self.stripes.of_node, network->node_count * sizeof(uint32_t));
     }

@@ -1,0 +1,94 @@
+"""The memory that a variable with a million neighbours takes, each of which has a reading."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from bench import SPARE_BYTES, Bench, Result, Row, assert_agree, seeded
+from numpy.typing import NDArray
+
+LEAVES = 1_000_000
+STICKY = 0.1 + 0.7 * np.eye(3)
+LINK_VARIANCE, READING_VARIANCE = 0.3, 0.7
+
+Array = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Star:
+    """The hub has no prior. `truth` is the leaves' beliefs, in closed form."""
+
+    kind: dict[str, Any]  # of every variable
+    link: dict[str, Any]
+    reading: dict[str, Any]
+    readings: Array
+    truth: dict[str, Array]
+    width: int  # numbers in a belief or a message
+
+    @property
+    def model(self) -> dict[str, Any]:
+        arrays = [{"name": name, "count": LEAVES, **self.kind} for name in "xy"]
+        factors = [
+            {"of": "x", "given": "hub", **self.link},
+            {"of": "y", "given": "x", **self.reading},
+        ]
+        variables = [{"name": "hub", **self.kind}, *arrays]
+        return {"variables": variables, "factors": factors, "data": {"y": self.readings}}
+
+
+def discrete() -> Star:
+    readings = seeded(0).integers(3, size=LEAVES)
+    through = STICKY @ STICKY  # a reading, given the hub
+    logs = np.log(through) @ np.bincount(readings)
+    hub = np.exp(logs - logs.max())
+    by_reading = STICKY * (STICKY.T @ (hub[:, None] / hub.sum() / through))
+    table = {"type": "table", "probs": STICKY}
+    truth = {"probs": by_reading.T[readings]}
+    return Star({"type": "discrete", "states": 3}, table, table, readings.astype(float), truth, 3)
+
+
+def gaussian() -> Star:
+    readings = seeded(0).normal(size=LEAVES)
+    total = LINK_VARIANCE + READING_VARIANCE
+    pull = READING_VARIANCE / total  # of a leaf towards the hub
+    truth = {
+        "mean": readings + pull * (readings.mean() - readings),
+        "cov": np.full(LEAVES, pull * LINK_VARIANCE + pull**2 * total / LEAVES),
+    }
+    link, reading = ({"type": "gaussian", "cov": v} for v in (LINK_VARIANCE, READING_VARIANCE))
+    return Star({"type": "real"}, link, reading, readings, truth, 2)
+
+
+def memory(
+    make: Callable[[], Star], options: dict[str, str], messages: int, bench: Bench
+) -> Result:
+    """For each leaf, the job holds a reading, a belief and so many messages."""
+    star = make()
+    answer = bench.client.create(star.model).post(
+        "infer", {"beliefs": ["x"], **options}, binary=True
+    )
+    found = [answer["beliefs"]["x"][key] for key in star.truth]
+    assert_agree(found, list(star.truth.values()), 1e-8, "the closed form")
+    return bench.memory(2 * 8 * (1 + (1 + messages) * star.width) * LEAVES + SPARE_BYTES)
+
+
+# An exact solver needs one message a leaf, to the hub. A schedule keeps one on each edge.
+WAYS = [
+    ("exact", "exactly", {}, 1),
+    ("bp", "by `bp`", {"method": "bp"}, 1),
+    ("swept", "by `bp` with a schedule", {"method": "bp", "schedule": "tree"}, 3),
+]
+ROWS = [
+    Row(
+        f"star/{make.__name__}-{name}",
+        f"A {make.__name__} variable with a million neighbours, {words}",
+        1,
+        partial(memory, make, options, messages),
+    )
+    for make in (discrete, gaussian)
+    for name, words, options, messages in WAYS
+]
