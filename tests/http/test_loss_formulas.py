@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from learning_models import Model
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 
 def normal(**channels):
@@ -106,20 +106,22 @@ def two_humps():
         mean={"by_state": model.parameter("means", [[-1, 0], [2.5, 2]])},
         cov=model.parameter("cov", [[1.5, 0.4], [0.4, 0.8]], "covariance"),
     )
-    return model.add("loss", of="x", target=1, function="absolute")
+    return model.add("loss", of="x", target=1, function="huber")
 
 
 def test_the_gradient_follows_the_whole_shape_of_a_belief(client):
     model = two_humps()
     weights, means, cov = model.values.values()
+    normal = np.linspace(-8, 8, 4001)
+    mass = stats.norm.pdf(normal) / stats.norm.pdf(normal).sum()
     deviations = np.sqrt(np.diag(cov))
-    scores = (means - 1) / deviations
-    costs = stats.foldnorm.mean(np.abs(scores), scale=deviations).sum(1)
+    misses = (means - 1)[:, :, None] + deviations[:, None] * normal  # state, component, point
+    slopes = weights[:, None, None] * np.clip(misses, -1, 1)
     answer = client.create(model.document()).get("gradient")
     found = answer["gradient"]
     assert answer["report"]["exact"]
-    assert np.diff(found["weights"]) == pytest.approx(np.diff(costs), 0.02)
-    by_means = weights[:, None] * (2 * stats.norm.cdf(scores) - 1)
-    np.testing.assert_allclose(found["means"], by_means, atol=0.02)
-    by_variances = weights @ stats.norm.pdf(scores) / deviations
-    np.testing.assert_allclose(found["cov"], np.diag(by_variances), atol=0.02)
+    costs = special.huber(1, misses).sum(1) @ mass
+    np.testing.assert_allclose(np.diff(found["weights"]), np.diff(costs), atol=2e-3)
+    np.testing.assert_allclose(found["means"], slopes @ mass, atol=2e-3)
+    by_variances = slopes.sum(0) @ (mass * normal) / (2 * deviations)
+    np.testing.assert_allclose(found["cov"], np.diag(by_variances), atol=2e-3)
