@@ -1,4 +1,6 @@
 /* PUT and DELETE /inferencer and /optimizer. */
+#include "routes/attachments.h"
+
 #include <string.h>
 
 #include "factord/attachment.h"
@@ -29,14 +31,24 @@ static fg_status check_levels(fg_error *error, const char *base, const fg_attach
 }
 
 static fg_status check_fit(call *self, fg_attachment_kind kind, const fg_attachment *other) {
-    FG_TRY(check_levels(&self->context.error, self->request.graph, other, 1));
     return kind == FG_INFERENCER
                ? fg_check_inferencer(&self->context, other->graph)
                : fg_check_optimizer(&self->context, self->revision.graph, other->graph);
 }
 
+fg_status attachments_check(call *self) {
+    for (int kind = 0; kind < FG_ATTACHMENT_KINDS; kind++) {
+        const fg_attachment *other = fg_attached(self->revision.graph, kind);
+        FG_TRY(other ? fg_in_field(&self->context.error, fg_attachment_names[kind],
+                                   check_fit(self, kind, other))
+                     : FG_OK);
+    }
+    return FG_OK;
+}
+
 static fg_status describe(call *self, fg_attachment_kind kind, const fg_attachment *other,
                           fg_value *record) {
+    FG_TRY(check_levels(&self->context.error, self->request.graph, other, 1));
     FG_TRY(check_fit(self, kind, other));
     fg_value model;
     FG_TRY(fg_graph_export(&self->context, other->graph, &self->arena, &model));

@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "factord/open.h"
 #include "routes/answer.h"
+#include "routes/attachments.h"
 #include "routes/input.h"
 #include "routes/route.h"
 #include "service/change.h"
@@ -34,7 +35,8 @@ static fg_status create_from_model(call *self, const fg_value *model) {
     return FG_OK;
 }
 
-static fg_status create_from_document(call *self) {
+/* A graph that is moving here is taken as it is, though edits may have left an attachment unfit. */
+static fg_status create_from_document(call *self, bool moves) {
     fg_value input;
     FG_TRY(input_read(self, NULL, &input));
     const fg_value *query = &self->request.query;
@@ -44,7 +46,8 @@ static fg_status create_from_document(call *self) {
     FG_TRY(self->arena.status);
     const fg_value *model = fg_given(&input, "model");
     if (!model) {
-        return change_create(self, &input);
+        FG_TRY(change_create(self, &input));
+        return moves ? FG_OK : attachments_check(self);
     }
     FG_TRY(fg_check_fields(&self->context.error, &input, NAMES("model")));
     return fg_in_field(&self->context.error, "model", create_from_model(self, model));
@@ -71,7 +74,7 @@ static fg_status put_graph(call *self) {
         return FG_FAIL(error, FG_MALFORMED, "the body is empty; send {} for an empty graph");
     }
     const char *format = input_format(self);
-    FG_TRY(format ? create_from_file(self, format) : create_from_document(self));
+    FG_TRY(format ? create_from_file(self, format) : create_from_document(self, from != NULL));
     FG_TRY(from ? records_fetch(self, from) : FG_OK);
     answer_put_heading(&self->fields, name, &self->revision);
     if (!exists) {

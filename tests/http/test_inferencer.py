@@ -128,6 +128,11 @@ def test_a_graph_that_does_not_fit_is_refused_by_name(client, model, words):
     assert words in problem["detail"]
     assert "inferencer" not in graph.get("")
 
+    inline = client.graph("inline")
+    problem = inline.put("", ring(3) | {"inferencer": {"model": model}}, status=422)
+    assert words in problem["detail"]
+    inline.get("", status=404)
+
 
 def test_a_cycle_of_attachments_is_refused(client):
     first, second = client.create(PLAIN), client.create(PLAIN)

@@ -210,8 +210,8 @@ def misspelt():
     ],
 )
 def test_an_optimizer_that_does_not_fit_is_refused(client, optimizer, words):
-    graph = attached(client, regression(*problem()), optimizer)
-    assert words in graph.post("optimise", {}, status=422)["detail"]
+    document = {**regression(*problem()), "optimizer": {"model": optimizer.document()}}
+    assert words in client.graph("unfit").put("", document, status=422)["detail"]
 
 
 def test_a_tied_parameter_needs_a_rule_with_a_rate(client):
