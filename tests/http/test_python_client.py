@@ -337,3 +337,18 @@ def test_a_private_server_ends_with_its_python():
         return False
 
     eventually(is_gone)
+
+
+@pytest.mark.parametrize("accept", ["application/octet-stream", "application/json"])
+def test_a_frame_of_cases_has_each_case_s_own_beliefs(create, accept):
+    model = factord.Model()
+    x, y = model.real("x", 2, count=3), model.real("y")
+    model.prior(x, mean=0, cov=[1, 2])
+    model.gaussian(y, given=x[1], A=[[1, 1]], cov=1)
+    body = {"cases": [{"y": 4}, {}, {"y": -8}], "beliefs": ["x", "x[1]", "y"]}
+    answer = create(model).call("POST", "infer", body, headers={"Accept": accept}, writes=False)
+    frame = answer.to_frame()
+    assert frame["x[1]", "mean.1"].tolist() == pytest.approx([2, 0, -4])
+    assert frame["y", "sd"].tolist() == pytest.approx([0, 2, 0])
+    assert np.stack(frame["x", "mean.0"]) == pytest.approx(np.outer([1, 0, -2], [0, 1, 0]))
+    assert answer.cases is answer.cases

@@ -21,7 +21,10 @@ from .wire import DTYPES
 if TYPE_CHECKING:
     import pandas
 
+    Kind = type["_Lazy"] | type[dict[str, Any]]
+
 _SHOWN = 12  # fields or items in a repr
+_NESTS = (list, dict)
 
 
 class _Attributes(Mapping[str, Any]):
@@ -51,30 +54,54 @@ class Record(dict[str, Any], _Attributes):
 class _Lazy(_Attributes):
     """An object whose fields are made when they are read. Keys may be given as variables."""
 
-    __slots__ = ("_fields", "_reply")
+    __slots__ = ("_fields", "_lists", "_reply")
 
     def __init__(self, fields: dict[str, Any], reply: Reply) -> None:
         self._fields, self._reply = fields, reply
+        self._lists: dict[str, list[Any]] = {}  # kept, so that `cases[i]` does not cost them all
 
-    def _kind_of(self, key: str) -> type[_Lazy] | None:
-        """The class of the objects in that field, unless it is Record."""
-        return None
+    def _kind_of(self, key: str) -> Kind:
+        """The class of the objects in that field."""
+        return Record
 
-    def _wrap(self, value: Any, kind: type[_Lazy] | None) -> Any:
-        if isinstance(value, list):
-            return [self._wrap(item, kind) for item in value]
-        if not isinstance(value, dict):
+    def _wrap(self, value: Any, kind: Kind) -> Any:
+        """Makes arrays of their descriptions, and that kind of any other object."""
+        if type(value) is list:
+            return [self._wrap(item, kind) if type(item) in _NESTS else item for item in value]
+        if type(value) is not dict:
             return value
         if len(value) == 3 and isinstance(value.get("dtype"), str) and "offset" in value:
             shape, start = value["shape"], self._reply.split + value["offset"]
             dtype = DTYPES[value["dtype"]]
             return np.frombuffer(self._reply.content, dtype, math.prod(shape), start).reshape(shape)
-        if kind:
+        if issubclass(kind, _Lazy):
             return kind(value, self._reply)
-        return Record({key: self._wrap(item, None) for key, item in value.items()})
+        fields = kind(value)
+        for key, item in value.items():
+            if type(item) in _NESTS:
+                fields[key] = self._wrap(item, kind)
+        return fields
+
+    def _stack(self, values: list[Any]) -> NDArray[np.float64]:
+        """Numbers, or arrays of one shape, as they stand in the reply, along a new first axis."""
+        if not isinstance(values[0], dict):
+            return np.array(values, float)
+        numbers = np.frombuffer(self._reply.content, DTYPES["f64"], offset=self._reply.split)
+        starts = np.array([value["offset"] for value in values]) // numbers.itemsize
+        shape = values[0]["shape"]
+        return numbers.take(np.add.outer(starts, np.arange(math.prod(shape)).reshape(shape)))
 
     def __getitem__(self, key: object) -> Any:
-        return self._wrap(self._fields[str(key)], self._kind_of(str(key)))
+        name = str(key)
+        value = self._fields[name]
+        if type(value) is not list:
+            return self._wrap(value, self._kind_of(name))
+        if name not in self._lists:
+            self._lists[name] = self._wrap(value, self._kind_of(name))
+        return self._lists[name]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {key: self._wrap(value, dict) for key, value in self._fields.items()}
 
     def __contains__(self, key: object) -> bool:
         return str(key) in self._fields
@@ -150,7 +177,7 @@ class Belief(_Lazy):
 class Beliefs(_Lazy):
     __slots__ = ()
 
-    def _kind_of(self, key: str) -> type[_Lazy] | None:
+    def _kind_of(self, key: str) -> Kind:
         return Belief
 
 
@@ -159,8 +186,8 @@ class Answer(_Lazy):
 
     __slots__ = ()
 
-    def _kind_of(self, key: str) -> type[_Lazy] | None:
-        return {"beliefs": Beliefs, "cases": Answer}.get(key)
+    def _kind_of(self, key: str) -> Kind:
+        return _KINDS_IN_ANSWERS.get(key, Record)
 
     def __getitem__(self, key: object) -> Any:
         if isinstance(key, str) and key in self._fields:
@@ -176,25 +203,47 @@ class Answer(_Lazy):
         """The `probs` of every discrete belief by its name, whether or not they came `packed`."""
         probs = {}
         if packed := self._fields.get("packed"):
-            numbers, end = np.asarray(self._wrap(packed["probs"], None)), 0
+            numbers, end = np.asarray(self._wrap(packed["probs"], dict)), 0
             for name, size in packed["sizes"].items():
                 probs[name] = numbers[end : (end := end + size)]
         for name, belief in self._fields.get("beliefs", {}).items():
             if "probs" in belief:
-                probs[name] = np.asarray(self._wrap(belief["probs"], None))
+                probs[name] = np.asarray(self._wrap(belief["probs"], dict))
         return probs
 
     def to_frame(self, index: Any = None) -> pandas.DataFrame:
         """For cases, a row for each; otherwise a row for each state or component of each belief."""
-        if "cases" in self:
-            return frames.cases_frame(self["cases"], index)
-        return frames.tidy_frame(self["beliefs"])
+        if "cases" not in self:
+            return frames.tidy_frame(self["beliefs"])
+        cases = self._fields["cases"]
+        errors = {row: case["detail"] for row, case in enumerate(cases) if "detail" in case}
+        answered = [case for case in cases if "detail" not in case]
+        beliefs = {
+            name: self._join([case["beliefs"][name] for case in answered])
+            for name in (answered[0].get("beliefs", ()) if answered else ())
+        }
+        log_evidence = np.array([case["log_evidence"] for case in answered], float)
+        return frames.cases_frame(log_evidence, beliefs, errors, index)
+
+    def _join(self, beliefs: list[dict[str, Any]]) -> tuple[Belief, bool]:
+        """One reference's beliefs in many cases, as a belief over all their elements in turn; and
+        whether the reference is to an array."""
+        first = beliefs[0]
+        is_array = frames.is_array(Belief(first, self._reply))
+        joined = dict(first)
+        for name in first.keys() & {"probs", "mean", "cov"}:
+            stacked = self._stack([belief[name] for belief in beliefs])
+            joined[name] = stacked.reshape(-1, *stacked.shape[2:]) if is_array else stacked
+        return Belief(joined, self._reply), is_array
 
     def plot(self, *, ax: Any = None) -> Any:
         """A training's trace, or else the beliefs. Returns the Matplotlib axes."""
         if "trace" in self:
             return plots.plot_trace(self["trace"], ax)
         return plots.plot_beliefs(self["beliefs"], ax)
+
+
+_KINDS_IN_ANSWERS: dict[str, Kind] = {"beliefs": Beliefs, "cases": Answer}
 
 
 def interpret(reply: Reply) -> Any:

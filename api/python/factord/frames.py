@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 if TYPE_CHECKING:
     import pandas
 
-    from .answers import Answer, Belief
+    from .answers import Belief
 
 
 def is_array(belief: Belief) -> bool:
@@ -74,31 +74,25 @@ def tidy_frame(beliefs: Mapping[str, Belief]) -> pandas.DataFrame:
     return pandas.DataFrame(columns).astype(labelled)
 
 
-def _case_columns(beliefs: Sequence[Belief]) -> Mapping[Any, Any]:
-    """Of one reference, in each case. Where that is an array, each cell holds an array."""
-    first = beliefs[0]
-    if is_array(first):
-        rows = [_columns(belief) for belief in beliefs]
-        return {part: [row[part] for row in rows] for part in rows[0]}
-    fields = ["probs"] if "probs" in first else ["mean", "cov"]
-    stacked = {name: np.array([belief[name] for belief in beliefs], float) for name in fields}
-    return _columns(type(first)({**first, **stacked}, first._reply))
+def cases_frame(
+    log_evidence: NDArray[np.float64],
+    beliefs: Mapping[str, tuple[Belief, bool]],
+    errors: Mapping[int, str],
+    index: Any,
+) -> pandas.DataFrame:
+    """Columns are (variable, state) or (variable, "mean"). A case that failed has an `error`.
 
-
-def cases_frame(cases: Sequence[Answer], index: Any) -> pandas.DataFrame:
-    """Columns are (variable, state) or (variable, "mean"). A case that failed has an `error`."""
+    A belief runs over the other cases. If it is marked as of an array, each cell holds an array.
+    """
     import pandas
 
-    errors = {row: case["detail"] for row, case in enumerate(cases) if "detail" in case}
-    rows = [row for row in range(len(cases)) if row not in errors]
-    columns: dict[tuple[str, Any], Any] = {
-        ("log_evidence", ""): np.array([cases[row]["log_evidence"] for row in rows], float)
-    }
-    beliefs = [cases[row]["beliefs"] for row in rows]
-    for name in beliefs[0] if beliefs else ():
-        own = _case_columns([case[name] for case in beliefs])
-        columns |= {(name, part): column for part, column in own.items()}
-    frame = pandas.DataFrame(columns, index=rows).reindex(range(len(cases)))
+    columns: dict[tuple[str, Any], Any] = {("log_evidence", ""): log_evidence}
+    for name, (belief, of_array) in beliefs.items():
+        for part, column in _columns(belief).items():
+            cells = list(column.reshape(len(log_evidence), -1)) if of_array else column
+            columns[name, part] = cells
+    every = range(len(log_evidence) + len(errors))
+    frame = pandas.DataFrame(columns, [row for row in every if row not in errors]).reindex(every)
     if errors:
         frame["error", ""] = pandas.Series(errors)
     return frame if index is None else frame.set_axis(index)

@@ -106,10 +106,9 @@ class Graph(Resource):
 
     def export(self, format: str = "json") -> Any:
         """A document that `Server.create` takes, or the text of a bif, uai, g2o or dot file."""
-        reply = self.call(
-            "GET", "export", query={"format": format}, headers={"Accept": "application/json"}
-        )
-        return reply.to_dict() if isinstance(reply, Answer) else reply
+        target = f"{self._path}/export?format={segment(format)}"
+        reply = self._transport.send("GET", target, None, {"Accept": "application/json"})
+        return reply.parse() if reply.is_json else str(reply.content, "utf-8")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Exports in the format that the file's extension names."""

@@ -7,6 +7,7 @@ is interrupted closes its connection, and the server cancels a call whose client
 from __future__ import annotations
 
 import contextlib
+import gc
 import json
 import os
 import ssl
@@ -16,7 +17,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from .connection import Connection, Fields, write_head
+from .connection import SMALL_BYTES, Connection, Fields, write_head
 from .errors import Error, Overloaded, Unreachable, from_problem
 from .wire import SPLIT_HEADER, Body
 
@@ -38,7 +39,15 @@ class Reply:
     split: int  # where raw arrays start, or 0
 
     def parse(self) -> Any:
-        return _DECODER.decode(str(self.content[: self.split or None], "utf-8"))
+        """Python would search a large document for cycles again and again as it grew."""
+        text = str(self.content[: self.split or None], "utf-8")
+        if len(text) < SMALL_BYTES or not gc.isenabled():
+            return _DECODER.decode(text)
+        gc.disable()
+        try:
+            return _DECODER.decode(text)
+        finally:
+            gc.enable()
 
 
 def _read(connection: Connection, status: int, fields: Fields) -> Reply:

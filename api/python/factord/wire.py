@@ -140,11 +140,12 @@ def as_cases(cases: Any) -> Any:
         return cases
     _check_columns(cases)
     names = [str(name) for name in cases.columns]
-    rows = zip(cases.astype(object).to_numpy(), cases.notna().to_numpy(), strict=True)
-    return [
-        {name: value for name, value, present in zip(names, *row, strict=True) if present}
-        for row in rows
-    ]
+    values = cases.astype(object).to_numpy()
+    listed: list[dict[str, Any]] = [{} for _ in range(len(cases))]
+    for name, column, given in zip(names, values.T, cases.notna().to_numpy().T, strict=True):
+        for row, value in zip(np.flatnonzero(given).tolist(), column[given].tolist(), strict=True):
+            listed[row][name] = value
+    return listed
 
 
 def _check_columns(frame: Any) -> None:
