@@ -133,3 +133,17 @@ def test_a_large_graph_is_drawn_around_what_the_keyboard_selects(page, show):
     assert len(page.texts(".node")) == 16
     page.type("#canvas", "\ue014")  # the right arrow
     page.await_text(".node.selected text", "701")
+
+
+def test_a_vast_factor_is_drawn_in_part_and_a_deleted_graph_gives_way_to_no_other(page, show):
+    names = [f"x{i}" for i in range(300)]
+    total = {"type": "gaussian", "of": "x0", "given": names[1:], "A": [1] * 299, "cov": 1}
+    graph = show(
+        {
+            "variables": [{"name": name, "type": "real"} for name in names],
+            "factors": [total, *({"type": "prior", "of": name, "cov": 1} for name in names[1:])],
+        }
+    )
+    assert len(page.texts(".node")) == 16
+    graph.delete()
+    page.await_text("#absent", f"There is no graph named {graph.name}")

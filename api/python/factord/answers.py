@@ -89,7 +89,8 @@ class _Lazy(_Attributes):
         numbers = np.frombuffer(self._reply.content, DTYPES["f64"], offset=self._reply.split)
         starts = np.array([value["offset"] for value in values]) // numbers.itemsize
         shape = values[0]["shape"]
-        return numbers.take(np.add.outer(starts, np.arange(math.prod(shape)).reshape(shape)))
+        places = np.add.outer(starts, np.arange(math.prod(shape)).reshape(shape))
+        return np.asarray(numbers[places], float)
 
     def __getitem__(self, key: object) -> Any:
         name = str(key)

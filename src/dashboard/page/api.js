@@ -4,6 +4,9 @@ import { byId } from "./dom.js";
 const TOKEN = "factord-token";
 const RECONNECT_MS = 2000;
 
+/** @param {number} milliseconds */
+export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
 /** A refused call. */
 export class Problem extends Error {
   /** @param {{code?: string, detail: string, line?: number}} problem */
@@ -63,6 +66,7 @@ async function send(path, request) {
  * @returns {Promise<any>}
  */
 export async function call(method, path, body, options) {
+  // A new Blob has no type, so a file's format is the one that the query names.
   const content = body instanceof Blob ? new Blob([body]) : JSON.stringify(body);
   return (await send(path, { method, body: content, ...options })).json();
 }
@@ -98,6 +102,6 @@ export async function follow(name, signal, hear) {
       const gone = error instanceof Problem && error.code === "not_found";
       if (!signal.aborted) hear(gone ? "deleted" : "offline", {});
     }
-    await new Promise((resolve) => setTimeout(resolve, RECONNECT_MS));
+    await pause(RECONNECT_MS);
   }
 }

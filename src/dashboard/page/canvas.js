@@ -1,7 +1,7 @@
 // The picture of the factor graph. It is laid out again only when its structure changes.
-import { byId, figure, fill, percent, svg } from "./dom.js";
+import { byId, d3, figure, fill, percent, svg } from "./dom.js";
 import { layOut, SQUARE, scaleOf, shorten } from "./layout.js";
-import { describe, moments, sizeOf, stateValue } from "./model.js";
+import { describe, hasBars, moments, sizeOf, stateValue } from "./model.js";
 
 /** @import {Box, Layout} from "./layout.js" */
 /** @import {Belief, Variable} from "./model.js" */
@@ -34,9 +34,9 @@ function detailOf(variable, belief) {
 
 /** @param {Session} session @param {Variable} variable @param {Box} box */
 function drawVariable(session, variable, box) {
-  const { name, count, type } = variable;
+  const { name, count } = variable;
   const belief = session.beliefs.get(name)?.belief;
-  const isSimple = type === "discrete" && count === undefined;
+  const isSimple = hasBars(variable);
   /** @type {number[]} */
   const probs = (isSimple && belief?.probs) || [];
   const tip = probs.slice(0, 12).map((p, state) => `${stateValue(variable, state)}: ${percent(p)}`);
@@ -67,6 +67,7 @@ function drawVariable(session, variable, box) {
 
 /** @param {Layout["factors"][number]} node @param {Layout} layout */
 function drawFactor({ factor, label, x, y }, { wires, sideways }) {
+  // The label goes on the side that the wires lean away from.
   const lean = wires
     .filter((wire) => wire.factor === factor)
     .reduce((sum, { points }) => sum + points[1].x - x, 0);
@@ -88,7 +89,6 @@ function drawFactor({ factor, label, x, y }, { wires, sideways }) {
 
 /** @param {Layout["wires"][number]} wire @param {string} selected */
 function drawWire({ factor, points, arrow, absorbing }, selected) {
-  const { d3 } = /** @type {any} */ (globalThis);
   const isNear = factor.edges.some(({ variable }) => variable === selected);
   return svg("path", {
     class: `edge ${absorbing ? "absorbing" : ""} ${isNear ? "near" : ""}`,
@@ -111,6 +111,7 @@ export class Canvas {
   #element = byId("canvas");
   #scene = svg("g");
   #zoom;
+  /** The structure that `#layout` is of, as text. */
   #signature = "";
   /** @type {Layout | undefined} */
   #layout;
@@ -118,7 +119,6 @@ export class Canvas {
   #session;
 
   constructor() {
-    const { d3 } = /** @type {any} */ (globalThis);
     this.#element.append(arrowhead(), this.#scene);
     this.#zoom = d3.behavior
       .zoom()

@@ -1,7 +1,7 @@
 // A variable's belief in the form that suits it: bars, figures or a chart.
 import { bands, layers, trajectory } from "./charts.js";
 import { figure, html, note, percent } from "./dom.js";
-import { describe, isPose, moments, stateValue } from "./model.js";
+import { describe, hasBars, isPose, MOST_STATES, moments, stateCount, stateValue } from "./model.js";
 
 /** @import {Chart} from "./charts.js" */
 /** @import {Belief, Range, Variable} from "./model.js" */
@@ -32,8 +32,8 @@ export function bar(label, share, text, props) {
  * @param {Session} session @param {Variable} variable @param {number} most
  */
 export function stateBars(session, variable, most) {
-  const { name, states = 0 } = variable;
-  const count = Math.min(1000, Array.isArray(states) ? states.length : states);
+  const { name } = variable;
+  const count = Math.min(MOST_STATES, stateCount(variable));
   /** @type {(number | null)[]} */
   const probs = session.beliefs.get(name)?.belief?.probs ?? Array(count).fill(null);
   const likeliest = [...probs.keys()].sort((a, b) => (probs[b] ?? 0) - (probs[a] ?? 0));
@@ -88,7 +88,7 @@ export function figures(variable, belief) {
 /** @param {Session} session @param {Variable} variable */
 function bodyOf(session, variable) {
   const shown = session.beliefs.get(variable.name);
-  if (variable.type === "discrete" && variable.count === undefined) {
+  if (hasBars(variable)) {
     const bars = stateBars(session, variable, STATES_ON_A_CARD);
     const hidden = (shown?.belief?.probs?.length ?? 0) - bars.length;
     return [...bars, hidden > 0 && note(`and ${hidden} less likely`)];
@@ -103,7 +103,6 @@ export function card(session, variable) {
   const { name } = variable;
   const role = session.roleOf(variable);
   const select = { "data-key": JSON.stringify([name]), click: () => session.select(name) };
-  const isPlain = variable.type === "discrete" && variable.count === undefined;
   return html(
     "article",
     { class: `card ${role} ${name === session.selected ? "selected" : ""}` },
@@ -112,7 +111,7 @@ export function card(session, variable) {
       { class: "heading" },
       html("button", { type: "button", class: "link name clip", title: name, ...select }, name),
       role === "inferred"
-        ? !isPlain && html("small", {}, describe(variable))
+        ? !hasBars(variable) && html("small", {}, describe(variable))
         : html("span", { class: "chip" }, role),
     ),
     ...bodyOf(session, variable),

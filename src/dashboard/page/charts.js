@@ -1,27 +1,25 @@
 // Charts, as functions from a size to SVG. Numbers that do not exist are NaN, and leave gaps.
-import { figure, svg } from "./dom.js";
+import { d3, figure, svg } from "./dom.js";
 
 /** @typedef {{width: number, height: number, bare?: boolean}} Size bare: with no axes */
 /** @typedef {(size: Size) => Element} Chart */
 /** @typedef {[number, number]} Pair */
 
-const COLOURS = 6;
+export const COLOURS = 6;
 const INSET = { left: 50, right: 14, top: 8, bottom: 20 };
 const SPREAD = 2; // standard deviations in a band
-
-const d3 = () => /** @type {any} */ (globalThis).d3;
 
 /** @param {number} series */
 export const colour = (series) => `series-${series % COLOURS}`;
 
 /** The least and the most, moved apart if they are equal. @param {number[]} numbers @returns {Pair} */
 function extent(numbers) {
-  const [least = 0, most = 0] = d3().extent(numbers.filter(Number.isFinite));
+  const [least = 0, most = 0] = d3.extent(numbers.filter(Number.isFinite));
   const margin = most - least > 1e-12 * Math.abs(most) ? 0 : Math.abs(most) / 100 || 1;
   return [least - margin, most + margin];
 }
 
-/** @param {Size} size @returns {[Pair, Pair]} */
+/** Where the x and the y axis start and end. @param {Size} size @returns {[Pair, Pair]} */
 function pixels({ width, height, bare }) {
   const { left, right, top, bottom } = bare ? { left: 0, right: 0, top: 2, bottom: 2 } : INSET;
   return [
@@ -33,8 +31,8 @@ function pixels({ width, height, bare }) {
 /** Scales, axes, and functions that draw within them. @param {Size} size @param {Pair} xs @param {Pair} ys */
 function frame(size, xs, ys, { wholeX = true, showY = true } = {}) {
   const [across, up] = pixels(size);
-  const x = d3().scale.linear().domain(xs).range(across);
-  const y = d3().scale.linear().domain(ys).range(up);
+  const x = d3.scale.linear().domain(xs).range(across);
+  const y = d3.scale.linear().domain(ys).range(up);
   const root = svg("svg", { width: size.width, height: size.height, "aria-hidden": "true" });
   /** @type {(scale: any, count: number) => number[]} */
   const ticks = (scale, count) => (size.bare ? [] : scale.ticks(count));
@@ -59,10 +57,10 @@ function frame(size, xs, ys, { wholeX = true, showY = true } = {}) {
   return {
     root,
     /** @param {string} style @param {number[][]} points */
-    line: (style, points) => path(style, shape(d3().svg.line()).y(along(1, y))(points)),
+    line: (style, points) => path(style, shape(d3.svg.line()).y(along(1, y))(points)),
     /** @param {string} style @param {number[][]} points each x, low, high */
     area: (style, points) =>
-      path(style, shape(d3().svg.area()).y0(along(1, y)).y1(along(2, y))(points)),
+      path(style, shape(d3.svg.area()).y0(along(1, y)).y1(along(2, y))(points)),
     /** @param {number[][]} points */
     dots: (points) =>
       path(

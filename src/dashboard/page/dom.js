@@ -1,5 +1,8 @@
 // Builds elements. Text only ever enters the page as text nodes and attribute values.
 
+/** The libraries that the page's plain scripts load; undefined in a build without them. */
+export const { d3, dagre } = /** @type {any} */ (globalThis);
+
 /** @typedef {Node | string | false | null | undefined} Child */
 /** @typedef {Record<string, string | number | boolean | undefined | ((event: any) => any)>} Props */
 

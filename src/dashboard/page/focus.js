@@ -1,12 +1,15 @@
 // The selected variable, large, with the means to try a value for it and to look closer.
 import { arrayChart, figures, knownPoints, stateBars } from "./cards.js";
-import { bell, colour } from "./charts.js";
+import { bell, COLOURS, colour } from "./charts.js";
 import { byId, figure, fill, html, note } from "./dom.js";
-import { describe, isPose, isShown, moments, readingsOf, sizeOf, stateValue } from "./model.js";
+import { describe, hasBars, isPose, isShown, moments, readingsOf, sizeOf, stateCount, stateValue } from "./model.js";
 
 /** @import {Chart} from "./charts.js" */
 /** @import {Belief, Range, Variable} from "./model.js" */
 /** @import {Session} from "./session.js" */
+
+const MOST_BARS = 200;
+const ZOOMED_FROM = 50; // elements
 
 /** Arrays of vectors that the user has switched between a path and bands. @type {Set<string>} */
 const switched = new Set();
@@ -34,8 +37,8 @@ const form = (action, submit, ...fields) =>
 
 /** @param {Session} session @param {Variable} variable */
 function tryForm(session, variable) {
-  const { name, count, type, states } = variable;
-  if (sizeOf(variable) > 1 || (type === "discrete" && count === undefined)) return null;
+  const { name, count, states } = variable;
+  if (sizeOf(variable) > 1 || hasBars(variable)) return null;
   const labelled = Array.isArray(states);
   const value = field("value", { type: labelled ? "text" : "number", step: "any", required: true });
   const element = field("element", {
@@ -69,10 +72,9 @@ function windowForm(session, range, count) {
 }
 
 /** @param {Variable} variable @param {Range} range @param {boolean} asPath @param {Variable} [source] of the dots */
-function key(variable, range, asPath, source) {
-  const { states = 0 } = variable;
-  const count = Array.isArray(states) ? states.length : states;
-  const names = Array.from({ length: count <= 6 ? count : 0 }, (_, s) => stateValue(variable, s));
+function legend(variable, range, asPath, source) {
+  const count = stateCount(variable);
+  const names = Array.from({ length: count <= COLOURS ? count : 0 }, (_, s) => stateValue(variable, s));
   const notes = [
     count === 0 && (asPath ? "first two components" : "mean ± 2 sd"),
     source && !asPath && `dots: ${source.name}`,
@@ -102,14 +104,14 @@ function arrayView(session, variable, shown) {
   const footer = html(
     "div",
     { class: "heading" },
-    key(variable, shown.range, asPath, data ? source : undefined),
+    legend(variable, shown.range, asPath, data ? source : undefined),
     sizeOf(variable) > 1 &&
       html(
         "button",
         { type: "button", class: "link", "data-key": "flip", click: flip },
         asPath ? "Bands" : "Path",
       ),
-    count > 50 && windowForm(session, shown.range, count),
+    count > ZOOMED_FROM && windowForm(session, shown.range, count),
   );
   const readings = data ? knownPoints(source, data) : [];
   return { chart: arrayChart(variable, shown, { readings, asPath }), footer };
@@ -120,8 +122,8 @@ function viewOf(session, variable) {
   const shown = session.beliefs.get(variable.name);
   if (session.failure)
     return { body: html("p", { class: "failure", role: "status" }, session.failure) };
-  if (variable.type === "discrete" && variable.count === undefined) {
-    return { body: html("div", { class: "states" }, ...stateBars(session, variable, 200)) };
+  if (hasBars(variable)) {
+    return { body: html("div", { class: "states" }, ...stateBars(session, variable, MOST_BARS)) };
   }
   if (!shown?.belief)
     return { body: note(isShown(variable) ? "" : "There is too much, or nothing, to draw.") };
@@ -139,7 +141,10 @@ function viewOf(session, variable) {
 export function drawFocus(session) {
   const panel = byId("focus");
   const variable = session.variables.get(session.selected);
-  if (!variable) return fill(panel, note("This graph has no variables."));
+  if (!variable) {
+    const isLoaded = session.whole.revision !== undefined;
+    return fill(panel, note(isLoaded ? "This graph has no variables." : "Loading…"));
+  }
   const { body, chart, footer } = viewOf(session, variable);
   const area = html("div", { class: "chart" });
   panel.className = `panel ${session.roleOf(variable)}`;

@@ -1,5 +1,6 @@
 // Where a structure's nodes and edges go, by dagre: in layers, from causes to effects.
-import { describe, walk } from "./model.js";
+import { dagre } from "./dom.js";
+import { describe, hasBars, walk } from "./model.js";
 
 /** @import {Factor, Structure, Variable} from "./model.js" */
 /**
@@ -16,7 +17,7 @@ import { describe, walk } from "./model.js";
  */
 
 export const SQUARE = 10;
-const BOW = 20;
+const BOW = 20; // between wires that share both ends
 const LONGEST_LABEL = 24;
 
 /** @param {string} name */
@@ -36,7 +37,7 @@ function widthOf(text, font) {
 /** @param {Variable} variable */
 function boxOf(variable) {
   const name = widthOf(shorten(variable.name), "550 12px");
-  const isSimple = variable.type === "discrete" && variable.count === undefined;
+  const isSimple = hasBars(variable);
   const detail = isSimple ? 40 : Math.max(76, widthOf(describe(variable), "10.5px"));
   return { width: Math.max(name, detail) + 20, height: isSimple ? 32 : 40 };
 }
@@ -109,7 +110,6 @@ function leadsOn(wire, all, order) {
 
 /** @param {Structure} structure @param {boolean} sideways @returns {Layout} */
 function layOutOneWay({ variables, factors }, sideways) {
-  const { dagre } = /** @type {any} */ (globalThis);
   const graph = new dagre.graphlib.Graph({ multigraph: true });
   const isSmall = variables.length <= 12;
   graph.setGraph({

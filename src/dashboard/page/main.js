@@ -1,7 +1,7 @@
 // The page as a whole: the list of graphs, imports, the address, and when to draw.
 import { call, graphPath, keepToken } from "./api.js";
 import { Canvas } from "./canvas.js";
-import { byId, counted, fill, html } from "./dom.js";
+import { byId, counted, d3, dagre, fill, html } from "./dom.js";
 import { drawFocus } from "./focus.js";
 import { Session } from "./session.js";
 import { drawCards, drawEvidence, drawHeading, drawRanking, drawTrace } from "./view.js";
@@ -69,7 +69,7 @@ async function listGraphs() {
   return graphs;
 }
 
-/** Shows the graph that the address names, or else the first. A token there is kept and hidden. */
+/** Shows the graph that the address names, or the first if it names none. A token there is hidden. */
 async function navigate() {
   const address = new URLSearchParams(location.hash.slice(1));
   const token = address.get("token");
@@ -79,10 +79,13 @@ async function navigate() {
     history.replaceState(null, "", `#${address}`);
   }
   const names = (await listGraphs()).map(({ name }) => name);
-  const name = names.find((known) => known === address.get("graph")) ?? names[0];
+  const name = address.get("graph") ?? names[0];
+  // Once a graph is open it is the only one meant, so that no button acts on another in its place.
+  if (name !== undefined) history.replaceState(null, "", addressOf(name));
   session?.close();
   const ended = () => navigate().catch(failed);
-  session = name === undefined ? undefined : new Session(name, { changed, failed, ended });
+  session = names.includes(name) ? new Session(name, { changed, failed, ended }) : undefined;
+  byId("absent").textContent = name ? `There is no graph named ${name}` : "No graph is open";
   byId("workspace").hidden = !session;
   byId("welcome").hidden = !!session;
   byId("search").value = "";
@@ -165,14 +168,15 @@ function listenForActions() {
   addEventListener("unhandledrejection", (event) => failed(event.reason));
 }
 
-if ("d3" in globalThis && "dagre" in globalThis) {
+if (d3 && dagre) {
   canvas = new Canvas();
   listenForFiles();
   listenForActions();
   addEventListener("hashchange", () => navigate().catch(failed));
   addEventListener("resize", () => changed());
   // The open graph shows when the server is away, so the list need not.
-  setInterval(() => document.hidden || listGraphs().catch(() => {}), LIST_MS);
+  const relist = () => (session ? listGraphs() : navigate()).catch(() => {});
+  setInterval(() => document.hidden || relist(), LIST_MS);
   navigate().catch(failed);
 } else {
   failed(new Error("This server was built without libjs-d3 and python3-xstatic-dagre."));

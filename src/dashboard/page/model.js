@@ -24,27 +24,31 @@ const NEIGHBOURS = 16; // drawn of a larger graph
 const FACTORS_PER_VARIABLE = 3;
 const MOST_COMPONENTS = 16; // a belief has the square of this in its covariance
 const MOST_NUMBERS = 60_000; // in one variable's beliefs
-const POINTS = 500;
-const POSES = 5000;
+export const MOST_STATES = 1000;
+const MOST_POINTS = 500; // of an array
+const MOST_POSES = 5000;
 
 /** @param {Variable} variable */
 export const isPose = (variable) => variable.type.startsWith("pose");
 
 /** @param {Variable} variable */
-const stateCount = ({ states }) => (Array.isArray(states) ? states.length : (states ?? 0));
+export const stateCount = ({ states }) => (Array.isArray(states) ? states.length : (states ?? 0));
 
-/** @param {Variable} variable */
+/** Whether its belief is one row of bars: it is discrete, and no array. @param {Variable} variable */
+export const hasBars = ({ type, count }) => type === "discrete" && count === undefined;
+
+/** The numbers in one element's value. @param {Variable} variable */
 export const sizeOf = ({ shape, type }) =>
   type === "pose3" ? 7 : (shape ?? []).reduce((a, b) => a * b, type === "pose2" ? 3 : 1);
 
 /** A state as the server takes it: its label, or else its index. @param {Variable} variable @param {number} state */
 export const stateValue = ({ states }, state) => (Array.isArray(states) ? states[state] : state);
 
-/** @param {Variable} variable */
+/** Whether it has elements left, and they are small enough to draw. @param {Variable} variable */
 export const isShown = (variable) =>
   variable.count !== (variable.folded ?? 0) &&
   sizeOf(variable) <= MOST_COMPONENTS &&
-  stateCount(variable) <= 1000;
+  stateCount(variable) <= MOST_STATES;
 
 /** @param {Variable} variable */
 export function describe(variable) {
@@ -63,7 +67,7 @@ export function rangeOf(variable, window) {
   const start = Math.min(Math.max(window?.[0] ?? 0, variable.folded ?? 0), count - 1);
   const stop = Math.max(start + 1, Math.min(window?.[1] ?? count, count));
   const numbers = stateCount(variable) || sizeOf(variable) ** 2;
-  const points = isPose(variable) ? POSES : Math.min(POINTS, MOST_NUMBERS / numbers);
+  const points = isPose(variable) ? MOST_POSES : Math.min(MOST_POINTS, MOST_NUMBERS / numbers);
   return { start, stop, step: Math.ceil((stop - start) / points) };
 }
 
@@ -84,7 +88,8 @@ function factorsByVariable(factors) {
 }
 
 /**
- * What a breadth-first walk from `centre` meets, in that order, up to about `most` variables.
+ * What a breadth-first walk from `centre` meets, in that order, up to `most` variables. A factor
+ * with more than there is room for is passed over, unless it is the first.
  * @param {Structure} structure @param {string} centre @param {number} most
  */
 export function walk(structure, centre, most) {
@@ -98,7 +103,7 @@ export function walk(structure, centre, most) {
       const fits = names.size + fresh.length <= most || factors.size === 0;
       if (fits && factors.size < most * FACTORS_PER_VARIABLE) {
         factors.add(factor);
-        for (const edge of fresh) names.add(edge.variable);
+        for (const edge of fresh.slice(0, most - names.size)) names.add(edge.variable);
       }
     }
   }
@@ -115,7 +120,10 @@ export function neighbourhood(whole, centre) {
   const { names, factors } = walk(whole, centre, NEIGHBOURS);
   return {
     variables: whole.variables.filter((variable) => names.has(variable.name)),
-    factors: [...factors],
+    factors: [...factors].map((factor) => ({
+      ...factor,
+      edges: factor.edges.filter((edge) => names.has(edge.variable)),
+    })),
   };
 }
 

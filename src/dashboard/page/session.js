@@ -1,6 +1,6 @@
 // One open graph: all that the page knows of it, and all that the user can do to it. Whatever
 // changes the state ends by calling `changed`.
-import { call, follow, graphPath } from "./api.js";
+import { call, follow, graphPath, pause } from "./api.js";
 import { isShown, neighbourhood, rangeOf, referenceTo } from "./model.js";
 
 /** @import {Belief, Range, Structure, Variable} from "./model.js" */
@@ -8,11 +8,8 @@ import { isShown, neighbourhood, rangeOf, referenceTo } from "./model.js";
 const MOST_MATCHES = 30;
 const MOST_TRACE = 2000;
 const PATIENCE_MS = 3000; // after which an iteration gives its best so far
-const REST_MS = 150; // between refreshes while a graph keeps changing
+const REST_MS = 150; // at least, between refreshes while a graph keeps changing
 const POLL_MS = 200;
-
-/** @param {number} milliseconds */
-const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
 export class Session {
   /** @type {Structure & {revision?: number}} */
@@ -43,8 +40,11 @@ export class Session {
   jobs = [];
   offline = false;
 
+  /** Ends every call when the session closes. */
   #life = new AbortController();
+  /** Ends the inference under way when another is asked for. */
   #question = new AbortController();
+  /** Whether a revision has come since the summary was last asked for. */
   #stale = false;
   #syncing = false;
   #watching = false;
@@ -76,7 +76,8 @@ export class Session {
     this.offline = type === "offline";
     this.#record(data.free_energy);
     if (type === "revision") this.#sync().catch(this.page.failed);
-    if (type === "step" || (type === "revision" && !data.action)) {
+    const isGreeting = type === "revision" && !data.action;
+    if (type === "step" || isGreeting) {
       this.#watchJobs().catch(this.page.failed);
     }
     this.page.changed(this.offline ? undefined : "trace");
@@ -89,7 +90,10 @@ export class Session {
     this.trace = [...this.trace.slice(1 - MOST_TRACE), energy];
   }
 
-  /** Catches up with the graph. Revisions that come meanwhile share one further round. */
+  /**
+   * Catches up with the graph. Revisions that come meanwhile share one further round. It rests as
+   * long as it worked, so that a large graph that keeps changing does not take all of a core.
+   */
   async #sync() {
     this.#stale = true;
     if (this.#syncing) return;
@@ -97,9 +101,10 @@ export class Session {
     try {
       while (this.#stale) {
         this.#stale = false;
+        const began = performance.now();
         this.#adopt(await this.#call("GET", ""));
         await this.refresh();
-        await pause(REST_MS);
+        await pause(Math.max(REST_MS, performance.now() - began));
       }
     } finally {
       this.#syncing = false;
@@ -268,28 +273,31 @@ export class Session {
     const before = this.trace;
     this.jobs = [...this.jobs, job];
     this.page.changed();
-    await this.#watchJobs();
+    this.#watchJobs().catch(this.page.failed);
     // Events tell of some steps only; the result has them all, or throws if the job failed.
-    const { trace = [] } = await this.#call("GET", `/jobs/${job.id}/result`);
-    this.trace = [...before, ...trace].slice(-MOST_TRACE);
+    let result;
+    do {
+      await pause(POLL_MS);
+      result = await this.#call("GET", `/jobs/${job.id}/result`);
+    } while (result.state === "running");
+    this.trace = [...before, ...result.trace].slice(-MOST_TRACE);
     this.page.changed("trace");
   }
 
   /** Keeps `jobs` up to date while any runs, whoever started it. */
   async #watchJobs() {
-    const alone = !this.#watching;
+    if (this.#watching) return;
     this.#watching = true;
     try {
       do {
         await pause(POLL_MS);
-        if (!alone) continue;
         const { jobs } = await this.#call("GET", "/jobs");
         const before = this.jobs.length;
         this.jobs = jobs.filter((/** @type {any} */ job) => job.state === "running");
         if (this.jobs.length !== before) this.page.changed();
-      } while (this.jobs.length > 0 && !this.#life.signal.aborted);
+      } while (this.jobs.length > 0);
     } finally {
-      if (alone) this.#watching = false;
+      this.#watching = false;
     }
   }
 
