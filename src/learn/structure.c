@@ -130,7 +130,8 @@ static fg_status analyse(fg_structure *s, size_t variables, size_t elements) {
         roots |= is_root(marks[node]);
     }
     s->has_roots = roots;
-    FG_TRY(s->fault || (s->runs_forward && !s->sets) ? FG_OK : fg_find_cycle(s, elements));
+    FG_TRY(s->fault || (s->runs_forward && !s->sets) ? FG_OK
+                                                     : fg_structure_find_cycle(s, elements));
     return s->arena->status;
 }
 

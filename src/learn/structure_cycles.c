@@ -31,7 +31,7 @@ static void find_origins(const fg_structure *s, origin *origins) {
     }
 }
 
-fg_status fg_find_cycle(fg_structure *s, size_t elements) {
+fg_status fg_structure_find_cycle(fg_structure *s, size_t elements) {
     FG_TRY(fg_spend(s->context, 3 * (double)elements));
     uint32_t *path = FG_TAKE(s->arena, uint32_t, elements);
     origin *origins = FG_TAKE(s->arena, origin, elements);

@@ -65,6 +65,6 @@ static inline void fg_note_fault(fg_structure *s, const char *name, const char *
 }
 
 /* Notes a directed cycle as the fault, once all children are marked. */
-fg_status fg_find_cycle(fg_structure *s, size_t elements);
+fg_status fg_structure_find_cycle(fg_structure *s, size_t elements);
 
 #endif
