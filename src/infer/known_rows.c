@@ -7,6 +7,7 @@
 #include "infer/gradient.h"
 #include "infer/lower.h"
 #include "infer/plate.h"
+#include "infer/scalar_rows.h"
 #include "math/dense.h"
 #include "math/vector.h"
 
@@ -202,51 +203,29 @@ static fg_status score_one_by_one(fg_context *context, const fg_plate *plate, si
     return FG_OK;
 }
 
-/* The squares of the residuals of a form of height 1. */
-static void square_residuals(const fg_plate *plate, size_t first, size_t count, double *squares) {
-    const fg_form *form = &plate->form;
-    for (size_t i = 0; i < count; i++) {
-        squares[i] = -*fg_row(form->offset, first + i);
-    }
-    for (int port = 0; port < form->port_count; port++) {
-        const fg_rows matrix = form->ports[port].matrix;
-        const fg_rows values = fg_port_operand(plate, port)->values;
-        for (size_t j = 0; j < form->ports[port].size; j++) {
-            for (size_t i = 0; i < count; i++) {
-                squares[i] += fg_row(matrix, first + i)[j] * fg_row(values, first + i)[j];
-            }
+static fg_status score_linear_rows(fg_context *context, const fg_plate *plate, size_t first,
+                                   size_t count, fg_arena *scratch, fg_scores *scores) {
+    const bool is_scalar = plate->form.height == 1;
+    if (count >= FG_FEWEST_ALIKE && !scores->weights && !scores->log_density &&
+        (!is_scalar || fg_wants_adjoints(&plate->form))) {
+        const fg_piece piece = {.plate = plate, .state = -1, .next = -1, .leaf = -1};
+        const fg_status status =
+            fg_solve_alike(context, NULL, &piece, 1, first, count, scratch, &scores->sum);
+        scores->impossible_row = first;
+        if (status != FG_DECLINED) {
+            return status;
         }
     }
-    for (size_t i = 0; i < count; i++) {
-        squares[i] *= squares[i];
+    while (is_scalar && count > 0) {
+        const size_t rows = fg_min_size(FG_SCALAR_ROWS, count);
+        FG_TRY(fg_spend(context, 5 * (double)rows));
+        if (!fg_score_scalar_rows(context->isa, plate, first, rows, scores)) {
+            break;
+        }
+        first += rows;
+        count -= rows;
     }
-}
-
-/* A block of rows of height 1, without adjoints. False, with nothing done, unless all their
- * densities are positive and finite. */
-static bool score_numbers(fg_isa isa, const fg_plate *plate, size_t first, size_t count,
-                          fg_scores *scores) {
-    const fg_rows cov = plate->form.cov;
-    const size_t each = cov.stride > 0;
-    double logs[BLOCK];
-    double variances[BLOCK];
-    double log_variances[BLOCK];
-    for (size_t i = 0; i < (each ? count : 1); i++) {
-        variances[i] = *fg_row(cov, first + i);
-    }
-    fg_log_all(isa, each ? count : 1, variances, log_variances);
-    square_residuals(plate, first, count, logs);
-    double sum = 0;
-#pragma omp simd reduction(+ : sum)
-    for (size_t i = 0; i < count; i++) {
-        logs[i] = -0.5 * (FG_LOG_TWO_PI + log_variances[i * each] + logs[i] / variances[i * each]);
-        sum += logs[i];
-    }
-    if (isfinite(sum) && scores->log_density) {
-        memcpy(scores->log_density + first, logs, count * sizeof *logs);
-    }
-    scores->sum += isfinite(sum) ? sum : 0;
-    return isfinite(sum);
+    return count > 0 ? score_one_by_one(context, plate, first, count, scratch, scores) : FG_OK;
 }
 
 fg_status fg_score_known(fg_context *context, const fg_plate *plate, size_t first, size_t count,
@@ -254,30 +233,9 @@ fg_status fg_score_known(fg_context *context, const fg_plate *plate, size_t firs
     if (plate->form.kind != FG_FORM_LINEAR) {
         return score_tables(context, plate, first, count, scores);
     }
-    const size_t height = plate->form.height;
-    while (height == 1 && count > 0 && !fg_wants_adjoints(&plate->form)) {
-        const size_t rows = fg_min_size(BLOCK, count);
-        FG_TRY(fg_spend(context, 5 * (double)rows));
-        if (!score_numbers(context->isa, plate, first, rows, scores)) {
-            break;
-        }
-        first += rows;
-        count -= rows;
-    }
-    if (count == 0) {
-        return FG_OK;
-    }
     fg_arena scratch;
     fg_arena_init(&scratch, context);
-    fg_status status = FG_DECLINED;
-    if (count >= FG_FEWEST_ALIKE && !scores->weights && !scores->log_density) {
-        const fg_piece piece = {.plate = plate, .state = -1, .next = -1, .leaf = -1};
-        status = fg_solve_alike(context, NULL, &piece, 1, first, count, &scratch, &scores->sum);
-        scores->impossible_row = first;
-    }
-    if (status == FG_DECLINED) {
-        status = score_one_by_one(context, plate, first, count, &scratch, scores);
-    }
+    const fg_status status = score_linear_rows(context, plate, first, count, &scratch, scores);
     fg_arena_free(&scratch);
     return status;
 }

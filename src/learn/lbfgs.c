@@ -29,6 +29,9 @@ static const double LEAP = 4;
 /* A share of the objective that is well clear of any tolerance. */
 static const double VISIBLE = 1e-3;
 
+/* A gain that approximate inference may hide. It leaves the point within 0.03 standard errors. */
+static const double BLUR = 1e-3;
+
 #define EACH_MOVED(block, l)                                                                       \
     FG_EACH_BLOCK(block, &(l)->objective->space)                                                   \
     if ((l)->rules[(block) - (l)->objective->space.blocks] == FG_RULE_LBFGS)
@@ -358,13 +361,19 @@ fg_status fg_lbfgs_step(fg_lbfgs *l, unsigned wanted, double negligible, fg_poin
     start_at(l, point);
     l->met_edge = false;
     l->unmeasured_steps++;
+    bool is_near = false;
     for (;;) {
         const double slope = find_direction(l, point->objective);
+        is_near |= l->count > 0 && !point->report.exact && slope <= 0 && -slope < BLUR;
         *outcome = FG_SEARCH_SETTLED;
         if (-slope > (l->count > 0 ? negligible / 1000 : negligible)) {
             FG_TRY(search(l, wanted, slope, point, outcome));
         } else if (slope <= 0) {
             return FG_OK;
+        }
+        if (*outcome == FG_SEARCH_BLOCKED && is_near && !l->met_edge &&
+            !fg_out_of_time(l->objective->context)) {
+            *outcome = FG_SEARCH_SETTLED;
         }
         if (*outcome == FG_SEARCH_MOVED || l->count == 0) {
             return FG_OK;

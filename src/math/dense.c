@@ -108,7 +108,14 @@ void fg_multiply(size_t m, size_t n, size_t k, double scale, const double *a, fg
     const size_t a_column = a_is == FG_AS_IS ? 1 : m;
     const size_t b_row = b_is == FG_AS_IS ? n : 1;
     const size_t b_column = b_is == FG_AS_IS ? 1 : k;
+    enum { LONG_ROW = 16 }; /* is quicker to add up from whole rows of b */
     for (size_t i = 0; i < m; i++) {
+        if (b_is == FG_AS_IS && n >= LONG_ROW) {
+            for (size_t l = 0; l < k; l++) {
+                fg_axpy(n, scale * a[i * a_row + l * a_column], b + l * n, c + i * n);
+            }
+            continue;
+        }
         for (size_t j = 0; j < n; j++) {
             double sum = 0;
             for (size_t l = 0; l < k; l++) {
