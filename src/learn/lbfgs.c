@@ -316,7 +316,7 @@ static fg_status search(fg_lbfgs *l, unsigned wanted, double slope, fg_point *po
     double lowest = point->objective;
     bool shortened = false;
     bool pair_is_best = false;
-    *outcome = point->report.exact ? FG_SEARCH_SETTLED : FG_SEARCH_BLOCKED;
+    *outcome = point->report.exact || -slope < BLUR ? FG_SEARCH_SETTLED : FG_SEARCH_BLOCKED;
     for (int trial = 0; trial < MOST_TRIALS && -slope * length > rounding; trial++) {
         FG_TRY(try_length(l, point, length, wanted, pair));
         l->met_edge |= isinf(l->trial.objective);
@@ -361,19 +361,13 @@ fg_status fg_lbfgs_step(fg_lbfgs *l, unsigned wanted, double negligible, fg_poin
     start_at(l, point);
     l->met_edge = false;
     l->unmeasured_steps++;
-    bool is_near = false;
     for (;;) {
         const double slope = find_direction(l, point->objective);
-        is_near |= l->count > 0 && !point->report.exact && slope <= 0 && -slope < BLUR;
         *outcome = FG_SEARCH_SETTLED;
         if (-slope > (l->count > 0 ? negligible / 1000 : negligible)) {
             FG_TRY(search(l, wanted, slope, point, outcome));
         } else if (slope <= 0) {
             return FG_OK;
-        }
-        if (*outcome == FG_SEARCH_BLOCKED && is_near && !l->met_edge &&
-            !fg_out_of_time(l->objective->context)) {
-            *outcome = FG_SEARCH_SETTLED;
         }
         if (*outcome == FG_SEARCH_MOVED || l->count == 0) {
             return FG_OK;
