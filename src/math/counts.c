@@ -20,18 +20,27 @@ fg_count_law fg_count_law_of(double mean, double variance) {
     return (fg_count_law){mean, crowding > 0 ? 1 / fmax(round(1 / crowding), 1) : crowding};
 }
 
-double fg_count_mode(fg_count_law law, double *log_probability) {
+double fg_count_log_probability(fg_count_law law, double count) {
+    const double chance = fmin(law.crowding * law.mean, 1);
+    const double orders = -fg_log_gamma(count + 1);
     if (law.crowding == 0) {
-        const double mode = floor(law.mean);
-        *log_probability = fg_x_log_y(mode, law.mean) - law.mean - fg_log_gamma(mode + 1);
-        return mode;
+        return orders + fg_x_log_y(count, law.mean) - law.mean;
+    }
+    if (law.crowding < 0) {
+        const double shape = -1 / law.crowding;
+        return orders + fg_log_gamma(shape + count) - fg_log_gamma(shape) +
+               fg_x_log_y(count, -chance) - (shape + count) * log1p(-chance);
     }
     const double trials = round(1 / law.crowding);
-    const double chance = fmin(law.mean / trials, 1);
-    const double mode = fmin(floor(law.mean + chance), trials);
-    *log_probability = fg_log_gamma(trials + 1) - fg_log_gamma(mode + 1) -
-                       fg_log_gamma(trials - mode + 1) + fg_x_log_y(mode, chance) +
-                       fg_x_log_y(trials - mode, 1 - chance);
+    return count > trials ? -INFINITY
+                          : orders + fg_log_gamma(trials + 1) - fg_log_gamma(trials - count + 1) +
+                                fg_x_log_y(count, chance) + fg_x_log_y(trials - count, 1 - chance);
+}
+
+double fg_count_mode(fg_count_law law, double *log_probability) {
+    const double most = law.crowding > 0 ? round(1 / law.crowding) : INFINITY;
+    const double mode = fmin(floor(law.mean + law.mean / most), most);
+    *log_probability = fg_count_log_probability(law, mode);
     return mode;
 }
 

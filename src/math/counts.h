@@ -12,6 +12,9 @@ typedef struct {
 
 fg_count_law fg_count_law_of(double mean, double variance);
 
+/* Minus infinity for a count that cannot be. */
+double fg_count_log_probability(fg_count_law law, double count);
+
 /* The likeliest count, and the logarithm of its probability. Not for a negative binomial. */
 double fg_count_mode(fg_count_law law, double *log_probability);
 

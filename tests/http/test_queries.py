@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
-from scipy.stats import entropy, norm
+from scipy.stats import binom, entropy, norm, poisson
 
 STATES = [2, 3, 4, 5, 3, 2, 4]
 LOOPY = [(0, 1), (1, 2), (2, 3), (3, 0), (3, 4, 5), (5, 6), (6, 1)]
@@ -139,6 +139,66 @@ def test_a_gaussian_joint_is_as_dense_algebra_says(client):
     assert joint["report"]["exact"]
 
 
+@pytest.mark.parametrize("noise", [0.1, 0])
+def test_a_joint_on_a_long_chain_is_as_its_dynamics_say(client, noise):
+    turn = np.array([[0.8, 0.59], [-0.59, 0.8]])
+    graph = client.create(
+        {
+            "variables": [{"name": "x", "type": "real", "shape": [2], "count": 300}],
+            "factors": [
+                {"type": "prior", "of": "x[0]", "mean": [1e6, 0], "cov": [1, 3]},
+                {"type": "gaussian", "of": "x[1:]", "given": "x[:-1]", "A": turn, "cov": noise},
+            ],
+        }
+    )
+    joint = graph.post("infer", {"joint": ["x[-1,0,0]"]})["joint"]
+    first, power = np.diag([1, 3]), np.linalg.matrix_power(turn, 299)
+    stack = np.vstack([power, np.eye(2), np.eye(2)])
+    cov = stack @ first @ stack.T
+    cov[:2, :2] += noise * np.eye(2) * np.sum(np.linalg.det(turn) ** np.arange(299))
+    assert joint["report"]["method"] == "kalman"
+    assert_allclose(joint["mean"], stack @ [1e6, 0])
+    assert_allclose(joint["cov"], cov, atol=1e-11)
+
+
+def test_so_is_a_discrete_one(client):
+    moves = np.array([[0.999, 0.001], [0.002, 0.998]])
+    graph = client.create(
+        {
+            "variables": [{"name": "z", "type": "discrete", "states": 2, "count": 300}],
+            "factors": [
+                {"type": "prior", "of": "z[0]", "probs": [0.3, 0.7]},
+                {"type": "table", "of": "z[1:]", "given": "z[:-1]", "probs": moves},
+            ],
+        }
+    )
+    joint = graph.post("infer", {"joint": ["z[0,-1]"]})["joint"]
+    assert (joint["report"]["method"], joint["report"]["exact"]) == ("forward_backward", True)
+    assert_allclose(joint["probs"], [[0.3], [0.7]] * np.linalg.matrix_power(moves, 299))
+
+
+def test_an_approximate_joint_is_that_of_the_method(client):
+    """One comparison leaves a skewed posterior, whose moments are known all the same."""
+    graph = client.create(
+        {
+            "variables": [
+                {"name": "x", "type": "real", "count": 2},
+                {"name": "won", "type": "discrete", "states": 2},
+            ],
+            "factors": [
+                {"type": "prior", "of": "x", "mean": 0, "cov": 1},
+                {"type": "greater", "of": "won", "left": "x[0]", "right": "x[1]", "cov": 1},
+            ],
+            "data": {"won": 1},
+        }
+    )
+    mean = np.sqrt(2 / np.pi / 3) * np.array([1, -1])
+    for method in "auto", "ep":
+        joint = graph.post("infer", {"joint": "x", "method": method})["joint"]
+        assert_allclose(joint["mean"], mean, atol=1e-5)
+        assert_allclose(joint["cov"], np.eye(2) - np.outer(mean, mean), atol=1e-5)
+
+
 def test_gaussian_gains_are_as_dense_algebra_says(client):
     graph, cov = random_walk(client)
     asked = {"about": ["x[3]"], "candidates": ["y", "x[1]"], "data": {"y[0]": 0.3}}
@@ -203,6 +263,57 @@ def test_a_reading_of_a_switch_is_as_quadrature_says(client):
     table = probs * norm.pdf(points, means, np.sqrt(variances))
     assert answer["gain"][0] == pytest.approx(mutual_information(table, [1], 0), abs=2e-3)
     assert 0 < answer["standard_error"][0] < 2e-3
+
+
+POINTS, COUNTS = np.linspace(-40, 40, 16001)[:, None], np.arange(40)[:, None]
+FAULTS = np.arange(2)
+
+
+@pytest.mark.parametrize(
+    ("channels", "likelihoods"),
+    [
+        (
+            {
+                "type": "gaussian",
+                "mean": {"formula": "fault"},
+                "switch": "wild",
+                "cov": {"by_state": [0.1, 50]},
+            },
+            0.8 * norm.pdf(POINTS, FAULTS, 0.1**0.5) + 0.2 * norm.pdf(POINTS, FAULTS, 50**0.5),
+        ),
+        (
+            {"type": "gaussian", "mean": {"formula": "fault * (4 * wild - 2)"}, "cov": 0.2},
+            0.8 * norm.pdf(POINTS, -2 * FAULTS, 0.2**0.5)
+            + 0.2 * norm.pdf(POINTS, 2 * FAULTS, 0.2**0.5),
+        ),
+        (
+            {"type": "poisson", "rate": {"formula": "0.05 + fault"}},
+            poisson.pmf(COUNTS, 0.05 + FAULTS),
+        ),
+        (
+            {"type": "binomial", "trials": 3, "probability": {"formula": "0.5 + 0.45 * fault"}},
+            binom.pmf(COUNTS, 3, 0.5 + 0.45 * FAULTS),
+        ),
+    ],
+    ids=["outliers", "two peaks", "poisson", "binomial"],
+)
+def test_so_is_a_reading_that_is_far_from_gaussian(client, channels, likelihoods):
+    graph = client.create(
+        {
+            "variables": [
+                {"name": "fault", "type": "discrete", "states": 2},
+                {"name": "wild", "type": "discrete", "states": 2},
+                {"name": "reading", "type": "real"},
+            ],
+            "factors": [
+                {"type": "prior", "of": "fault", "probs": [0.6, 0.4]},
+                {"type": "prior", "of": "wild", "probs": [0.8, 0.2]},
+                {"of": "reading", **channels},
+            ],
+        }
+    )
+    gain = graph.post("information", {"about": "fault", "candidates": "reading"})["gain"][0]
+    assert gain == pytest.approx(mutual_information(likelihoods * [0.6, 0.4], [1], 0), abs=5e-3)
 
 
 @pytest.mark.parametrize(

@@ -3,18 +3,12 @@
 #ifndef FG_INFER_QUERIES_GAIN_H
 #define FG_INFER_QUERIES_GAIN_H
 
+#include "infer/queries/readings.h"
 #include "infer/queries/scenarios.h"
 
 typedef struct {
     double value, standard_error;
 } fg_gain;
-
-/* One candidate's belief in scenario s is at s * stride in each array that it has. */
-typedef struct {
-    size_t size; /* states, or components */
-    size_t stride;
-    const double *probs, *mean, *cov;
-} fg_forecasts;
 
 fg_status fg_discrete_gain(fg_context *context, const fg_scenarios *scenarios,
                            const fg_forecasts *forecasts, fg_arena *scratch, fg_gain *gain);
@@ -29,10 +23,10 @@ typedef struct {
 fg_status fg_draw_noise(fg_context *context, const fg_scenarios *scenarios, size_t size,
                         uint64_t seed, fg_arena *arena, fg_noise *noise);
 
-/* Takes each belief as Gaussian, and simulates readings. It cannot pass the weights' entropy. */
-fg_status fg_continuous_gain(fg_context *context, const fg_scenarios *scenarios,
-                             const fg_forecasts *forecasts, const fg_noise *noise,
-                             fg_arena *scratch, fg_gain *gain);
+/* For a continuous candidate, from simulated readings. It cannot pass the weights' entropy. */
+fg_status fg_simulated_gain(fg_context *context, const fg_scenarios *scenarios,
+                            const fg_forecasts *forecasts, const fg_noise *noise, fg_arena *scratch,
+                            fg_gain *gain);
 
 /* In a Gaussian model, from the candidate's covariance before and after the rest is known. */
 fg_status fg_gaussian_gain(size_t size, const double *before, const double *after,

@@ -92,6 +92,30 @@ fg_status fg_infer_given(fg_context *context, const fg_graph *graph, const fg_re
     return status;
 }
 
+/* A form that has integrated something out hides a mixture. */
+static fg_status check_gaussian(void *user, const fg_problem *problem, const fg_answer *answer) {
+    bool *is_gaussian = user;
+    *is_gaussian = answer->report.exact;
+    for (size_t i = 0; i < problem->plate_count; i++) {
+        const fg_form *form = &problem->plates[i].form;
+        *is_gaussian &=
+            form->kind == FG_FORM_LINEAR || (form->kind == FG_FORM_TABLE && !form->integrated);
+    }
+    return FG_OK;
+}
+
+fg_status fg_infer_if_gaussian(fg_context *context, const fg_graph *graph, const fg_query *query,
+                               fg_arena *arena, fg_answer *answer) {
+    fg_query exact = *query;
+    exact.method = FG_METHOD_EXACT;
+    bool is_gaussian = false;
+    const fg_status status = fg_infer_visiting(
+        context, graph, &exact, &(fg_visitor){check_gaussian, &is_gaussian}, arena, answer);
+    const bool is_of_another_kind =
+        status == FG_OK ? !is_gaussian : status == FG_POLARITY || status == FG_TOO_EXPENSIVE;
+    return is_of_another_kind ? FG_DECLINED : status;
+}
+
 fg_status fg_draw_rows(fg_context *context, const fg_graph *graph, const fg_query *query,
                        size_t draws, fg_arena *arena, double **rows, fg_report *report) {
     fg_query drawing = *query;

@@ -25,10 +25,18 @@ fg_value fg_reference_document(fg_arena *arena, const fg_graph *graph,
 /* A query for the marginals of these references, by the same method as another. */
 fg_query fg_query_like(const fg_query *other, const fg_reference *beliefs, size_t count);
 
+static inline bool fg_allows_exact(const fg_query *query) {
+    return query->method == FG_METHOD_AUTO || query->method == FG_METHOD_EXACT;
+}
+
 /* Infers with the references clamped to `values`, which hold their numbers one after another. */
 fg_status fg_infer_given(fg_context *context, const fg_graph *graph, const fg_reference *given,
                          size_t count, const double *values, const fg_query *query, fg_arena *arena,
                          fg_answer *answer);
+
+/* Exact inference. FG_DECLINED unless every continuous posterior is Gaussian. */
+fg_status fg_infer_if_gaussian(fg_context *context, const fg_graph *graph, const fg_query *query,
+                               fg_arena *arena, fg_answer *answer);
 
 /* Joint draws of the query's beliefs, as rows of all their numbers. */
 fg_status fg_draw_rows(fg_context *context, const fg_graph *graph, const fg_query *query,
