@@ -199,7 +199,6 @@ static fg_status lower(fg_context *context, const fg_batch *batch, fg_arena *are
     FG_TRY(fg_make_log_table(context, batch, arena, form, &tables, &rows));
     FG_TRY(fg_spend(context, WORK_PER_ROW * (double)rows));
     for (size_t row = 0; row < rows; row++) {
-
         const place at = place_in_row(&surface, batch, row);
         tables[row] = log_density(&surface, &at);
     }

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/memory.h"
+#include "math/dense.h"
 
 /* How far probabilities may miss a sum of one. Three thirds written to three places pass. */
 static const double ROUNDING = 2e-3;
@@ -16,14 +17,6 @@ static const fg_argument *axis_at(const fg_factor *factor, const fg_tabular *tab
                                   int count) {
     return tabular->child >= 0 && axis == count - 1 ? fg_argument_of(factor, tabular->child)
                                                     : fg_argument_of(factor, tabular->axes) + axis;
-}
-
-static double sum_of(size_t n, const double *x) {
-    double sum = 0;
-    for (size_t i = 0; i < n; i++) {
-        sum += x[i];
-    }
-    return sum;
 }
 
 static fg_status check_shape(fg_error *error, const fg_factor *factor, const fg_tabular *tabular,
@@ -61,7 +54,7 @@ static fg_status check_table(fg_error *error, const fg_factor *factor, const fg_
     }
     const size_t states = fg_argument_of(factor, tabular->child)->states;
     for (size_t i = 0; i < size; i += states) {
-        const double sum = sum_of(states, table + i);
+        const double sum = fg_sum(states, table + i);
         if (!(fabs(sum - 1) <= ROUNDING)) {
             return fg_refuse_channel(error, factor, tabular->values,
                                      "must sum to 1 along its last axis, but row %zu sums to %.9g",
@@ -104,7 +97,7 @@ fg_status fg_tabular_check(fg_context *context, const fg_factor *factor,
 static bool sums_to_one(fg_rows tables, size_t rows, size_t size, size_t states) {
     for (size_t row = 0; row < rows; row++) {
         for (size_t i = 0; i < size; i += states) {
-            if (fabs(sum_of(states, fg_row(tables, row) + i) - 1) > (double)states * DBL_EPSILON) {
+            if (fabs(fg_sum(states, fg_row(tables, row) + i) - 1) > (double)states * DBL_EPSILON) {
                 return false;
             }
         }
@@ -124,7 +117,7 @@ static fg_status normalise(fg_context *context, size_t count, size_t size, size_
     for (size_t row = 0; row < rows; row++) {
         const double *table = fg_row(*tables, row);
         for (size_t i = 0; i < size; i += states) {
-            const double scale = 1 / sum_of(states, table + i);
+            const double scale = 1 / fg_sum(states, table + i);
             for (size_t j = i; j < i + states; j++) {
                 scaled[row * size + j] = scale * table[j];
             }

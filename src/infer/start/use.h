@@ -3,6 +3,7 @@
 #define FG_INFER_START_USE_H
 
 #include "graph/revision.h"
+#include "math/interval.h"
 
 typedef enum {
     FG_AS_NUMBER,      /* nothing more is known */
@@ -23,10 +24,6 @@ typedef struct {
 
 /* Channels of one name mean the same in every type. */
 fg_use fg_use_of(const fg_factor *factor, const fg_argument *argument);
-
-typedef struct {
-    double low, high;
-} fg_interval;
 
 /* The interval outside which the factor is zero or undefined, if constants say so; or an empty one.
  */
