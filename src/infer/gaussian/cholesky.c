@@ -48,7 +48,8 @@ static bool twofold_pays(const fg_sparse *system, const fg_sink *sink) {
 static void begin(fg_factorisation *cholesky, const fg_sink *sink) {
     const fg_sparse *system = cholesky->system;
     const double reach = cholesky->method->reach;
-    const bool has_exact_terms = sink->term && !sink->cholesky_only && !sink->rough;
+    const bool has_exact_terms =
+        sink->term && !sink->only_term_moments && !sink->cholesky_only && !sink->rough;
     const bool has_multipliers = system->first_multiplier < system->plan->unknown_count;
     cholesky->sink = sink;
     cholesky->most_pivot_loss = has_exact_terms || has_multipliers
@@ -97,6 +98,10 @@ static fg_status check_terms(fg_factorisation *cholesky, bool *accurate) {
 /* With whitened rows: u = A mean - b, cross = A cov, and D = I - A cov A'. */
 void fg_cholesky_give_term(fg_factorisation *cholesky, fg_block cov) {
     fg_reader *reader = &cholesky->reader;
+    if (cholesky->sink->only_term_moments) {
+        fg_reader_give(reader, cov, cholesky->sink);
+        return;
+    }
     if (cholesky->refined) {
         fg_reader_recentre(reader, cholesky->centre);
     }

@@ -192,7 +192,7 @@ static void give_clique(const inversion *pass, int lane, uint32_t clique, fg_blo
     for (uint32_t i = first_term[0]; sink->term && i < first_term[1]; i++) {
         if (sink->wants_term(sink->user, fronts->tree.terms[i])) {
             fg_reader_read(&cholesky->reader, fronts->tree.terms[i]);
-            if (pass->factors->planes == 1) {
+            if (pass->factors->planes == 1 || sink->only_term_moments) {
                 fg_cholesky_give_term(cholesky, cov);
             } else {
                 fg_give_term_twofold(pass->factors, cov, front.width * cov.stride);

@@ -148,7 +148,8 @@ static void unwhiten(const fg_reader *reader, size_t columns, double *x, fg_orie
 }
 
 void fg_reader_give(fg_reader *reader, fg_block cov, const fg_sink *sink) {
-    if (reader->equations.transform && reader->equations.height == 1) {
+    const bool is_whitened = reader->equations.transform && !sink->only_term_moments;
+    if (is_whitened && reader->equations.height == 1) {
         const double weight = *reader->equations.transform;
         *reader->multiplier *= weight;
         *reader->complement *= weight;
@@ -156,7 +157,7 @@ void fg_reader_give(fg_reader *reader, fg_block cov, const fg_sink *sink) {
         for (size_t j = 0; j < reader->width; j++) {
             reader->cross[j] *= weight;
         }
-    } else if (reader->equations.transform) {
+    } else if (is_whitened) {
         unwhiten(reader, 1, reader->multiplier, FG_AS_IS);
         unwhiten(reader, reader->width, reader->cross, FG_AS_IS);
         unwhiten(reader, reader->equations.height, reader->complement, FG_AS_IS);

@@ -49,7 +49,8 @@ typedef struct {
     bool (*wants_term)(void *user, uint32_t term);
     void (*term)(void *user, uint32_t term, const fg_linear_posterior *posterior,
                  const double *cov);
-    bool with_term_cov; /* otherwise `cov`, which is that of the term's x, is NULL */
+    bool with_term_cov;     /* otherwise `cov`, which is that of the term's x, is NULL */
+    bool only_term_moments; /* of its posterior just the mean is read, which saves much */
     void *user;
 
     /* Joint draws, by unknown, on the context's thread. */
