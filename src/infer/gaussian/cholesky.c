@@ -21,11 +21,11 @@ static const double most_dominance = 1e7;
 /* With narrower fronts and fewer unknowns, rotations take little time. */
 enum { NARROWEST_FOR_TWOFOLD = 48, FEWEST_FOR_TWOFOLD = 3000 };
 
-static fg_status set_up(const fg_sparse *system, const fg_cholesky_method *method, fg_arena *arena,
+static fg_status set_up(const fg_sparse *system, const fg_cholesky_method *method,
                         fg_factorisation **made) {
-    const fg_sparse_plan *plan = system->plan;
+    fg_arena *arena = system->arena;
     fg_factorisation *cholesky = FG_TAKE(arena, fg_factorisation, 1);
-    double *diagonal = FG_TAKE(arena, double, plan->unknown_count);
+    double *diagonal = fg_take_scratch_vector(system, 0);
     FG_TRY(arena->status);
     *cholesky = (fg_factorisation){.system = system, .method = method, .diagonal = diagonal};
     FG_TRY(fg_reader_init(&cholesky->reader, system,
@@ -145,29 +145,21 @@ static fg_status solve(fg_factorisation *cholesky, const fg_sink *sink, fg_arena
     return sink->node || sink->term ? cholesky->method->invert(cholesky, scratch) : FG_OK;
 }
 
-static fg_status solve_twofold(fg_sparse *system, const fg_sink *sink, fg_solution *solution,
-                               bool *accurate) {
+static fg_status solve_twofold(fg_sparse *system, const fg_sink *sink, fg_arena *scratch,
+                               fg_solution *solution, bool *accurate) {
     if (!system->frontal) {
         FG_TRY(fg_plan_frontal(system->context, system->network, system->plan, system->arena,
                                &system->frontal));
     }
-    fg_arena arena;
-    fg_arena_init(&arena, system->context);
-    fg_factorisation *cholesky;
-    fg_status status = set_up(system, &fg_twofold_method, &arena, &cholesky);
-    if (status == FG_OK) {
-        status = solve(cholesky, sink, &arena, solution, accurate);
-    }
-    fg_arena_free(&arena);
-    return status;
+    FG_TRY(system->twofold ? FG_OK : set_up(system, &fg_twofold_method, &system->twofold));
+    return solve(system->twofold, sink, scratch, solution, accurate);
 }
 
 static fg_status solve_plain(fg_sparse *system, const fg_sink *sink, fg_arena *scratch,
                              fg_solution *solution, bool *accurate) {
-    if (!system->cholesky) {
-        FG_TRY(set_up(system, system->plan->frontal ? &fg_frontal_method : &fg_simplicial_method,
-                      system->arena, &system->cholesky));
-    }
+    const fg_cholesky_method *method =
+        system->plan->frontal ? &fg_frontal_method : &fg_simplicial_method;
+    FG_TRY(system->cholesky ? FG_OK : set_up(system, method, &system->cholesky));
     return solve(system->cholesky, sink, scratch, solution, accurate);
 }
 
@@ -180,7 +172,7 @@ fg_status fg_cholesky_solve(fg_sparse *system, const fg_sink *sink, fg_arena *sc
     if (*accurate || !may_be_twofold) {
         return FG_OK;
     }
-    FG_TRY(solve_twofold(system, sink, solution, accurate));
+    FG_TRY(solve_twofold(system, sink, scratch, solution, accurate));
     system->needs_twofold = *accurate && !sink->damping;
     return FG_OK;
 }

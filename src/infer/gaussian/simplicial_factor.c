@@ -13,7 +13,7 @@ static fg_status set_up(fg_factorisation *cholesky, fg_arena *arena) {
         .plan = *plan,
         .pivots = fg_arena_take(arena, plan->cell_count, block_bytes),
         .links = fg_arena_take(arena, plan->first_link[plan->cell_count], block_bytes),
-        .probe = FG_TAKE(arena, double, system->plan->unknown_count)};
+        .probe = fg_take_scratch_vector(system, 1)};
     cholesky->factors = fg_arena_copy(arena, &factors, 1, sizeof factors);
     return arena->status;
 }

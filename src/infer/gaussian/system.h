@@ -98,6 +98,11 @@ double fg_sparse_bytes(const fg_sparse_plan *plan);
 fg_status fg_sparse_new(fg_context *context, const fg_network *network, const fg_sparse_plan *plan,
                         fg_source_of_rows source, fg_arena *arena, fg_sparse **system);
 
+/* Optional, before the first solve: vectors by unknown which each solve may use until it gives the
+ * sink anything. So they may be where the sink puts its results. */
+enum { FG_LENT_VECTORS = 2 };
+void fg_sparse_lend(fg_sparse *system, double *const vectors[FG_LENT_VECTORS]);
+
 fg_status fg_sparse_solve(fg_sparse *system, const fg_sink *sink, fg_solution *solution);
 
 #endif
