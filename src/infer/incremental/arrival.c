@@ -16,12 +16,12 @@ static fg_status set_anchors(fg_update *update, const fg_estimate *estimate, con
     const fg_excerpt *excerpt = fg_excerpt_of(estimate->component);
     fg_anchors *anchors = &update->mirror->anchors;
     for (uint32_t node = 0; node < excerpt->network.node_count; node++) {
-        const size_t size = estimate->charts[node].variable->size;
+        const size_t size = fg_chart_at(estimate, node)->variable->size;
         if (anchored && anchored[node]) {
-            fg_read_anchor(anchors, excerpt->sites[node], size, estimate->values[node]);
+            fg_read_anchor(anchors, excerpt->sites[node], size, fg_value_at(estimate, node));
         } else {
             FG_TRY(fg_set_anchor(update->context, anchors, excerpt->sites[node], size,
-                                 estimate->values[node]));
+                                 fg_value_at(estimate, node)));
         }
     }
     return FG_OK;
@@ -79,7 +79,7 @@ static bool recall_predecessor(const fg_mirror *mirror, const fg_estimate *estim
     if (site == FG_NO_SITE || !fg_has_anchor(&mirror->anchors, site)) {
         return false;
     }
-    recall(&mirror->anchors, site, false, &estimate->charts[node], estimate->values[node]);
+    recall(&mirror->anchors, site, false, fg_chart_at(estimate, node), fg_value_at(estimate, node));
     return true;
 }
 
@@ -97,8 +97,8 @@ static fg_status anchor_new_nodes(fg_update *update, fg_estimate *estimate, fg_a
             fg_number_of(&update->changes.sites, site) == FG_UNNUMBERED;
         guessed[node] = fg_has_anchor(&mirror->anchors, site);
         if (guessed[node]) {
-            recall(&mirror->anchors, site, anchored[node], &estimate->charts[node],
-                   estimate->values[node]);
+            recall(&mirror->anchors, site, anchored[node], fg_chart_at(estimate, node),
+                   fg_value_at(estimate, node));
         } else {
             guessed[node] = recall_predecessor(mirror, estimate, node);
         }

@@ -31,10 +31,10 @@ fg_status fg_state_anew(fg_sweep *sweep, const fg_numbering *terms, bool at_esti
     const fg_network *network = &excerpt.network;
     for (uint32_t i = 0; i < network->node_count; i++) {
         fg_swept_node *node;
-        FG_TRY(fg_swept_node_at(sweep, excerpt.sites[i], (uint32_t)estimate.charts[i].dimension,
-                                &node));
+        FG_TRY(fg_swept_node_at(sweep, excerpt.sites[i],
+                                (uint32_t)fg_chart_at(&estimate, i)->dimension, &node));
         FG_TRY(fg_find_estimate(sweep, node));
-        memcpy(estimate.values[i], at_estimates ? node->estimate : node->anchor,
+        memcpy(fg_value_at(&estimate, i), at_estimates ? node->estimate : node->anchor,
                node->variable->size * sizeof(double));
     }
     fg_tree_term *stated =

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "infer/laplace/residuals.h"
 #include "infer/laplace/start.h"
 #include "math/dense.h"
 #include "math/simd.h"
@@ -76,18 +77,18 @@ static void state_poses(const fg_group *group, fg_arena *arena, fg_tree_term *te
     const fg_pose_relation poses = fg_pose_relation_of(&group->plate->batch);
     const size_t n = poses.space->dimension;
     for (size_t row = 0; row < group->row_count; row++) {
-        const fg_fit_term *term = &group->terms[row];
+        const fg_fit_term term = fg_term_of(group, row);
         fg_binding bindings[FG_POSE_PARTS];
         fg_bind_poses(group, &poses, row, bindings);
         const bool is_plain = bindings[FG_POSE_OF].column == 0 &&
                               bindings[FG_POSE_GIVEN].column == n &&
                               bindings[FG_POSE_MEAN].column == FG_NOTHING;
         const fg_statement *statement =
-            state(term, is_plain ? FG_GROUP_POSES : FG_GROUP_RESIDUAL, group->robustness,
+            state(&term, is_plain ? FG_GROUP_POSES : FG_GROUP_RESIDUAL, group->robustness,
                   is_plain ? n * n + poses.space->size : 0, arena, &terms[group->origins[row]]);
         if (statement && is_plain) {
-            double *kept = appendix_of(statement, term->width)->numbers;
-            memcpy(kept, term->transform, n * n * sizeof *kept);
+            double *kept = appendix_of(statement, term.width)->numbers;
+            memcpy(kept, term.transform, n * n * sizeof *kept);
             memcpy(kept + n * n, bindings[FG_POSE_MEAN].value, poses.space->size * sizeof *kept);
         }
     }
@@ -102,21 +103,17 @@ static bool has_heavy_tails(const fg_robustness *noise) {
 }
 
 static fg_status state_group(const fg_group *group, fg_arena *arena, fg_tree_term *terms) {
-    if (has_heavy_tails(&group->robustness)) {
+    if (has_heavy_tails(&group->robustness) ||
+        (group->has_hard_rows && group->kind != FG_GROUP_LINEAR)) {
         return FG_DECLINED;
-    }
-    for (size_t row = 0; row < group->row_count; row++) {
-        if (group->terms[row].hard > 0 && group->kind != FG_GROUP_LINEAR) {
-            return FG_DECLINED;
-        }
     }
     if (group->kind == FG_GROUP_POSES) {
         state_poses(group, arena, terms);
         return arena->status;
     }
     for (size_t row = 0; row < group->row_count; row++) {
-        state(&group->terms[row], group->kind, group->robustness, 0, arena,
-              &terms[group->origins[row]]);
+        const fg_fit_term term = fg_term_of(group, row);
+        state(&term, group->kind, group->robustness, 0, arena, &terms[group->origins[row]]);
     }
     return arena->status;
 }
@@ -130,8 +127,8 @@ static fg_status state_fit(fg_fit *fit, fg_arena *arena, fg_tree_term *terms) {
     const fg_network *network = &fit->network;
     for (uint32_t volume = fit->first_volume; volume < network->term_count; volume++) {
         const uint32_t node = fit->selection.nodes[network->edge_node[network->first_edge[volume]]];
-        state(&fit->terms[volume], FG_GROUP_GENERAL, (fg_robustness){0}, 0, arena,
-              &terms[fit->first_volume + node]);
+        state(&fit->volumes[volume - fit->first_volume], FG_GROUP_GENERAL, (fg_robustness){0}, 0,
+              arena, &terms[fit->first_volume + node]);
     }
     return arena->status;
 }

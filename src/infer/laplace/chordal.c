@@ -58,7 +58,7 @@ static void add_group(relaxation *r, const fg_group *group) {
         fg_binding bindings[FG_POSE_PARTS];
         fg_bind_poses(group, &relation, row, bindings);
         pose_link link = {
-            .transform = group->kind == FG_GROUP_POSES ? group->terms[row].transform : NULL,
+            .transform = group->kind == FG_GROUP_POSES ? fg_term_of(group, row).transform : NULL,
             .may_be_outlier = group->robustness.kind != FG_NOT_ROBUST && !is_consecutive(bindings)};
         for (int part = 0; part < FG_POSE_PARTS; part++) {
             link.poses[part] = bindings[part].value;
@@ -101,9 +101,9 @@ static fg_status list_links(relaxation *r) {
     FG_TRY(r->arena->status);
     for (uint32_t place = 0; place < count; place++) {
         const uint32_t node = fit->selection.nodes[place];
-        r->poses[r->pose_count] = fit->estimate->values[node];
+        r->poses[r->pose_count] = fg_value_at(fit->estimate, node);
         r->pose_of[place] =
-            fit->estimate->charts[node].space == r->space ? r->pose_count++ : FG_NOTHING;
+            fg_chart_at(fit->estimate, node)->space == r->space ? r->pose_count++ : FG_NOTHING;
     }
     if (r->pose_count == 0) {
         return FG_OK;
@@ -295,7 +295,7 @@ fg_status fg_start_poses(fg_fit *fit) {
         rows += (double)(group->row_count * group->height);
         any_robust |= group->kind == FG_GROUP_POSES && group->robustness.kind != FG_NOT_ROBUST;
     }
-    const bool is_given = fit->estimate->charts[fit->selection.nodes[0]].variable->start;
+    const bool is_given = fg_chart_at(fit->estimate, fit->selection.nodes[0])->variable->start;
     if (is_given && !any_robust && fit->score.misfit <= plausible_misfit * rows) {
         return FG_OK;
     }

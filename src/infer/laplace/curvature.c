@@ -1,11 +1,8 @@
-/* General groups. Each term is the second-order expansion of its energy (Newton), whose Hessian
- * comes from central differences of the exact gradient, a column of all the rows at a time. */
 #include "infer/laplace/curvature.h"
 
 #include <math.h>
 
 #include "base/memory.h"
-#include "infer/laplace/group.h"
 #include "infer/pointwise.h"
 #include "math/dense.h"
 
@@ -24,9 +21,8 @@ fg_status fg_evaluate_general(fg_group *group, fg_arena *scratch) {
     for (size_t row = 0; row < group->row_count; row++) {
         group->score.energy -= log_densities[row];
     }
-    for (size_t term = 0; term < group->term_count; term++) {
-        group->terms[term].constant =
-            group->term_count == 1 ? group->score.energy : -log_densities[term];
+    for (size_t row = 0; group->constants && row < group->row_count; row++) {
+        group->constants[row] = -log_densities[row];
     }
     return FG_OK;
 }
@@ -37,7 +33,7 @@ static void pull_slot(const fg_group *group, const fg_batch *batch, size_t index
     for (size_t term = 0; operand->gradient.data && term < group->term_count; term++) {
         const fg_binding *binding = &fg_bindings_of(group, term)[index];
         if (binding->column != FG_NOTHING) {
-            fg_chart_pull(&group->estimate->charts[binding->node],
+            fg_chart_pull(fg_chart_at(group->estimate, binding->node),
                           fg_row(operand->values, term) + slot->offset,
                           fg_sum_row(operand->gradient, term) + slot->offset,
                           slopes + term * group->widest + binding->column);
@@ -86,45 +82,47 @@ static double finite_or_zero(double x) {
 static void add_column(const fg_group *group, size_t column, const double *reaches,
                        const double *ahead, const double *behind) {
     for (size_t i = 0; i < group->term_count; i++) {
-        const fg_fit_term *term = &group->terms[i];
+        const fg_fit_term term = fg_term_of(group, i);
         const size_t at = i * group->widest;
-        for (size_t j = 0; column < term->width && j < term->width; j++) {
+        for (size_t j = 0; column < term.width && j < term.width; j++) {
             const double half =
                 finite_or_zero((ahead[at + j] - behind[at + j]) / (4 * reaches[at + column]));
-            term->matrix[column * term->width + j] += half;
-            term->matrix[j * term->width + column] += half;
+            term.matrix[column * term.width + j] += half;
+            term.matrix[j * term.width + column] += half;
         }
     }
 }
 
-fg_status fg_find_curvatures(const fg_group *group, const double *reaches, fg_arena *scratch) {
-    bool found;
-    FG_TRY(fg_curve_through_predictor(group, scratch, &found));
-    if (found) {
-        return FG_OK;
-    }
-    const size_t size = fg_multiply_sizes(group->term_count, group->widest);
-    double *steps = FG_ZEROS(scratch, double, size);
-    double *ahead = FG_TAKE(scratch, double, size);
+static fg_status curve_by_columns(const fg_group *group, const double *reaches, double *ahead,
+                                  fg_arena *scratch) {
+    const size_t size = group->term_count * group->widest;
+    double *steps = FG_TAKE(scratch, double, size);
     double *behind = FG_TAKE(scratch, double, size);
     FG_TRY(scratch->status);
-    FG_TRY(fg_find_slopes(group, NULL, ahead));
-    for (size_t i = 0; i < group->term_count; i++) {
-        const fg_fit_term *term = &group->terms[i];
-        fg_fill((size_t)term->width * term->width, 0, term->matrix);
-        for (size_t j = 0; j < term->width; j++) {
-            fg_offset_of(term)[j] = finite_or_zero(-ahead[i * group->widest + j]);
-        }
-    }
     for (size_t column = 0; column < group->widest; column++) {
         fg_step_column(group, column, 1, reaches, steps);
         FG_TRY(fg_find_slopes(group, steps, ahead));
         fg_step_column(group, column, -1, reaches, steps);
         FG_TRY(fg_find_slopes(group, steps, behind));
-
         add_column(group, column, reaches, ahead, behind);
     }
     return FG_OK;
+}
+
+fg_status fg_find_curvatures(const fg_group *group, const double *reaches, fg_arena *scratch) {
+    double *slopes = FG_TAKE(scratch, double, fg_multiply_sizes(group->term_count, group->widest));
+    FG_TRY(scratch->status);
+    FG_TRY(fg_find_slopes(group, NULL, slopes));
+    fg_fill(group->term_count * group->equations.stride, 0, group->equations.data);
+    for (size_t i = 0; i < group->term_count; i++) {
+        const fg_fit_term term = fg_term_of(group, i);
+        for (size_t j = 0; j < term.width; j++) {
+            fg_offset_of(&term)[j] = finite_or_zero(-slopes[i * group->widest + j]);
+        }
+    }
+    bool found;
+    FG_TRY(fg_curve_through_predictor(group, scratch, &found));
+    return found ? FG_OK : curve_by_columns(group, reaches, slopes, scratch);
 }
 
 /* A Cholesky factorisation that raises each pivot until the entries beside it are no greater than a

@@ -50,9 +50,9 @@ static void copy_values(const search *s, bool restore) {
     double *saved = s->saved;
     for (uint32_t place = 0; place < fit->selection.node_count; place++) {
         const uint32_t node = fit->selection.nodes[place];
-        const size_t size = fit->estimate->charts[node].variable->size;
-        double *value = fit->estimate->values[node];
-        memcpy(restore ? value : saved, restore ? saved : value, size * sizeof *value);
+        const size_t size = fg_chart_at(fit->estimate, node)->variable->size;
+        double *value = fg_value_at(fit->estimate, node);
+        fg_copy_few(size, restore ? saved : value, restore ? value : saved);
         saved += size;
     }
 }
@@ -91,7 +91,7 @@ static double first_share(const search *s) {
     double longest = longest_curved_step;
     for (uint32_t place = 0; place < fit->selection.node_count; place++) {
         const fg_domain domain =
-            fit->estimate->charts[fit->selection.nodes[place]].variable->domain;
+            fg_chart_at(fit->estimate, fit->selection.nodes[place])->variable->domain;
         for (uint32_t i = fit->first_unknown[place];
              (domain == FG_POSITIVE || domain == FG_SIMPLEX) && i < fit->first_unknown[place + 1];
              i++) {
@@ -106,7 +106,8 @@ static double merit(const search *s) {
 }
 
 static uint32_t angles_at(const fg_fit *fit, uint32_t place) {
-    return (uint32_t)fg_angle_count(fit->estimate->charts[fit->selection.nodes[place]].variable);
+    return (uint32_t)fg_angle_count(
+        fg_chart_at(fit->estimate, fit->selection.nodes[place])->variable);
 }
 
 /* From the point that was last evaluated, solves for all but the poses' rotations, and moves there.
@@ -211,21 +212,21 @@ static fg_status take_step(search *s, fg_descent *descent, bool *finished) {
     return FG_OK;
 }
 
-fg_status fg_descend(fg_fit *fit, fg_descent *descent) {
+static fg_status descend(fg_fit *fit, fg_descent *descent, fg_arena *scratch) {
     fg_context *context = fit->estimate->context;
     size_t size = 0;
     bool has_poses = false;
     for (uint32_t place = 0; place < fit->selection.node_count; place++) {
-        size += fit->estimate->charts[fit->selection.nodes[place]].variable->size;
+        size += fg_chart_at(fit->estimate, fit->selection.nodes[place])->variable->size;
         has_poses |= angles_at(fit, place) > 0;
     }
     const bool mends = has_poses && !fit->has_curvatures && !fit->has_hard_rows;
     search s = {.fit = fit,
                 .mends_left = mends ? MOST_VAIN_MENDS : 0,
-                .kept_steps = mends ? FG_TAKE(&fit->arena, double, fit->unknown_count) : NULL,
-                .pulls = FG_TAKE(&fit->arena, double, fit->unknown_count),
-                .saved = FG_TAKE(&fit->arena, double, size)};
-    FG_TRY(fit->arena.status);
+                .kept_steps = mends ? FG_TAKE(scratch, double, fit->unknown_count) : NULL,
+                .pulls = FG_TAKE(scratch, double, fit->unknown_count),
+                .saved = FG_TAKE(scratch, double, size)};
+    FG_TRY(scratch->status);
     bool finished = false;
     while (!finished && descent->steps < descent->most_steps && !fg_out_of_time(context)) {
         FG_TRY(take_step(&s, descent, &finished));
@@ -236,4 +237,12 @@ fg_status fg_descend(fg_fit *fit, fg_descent *descent) {
         }
     }
     return FG_OK;
+}
+
+fg_status fg_descend(fg_fit *fit, fg_descent *descent) {
+    fg_arena scratch;
+    fg_arena_init(&scratch, fit->estimate->context);
+    const fg_status status = descend(fit, descent, &scratch);
+    fg_arena_free(&scratch);
+    return status;
 }

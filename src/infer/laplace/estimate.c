@@ -1,7 +1,5 @@
 #include "infer/laplace/estimate.h"
 
-#include <math.h>
-
 #include "base/memory.h"
 #include "infer/gaussian/system.h"
 
@@ -32,40 +30,47 @@ fg_status fg_check_charts(const fg_component *component) {
     return FG_OK;
 }
 
+static bool is_partly_known(const fg_component *component, uint32_t node) {
+    return component->network->sizes[node] < state_of(component, node)->variable->size;
+}
+
+static bool starts_run(const fg_component *component, uint32_t node) {
+    return node == 0 || state_of(component, node - 1) != state_of(component, node) ||
+           is_partly_known(component, node - 1) || is_partly_known(component, node);
+}
+
 fg_status fg_estimate_init(fg_estimate *estimate, const fg_component *component, bool in_charts,
                            fg_arena *arena) {
     const uint32_t count = component->network->node_count;
     FG_TRY(fg_spend(component->problem->context, WORK_PER_NODE * (double)count));
+    uint32_t *run_of = FG_TAKE(arena, uint32_t, count);
     *estimate = (fg_estimate){.component = component,
                               .context = component->problem->context,
                               .in_charts = in_charts,
-                              .charts = FG_TAKE(arena, fg_chart, count),
-                              .values = FG_TAKE(arena, double *, count),
+                              .run_of = run_of,
                               .places = FG_TAKE(arena, uint32_t, count)};
+    FG_TRY(arena->status);
     for (uint32_t node = 0; node < count; node++) {
         const size_t size = state_of(component, node)->variable->size;
+        estimate->run_count += starts_run(component, node);
+        run_of[node] = estimate->run_count - 1;
+        estimate->places[node] = FG_NOTHING;
         estimate->number_count += size;
         estimate->largest = fg_max_size(estimate->largest, size);
     }
+    fg_node_run *runs = FG_TAKE(arena, fg_node_run, estimate->run_count);
     double *scratch = FG_TAKE(arena, double, estimate->largest);
     double *value = estimate->numbers = FG_TAKE(arena, double, estimate->number_count);
     FG_TRY(arena->status);
+    estimate->runs = runs;
     for (uint32_t node = 0; node < count; node++) {
-        estimate->charts[node] = fg_chart_of_node(component, node, scratch);
-        estimate->values[node] = value;
-        estimate->places[node] = FG_NOTHING;
-        fg_chart_default(&estimate->charts[node], value);
-        value += estimate->charts[node].variable->size;
+        fg_node_run *run = &runs[run_of[node]];
+        if (node == 0 || run_of[node - 1] != run_of[node]) {
+            *run = (fg_node_run){fg_chart_of_node(component, node, scratch), value, node, 0};
+        }
+        run->count++;
+        fg_chart_default(&run->chart, value);
+        value += run->chart.variable->size;
     }
     return FG_OK;
-}
-
-size_t fg_unknown_part(const fg_chart *chart, const double *value, double *part) {
-    size_t count = 0;
-    for (size_t i = 0; i < chart->variable->size; i++) {
-        if (!chart->known || isnan(chart->known[i])) {
-            part[count++] = value[i];
-        }
-    }
-    return count;
 }

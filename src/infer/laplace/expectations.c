@@ -19,22 +19,18 @@ static const double slight_damping = 1e-14;
 
 typedef struct {
     fg_fit *fit;
-    uint32_t *group_of; /* by term */
-    double **spreads;   /* by group; NULL where no gradient needs them */
-    bool is_rehearsal;  /* only the spreads are kept */
+    double **spreads;  /* by group; NULL where no gradient needs them */
+    bool is_rehearsal; /* only the spreads are kept */
 } expectations;
 
 static fg_status set_up(expectations *e, bool with_gradient) {
     fg_fit *fit = e->fit;
-    e->group_of = FG_TAKE(&fit->arena, uint32_t, fit->first_volume);
     e->spreads = FG_ZEROS(&fit->arena, double *, fit->group_count);
     FG_TRY(fit->arena.status);
-    for (uint32_t i = 0, term = 0; i < fit->group_count; i++) {
-        const fg_group *group = &fit->groups[i];
-        for (size_t row = 0; row < group->term_count; row++) {
-            e->group_of[term++] = i;
-        }
+    for (size_t i = 0; i < fit->group_count; i++) {
+        fg_group *group = &fit->groups[i];
         if (with_gradient && group->kind != FG_GROUP_LINEAR) {
+            FG_TRY(fg_group_make_batch(group, &fit->arena));
             e->spreads[i] = FG_TAKE(&fit->arena, double,
                                     fg_multiply_sizes(group->term_count, fg_spread_size(group)));
         }
@@ -50,7 +46,7 @@ static void give_adjoints(const fg_fit *fit, uint32_t origin, fg_linear_posterio
     for (uint32_t edge = network->first_edge[origin]; edge < network->first_edge[origin + 1];
          edge++) {
         const uint32_t node = network->edge_node[edge];
-        mean += fg_unknown_part(&estimate->charts[node], estimate->values[node], mean);
+        mean += fg_unknown_part(fg_chart_at(estimate, node), fg_value_at(estimate, node), mean);
     }
     fg_axpy((size_t)(mean - fit->spare), 1, posterior.mean, fit->spare);
     posterior.mean = fit->spare;
@@ -64,20 +60,21 @@ static bool wants_term(void *user, uint32_t term) {
 static void take_term(void *user, uint32_t index, const fg_linear_posterior *posterior,
                       const double *cov) {
     const expectations *e = user;
-    const fg_group *group = &e->fit->groups[e->group_of[index]];
-    const fg_fit_term *term = &e->fit->terms[index];
-    const size_t row = (size_t)(term - group->terms);
-    if (e->spreads[e->group_of[index]]) {
-        fg_keep_spread(group, row, posterior, cov, e->spreads[e->group_of[index]]);
+    const fg_group *group = fg_group_of(e->fit, index);
+    const size_t row = index - group->first_term;
+    const fg_fit_term term = fg_term_of(group, row);
+    double *spreads = e->spreads[group - e->fit->groups];
+    if (spreads) {
+        fg_keep_spread(group, row, posterior, cov, spreads);
     }
     if (e->is_rehearsal) {
         return;
     }
     if (group->kind != FG_GROUP_LINEAR) {
         /* Half the trace of the curvature times the covariance, to which a hard row adds one. */
-        const double *spread = term->is_curvature ? cov : posterior->cross;
+        const double *spread = term.is_curvature ? cov : posterior->cross;
         group->plate->energy +=
-            (fg_dot((size_t)term->height * term->width, term->matrix, spread) - term->hard) / 2;
+            (fg_dot((size_t)term.height * term.width, term.matrix, spread) - term.hard) / 2;
     } else if (fg_wants_adjoints(&group->plate->form)) {
         give_adjoints(e->fit, group->origins[row], *posterior);
     }
@@ -175,7 +172,7 @@ static fg_status pull_shift(const pulling *p, const fg_fit *fit, const double *s
     const fg_group *group = p->group;
     for (size_t turn = 0; group->kind != FG_GROUP_POSES && turn < 2; turn++) {
         for (size_t row = 0; row < group->term_count; row++) {
-            fg_fit_gather(fit, (uint32_t)(group->terms + row - fit->terms), shift,
+            fg_fit_gather(fit, group->first_term + (uint32_t)row, shift,
                           p->steps + row * group->widest);
         }
         fg_scale(group->term_count * group->widest, sign_of(turn) * shift_share, p->steps);
@@ -204,7 +201,6 @@ static void hand_over_gradient(const fg_group *group, int argument) {
 static fg_status pull_group(fg_fit *fit, fg_group *group, const double *kept, const double *shift,
                             fg_arena *scratch) {
     fg_arena *arena = &fit->arena;
-    FG_TRY(group->batch.factor ? FG_OK : fg_group_make_batch(group, arena));
     const int count = group->batch.factor->argument_count;
     for (int i = 0; i < count; i++) {
         const size_t size = group->batch.factor->arguments[i].size;

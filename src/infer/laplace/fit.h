@@ -21,22 +21,39 @@ typedef struct {
 
     /* Over the free nodes. The groups' terms are followed by those for the charts' volumes. */
     fg_network network;
-    fg_fit_term *terms;
     uint32_t first_volume;
+    fg_fit_term *volumes;
     const uint32_t *first_unknown; /* by node, and one past the last */
     size_t unknown_count, tallest, widest;
     bool has_curvatures, has_hard_rows;
 
     fg_score score;   /* at the last evaluation */
     double *diagonal; /* by unknown: the sum of the sizes of its terms' curvatures, or 1 for none */
-    bool has_diagonal;
-    double log_diagonal; /* its entries' logarithms, summed */
+    bool has_diagonal;   /* it means nothing until then */
+    double log_diagonal; /* its entries' logarithms, summed, if there are curvatures */
     double *spare;       /* room for a row and a column of any term */
 
     const fg_sparse_plan *plan; /* these two are made for the first solve */
     fg_sparse *system;
     bool convexified; /* the last solve had to make the curvatures positive */
 } fg_fit;
+
+/* The group of one of the terms before the volumes. */
+static inline const fg_group *fg_group_of(const fg_fit *fit, uint32_t term) {
+    const fg_group *group = fit->groups;
+    for (size_t count = fit->group_count; count > 1; count -= count / 2) {
+        group += group[count / 2].first_term <= term ? count / 2 : 0;
+    }
+    return group;
+}
+
+static inline fg_fit_term fg_fit_term_at(const fg_fit *fit, uint32_t term) {
+    if (term >= fit->first_volume) {
+        return fit->volumes[term - fit->first_volume];
+    }
+    const fg_group *group = fg_group_of(fit, term);
+    return fg_term_of(group, term - group->first_term);
+}
 
 /* Evaluates it too. Fails with FG_INVALID if the estimate is outside a factor's domain, or has no
  * probability. Either way, it has to be closed. */

@@ -32,9 +32,9 @@ static void gather_magnitudes(const fg_fit *fit, uint32_t term, double *by_colum
     const fg_network *network = &fit->network;
     for (uint32_t edge = network->first_edge[term]; edge < network->first_edge[term + 1]; edge++) {
         const uint32_t node = fit->selection.nodes[network->edge_node[edge]];
-        const fg_chart *chart = &fit->estimate->charts[node];
+        const fg_chart *chart = fg_chart_at(fit->estimate, node);
         if (chart->variable->domain == FG_REAL) {
-            fg_unknown_part(chart, fit->estimate->values[node], by_column);
+            fg_unknown_part(chart, fg_value_at(fit->estimate, node), by_column);
         } else {
             fg_fill(chart->dimension, 1, by_column);
         }
@@ -62,21 +62,25 @@ static double curvature_in(const fg_fit_term *term, size_t column) {
 fg_status fg_fit_find_diagonal(fg_fit *fit) {
     const fg_network *network = &fit->network;
     FG_TRY(spend_on_terms(fit));
+    fit->diagonal =
+        fit->diagonal ? fit->diagonal : FG_TAKE(&fit->arena, double, fit->unknown_count);
+    FG_TRY(fit->arena.status);
     fg_fill(fit->unknown_count, 0, fit->diagonal);
     for (uint32_t term = 0; term < network->term_count; term++) {
+        const fg_fit_term equations = fg_fit_term_at(fit, term);
         size_t column = 0;
         for (uint32_t edge = network->first_edge[term]; edge < network->first_edge[term + 1];
              edge++) {
             const uint32_t *first = &fit->first_unknown[network->edge_node[edge]];
             for (uint32_t unknown = first[0]; unknown < first[1]; unknown++) {
-                fit->diagonal[unknown] += curvature_in(&fit->terms[term], column++);
+                fit->diagonal[unknown] += curvature_in(&equations, column++);
             }
         }
     }
     fit->log_diagonal = 0;
     for (size_t i = 0; i < fit->unknown_count; i++) {
         fit->diagonal[i] = fit->diagonal[i] > 0 ? fit->diagonal[i] : 1;
-        fit->log_diagonal += log(fit->diagonal[i]);
+        fit->log_diagonal += fit->has_curvatures ? log(fit->diagonal[i]) : 0;
     }
     fit->has_diagonal = true;
     return FG_OK;
@@ -88,11 +92,13 @@ fg_status fg_fit_reaches(const fg_fit *fit, const fg_group *group, fg_arena *are
     double *diagonal = FG_TAKE(arena, double, group->widest);
     FG_TRY(arena->status);
     for (size_t i = 0; i < group->term_count; i++) {
-        const uint32_t term = (uint32_t)(group->terms + i - fit->terms);
+        const uint32_t term = group->first_term + (uint32_t)i;
         double *row = *reaches + i * group->widest;
         gather_magnitudes(fit, term, row);
-        fg_fit_gather(fit, term, fit->diagonal, diagonal);
-        for (size_t j = 0; j < group->terms[i].width; j++) {
+        if (fit->has_diagonal) {
+            fg_fit_gather(fit, term, fit->diagonal, diagonal);
+        }
+        for (size_t j = 0, width = fg_term_of(group, i).width; j < width; j++) {
             const double scale = fit->has_diagonal ? fmin(1 / sqrt(diagonal[j]), 1 + row[j])
                                                    : row[j] + (row[j] == 0);
             row[j] = fmax(reach * scale, least_reach * row[j]);
@@ -119,44 +125,39 @@ fg_status fg_fit_expand(fg_fit *fit) {
 
 /* `magnitudes` is scratch for a row. */
 static void measure_offsets(const fg_fit *fit, uint32_t index, double *magnitudes, double *sizes) {
-    const fg_fit_term *term = &fit->terms[index];
+    const fg_fit_term term = fg_fit_term_at(fit, index);
     gather_magnitudes(fit, index, magnitudes);
-    for (size_t i = 0; i < term->height; i++) {
-        sizes[i] = fabs(fg_offset_of(term)[i]);
-        for (size_t j = 0; j < term->width; j++) {
-            sizes[i] += fabs(term->matrix[i * term->width + j]) * magnitudes[j];
+    for (size_t i = 0; i < term.height; i++) {
+        sizes[i] = fabs(fg_offset_of(&term)[i]);
+        for (size_t j = 0; j < term.width; j++) {
+            sizes[i] += fabs(term.matrix[i * term.width + j]) * magnitudes[j];
         }
     }
 }
 
 static void read_term(void *user, uint32_t index, fg_equations *equations) {
     const fg_fit *fit = user;
-    const fg_fit_term *term = &fit->terms[index];
-    if (term->hard > 0) {
+    const fg_fit_term term = fg_fit_term_at(fit, index);
+    if (term.hard > 0) {
         measure_offsets(fit, index, equations->matrix, equations->offset_size);
     }
-    equations->height = term->height;
-    equations->hard = term->hard;
-    equations->transform = term->transform;
-    equations->is_curvature = term->is_curvature && !fit->convexified;
-    memcpy(equations->matrix, term->matrix, (size_t)term->height * term->width * sizeof(double));
-    memcpy(equations->offset, fg_offset_of(term), term->height * sizeof(double));
-    if (term->is_curvature && fit->convexified) {
+    equations->height = term.height;
+    equations->hard = term.hard;
+    equations->transform = term.transform;
+    equations->is_curvature = term.is_curvature && !fit->convexified;
+    fg_copy_few((size_t)term.height * term.width, term.matrix, equations->matrix);
+    fg_copy_few(term.height, fg_offset_of(&term), equations->offset);
+    if (term.is_curvature && fit->convexified) {
         double *scales = equations->offset_size; /* which only hard rows use */
         fg_fit_gather(fit, index, fit->diagonal, scales);
-        fg_convexify(term->width, scales, equations->matrix, equations->offset);
+        fg_convexify(term.width, scales, equations->matrix, equations->offset);
     }
 }
 
 /* A volume is no term of the component, and has no hard rows to be named for. */
 static uint32_t origin_of(const fg_fit *fit, uint32_t term) {
-    for (size_t i = 0; term != FG_NOTHING && i < fit->group_count; i++) {
-        const size_t row = (size_t)(fit->terms + term - fit->groups[i].terms);
-        if (row < fit->groups[i].term_count) {
-            return fit->groups[i].origins[row];
-        }
-    }
-    return FG_NOTHING;
+    const fg_group *group = term < fit->first_volume ? fg_group_of(fit, term) : NULL;
+    return group ? group->origins[term - group->first_term] : FG_NOTHING;
 }
 
 fg_status fg_fit_solve(fg_fit *fit, fg_sink sink, fg_solution *solution) {
@@ -209,7 +210,8 @@ fg_status fg_fit_forecast(const fg_fit *fit, const double *steps, fg_forecast *f
     *forecast = (fg_forecast){0};
     for (uint32_t term = 0; term < fit->network.term_count; term++) {
         fg_fit_gather(fit, term, steps, fit->spare);
-        forecast_term(&fit->terms[term], fit->spare, forecast);
+        const fg_fit_term equations = fg_fit_term_at(fit, term);
+        forecast_term(&equations, fit->spare, forecast);
     }
     return FG_OK;
 }
@@ -217,14 +219,14 @@ fg_status fg_fit_forecast(const fg_fit *fit, const double *steps, fg_forecast *f
 double fg_fit_hard_scale(const fg_fit *fit) {
     double scale = 0;
     for (uint32_t index = 0; fit->has_hard_rows && index < fit->first_volume; index++) {
-        const fg_fit_term *term = &fit->terms[index];
-        double *sizes = fit->spare + term->width;
-        if (term->hard > 0) {
+        const fg_fit_term term = fg_fit_term_at(fit, index);
+        double *sizes = fit->spare + term.width;
+        if (term.hard > 0) {
             measure_offsets(fit, index, fit->spare, sizes);
         }
-        for (size_t i = (size_t)(term->height - term->hard) * term->height;
-             i < (size_t)term->height * term->height; i++) {
-            scale += fabs(term->transform[i]) * sizes[i % term->height];
+        for (size_t i = (size_t)(term.height - term.hard) * term.height;
+             i < (size_t)term.height * term.height; i++) {
+            scale += fabs(term.transform[i]) * sizes[i % term.height];
         }
     }
     return scale;

@@ -28,7 +28,6 @@ static fg_status list_slots(fg_group *group, fg_arena *arena) {
         count += span_of(group->plate, i);
     }
     group->slots = FG_TAKE(arena, fg_slot, count);
-    group->bindings = FG_TAKE(arena, fg_binding, fg_multiply_sizes(count, group->row_count));
     group->free = FG_ZEROS(arena, bool, (size_t)factor->argument_count);
     FG_TRY(arena->status);
     for (int i = 0; i < factor->argument_count; i++) {
@@ -59,26 +58,55 @@ static fg_binding bind(const fg_group *group, size_t row, const fg_slot *slot) {
         const bool is_free = estimate->places[node] != FG_NOTHING;
         if (network->nodes[node].variable == element.variable &&
             network->nodes[node].element == element.element) {
-            return (fg_binding){estimate->values[node], node,
+            return (fg_binding){fg_value_at(estimate, node), node,
                                 is_free ? (uint32_t)column : FG_NOTHING};
         }
-        column += is_free ? estimate->charts[node].dimension : 0;
+        column += is_free ? fg_chart_at(estimate, node)->dimension : 0;
     }
     const fg_rows known = group->plate->batch.operands[slot->argument].values;
     return (fg_binding){fg_row(known, plate_row) + slot->offset, FG_NOTHING, FG_NOTHING};
 }
 
-static fg_status bind_rows(fg_group *group) {
-    FG_TRY(fg_spend(group->estimate->context,
-                    WORK_PER_BINDING * (double)group->row_count * (double)group->slot_count));
-    fg_binding *binding = group->bindings;
+static fg_status bind_rows(fg_group *group, fg_arena *arena) {
+    const size_t count = fg_multiply_sizes(group->slot_count, group->row_count);
+    FG_TRY(fg_spend(group->estimate->context, WORK_PER_BINDING * (double)count));
+    fg_binding *binding = group->bindings = FG_TAKE(arena, fg_binding, count);
+    FG_TRY(arena->status);
     for (size_t row = 0; row < group->row_count; row++) {
-        for (size_t i = 0; i < group->slot_count; i++, binding++) {
-            *binding = bind(group, row, &group->slots[i]);
-            group->free[group->slots[i].argument] |= binding->column != FG_NOTHING;
+        for (size_t i = 0; i < group->slot_count; i++) {
+            *binding++ = bind(group, row, &group->slots[i]);
         }
     }
     return FG_OK;
+}
+
+static fg_status find_free(const fg_group *group) {
+    for (const fg_slot *slot = group->slots; slot < group->slots + group->slot_count; slot++) {
+        size_t row = 0;
+        while (!group->free[slot->argument] && row < group->row_count) {
+            group->free[slot->argument] = bind(group, row++, slot).column != FG_NOTHING;
+        }
+        FG_TRY(fg_spend(group->estimate->context, WORK_PER_BINDING * (double)row));
+    }
+    return FG_OK;
+}
+
+fg_group fg_piece_of(const fg_group *group, size_t first, size_t count) {
+    fg_group piece = *group;
+    piece.origins += first;
+    piece.row_count = piece.term_count = count;
+    piece.bindings = NULL;
+    piece.batch = (fg_batch){0};
+    piece.first_term += (uint32_t)first;
+    if (first > 0) {
+        piece.equations.data = fg_sum_row(group->equations, first);
+        piece.widths = group->widths ? group->widths + first : NULL;
+        piece.weights = group->weights ? group->weights + first : NULL;
+        piece.constants = group->constants ? group->constants + first : NULL;
+        piece.transforms.data = fg_sum_row(group->transforms, first);
+        piece.whitenings += group->transforms.stride > 0 ? first : 0;
+    }
+    return piece;
 }
 
 /* Whether each argument that is free is the same in every row. */
@@ -123,6 +151,10 @@ static const fg_factor *without_robustness(const fg_group *group, fg_arena *aren
 }
 
 fg_status fg_group_make_batch(fg_group *group, fg_arena *arena) {
+    if (group->batch.factor) {
+        return FG_OK;
+    }
+    FG_TRY(group->bindings ? FG_OK : bind_rows(group, arena));
     const fg_factor *factor = group->plate->batch.factor;
     const bool is_general = group->kind == FG_GROUP_GENERAL;
     fg_operand *operands = FG_ZEROS(arena, fg_operand, (size_t)factor->argument_count);
@@ -153,9 +185,9 @@ void fg_group_load(const fg_group *group, const double *steps) {
         for (size_t row = 0, rows = fg_rows_apart(group, slot->argument); row < rows; row++) {
             const fg_binding *binding = &fg_bindings_of(group, row)[i];
             double *value = (double *)fg_row(values, row) + slot->offset;
-            memcpy(value, binding->value, slot->size * sizeof *value);
+            fg_copy_few(slot->size, binding->value, value);
             if (steps && binding->column != FG_NOTHING) {
-                fg_chart_move(&group->estimate->charts[binding->node],
+                fg_chart_move(fg_chart_at(group->estimate, binding->node),
                               steps + row * group->widest + binding->column, value);
             }
         }
@@ -173,9 +205,8 @@ void fg_step_column(const fg_group *group, size_t column, double scale, const do
 
 /* Tries to linearise the first row. */
 static fg_status probe(fg_group *group, fg_arena *scratch) {
-    fg_group first = *group;
+    fg_group first = fg_piece_of(group, 0, 1);
     first.kind = FG_GROUP_RESIDUAL;
-    first.row_count = 1;
     FG_TRY(fg_group_make_batch(&first, scratch));
     fg_group_load(&first, NULL);
     bool in_parts = false;
@@ -222,7 +253,7 @@ fg_status fg_group_init(fg_group *group, const fg_estimate *estimate, const uint
                    .term_count = count};
     if (group->plate->form.kind != FG_FORM_LINEAR) {
         FG_TRY(list_slots(group, arena));
-        FG_TRY(bind_rows(group));
+        FG_TRY(find_free(group));
     }
     FG_TRY(classify(group));
     if (group->kind == FG_GROUP_GENERAL) {
@@ -230,6 +261,10 @@ fg_status fg_group_init(fg_group *group, const fg_estimate *estimate, const uint
     } else {
         group->robustness = fg_robustness_of(group->plate->batch.factor, group->height);
     }
-    const bool is_batched = group->kind == FG_GROUP_GENERAL || group->kind == FG_GROUP_RESIDUAL;
+    if (group->kind == FG_GROUP_POSES) {
+        return bind_rows(group, arena);
+    }
+    const bool is_batched = group->kind == FG_GROUP_GENERAL ||
+                            (group->kind == FG_GROUP_RESIDUAL && count <= FG_PIECE_ROWS);
     return is_batched ? fg_group_make_batch(group, arena) : FG_OK;
 }

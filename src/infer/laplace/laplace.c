@@ -13,7 +13,7 @@
 #include "infer/laplace/start.h"
 #include "math/dense.h"
 
-enum { WORK_PER_EDGE = 3000, BYTES_PER_EDGE = 400 };
+enum { WORK_PER_EDGE = 3000, BYTES_PER_EDGE = 40 };
 
 typedef struct {
     const fg_component *component;
@@ -21,8 +21,7 @@ typedef struct {
     fg_fit fit; /* of all the nodes and terms, so that its places are the component's nodes */
     fg_descent descent;
 
-    size_t *first_cov; /* by node */
-    double *covs;
+    double **covs;   /* by run of the estimate: its nodes', if they are kept */
     double *scratch; /* three squares of the largest value */
 } laplace;
 
@@ -64,9 +63,9 @@ static fg_status solve_at_mode(laplace *l, fg_sink sink, fg_solution *solution,
     FG_TRY(fg_fit_expand(fit));
     FG_TRY(fg_fit_solve(fit, sink, solution));
     double rows = 0;
-    for (const fg_fit_term *term = fit->terms; term < fit->terms + fit->network.term_count;
-         term++) {
-        rows += term->is_curvature && !fit->convexified ? 0 : term->height - term->hard;
+    for (uint32_t i = 0; i < fit->network.term_count; i++) {
+        const fg_fit_term term = fg_fit_term_at(fit, i);
+        rows += term.is_curvature && !fit->convexified ? 0 : term.height - term.hard;
     }
     outcome->log_z =
         solution->log_z + (rows * FG_LOG_TWO_PI + solution->misfit) / 2 - fit->score.energy;
@@ -79,28 +78,48 @@ static bool wants_node(void *user, uint32_t node) {
     return fg_node_wanted(((const laplace *)user)->component, node);
 }
 
-static void keep_cov(void *user, uint32_t node, const double *mean, const double *cov,
-                     size_t stride) {
+static bool is_real_number(const fg_chart *chart) {
+    return chart->variable->domain == FG_REAL && chart->variable->size == 1;
+}
+
+/* NULL if the node's covariance is not kept. */
+static double *cov_of(const laplace *l, uint32_t node) {
+    const uint32_t index = l->estimate.run_of[node];
+    const fg_node_run *run = &l->estimate.runs[index];
+    const size_t n = run->chart.dimension;
+    return l->covs[index] ? l->covs[index] + (node - run->first_node) * n * n : NULL;
+}
+
+/* This runs on any thread, so a covariance that takes scratch to become a belief is kept. */
+static void take_node(void *user, uint32_t node, const double *step, const double *cov,
+                      size_t stride) {
     const laplace *l = user;
-    const size_t n = l->estimate.charts[node].dimension;
-    (void)mean;
-    for (size_t i = 0; wants_node(user, node) && i < n; i++) {
-        memcpy(l->covs + l->first_cov[node] + i * n, cov + i * stride, n * sizeof *cov);
+    const fg_chart *chart = fg_chart_at(&l->estimate, node);
+    const size_t n = chart->dimension;
+    double *kept = cov_of(l, node);
+    (void)step;
+    for (size_t i = 0; kept && i < n; i++) {
+        memcpy(kept + i * n, cov + i * stride, n * sizeof *cov);
+    }
+    if (!kept && is_real_number(chart)) {
+        const double mean = isnan(*cov) ? NAN : *fg_value_at(&l->estimate, node);
+        fg_give_moments(l->component, node, &mean, cov, stride);
     }
 }
 
 static fg_status make_room(laplace *l, fg_arena *scratch) {
-    const uint32_t count = l->component->network->node_count;
-    l->first_cov = FG_TAKE(scratch, size_t, count);
+    const fg_estimate *estimate = &l->estimate;
+    l->covs = FG_ZEROS(scratch, double *, estimate->run_count);
+    l->scratch = FG_TAKE(scratch, double, 3 * estimate->largest * estimate->largest);
     FG_TRY(scratch->status);
-    size_t size = 0;
-    for (uint32_t node = 0; node < count; node++) {
-        const size_t n = l->estimate.charts[node].dimension;
-        l->first_cov[node] = size;
-        size += wants_node(l, node) ? n * n : 0;
+    for (uint32_t node = 0; node < l->component->network->node_count; node++) {
+        const uint32_t index = estimate->run_of[node];
+        const fg_node_run *run = &estimate->runs[index];
+        const size_t n = run->chart.dimension;
+        if (!l->covs[index] && !is_real_number(&run->chart) && wants_node(l, node)) {
+            l->covs[index] = FG_TAKE(scratch, double, run->count *n *n);
+        }
     }
-    l->covs = FG_TAKE(scratch, double, size);
-    l->scratch = FG_TAKE(scratch, double, 3 * l->estimate.largest * l->estimate.largest);
     return scratch->status;
 }
 
@@ -111,14 +130,14 @@ static fg_status find_marginals(laplace *l, fg_arena *scratch, fg_outcome *outco
     FG_TRY(make_room(l, scratch));
 
     const fg_sink sink = {.wants_node = wants_node,
-                          .node = fg_any_node_wanted(l->component) ? keep_cov : NULL,
+                          .node = fg_any_node_wanted(l->component) ? take_node : NULL,
                           .user = l};
     fg_solution solution;
     FG_TRY(solve_at_mode(l, sink, &solution, outcome));
     for (uint32_t node = 0; node < l->component->network->node_count; node++) {
-        if (wants_node(l, node)) {
-            fg_give_marginal(l->component, node, &l->estimate.charts[node],
-                             l->estimate.values[node], l->covs + l->first_cov[node], l->scratch);
+        if (cov_of(l, node) && wants_node(l, node)) {
+            fg_give_marginal(l->component, node, fg_chart_at(&l->estimate, node),
+                             fg_value_at(&l->estimate, node), cov_of(l, node), l->scratch);
         }
     }
     return expects && !outcome->undefined ? fg_give_expectations(&l->fit) : FG_OK;
@@ -130,8 +149,8 @@ static fg_status find_marginals(laplace *l, fg_arena *scratch, fg_outcome *outco
 static void give_draw(void *user, size_t index, const double *steps) {
     const laplace *l = user;
     for (uint32_t node = 0; node < l->component->network->node_count; node++) {
-        const fg_chart *chart = &l->estimate.charts[node];
-        memcpy(l->scratch, l->estimate.values[node], chart->variable->size * sizeof(double));
+        const fg_chart *chart = fg_chart_at(&l->estimate, node);
+        memcpy(l->scratch, fg_value_at(&l->estimate, node), chart->variable->size * sizeof(double));
         if (steps) {
             fg_chart_move(chart, steps + l->fit.first_unknown[node], l->scratch);
         }

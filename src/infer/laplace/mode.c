@@ -7,8 +7,8 @@ static const double vanishing = 1e-12;
 /* `start` is the estimate's numbers before the descent. */
 static fg_status check_has_mode(const fg_estimate *estimate, const double *start) {
     for (uint32_t node = 0; node < estimate->component->network->node_count; node++) {
-        const fg_variable *variable = estimate->charts[node].variable;
-        const double *value = estimate->values[node];
+        const fg_variable *variable = fg_chart_at(estimate, node)->variable;
+        const double *value = fg_value_at(estimate, node);
         for (size_t i = 0; variable->domain == FG_POSITIVE && i < variable->size; i++) {
             const double ratio = value[i] / start[value + i - estimate->numbers];
             if (ratio < vanishing || ratio > 1 / vanishing) {
@@ -23,14 +23,26 @@ static fg_status check_has_mode(const fg_estimate *estimate, const double *start
     return FG_OK;
 }
 
-fg_status fg_find_mode(fg_estimate *estimate, fg_arena *scratch, fg_fit *fit, fg_descent *descent) {
-    FG_TRY(fg_open_at_start(estimate, scratch, fit));
+static fg_status descend_to_mode(fg_fit *fit, fg_descent *descent, fg_arena *scratch) {
+    const fg_estimate *estimate = fit->estimate;
     const double *start =
         fg_arena_copy(scratch, estimate->numbers, estimate->number_count, sizeof(double));
     FG_TRY(scratch->status);
     FG_TRY(fg_descend(fit, descent));
     FG_TRY(fg_restart_if_poor(fit, descent));
     return descent->converged ? FG_OK : check_has_mode(estimate, start);
+}
+
+fg_status fg_find_mode(fg_estimate *estimate, fg_arena *arena, fg_fit *fit, fg_descent *descent) {
+    fg_selection whole;
+    FG_TRY(fg_select_around(estimate->component, NULL, arena, &whole));
+    fg_arena scratch;
+    fg_arena_init(&scratch, estimate->context);
+    fg_status status = fg_open_at_start(estimate, whole, &scratch, fit);
+    fg_arena_free(&scratch);
+    status = status == FG_OK ? descend_to_mode(fit, descent, &scratch) : status;
+    fg_arena_free(&scratch);
+    return status;
 }
 
 bool fg_is_adrift(const fg_component *component) {

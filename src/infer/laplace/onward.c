@@ -43,11 +43,11 @@ static void follow_relation(const fg_estimate *estimate, uint32_t term, bool onl
     const double *given = fg_row(relation.poses[FG_POSE_GIVEN].values, row);
     const size_t size = relation.space->size;
     const bool forward = fg_count_nan(size, of) > 0 && !settled[nodes[0]];
-    const double *from = count == 2 ? estimate->values[nodes[forward]] : forward ? given : of;
+    const double *from = count == 2 ? fg_value_at(estimate, nodes[forward]) : forward ? given : of;
     const uint32_t node = nodes[count == 2 && !forward];
     if (fg_count_nan(size, from) == 0) {
         compose(relation.space, from, fg_row(relation.poses[FG_POSE_MEAN].values, row),
-                forward ? FG_POSE_OF : FG_POSE_GIVEN, estimate->values[node]);
+                forward ? FG_POSE_OF : FG_POSE_GIVEN, fg_value_at(estimate, node));
         settled[node] = true;
     }
 }
@@ -70,11 +70,11 @@ fg_status fg_start_onward(fg_estimate *estimate, bool *settled, bool *guessed, f
     FG_TRY(follow_relations(estimate, settled));
     bool any = false;
     for (uint32_t node = 0; node < count; node++) {
-        const fg_chart *chart = &estimate->charts[node];
+        const fg_chart *chart = fg_chart_at(estimate, node);
         any |= !settled[node];
         guessed[node] = settled[node] || fg_take_start(estimate, node) || guessed[node];
-        if (!guessed[node] && node > 0 && !chart->known && chart[-1].variable == chart->variable) {
-            memcpy(estimate->values[node], estimate->values[node - 1],
+        if (!guessed[node] && fg_has_predecessor(estimate, node)) {
+            memcpy(fg_value_at(estimate, node), fg_value_at(estimate, node - 1),
                    chart->variable->size * sizeof(double));
         }
     }

@@ -1,12 +1,11 @@
-/* Groups that are densities of a residual with known noise. Each row becomes the equations of its
- * linearisation (Gauss-Newton), which robust noise scales by the root of its weight. */
+#include "infer/laplace/residuals.h"
+
 #include <math.h>
 #include <string.h>
 
 #include "base/memory.h"
 #include "base/parallel.h"
 #include "factors/pose_relation.h"
-#include "infer/laplace/group.h"
 #include "infer/pointwise.h"
 #include "math/dense.h"
 
@@ -33,61 +32,61 @@ typedef struct {
     bool by_plate_row, is_precision;
 } noise_rows;
 
-/* Noise is the same at every estimate, so this is done once. */
-static fg_status whiten(fg_group *group, noise_rows noise, fg_arena *arena, fg_arena *scratch) {
-    const size_t n = group->height;
-    const size_t count = noise.matrices.stride > 0 ? group->row_count : 1;
-    double *transforms = FG_TAKE(arena, double, fg_multiply_sizes(count, n * n));
-    double *spare = FG_TAKE(scratch, double, n *n);
-    FG_TRY(arena->status);
-    FG_TRY(scratch->status);
-    FG_TRY(fg_spend(group->estimate->context, (double)count * (30 + (double)(n * n * n))));
-    fg_whitening whitening = {.rank = n};
-    for (size_t row = 0; row < group->row_count; row++) {
-        const double *matrix =
-            fg_row(noise.matrices, noise.by_plate_row ? fg_plate_row(group, row) : row);
-        double *transform = transforms + (row < count ? row * n * n : 0);
-        if (row < count && noise.is_precision) {
-            whitening.log_det = whiten_precision(n, matrix, transform);
-        } else if (row < count) {
-            fg_whiten(n, matrix, transform, spare, &whitening);
-        }
-        if (whitening.rank < n && group->robustness.kind != FG_NOT_ROBUST) {
-            return fg_refuse_singular_robust(&group->estimate->context->error,
-                                             group->plate->batch.factor);
-        }
-        group->terms[row].transform = transform;
-        group->terms[row].hard = (uint32_t)(n - whitening.rank);
-        group->terms[row].log_det = whitening.log_det;
-    }
-    group->is_whitened = true;
-    return FG_OK;
+static fg_status make_room_for_noise(fg_group *group, noise_rows noise, fg_arena *arena) {
+    const size_t size = group->height * group->height;
+    const bool by_row = noise.matrices.stride > 0;
+    const size_t count = by_row ? group->row_count : 1;
+    group->transforms =
+        (fg_sums){FG_TAKE(arena, double, fg_multiply_sizes(count, size)), by_row ? size : 0};
+    group->whitenings = FG_TAKE(arena, fg_whitening, count);
+    return arena->status;
 }
 
-void fg_weigh_term(const fg_robustness *robustness, fg_fit_term *term, fg_score *score) {
-    const size_t n = term->height;
-    const double *offset = fg_offset_of(term);
-    double square = 0;
-    for (size_t i = 0; i < n; i++) {
-        double white = 0;
-        for (size_t j = 0; j < n; j++) {
-            white += term->transform[i * n + j] * offset[j];
-        }
-        if (i + term->hard < n) {
-            square += white * white;
+/* Noise is the same at every estimate, so this is done once. */
+static fg_status whiten(fg_group *group, noise_rows noise, fg_arena *scratch) {
+    const size_t n = group->height;
+    const size_t count = group->transforms.stride > 0 ? group->row_count : 1;
+    double *spare = FG_TAKE(scratch, double, n *n);
+    FG_TRY(scratch->status);
+    FG_TRY(fg_spend(group->estimate->context, (double)count * (30 + (double)(n * n * n))));
+    for (size_t row = 0; row < count; row++) {
+        const double *matrix =
+            fg_row(noise.matrices, noise.by_plate_row ? fg_plate_row(group, row) : row);
+        double *transform = fg_sum_row(group->transforms, row);
+        fg_whitening *whitening = &group->whitenings[row];
+        *whitening = (fg_whitening){.rank = n};
+        if (noise.is_precision) {
+            whitening->log_det = whiten_precision(n, matrix, transform);
         } else {
-            score->violation += fabs(white);
+            fg_whiten(n, matrix, transform, spare, whitening);
         }
+        group->has_hard_rows |= whitening->rank < n;
     }
-    const double energy = fg_robust_energy(robustness, square, &term->weight);
-    term->constant = robustness->kind == FG_NOT_ROBUST ? robustness->log_normaliser
-                                                       : energy - term->weight * square / 2;
-    term->constant -= term->log_det + term->hard * FG_LOG_TWO_PI / 2;
-    score->energy += term->constant + term->weight * square / 2;
-    score->misfit += term->weight * square;
-    if (term->weight != 1) {
-        fg_scale(n * (term->width + 1), sqrt(term->weight), term->matrix);
+    group->is_whitened = true;
+    return group->has_hard_rows && group->robustness.kind != FG_NOT_ROBUST
+               ? fg_refuse_singular_robust(&group->estimate->context->error,
+                                           group->plate->batch.factor)
+               : FG_OK;
+}
+
+/* Scores a row whose equations have been filled in, and weighs them if its noise is robust. */
+static inline void weigh_row(const fg_group *group, size_t row, fg_score *score) {
+    const fg_fit_term term = fg_term_of(group, row);
+    const size_t n = term.height;
+    const double square = fg_misfit_of(&term, &score->violation);
+    double weight = 1, constant = group->robustness.log_normaliser;
+    if (group->weights) {
+        constant = fg_robust_energy(&group->robustness, square, &weight);
+        constant -= weight * square / 2;
+        group->weights[row] = weight;
+        fg_scale(n * (term.width + 1), sqrt(weight), term.matrix);
     }
+    constant -= term.log_det + term.hard * FG_LOG_TWO_PI / 2;
+    if (group->constants) {
+        group->constants[row] = constant;
+    }
+    score->energy += constant + weight * square / 2;
+    score->misfit += weight * square;
 }
 
 /* Linear plates */
@@ -97,19 +96,20 @@ static void keep_free_columns(const fg_group *group, size_t row, const double *a
     const fg_estimate *estimate = group->estimate;
     const fg_network *network = estimate->component->network;
     const uint32_t *first = &network->first_edge[group->origins[row]];
-    const fg_fit_term *term = &group->terms[row];
-    double *to = term->matrix;
-    for (size_t i = 0; i < term->height; i++) {
+    const fg_fit_term term = fg_term_of(group, row);
+    double *to = term.matrix, *offset = fg_offset_of(&term);
+    for (size_t i = 0; i < term.height; i++) {
         for (uint32_t edge = first[0]; edge < first[1]; edge++) {
             const uint32_t node = network->edge_node[edge];
             const size_t size =
-                fg_unknown_part(&estimate->charts[node], estimate->values[node], part);
-            fg_offset_of(term)[i] -= fg_dot(size, all, part);
-            if (estimate->places[node] != FG_NOTHING) {
-                memcpy(to, all, size * sizeof *to);
-                to += size;
+                fg_unknown_part(fg_chart_at(estimate, node), fg_value_at(estimate, node), part);
+            const bool is_free = estimate->places[node] != FG_NOTHING;
+            for (size_t j = 0; j < size; j++, all++) {
+                offset[i] -= *all * part[j];
+                if (is_free) {
+                    *to++ = *all;
+                }
             }
-            all += size;
         }
     }
 }
@@ -122,15 +122,17 @@ static fg_status evaluate_linear(fg_group *group, fg_arena *arena, fg_arena *scr
     }
     double *all = FG_TAKE(scratch, double, (group->height + 1) * width);
     FG_TRY(scratch->status);
-    FG_TRY(group->is_whitened
-               ? FG_OK
-               : whiten(group, (noise_rows){form->cov, true, false}, arena, scratch));
+    if (!group->is_whitened) {
+        const noise_rows noise = {form->cov, .by_plate_row = true};
+        FG_TRY(make_room_for_noise(group, noise, arena));
+        FG_TRY(whiten(group, noise, scratch));
+    }
     for (size_t row = 0; row < group->row_count; row++) {
-        FG_TRY(fg_spend(group->estimate->context, 60 + 3 * (double)(group->height * width)));
-        fg_term_rows(group->estimate->component, group->origins[row], all,
-                     fg_offset_of(&group->terms[row]));
+        FG_TRY(fg_spend(group->estimate->context, 30 + 3 * (double)(group->height * width)));
+        const fg_fit_term term = fg_term_of(group, row);
+        fg_term_rows(group->estimate->component, group->origins[row], all, fg_offset_of(&term));
         keep_free_columns(group, row, all, all + group->height * width);
-        fg_weigh_term(&group->robustness, &group->terms[row], &group->score);
+        weigh_row(group, row, &group->score);
     }
     return FG_OK;
 }
@@ -167,11 +169,11 @@ static void compare_poses(void *user, size_t task, int lane) {
     const size_t end = fg_min_size(group->row_count, (task + 1) * ROWS_PER_TASK);
     fg_score score = {0};
     for (size_t row = task * ROWS_PER_TASK; row < end; row++) {
-        fg_fit_term *term = &group->terms[row];
+        fg_fit_term term = fg_term_of(group, row);
         fg_binding bindings[FG_POSE_PARTS];
         fg_bind_poses(group, &job->relation, row, bindings);
-        fg_compare_poses(job->relation.space, bindings, term);
-        fg_weigh_term(&group->robustness, term, &score);
+        fg_compare_poses(job->relation.space, bindings, &term);
+        weigh_row(group, row, &score);
     }
     job->scores[task] = score;
 }
@@ -183,7 +185,8 @@ static fg_status whiten_poses(fg_group *group, fg_noise noise, fg_arena *arena, 
     FG_TRY(fg_noise_check_values(context, batch, &noise, scratch));
     FG_TRY(fg_broadcast(context, fg_noise_layout(&noise), noise.input.values, 1, batch->count,
                         scratch, &rows.matrices));
-    return whiten(group, rows, arena, scratch);
+    FG_TRY(make_room_for_noise(group, rows, arena));
+    return whiten(group, rows, scratch);
 }
 
 static fg_status evaluate_poses(fg_group *group, fg_arena *arena, fg_arena *scratch) {
@@ -210,12 +213,12 @@ static void add_port(const fg_group *group, const fg_port *port) {
     }
     for (size_t row = 0; row < group->row_count; row++) {
         const fg_binding *binding = &fg_bindings_of(group, row)[slot];
-        const fg_fit_term *term = &group->terms[row];
-        for (size_t i = 0; binding->column != FG_NOTHING && i < term->height; i++) {
-            fg_chart_pull(&group->estimate->charts[binding->node],
+        const fg_fit_term term = fg_term_of(group, row);
+        for (size_t i = 0; binding->column != FG_NOTHING && i < term.height; i++) {
+            fg_chart_pull(fg_chart_at(group->estimate, binding->node),
                           fg_row(group->batch.operands[port->argument].values, row),
                           fg_row(port->matrix, row) + i * port->size,
-                          term->matrix + i * term->width + binding->column);
+                          term.matrix + i * term.width + binding->column);
         }
     }
 }
@@ -228,10 +231,10 @@ fg_status fg_linearise_group(fg_group *group, const double *steps, fg_arena *scr
     FG_TRY(fg_linearise(context, &group->batch, group->free, scratch, &form));
     FG_TRY(fg_spend(context,
                     (double)group->row_count * (40 + 4 * (double)(group->height * group->widest))));
+    fg_fill(group->row_count * group->equations.stride, 0, group->equations.data);
     for (size_t row = 0; row < group->row_count; row++) {
-        const fg_fit_term *term = &group->terms[row];
-        fg_fill((size_t)term->height * term->width, 0, term->matrix);
-        memcpy(fg_offset_of(term), fg_row(form.offset, row), term->height * sizeof(double));
+        const fg_fit_term term = fg_term_of(group, row);
+        fg_copy_few(term.height, fg_row(form.offset, row), fg_offset_of(&term));
     }
     for (int port = 0; port < form.port_count; port++) {
         add_port(group, &form.ports[port]);
@@ -240,13 +243,32 @@ fg_status fg_linearise_group(fg_group *group, const double *steps, fg_arena *scr
     return FG_OK;
 }
 
-static fg_status evaluate_batch(fg_group *group, fg_arena *arena, fg_arena *scratch) {
+/* The first piece shows how the noise is laid out. */
+static fg_status evaluate_piece(fg_group *group, size_t first, fg_arena *arena, fg_arena *scratch) {
+    const size_t count = fg_min_size(group->row_count - first, FG_PIECE_ROWS);
+    fg_group piece = count == group->row_count ? *group : fg_piece_of(group, first, count);
     noise_rows noise = {0};
-    FG_TRY(fg_linearise_group(group, NULL, scratch, &noise.matrices));
-    FG_TRY(group->is_whitened ? FG_OK : whiten(group, noise, arena, scratch));
-    for (size_t row = 0; row < group->row_count; row++) {
-        fg_weigh_term(&group->robustness, &group->terms[row], &group->score);
+    FG_TRY(fg_group_make_batch(&piece, scratch));
+    FG_TRY(fg_linearise_group(&piece, NULL, scratch, &noise.matrices));
+    if (!group->whitenings) {
+        FG_TRY(make_room_for_noise(group, noise, arena));
+        piece.transforms = group->transforms;
+        piece.whitenings = group->whitenings;
     }
+    FG_TRY(group->is_whitened ? FG_OK : whiten(&piece, noise, scratch));
+    group->has_hard_rows = piece.has_hard_rows;
+    for (size_t row = 0; row < count; row++) {
+        weigh_row(&piece, row, &group->score);
+    }
+    return FG_OK;
+}
+
+static fg_status evaluate_batch(fg_group *group, fg_arena *arena, fg_arena *scratch) {
+    for (size_t first = 0; first < group->row_count; first += FG_PIECE_ROWS) {
+        FG_TRY(evaluate_piece(group, first, arena, scratch));
+        fg_arena_free(scratch);
+    }
+    group->is_whitened = true;
     return FG_OK;
 }
 

@@ -36,12 +36,12 @@ static bool scatter(const fg_estimate *estimate, fg_random *random) {
     const double width = decades * pow(fg_random_uniform(random), 3);
     bool any = false;
     for (uint32_t node = 0; node < estimate->component->network->node_count; node++) {
-        const fg_chart *chart = &estimate->charts[node];
+        const fg_chart *chart = fg_chart_at(estimate, node);
         for (size_t i = 0; may_scatter(chart) && i < chart->variable->size; i++) {
             const bool negative =
                 chart->variable->domain == FG_REAL && fg_random_below(random, 4) == 0;
             if (!chart->known || isnan(chart->known[i])) {
-                estimate->values[node][i] =
+                fg_value_at(estimate, node)[i] =
                     (negative ? -1 : 1) * pow(10, common + width * fg_random_normal(random));
                 any = true;
             }

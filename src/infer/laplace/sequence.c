@@ -20,7 +20,7 @@ static uint32_t find_sequence(const fg_estimate *estimate, const bool *started) 
         for (uint32_t edge = network->first_edge[term]; edge < network->first_edge[term + 1];
              edge++) {
             const uint32_t node = network->edge_node[edge];
-            if (started[node] || estimate->charts[node].variable->count <= BLOCK) {
+            if (started[node] || fg_chart_at(estimate, node)->variable->count <= BLOCK) {
                 continue;
             }
             if (network->nodes[node].variable == last) {
@@ -30,6 +30,10 @@ static uint32_t find_sequence(const fg_estimate *estimate, const bool *started) 
         }
     }
     return FG_NOTHING;
+}
+
+bool fg_has_sequence(const fg_estimate *estimate, const bool *started) {
+    return find_sequence(estimate, started) != FG_NOTHING;
 }
 
 static bool runs_beside(const fg_variable *variable, size_t length) {
@@ -52,7 +56,7 @@ static void date_nodes(const fg_estimate *estimate, size_t length, uint32_t *nod
                        uint32_t *term_blocks) {
     const fg_network *network = estimate->component->network;
     for (uint32_t node = 0; node < network->node_count; node++) {
-        const bool beside = runs_beside(estimate->charts[node].variable, length);
+        const bool beside = runs_beside(fg_chart_at(estimate, node)->variable, length);
         node_blocks[node] = beside ? network->nodes[node].element / BLOCK : FG_NOTHING;
     }
     for (uint32_t term = 0; term < network->term_count; term++) {
@@ -62,7 +66,7 @@ static void date_nodes(const fg_estimate *estimate, size_t length, uint32_t *nod
         for (uint32_t edge = network->first_edge[term]; edge < network->first_edge[term + 1];
              edge++) {
             const uint32_t node = network->edge_node[edge];
-            if (!runs_beside(estimate->charts[node].variable, length) &&
+            if (!runs_beside(fg_chart_at(estimate, node)->variable, length) &&
                 term_blocks[term] < node_blocks[node]) {
                 node_blocks[node] = term_blocks[term];
             }
@@ -107,10 +111,10 @@ static void carry_forward(const fg_estimate *estimate, const bool *started, size
                           const fg_buckets *nodes, uint32_t block) {
     for (uint32_t i = nodes->first[block]; block > 0 && i < nodes->first[block + 1]; i++) {
         const uint32_t node = nodes->items[i];
-        const fg_chart *chart = &estimate->charts[node];
-        if (node > 0 && !started[node] && !chart->known && chart[-1].variable == chart->variable &&
+        const fg_chart *chart = fg_chart_at(estimate, node);
+        if (!started[node] && fg_has_predecessor(estimate, node) &&
             runs_beside(chart->variable, length)) {
-            memcpy(estimate->values[node], estimate->values[node - 1],
+            memcpy(fg_value_at(estimate, node), fg_value_at(estimate, node - 1),
                    chart->variable->size * sizeof(double));
         }
     }

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "infer/laplace/curvature.h"
+#include "infer/laplace/residuals.h"
 #include "math/block.h"
 #include "math/dense.h"
 
@@ -39,11 +41,12 @@ static void keep_duals(const fg_group *group, const fg_fit_term *term,
 void fg_keep_spread(const fg_group *group, size_t term, const fg_linear_posterior *posterior,
                     const double *cov, double *spreads) {
     double *kept = spreads + term * fg_spread_size(group);
+    const fg_fit_term equations = fg_term_of(group, term);
     fg_fill(fg_spread_size(group), 0, kept);
     if (group->kind == FG_GROUP_GENERAL) {
-        keep_root(group->terms[term].width, cov, (fg_block){kept, group->widest});
+        keep_root(equations.width, cov, (fg_block){kept, group->widest});
     } else {
-        keep_duals(group, &group->terms[term], posterior, kept);
+        keep_duals(group, &equations, posterior, kept);
     }
 }
 
@@ -80,13 +83,12 @@ static fg_status add_residual_skew(fg_group *group, const double *spreads, size_
     const fg_status status = fg_linearise_group(group, steps, &scratch, &cov);
     fg_arena_free(&scratch);
     for (size_t row = 0; status == FG_OK && row < group->term_count; row++) {
-        const fg_fit_term *term = &group->terms[row];
+        const fg_fit_term term = fg_term_of(group, row);
         const size_t at = row * group->widest + column;
-        for (size_t i = 0; column < term->width && i < term->height; i++) {
-            skew[at] +=
-                fg_dot(term->width, fg_spread_cross(group, spreads, row) + i * group->widest,
-                       term->matrix + i * term->width) /
-                (2 * steps[at]);
+        for (size_t i = 0; column < term.width && i < term.height; i++) {
+            skew[at] += fg_dot(term.width, fg_spread_cross(group, spreads, row) + i * group->widest,
+                               term.matrix + i * term.width) /
+                        (2 * steps[at]);
         }
     }
     return status;
@@ -107,7 +109,7 @@ fg_status fg_pull_for_skew(const fg_fit *fit, fg_group *group, const double *spr
     }
     const fg_network *network = &fit->network;
     for (size_t row = 0; row < group->term_count; row++) {
-        const uint32_t *first = &network->first_edge[group->terms + row - fit->terms];
+        const uint32_t *first = &network->first_edge[group->first_term + row];
         const double *from = skew + row * group->widest;
         for (uint32_t edge = first[0]; edge < first[1]; edge++) {
             const uint32_t place = network->edge_node[edge];

@@ -17,18 +17,26 @@ static const double rough_tolerance = 1e-3;
 /* Drawing a start in has to gain this much. It is tried if the energy is so many times that. */
 static const double least_gain_per_row = 0.1, wild_energy = 20;
 
+/* A sequence that comes this near to a mode in so few steps is all but linear on the way there. */
+static const double quick_tolerance = 1e-4;
+enum { QUICK_STEPS = 5 };
+
+/* The most, for each number, that a stretch of so many rows of a good fit may have. */
+static const double plausible_misfit = 3;
+enum { STRETCH = 32 };
+
 enum { DRAWING_RATIO = 8, ROUGH_STEPS = 30, MOST_SHAKES = 60, SHAKES_PER_DECADE = 10 };
 
 /* Moves a node at random, by about `size` in each coordinate; or less, where `precisions` says so.
  */
 static void shake(const fg_estimate *estimate, uint32_t node, double size, const double *precisions,
                   fg_random *random) {
-    const fg_chart *chart = &estimate->charts[node];
+    const fg_chart *chart = fg_chart_at(estimate, node);
     for (size_t k = 0; k < chart->dimension; k++) {
         chart->scratch[k] =
             size * fg_random_normal(random) / sqrt(precisions ? fmax(precisions[k], 1) : 1);
     }
-    fg_chart_move(chart, chart->scratch, estimate->values[node]);
+    fg_chart_move(chart, chart->scratch, fg_value_at(estimate, node));
 }
 
 static fg_status shake_until_open(fg_fit *fit, fg_estimate *estimate, fg_selection selection,
@@ -36,8 +44,8 @@ static fg_status shake_until_open(fg_fit *fit, fg_estimate *estimate, fg_selecti
     const double **origins = FG_TAKE(scratch, const double *, selection.node_count);
     for (uint32_t i = 0; origins && i < selection.node_count; i++) {
         const uint32_t node = selection.nodes[i];
-        origins[i] = fg_arena_copy(scratch, estimate->values[node],
-                                   estimate->charts[node].variable->size, sizeof(double));
+        origins[i] = fg_arena_copy(scratch, fg_value_at(estimate, node),
+                                   fg_chart_at(estimate, node)->variable->size, sizeof(double));
     }
     FG_TRY(scratch->status);
     fg_random random = fg_random_seeded(1);
@@ -47,8 +55,8 @@ static fg_status shake_until_open(fg_fit *fit, fg_estimate *estimate, fg_selecti
             round > MOST_SHAKES ? 0 : nudge * pow(10, (double)round / SHAKES_PER_DECADE);
         for (uint32_t i = 0; i < selection.node_count; i++) {
             const uint32_t node = selection.nodes[i];
-            const fg_chart *chart = &estimate->charts[node];
-            memcpy(estimate->values[node], origins[i], chart->variable->size * sizeof(double));
+            const fg_chart *chart = fg_chart_at(estimate, node);
+            memcpy(fg_value_at(estimate, node), origins[i], chart->variable->size * sizeof(double));
             shake(estimate, node, fg_chart_is_curved(chart) ? log1p(size) : size, NULL, &random);
         }
         fg_fit_close(fit);
@@ -136,7 +144,7 @@ static fg_status take_prior_means(fg_estimate *estimate, fg_selection priors, fg
     for (const uint32_t *term = priors.terms; term < priors.terms + priors.term_count; term++) {
         const fg_plate *plate = fg_plate_of(estimate->component, *term);
         const uint32_t node = network->edge_node[network->first_edge[*term]];
-        const size_t size = estimate->charts[node].variable->size;
+        const size_t size = fg_chart_at(estimate, node)->variable->size;
         if (plate->form.kind != FG_FORM_NONE || !plate->batch.factor->type->predict) {
             continue;
         }
@@ -151,17 +159,17 @@ static fg_status take_prior_means(fg_estimate *estimate, fg_selection priors, fg
                                                       network->terms[*term].row, scratch, mean,
                                                       mean + size));
             if (isfinite(fg_dot(size, mean, mean))) {
-                memcpy(estimate->values[node], mean, size * sizeof *mean);
+                memcpy(fg_value_at(estimate, node), mean, size * sizeof *mean);
             }
         }
     }
     return FG_OK;
 }
 
-/* Also gives the centre that the start lies around, laid out as the estimate's numbers: the values
- * before their nudge, with zeros for the reals that have no prior. */
-static fg_status start_from_priors(fg_estimate *estimate, const bool *held, fg_arena *scratch,
-                                   double *centre) {
+/* Unless it is NULL, `centre` becomes what the start lies around, laid out as the estimate's
+ * numbers: the values before their nudge, with zeros for the reals that have no prior. */
+static fg_status fit_priors(fg_estimate *estimate, const bool *held, fg_arena *scratch,
+                            double *centre) {
     fg_selection priors;
     FG_TRY(select_terms(estimate->component, is_prior_knowledge, held, scratch, &priors));
     FG_TRY(take_prior_means(estimate, priors, scratch));
@@ -172,11 +180,11 @@ static fg_status start_from_priors(fg_estimate *estimate, const bool *held, fg_a
     for (uint32_t node = 0; node < estimate->component->network->node_count; node++) {
         const uint32_t place = estimate->places[node];
         const bool is_fitted = status == FG_OK && fit.has_diagonal && place != FG_NOTHING;
-        const fg_chart *chart = &estimate->charts[node];
-        const double *value = estimate->values[node];
+        const fg_chart *chart = fg_chart_at(estimate, node);
+        const double *value = fg_value_at(estimate, node);
         const bool is_blank = !held[node] && place == FG_NOTHING && !chart->known &&
                               chart->variable->domain == FG_REAL;
-        for (size_t i = 0; i < chart->variable->size; i++) {
+        for (size_t i = 0; centre && i < chart->variable->size; i++) {
             *centre++ = is_blank ? 0 : value[i];
         }
         if (!held[node]) {
@@ -188,8 +196,16 @@ static fg_status start_from_priors(fg_estimate *estimate, const bool *held, fg_a
     return status == FG_INVALID ? FG_OK : status;
 }
 
+static fg_status start_from_priors(fg_estimate *estimate, const bool *held, double *centre) {
+    fg_arena scratch;
+    fg_arena_init(&scratch, estimate->context);
+    const fg_status status = fit_priors(estimate, held, &scratch, centre);
+    fg_arena_free(&scratch);
+    return status;
+}
+
 bool fg_take_start(const fg_estimate *estimate, uint32_t node) {
-    const fg_chart *chart = &estimate->charts[node];
+    const fg_chart *chart = fg_chart_at(estimate, node);
     const size_t size = chart->variable->size;
     if (!chart->variable->start) {
         return false;
@@ -203,7 +219,7 @@ bool fg_take_start(const fg_estimate *estimate, uint32_t node) {
     }
     for (size_t i = 0; i < size; i++) {
         if (!isnan(start[i]) && (!chart->known || isnan(chart->known[i]))) {
-            estimate->values[node][i] = start[i];
+            fg_value_at(estimate, node)[i] = start[i];
         }
     }
     return true;
@@ -254,6 +270,39 @@ static fg_status draw_in(fg_fit *fit, const double *centre, fg_arena *scratch) {
     return fg_fit_evaluate(fit);
 }
 
+/* Whether each stretch of each plate's rows fits as well as its noise allows. */
+static bool fits_throughout(const fg_fit *fit) {
+    for (const fg_group *group = fit->groups; group < fit->groups + fit->group_count; group++) {
+        double misfit = 0, violation = 0;
+        for (size_t row = 0; row < group->row_count; row++) {
+            const fg_fit_term term = fg_term_of(group, row);
+            misfit = (row % STRETCH > 0 ? misfit : 0) + fg_misfit_of(&term, &violation);
+            if (!(misfit <= plausible_misfit * STRETCH * term.height)) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+/* Most sequences are held near their readings, and need not be fitted in order: a few steps of the
+ * whole fit do as well. If they do not, this leaves the estimate as it was, and the fit closed. */
+static fg_status fit_at_once(fg_estimate *estimate, fg_selection whole, fg_arena *scratch,
+                             fg_fit *fit, bool *fits) {
+    const size_t bytes = estimate->number_count * sizeof(double);
+    const double *start = fg_arena_copy(scratch, estimate->numbers, bytes, 1);
+    FG_TRY(scratch->status);
+    fg_descent descent = {.tolerance = quick_tolerance, .most_steps = QUICK_STEPS};
+    fg_status status = fg_fit_open(fit, estimate, whole);
+    status = status == FG_OK && !fit->has_curvatures ? fg_descend(fit, &descent) : status;
+    *fits = status == FG_OK && descent.converged && !descent.met_flat && fits_throughout(fit);
+    if (!*fits) {
+        fg_fit_close(fit);
+        memcpy(estimate->numbers, start, bytes);
+    }
+    return status == FG_INVALID ? FG_OK : status;
+}
+
 static fg_status refuse_start(fg_error *error) {
     const fg_error cause = *error;
     return FG_FAIL(error, FG_INVALID,
@@ -262,30 +311,56 @@ static fg_status refuse_start(fg_error *error) {
                    cause.detail);
 }
 
-fg_status fg_open_at_start(fg_estimate *estimate, fg_arena *scratch, fg_fit *fit) {
+static fg_status open_with_footing(fg_estimate *estimate, fg_selection whole, fg_fit *fit) {
+    const fg_status status = fg_find_footing(fit, estimate, whole);
+    return status == FG_INVALID ? refuse_start(&estimate->context->error) : status;
+}
+
+static fg_status open_poses(fg_estimate *estimate, fg_selection whole, const bool *held,
+                            fg_arena *scratch, fg_fit *fit) {
+    const bool are_all_held = !memchr(held, false, estimate->component->network->node_count);
+    if (!are_all_held) {
+        FG_TRY(start_from_priors(estimate, held, NULL));
+        FG_TRY(start_around_poses(estimate, held, scratch));
+    }
+    FG_TRY(open_with_footing(estimate, whole, fit));
+    return are_all_held ? fg_start_poses(fit) : FG_OK;
+}
+
+static fg_status open_sequence(fg_estimate *estimate, fg_selection whole, const bool *held,
+                               fg_arena *scratch, fg_fit *fit) {
+    bool fits;
+    FG_TRY(start_from_priors(estimate, held, NULL));
+    FG_TRY(fit_at_once(estimate, whole, scratch, fit, &fits));
+    if (fits) {
+        return FG_OK;
+    }
+    FG_TRY(fg_start_sequence(estimate, held, NULL, scratch));
+    return open_with_footing(estimate, whole, fit);
+}
+
+static fg_status open_near_priors(fg_estimate *estimate, fg_selection whole, const bool *held,
+                                  fg_arena *scratch, fg_fit *fit) {
+    double *centre = FG_TAKE(scratch, double, estimate->number_count);
+    FG_TRY(scratch->status);
+    FG_TRY(start_from_priors(estimate, held, centre));
+    FG_TRY(open_with_footing(estimate, whole, fit));
+    return draw_in(fit, centre, scratch);
+}
+
+fg_status fg_open_at_start(fg_estimate *estimate, fg_selection whole, fg_arena *scratch,
+                           fg_fit *fit) {
     const uint32_t count = estimate->component->network->node_count;
     bool *held = FG_TAKE(scratch, bool, count);
     FG_TRY(scratch->status);
-    uint32_t held_count = 0;
-    uint32_t pose_count = 0;
+    bool has_poses = false;
     for (uint32_t node = 0; node < count; node++) {
-        held[node] = fg_take_start(estimate, node) || estimate->charts[node].space;
-        held_count += held[node];
-        pose_count += estimate->charts[node].space != NULL;
+        const bool is_pose = fg_chart_at(estimate, node)->space;
+        held[node] = fg_take_start(estimate, node) || is_pose;
+        has_poses |= is_pose;
     }
-    double *centre = held_count < count ? FG_TAKE(scratch, double, estimate->number_count) : NULL;
-    FG_TRY(scratch->status);
-    if (centre) {
-        FG_TRY(start_from_priors(estimate, held, scratch, centre));
-        FG_TRY(pose_count > 0 ? start_around_poses(estimate, held, scratch)
-                              : fg_start_sequence(estimate, held, NULL, scratch));
-    }
-    fg_selection whole;
-    FG_TRY(fg_select_around(estimate->component, NULL, scratch, &whole));
-    const fg_status status = fg_find_footing(fit, estimate, whole);
-    FG_TRY(status == FG_INVALID ? refuse_start(&estimate->context->error) : status);
-    if (pose_count > 0) {
-        return centre ? FG_OK : fg_start_poses(fit);
-    }
-    return centre ? draw_in(fit, centre, scratch) : FG_OK;
+    return (has_poses ? open_poses
+            : fg_has_sequence(estimate, held)
+                ? open_sequence
+                : open_near_priors)(estimate, whole, held, scratch, fit);
 }

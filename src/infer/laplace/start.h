@@ -6,7 +6,7 @@
 
 /* mode.c: starts, descends, and restarts if need be. The fit is of the whole component, and has to
  * be closed even after a failure. */
-fg_status fg_find_mode(fg_estimate *estimate, fg_arena *scratch, fg_fit *fit, fg_descent *descent);
+fg_status fg_find_mode(fg_estimate *estimate, fg_arena *arena, fg_fit *fit, fg_descent *descent);
 
 /* Whether the component is just poses that are measured from each other, and so could lie anywhere.
  * That is a common slip, and takes far longer to find by elimination. */
@@ -18,7 +18,8 @@ fg_status fg_start_onward(fg_estimate *estimate, bool *settled, bool *guessed, f
 
 /* Sets the estimate from the variables' own starts, and elsewhere from their priors and the data.
  * Opens the fit of the whole component there, which has to be closed even after a failure. */
-fg_status fg_open_at_start(fg_estimate *estimate, fg_arena *scratch, fg_fit *fit);
+fg_status fg_open_at_start(fg_estimate *estimate, fg_selection whole, fg_arena *scratch,
+                           fg_fit *fit);
 
 /* restart.c: if a small fit has ended badly, tries it from starts of every size, and descends again
  * from the best. The variables' own starts are respected. */
@@ -39,7 +40,10 @@ fg_status fg_select_around(const fg_component *component, const bool *held, fg_a
 /* Whether the variable's start has given the node its value. */
 bool fg_take_start(const fg_estimate *estimate, uint32_t node);
 
-/* sequence.c: if the component is a long sequence, fits it in order of time, as a filter would.
+/* sequence.c: whether the nodes that are not `started` include a long sequence. */
+bool fg_has_sequence(const fg_estimate *estimate, const bool *started);
+
+/* If the component is a long sequence, fits it in order of time, as a filter would.
  * `held` may be NULL. */
 fg_status fg_start_sequence(fg_estimate *estimate, const bool *started, const bool *held,
                             fg_arena *scratch);
