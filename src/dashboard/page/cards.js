@@ -1,7 +1,15 @@
 // A variable's belief in the form that suits it: bars, figures or a chart.
 import { bands, layers, trajectory } from "./charts.js";
 import { figure, html, note, percent } from "./dom.js";
-import { describe, hasBars, isPose, MOST_STATES, moments, stateCount, stateValue } from "./model.js";
+import {
+  describe,
+  hasBars,
+  isPose,
+  MOST_STATES,
+  moments,
+  stateCount,
+  stateValue,
+} from "./model.js";
 
 /** @import {Chart} from "./charts.js" */
 /** @import {Belief, Range, Variable} from "./model.js" */

@@ -2,7 +2,17 @@
 import { arrayChart, figures, knownPoints, stateBars } from "./cards.js";
 import { bell, COLOURS, colour } from "./charts.js";
 import { byId, figure, fill, html, note } from "./dom.js";
-import { describe, hasBars, isPose, isShown, moments, readingsOf, sizeOf, stateCount, stateValue } from "./model.js";
+import {
+  describe,
+  hasBars,
+  isPose,
+  isShown,
+  moments,
+  readingsOf,
+  sizeOf,
+  stateCount,
+  stateValue,
+} from "./model.js";
 
 /** @import {Chart} from "./charts.js" */
 /** @import {Belief, Range, Variable} from "./model.js" */
@@ -74,7 +84,9 @@ function windowForm(session, range, count) {
 /** @param {Variable} variable @param {Range} range @param {boolean} asPath @param {Variable} [source] of the dots */
 function legend(variable, range, asPath, source) {
   const count = stateCount(variable);
-  const names = Array.from({ length: count <= COLOURS ? count : 0 }, (_, s) => stateValue(variable, s));
+  const names = Array.from({ length: count <= COLOURS ? count : 0 }, (_, s) =>
+    stateValue(variable, s),
+  );
   const notes = [
     count === 0 && (asPath ? "first two components" : "mean ± 2 sd"),
     source && !asPath && `dots: ${source.name}`,

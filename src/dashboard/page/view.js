@@ -15,12 +15,12 @@ const button = (text, click, props) =>
   html("button", { type: "button", "data-key": text, click, ...props }, text);
 
 /** @param {Session} session */
-function reportOf({ answer, stepping, offline, jobs }) {
+function reportOf({ answer, failure, stepping, offline, jobs }) {
   /** @type {(role: string, text: string, title?: string) => Element} */
   const chip = (role, text, title) => html("span", { class: `chip ${role}`, title }, text);
   if (offline) return chip("tried", "reconnecting…");
   if (jobs.length > 0) return chip("parameter", `${jobs[0].action} is running…`);
-  if (!answer) return null;
+  if (!answer) return failure ? null : chip("parameter", "inferring…");
   const { exact, converged, method, reason } = answer.report;
   const quality = exact ? "exact" : converged ? "approximate" : "not converged";
   const source = stepping ? "message store" : method?.replaceAll("_", " ");
