@@ -50,6 +50,17 @@ typedef struct {
     const uint32_t *edge_port; /* for fg_edge_port; NULL if each port not known is an edge */
 } fg_network;
 
+/* For a network's `nodes` or `terms`: an array of them. */
+#define fg_listed_pairs(array) (array)
+
+static inline fg_node fg_network_node(const fg_network *of, size_t node) {
+    return of->nodes[node];
+}
+
+static inline fg_term fg_network_term(const fg_network *of, size_t term) {
+    return of->terms[term];
+}
+
 static inline uint32_t fg_arity(const fg_network *network, uint32_t term) {
     return network->first_edge[term + 1] - network->first_edge[term];
 }
@@ -67,7 +78,7 @@ typedef struct {
 } fg_component;
 
 static inline const fg_plate *fg_plate_of(const fg_component *component, uint32_t term) {
-    return &component->problem->plates[component->network->terms[term].plate];
+    return &component->problem->plates[fg_network_term(component->network, term).plate];
 }
 
 /* The first port of a term that is the node at one of its edges. */

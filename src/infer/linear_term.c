@@ -12,7 +12,7 @@ fg_status fg_find_term_noise(const fg_component *component, uint32_t term, fg_ar
     fg_context *context = component->problem->context;
     const fg_plate *plate = fg_plate_of(component, term);
     const size_t n = plate->form.height;
-    const double *cov = fg_row(plate->form.cov, component->network->terms[term].row);
+    const double *cov = fg_row(plate->form.cov, fg_network_term(component->network, term).row);
     if (cov == noise->cov) {
         return FG_OK;
     }

@@ -8,7 +8,7 @@ fg_status fg_give_count_quantiles(const fg_component *component, uint32_t node, 
                                   size_t count, const fg_count_law *laws, const double *weights) {
     const fg_query *query = component->problem->query;
     const fg_state *state = fg_state_of_node(component, node);
-    const size_t element = component->network->nodes[node].element;
+    const size_t element = fg_network_node(component->network, node).element;
     const size_t size = state->variable->size;
     size_t at = 0;
     while (state->values && (!isnan(state->values[element * size + at]) || i-- > 0)) {
@@ -33,9 +33,9 @@ uint32_t fg_node_of_element(const fg_component *component, fg_node element) {
     const uint64_t rank = rank_of(fg_representative(component->problem, element));
     uint32_t first = 0;
     for (uint32_t count = network->node_count; count > 1; count -= count / 2) {
-        first += rank_of(network->nodes[first + count / 2]) <= rank ? count / 2 : 0;
+        first += rank_of(fg_network_node(network, first + count / 2)) <= rank ? count / 2 : 0;
     }
-    return rank_of(network->nodes[first]) == rank ? first : FG_NOTHING;
+    return rank_of(fg_network_node(network, first)) == rank ? first : FG_NOTHING;
 }
 
 const uint32_t *fg_node_degrees(const fg_network *network, fg_arena *arena) {

@@ -30,7 +30,7 @@ uint32_t fg_node_of_element(const fg_component *component, fg_node element);
 const uint32_t *fg_node_degrees(const fg_network *network, fg_arena *arena);
 
 static inline const fg_state *fg_state_of_node(const fg_component *component, uint32_t node) {
-    return &component->problem->states[component->network->nodes[node].variable];
+    return &component->problem->states[fg_network_node(component->network, node).variable];
 }
 
 #endif

@@ -14,9 +14,9 @@ typedef struct {
 static bool is_child(const fg_component *component, uint32_t term, uint32_t node) {
     const fg_network *network = component->network;
     const fg_plate *plate = fg_plate_of(component, term);
-    const size_t row = network->terms[term].row;
+    const size_t row = fg_network_term(network, term).row;
     const fg_variable *variable =
-        component->problem->states[network->nodes[node].variable].variable;
+        component->problem->states[fg_network_node(network, node).variable].variable;
     if (plate->form.child < 0 ||
         (variable->domain != FG_DISCRETE &&
          (variable->domain != FG_REAL || network->sizes[node] != variable->size))) {
@@ -30,7 +30,8 @@ static bool is_child(const fg_component *component, uint32_t term, uint32_t node
         }
         const fg_node element = {reference->variable, (uint32_t)fg_element(reference, row)};
         const fg_node root = fg_representative(component->problem, element);
-        if (root.variable == variable->id && root.element == network->nodes[node].element) {
+        if (root.variable == variable->id &&
+            root.element == fg_network_node(network, node).element) {
             times += port == plate->form.child ? 1 : 2;
         }
     }

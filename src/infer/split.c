@@ -54,7 +54,7 @@ fg_status fg_deal(fg_problem *problem, const fg_network *network, const uint32_t
     for (uint32_t node = 0; node < network->node_count; node++) {
         if (part_of[node] != FG_DROPPED) {
             filling *part = &parts[part_of[node]];
-            part->nodes[part->node_count] = network->nodes[node];
+            part->nodes[part->node_count] = fg_network_node(network, node);
             part->sizes[part->node_count] = network->sizes[node];
             renamed[node] = part->node_count++;
         }
@@ -72,7 +72,7 @@ fg_status fg_deal(fg_problem *problem, const fg_network *network, const uint32_t
             }
             part->edge_node[part->edge_count++] = renamed[network->edge_node[edge]];
         }
-        part->terms[part->term_count++] = network->terms[term];
+        part->terms[part->term_count++] = fg_network_term(network, term);
         part->first_edge[part->term_count] = part->edge_count;
     }
     for (size_t i = 0; i < count; i++) {
@@ -85,7 +85,8 @@ fg_status fg_deal(fg_problem *problem, const fg_network *network, const uint32_t
 
 static fg_form_kind kind_of_node(const fg_problem *problem, const fg_network *network,
                                  uint32_t node) {
-    const fg_domain domain = problem->states[network->nodes[node].variable].variable->domain;
+    const fg_domain domain =
+        problem->states[fg_network_node(network, node).variable].variable->domain;
     return domain == FG_DISCRETE ? FG_FORM_TABLE
            : domain == FG_REAL   ? FG_FORM_LINEAR
                                  : FG_FORM_NONE;
@@ -93,13 +94,14 @@ static fg_form_kind kind_of_node(const fg_problem *problem, const fg_network *ne
 
 static fg_form_kind kind_of_term(const fg_problem *problem, const fg_network *network,
                                  uint32_t term) {
-    return problem->plates[network->terms[term].plate].form.kind;
+    return problem->plates[fg_network_term(network, term).plate].form.kind;
 }
 
 fg_form_kind fg_kind_of(const fg_problem *problem, const fg_network *network) {
     const fg_form_kind kind = kind_of_node(problem, network, 0);
     for (uint32_t node = 1; node < network->node_count; node++) {
-        if (network->nodes[node].variable != network->nodes[node - 1].variable &&
+        if (fg_network_node(network, node).variable !=
+                fg_network_node(network, node - 1).variable &&
             kind_of_node(problem, network, node) != kind) {
             return FG_FORM_NONE;
         }

@@ -27,7 +27,7 @@ static cursor start(const fg_component *component, uint32_t term) {
     const fg_network *network = component->network;
     return (cursor){component,
                     fg_plate_of(component, term),
-                    network->terms[term].row,
+                    fg_network_term(network, term).row,
                     network->first_edge[term],
                     network->first_edge[term],
                     network->first_edge[term + 1],
@@ -42,8 +42,8 @@ static void find_twin(const cursor *at, int port, place *found) {
     const fg_node sought = fg_representative(at->component->problem, element);
     for (uint32_t edge = at->first_edge; edge < at->next_edge; edge++) {
         const uint32_t node = network->edge_node[edge];
-        if (network->nodes[node].variable == sought.variable &&
-            network->nodes[node].element == sought.element) {
+        if (fg_network_node(network, node).variable == sought.variable &&
+            fg_network_node(network, node).element == sought.element) {
             found->edge = edge - at->first_edge;
             return;
         }
@@ -118,7 +118,7 @@ fg_table_view fg_term_table(const fg_component *component, uint32_t term, size_t
     const fg_network *network = component->network;
     const fg_plate *plate = fg_plate_of(component, term);
     const fg_form *form = &plate->form;
-    const size_t row = network->terms[term].row;
+    const size_t row = fg_network_term(network, term).row;
     const size_t offset = network->edge_port
                               ? slice_unevenly(component, term, strides)
                               : slice_evenly(plate, row, fg_arity(network, term), strides);
@@ -139,7 +139,7 @@ static size_t width_of(const cursor *at) {
 static bool scalar_row(const fg_component *component, uint32_t term, double *matrix,
                        double *offset) {
     const fg_plate *plate = fg_plate_of(component, term);
-    const size_t row = component->network->terms[term].row;
+    const size_t row = fg_network_term(component->network, term).row;
     const uint32_t *edges = &component->network->first_edge[term];
     const double *end = matrix + (edges[1] - edges[0]);
     double rest = *fg_row(plate->form.offset, row);
@@ -240,17 +240,17 @@ void fg_known_row_adjoints(const fg_plate *plate, size_t row,
 }
 
 static const fg_state *state_of(const fg_component *component, uint32_t node) {
-    return &component->problem->states[component->network->nodes[node].variable];
+    return &component->problem->states[fg_network_node(component->network, node).variable];
 }
 
 bool fg_node_wanted(const fg_component *component, uint32_t node) {
     return fg_is_wanted(&state_of(component, node)->marginals,
-                        component->network->nodes[node].element);
+                        fg_network_node(component->network, node).element);
 }
 
 double *fg_room_for_probs(const fg_component *component, uint32_t node) {
     const fg_state *state = state_of(component, node);
-    const size_t at = component->network->nodes[node].element - state->marginals.first;
+    const size_t at = fg_network_node(component->network, node).element - state->marginals.first;
     return at < state->marginals.count && state->marginals.probs
                ? state->marginals.probs + at * state->variable->states
                : NULL;
@@ -266,7 +266,7 @@ void fg_give_probs(const fg_component *component, uint32_t node, const double *p
 void fg_give_moments(const fg_component *component, uint32_t node, const double *mean,
                      const double *cov, size_t stride) {
     const fg_state *state = state_of(component, node);
-    const size_t element = component->network->nodes[node].element;
+    const size_t element = fg_network_node(component->network, node).element;
     const size_t at = element - state->marginals.first;
     const size_t size = state->variable->size;
     if (at >= state->marginals.count) {
@@ -299,7 +299,7 @@ void fg_give_moments(const fg_component *component, uint32_t node, const double 
 
 void fg_give_draw(const fg_component *component, uint32_t node, size_t draw, const double *values) {
     const fg_state *state = state_of(component, node);
-    const size_t element = component->network->nodes[node].element;
+    const size_t element = fg_network_node(component->network, node).element;
     const size_t at = element - state->marginals.first;
     const size_t size = state->variable->size;
     for (size_t i = 0; at < state->marginals.count && i < size; i++) {
@@ -311,5 +311,5 @@ void fg_give_draw(const fg_component *component, uint32_t node, size_t draw, con
 
 fg_element_name fg_name_node(const fg_component *component, uint32_t node) {
     return fg_name_element(state_of(component, node)->variable,
-                           component->network->nodes[node].element);
+                           fg_network_node(component->network, node).element);
 }

@@ -93,7 +93,7 @@ void fg_passing_flatten(fg_passing *passing) {
 
 fg_status fg_passing_contradiction(const fg_passing *passing, uint32_t term) {
     return fg_impossible(passing->component->problem, fg_plate_of(passing->component, term),
-                         passing->network->terms[term].row);
+                         fg_network_term(passing->network, term).row);
 }
 
 fg_status fg_passing_gather(fg_passing *passing, uint32_t term, double *cavities) {

@@ -25,7 +25,7 @@ static void give_draw(const void *component, uint32_t node, size_t draw, uint32_
 static fg_status refuse(const void *user, uint32_t term, bool overflowed) {
     const fg_component *component = user;
     return fg_refuse_dead_end(component->problem, fg_plate_of(component, term),
-                              component->network->terms[term].row, overflowed);
+                              fg_network_term(component->network, term).row, overflowed);
 }
 
 static fg_status analyse(const fg_component *component, fg_analysis *analysis) {

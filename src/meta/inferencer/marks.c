@@ -110,7 +110,7 @@ typedef struct {
 
 /* With g = sign(p - truth) / 2, the slope in log p, which is then normalised, is p (g - E[g]). */
 static void slopes_at(const attempt *self, fg_passing *passing, uint32_t node, double *slopes) {
-    const fg_node at = passing->network->nodes[node];
+    const fg_node at = fg_network_node(passing->network, node);
     const size_t states = passing->network->sizes[node];
     const double *truth = self->exercise->truth[at.variable].probs + at.element * states;
     const double *belief = fg_passing_belief(passing, node);

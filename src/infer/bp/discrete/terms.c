@@ -8,7 +8,8 @@
 #include "math/vector.h"
 
 static const double *source_of(const fg_discrete_terms *self, uint32_t term) {
-    return fg_row(fg_plate_of(self->component, term)->form.table, self->network->terms[term].row);
+    return fg_row(fg_plate_of(self->component, term)->form.table,
+                  fg_network_term(self->network, term).row);
 }
 
 static double exponent_of(const fg_discrete_terms *self, uint32_t term) {
@@ -344,6 +345,6 @@ void fg_discrete_give_adjoints(void *opened, uint32_t term, const double *caviti
         take_logs(self, &it);
     }
     const double sum = sum_over(&it, it.in_logs ? 0 : 1, self->out);
-    it.over.counts = fg_sum_row(it.over.form->counts, self->network->terms[term].row);
+    it.over.counts = fg_sum_row(it.over.form->counts, fg_network_term(self->network, term).row);
     sum_over(&it, it.in_logs ? -sum : 1 / sum, self->out);
 }

@@ -8,7 +8,7 @@
 /* False if the covariance is not positive semidefinite. */
 static bool find_noise(fg_whitener *self, uint32_t term) {
     const fg_form *form = &fg_plate_of(self->component, term)->form;
-    const double *cov = fg_row(form->cov, self->component->network->terms[term].row);
+    const double *cov = fg_row(form->cov, fg_network_term(self->component->network, term).row);
     fg_term_noise *noise = &self->noise;
     if (noise->cov == cov && noise->height == form->height) {
         return true;

@@ -121,7 +121,7 @@ static fg_status fill_lanes(const fg_pairwise_builder *self, const uint32_t *ter
 /* `scaled` is by plate. */
 static fg_status share_table(const fg_pairwise_builder *self, uint32_t term,
                              fg_scaled_table *scaled, fg_link_group *group) {
-    scaled += self->network->terms[term].plate;
+    scaled += fg_network_term(self->network, term).plate;
     if (!scaled->values) {
         FG_TRY(fg_scale_shared(self->component->problem->context->isa,
                                &fg_plate_of(self->component, term)->form, self->arena, scaled));

@@ -14,7 +14,8 @@ static bool has_an_edge_at_each_port(const fg_component *component, uint32_t ter
 }
 
 static const double *whole_table(const fg_component *component, uint32_t term) {
-    return fg_row(fg_plate_of(component, term)->form.table, component->network->terms[term].row);
+    return fg_row(fg_plate_of(component, term)->form.table,
+                  fg_network_term(component->network, term).row);
 }
 
 fg_status fg_link_table(const fg_component *component, uint32_t term, fg_arena *arena,

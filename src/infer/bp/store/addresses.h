@@ -20,7 +20,7 @@ static inline const fg_factor *fg_edge_factor(const fg_passing *passing, uint32_
 }
 
 static inline uint32_t fg_edge_row(const fg_passing *passing, uint32_t edge) {
-    return passing->network->terms[fg_term_at(passing, edge)].row;
+    return fg_network_term(passing->network, fg_term_at(passing, edge)).row;
 }
 
 #endif

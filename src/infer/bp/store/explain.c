@@ -89,8 +89,8 @@ static fg_status explain_gaussian(explainer *self, fg_outcome *outcome) {
     rounds.tolerance *= 10;
     FG_TRY(fg_iterate(passing->context, &rounds, adjust, self, outcome));
     outcome->exact = self->inner.exact && outcome->converged;
-    const fg_variable *variable = fg_variable_at(passing->component->problem->graph,
-                                                 passing->network->nodes[self->node].variable);
+    const fg_variable *variable = fg_variable_at(
+        passing->component->problem->graph, fg_network_node(passing->network, self->node).variable);
     fg_content_put(variable, passing->network->sizes[self->node], self->tilt, &self->message);
     return self->message.arena->status;
 }
@@ -109,8 +109,8 @@ static fg_status visit(void *user, fg_passing *passing, fg_outcome *outcome) {
     explainer *self = user;
     const fg_network *network = passing->network;
     for (uint32_t node = 0; node < network->node_count; node++) {
-        if (network->nodes[node].variable == self->element->variable &&
-            network->nodes[node].element == fg_element(self->element, 0)) {
+        if (fg_network_node(network, node).variable == self->element->variable &&
+            fg_network_node(network, node).element == fg_element(self->element, 0)) {
             FG_TRY(read_target(self, passing, node));
             return passing->component->kind == FG_FORM_TABLE ? FG_OK
                                                              : explain_gaussian(self, outcome);

@@ -55,7 +55,7 @@ static fg_status copy_message(fg_listing *listing, fg_passing *passing, uint32_t
         .factor = fg_edge_factor(passing, edge),
         .numbers =
             fg_arena_copy(&listing->arena, message_to(passing, edge, to), width, sizeof(double)),
-        .node = passing->network->nodes[passing->network->edge_node[edge]],
+        .node = fg_network_node(passing->network, passing->network->edge_node[edge]),
         .size = (uint32_t)fg_size_at(passing, edge),
         .row = fg_edge_row(passing, edge),
         .argument = fg_argument_at(passing, fg_term_at(passing, edge), edge),
@@ -83,9 +83,9 @@ static bool factor_passes(const lister *self, const fg_passing *passing, uint32_
 }
 
 static bool node_passes(const lister *self, const fg_network *network, uint32_t edge) {
-    const fg_node *node = &network->nodes[network->edge_node[edge]];
-    return !self->chosen || (node->variable == self->listing->source.variables->variable &&
-                             self->chosen[node->element]);
+    const fg_node node = fg_network_node(network, network->edge_node[edge]);
+    return !self->chosen || (node.variable == self->listing->source.variables->variable &&
+                             self->chosen[node.element]);
 }
 
 static fg_status list_component(void *user, fg_passing *passing, fg_outcome *outcome) {
@@ -95,7 +95,8 @@ static fg_status list_component(void *user, fg_passing *passing, fg_outcome *out
     FG_TRY(fg_spend(passing->context, WORK_PER_EDGE * (double)passing->edge_count));
     bool passes = false;
     for (uint32_t term = 0; term < network->term_count; term++) {
-        if (term == 0 || network->terms[term].plate != network->terms[term - 1].plate) {
+        if (term == 0 ||
+            fg_network_term(network, term).plate != fg_network_term(network, term - 1).plate) {
             passes = factor_passes(self, passing, term);
         }
         const uint32_t *edges = &network->first_edge[term];

@@ -14,7 +14,7 @@ typedef struct {
 } block;
 
 static fg_node node_at(const fg_passing *passing, uint32_t edge) {
-    return passing->network->nodes[passing->network->edge_node[edge]];
+    return fg_network_node(passing->network, passing->network->edge_node[edge]);
 }
 
 /* NULL if no component of the edge's node is known, as far as its message is concerned. */
@@ -31,16 +31,17 @@ static bool are_alike(const fg_network *network, uint32_t a, uint32_t b) {
     const uint32_t first = network->edge_node[a];
     const uint32_t second = network->edge_node[b];
     return (!network->edge_port || network->edge_port[a] == network->edge_port[b]) &&
-           network->nodes[first].variable == network->nodes[second].variable &&
+           fg_network_node(network, first).variable == fg_network_node(network, second).variable &&
            network->sizes[first] == network->sizes[second];
 }
 
 static bool continues(const fg_passing *passing, block it) {
     const fg_network *network = passing->network;
     const uint32_t next = it.first_term + it.count;
-    const fg_term first = network->terms[it.first_term];
-    bool alike = next < network->term_count && network->terms[next].plate == first.plate &&
-                 network->terms[next].row == first.row + it.count &&
+    const fg_term first = fg_network_term(network, it.first_term);
+    bool alike = next < network->term_count &&
+                 fg_network_term(network, next).plate == first.plate &&
+                 fg_network_term(network, next).row == first.row + it.count &&
                  fg_arity(network, next) == it.arity;
     for (uint32_t i = 0; i < it.arity && alike; i++) {
         alike = are_alike(network, it.first_edge + i, network->first_edge[next] + i);
@@ -78,7 +79,7 @@ static uint64_t key_of(const fg_passing *passing, uint32_t term, uint32_t edge) 
 /* The strand of a block that starts at this edge, but for its elements. */
 static fg_strand strand_from(const fg_passing *passing, block it, uint32_t edge) {
     return (fg_strand){.key = key_of(passing, it.first_term, edge),
-                       .first_row = passing->network->terms[it.first_term].row,
+                       .first_row = fg_network_term(passing->network, it.first_term).row,
                        .count = it.count,
                        .start = fg_offset_at(passing, edge),
                        .width = fg_width_at(passing, edge),
