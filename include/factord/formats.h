@@ -33,7 +33,8 @@ typedef struct {
 typedef struct {
     const char *name;       /* "bif"; also the usual extension */
     const char *media_type; /* for a Content-Type header */
-    fg_status (*read_model)(fg_context *context, fg_file file, fg_arena *arena, fg_imported *model);
+    fg_status (*read_model)(fg_context *context, fg_file file, fg_arena *scratch, fg_arena *arena,
+                            fg_imported *model);
     fg_status (*write_model)(fg_context *context, const fg_graph *graph, fg_arena *arena,
                              fg_file *file);
     fg_status (*read_data)(fg_context *context, const fg_graph *graph, fg_file file,

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/growth.h"
 #include "base/memory.h"
 
 enum {
@@ -165,6 +166,28 @@ void *fg_arena_grow(fg_arena *arena, void *items, size_t *capacity, size_t neede
             memcpy(moved, items, *capacity * size);
         }
         *capacity = wider;
+    }
+    return moved;
+}
+
+/* For a piece that has a block to itself. */
+static void give_back(fg_arena *arena, const char *piece) {
+    struct fg_arena_block **link = &arena->blocks;
+    while ((uintptr_t)piece - (uintptr_t)*link >= (*link)->bytes) {
+        link = &(*link)->older;
+    }
+    struct fg_arena_block *block = *link;
+    *link = block->older;
+    arena->bytes -= block->bytes;
+    block->older = NULL;
+    fg_arena_free_blocks(block);
+}
+
+void *fg_arena_regrow(fg_arena *arena, void *items, size_t *capacity, size_t needed, size_t size) {
+    const bool alone = items && *capacity * size > LARGEST_BLOCK;
+    void *moved = fg_arena_grow(arena, items, capacity, needed, size);
+    if (alone && moved && moved != items) {
+        give_back(arena, items);
     }
     return moved;
 }

@@ -27,8 +27,8 @@ static size_t find_state(const fg_bayes *network, const fg_bayes_node *node, fg_
                : FG_NO_SYMBOL;
 }
 
-fg_bayes fg_bayes_in(fg_context *context, fg_arena *arena) {
-    return (fg_bayes){.context = context, .arena = arena, .symbols = fg_symbols_in(arena)};
+fg_bayes fg_bayes_in(fg_context *context, fg_arena *scratch, fg_arena *arena) {
+    return (fg_bayes){context, scratch, arena, .symbols = fg_symbols_in(scratch)};
 }
 
 fg_bayes_node *fg_bayes_lookup(const fg_bayes *network, fg_span name) {
@@ -43,13 +43,14 @@ fg_status fg_bayes_add_node(fg_bayes *network, fg_span name, fg_bayes_node **nod
                           "the variable \"%s\" is declared again, after line %ld", twin->name,
                           twin->line);
     }
-    fg_arena *arena = network->arena;
-    network->nodes = fg_arena_grow(arena, network->nodes, &network->capacity, network->count + 1,
+    fg_arena *scratch = network->scratch;
+    network->nodes = fg_arena_grow(scratch, network->nodes, &network->capacity, network->count + 1,
                                    sizeof(fg_bayes_node *));
-    *node = FG_TAKE(arena, fg_bayes_node, 1);
-    FG_TRY(arena->status);
-    **node = (fg_bayes_node){.id = network->count, .line = name.line, .labels = fg_build(arena, 4)};
-    FG_TRY(fg_span_keep(network->context, name, arena, &(*node)->name));
+    *node = FG_TAKE(scratch, fg_bayes_node, 1);
+    FG_TRY(scratch->status);
+    **node =
+        (fg_bayes_node){.id = network->count, .line = name.line, .labels = fg_build(scratch, 4)};
+    FG_TRY(fg_span_keep(network->context, name, network->arena, &(*node)->name));
     network->nodes[network->count++] = *node;
     return fg_symbol_add(&network->symbols, NODE_SCOPE, name, (*node)->id);
 }
@@ -60,12 +61,12 @@ fg_status fg_bayes_add_state(fg_bayes *network, fg_bayes_node *node, fg_span lab
                           "\"%s\" has the state \"%.*s\" twice", node->name, FG_SPAN(label));
     }
     const char *text;
-    FG_TRY(fg_span_keep(network->context, label, network->arena, &text));
+    FG_TRY(fg_span_keep(network->context, label, network->scratch, &text));
     if (fg_bayes_states(node) >= FEW_STATES) {
         FG_TRY(fg_symbol_add(&network->symbols, scope_of(node), label, fg_bayes_states(node)));
     }
     fg_push(&node->labels, fg_text(text));
-    return network->arena->status;
+    return network->scratch->status;
 }
 
 fg_status fg_bayes_refuse_kind(fg_context *context, fg_span name, fg_span kind) {
@@ -123,9 +124,9 @@ fg_status fg_bayes_add_parent(fg_bayes *network, fg_bayes_node *child, fg_span n
         return FG_FAIL_AT(network->context, name.line, FG_TOO_EXPENSIVE,
                           "\"%s\" has more than %d parents", child->name, FG_MAX_RANK - 1);
     }
-    child->parents = fg_arena_grow(network->arena, child->parents, &child->parent_capacity,
+    child->parents = fg_arena_grow(network->scratch, child->parents, &child->parent_capacity,
                                    child->parent_count + 1, sizeof(fg_bayes_node *));
-    FG_TRY(network->arena->status);
+    FG_TRY(network->scratch->status);
     child->parents[child->parent_count++] = parent;
     return FG_OK;
 }
@@ -256,7 +257,7 @@ static size_t parent_at(const void *network, size_t id, size_t index) {
 static fg_status refuse_cycles(fg_bayes *network) {
     size_t node;
     size_t parent;
-    FG_TRY(fg_find_cycle(network, network->count, parent_at, network->arena, &node, &parent));
+    FG_TRY(fg_find_cycle(network, network->count, parent_at, network->scratch, &node, &parent));
     if (node == FG_NO_NODE) {
         return FG_OK;
     }
@@ -265,26 +266,31 @@ static fg_status refuse_cycles(fg_bayes *network) {
                       network->nodes[node]->name, network->nodes[parent]->name);
 }
 
-static fg_status outline_node(fg_bayes *network, const fg_bayes_node *node, fg_outline *outline) {
+/* *labels are those of the node before, which this one shares if it can. */
+static fg_status outline_node(fg_bayes *network, const fg_bayes_node *node, fg_value *labels,
+                              fg_outline *outline) {
     if (node->table_line == 0) {
         return FG_FAIL_AT(network->context, node->line, FG_INVALID,
                           "the variable \"%s\" has no table of probabilities", node->name);
     }
-    const size_t rank = node->parent_count + 1;
-    fg_value *scope = FG_TAKE(network->arena, fg_value, rank);
-    size_t *shape = FG_TAKE(network->arena, size_t, rank);
+    const size_t parents = node->parent_count;
+    fg_value *given = FG_TAKE(network->arena, fg_value, parents);
+    size_t *shape = FG_TAKE(network->arena, size_t, parents + 1);
+    const fg_value own = fg_built_list(&node->labels);
+    *labels = fg_value_equal(labels, &own) ? *labels : fg_value_copy(network->arena, &own);
     FG_TRY(network->arena->status);
-    for (size_t axis = 0; axis < rank; axis++) {
-        const fg_bayes_node *member = axis < node->parent_count ? node->parents[axis] : node;
-        scope[axis] = fg_text(member->name);
-        shape[axis] = fg_bayes_states(member);
+    for (size_t axis = 0; axis < parents; axis++) {
+        given[axis] = fg_text(node->parents[axis]->name);
+        shape[axis] = fg_bayes_states(node->parents[axis]);
     }
-    fg_outline_discrete(outline, node->name, fg_built_list(&node->labels), node->line);
-    fg_outline_table(outline, scope, fg_tensor(node->probs, (int)rank, shape), node->table_line);
+    shape[parents] = fg_bayes_states(node);
+    fg_outline_discrete(outline, node->name, *labels, node->line);
+    fg_outline_table(outline, node->name, given, fg_tensor(node->probs, (int)parents + 1, shape),
+                     node->table_line);
     if (node->observed.text) {
         size_t state;
         FG_TRY(fg_bayes_state(network, node, node->observed, &state));
-        fg_put(&outline->data, node->name, node->labels.items[state]);
+        fg_put(&outline->data, node->name, labels->items[state]);
     }
     return fg_spend(network->context, 300);
 }
@@ -293,9 +299,10 @@ fg_status fg_bayes_finish(fg_bayes *network, fg_imported *model) {
     if (network->count == 0) {
         return FG_FAIL_AT(network->context, 1, FG_INVALID, "the file declares no variables");
     }
-    fg_outline outline = fg_outline_in(network->arena);
+    fg_outline outline = fg_outline_in(network->arena, network->count, network->count);
+    fg_value labels = fg_null();
     for (size_t i = 0; i < network->count; i++) {
-        FG_TRY(outline_node(network, network->nodes[i], &outline));
+        FG_TRY(outline_node(network, network->nodes[i], &labels, &outline));
     }
     FG_TRY(refuse_cycles(network));
     return fg_outline_finish(&outline, model);

@@ -34,14 +34,15 @@ static inline size_t fg_bayes_states(const fg_bayes_node *node) {
 
 typedef struct {
     fg_context *context;
-    fg_arena *arena;
+    fg_arena *scratch;
+    fg_arena *arena; /* for what the model keeps: names, labels and probabilities */
     fg_symbols symbols;
     fg_bayes_node **nodes;
     size_t count, capacity;
     size_t entries;
 } fg_bayes;
 
-fg_bayes fg_bayes_in(fg_context *context, fg_arena *arena);
+fg_bayes fg_bayes_in(fg_context *context, fg_arena *scratch, fg_arena *arena);
 
 fg_status fg_bayes_add_node(fg_bayes *network, fg_span name, fg_bayes_node **node);
 fg_status fg_bayes_add_state(fg_bayes *network, fg_bayes_node *node, fg_span label);

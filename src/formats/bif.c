@@ -62,7 +62,7 @@ static bool ends_label(const fg_scanner *scanner, list_kind kind, splitting spli
 static fg_status read_label(reader *in, list_kind kind, splitting split, fg_span *label) {
     fg_scanner *scanner = &in->scanner;
     if (fg_scan_sees(scanner, '"')) {
-        return fg_scan_quoted(scanner, in->network.arena, label);
+        return fg_scan_quoted(scanner, in->network.scratch, label);
     }
     const char *start = scanner->at;
     /* Parentheses that a label opens are its own to close. */
@@ -86,9 +86,9 @@ static fg_status read_label(reader *in, list_kind kind, splitting split, fg_span
 static fg_status read_list(reader *in, list_kind kind, splitting split) {
     for (in->label_count = 0; !fg_scan_take(&in->scanner, kind.closer); in->label_count++) {
         FG_TRY(fg_scan_pay(&in->scanner));
-        in->labels = fg_arena_grow(in->network.arena, in->labels, &in->label_capacity,
+        in->labels = fg_arena_grow(in->network.scratch, in->labels, &in->label_capacity,
                                    in->label_count + 1, sizeof *in->labels);
-        FG_TRY(in->network.arena->status);
+        FG_TRY(in->network.scratch->status);
         FG_TRY(read_label(in, kind, split, &in->labels[in->label_count]));
         if (!fg_scan_take(&in->scanner, ',') && kind.has_bar) {
             fg_scan_take(&in->scanner, '|');
@@ -248,8 +248,8 @@ static fg_status read_entries(reader *in, fg_bayes_node *child) {
             FG_TRY(fg_bayes_read_table(scanner, number_list, child, FG_CHILD_SLOWEST));
             has_rows = true;
         } else if (!fallback && fg_scan_take_word(scanner, "default")) {
-            fallback = FG_TAKE(in->network.arena, double, fg_bayes_states(child));
-            FG_TRY(in->network.arena->status);
+            fallback = FG_TAKE(in->network.scratch, double, fg_bayes_states(child));
+            FG_TRY(in->network.scratch->status);
             FG_TRY(fg_bayes_read_row(scanner, number_list, child, fallback));
         } else if (fg_scan_take_word(scanner, "property")) {
             FG_TRY(skip_property(scanner));
@@ -267,7 +267,7 @@ static fg_status read_entries(reader *in, fg_bayes_node *child) {
 
 /* Notes where a block starts, and passes over the rest of it. */
 static fg_status postpone(reader *in, fg_scanner start) {
-    fg_arena *arena = in->network.arena;
+    fg_arena *arena = in->network.scratch;
     in->postponed = fg_arena_grow(arena, in->postponed, &in->postponed_capacity,
                                   in->postponed_count + 1, sizeof start);
     FG_TRY(arena->status);
@@ -323,9 +323,10 @@ static fg_status read_block(reader *in) {
     return fg_scan_unexpected(&in->scanner, "\"network\", \"variable\" or \"probability\"");
 }
 
-fg_status fg_read_bif(fg_context *context, fg_file file, fg_arena *arena, fg_imported *model) {
+fg_status fg_read_bif(fg_context *context, fg_file file, fg_arena *scratch, fg_arena *arena,
+                      fg_imported *model) {
     reader in = {.scanner = fg_scan(context, fg_whole_file(file), &syntax),
-                 .network = fg_bayes_in(context, arena)};
+                 .network = fg_bayes_in(context, scratch, arena)};
     while (fg_scan_more(&in.scanner)) {
         FG_TRY(read_block(&in));
     }

@@ -16,7 +16,8 @@ static void print_word(fg_printer *out, const char *text) {
 }
 
 static void print_name(fg_printer *out, const fg_table_axis *axis) {
-    print_word(out, fg_name_element(axis->variable, axis->element).text);
+    print_word(out, axis->variable->is_array ? fg_name_element(axis->variable, axis->element).text
+                                             : axis->variable->name);
 }
 
 static void print_state(fg_printer *out, const fg_variable *variable, size_t state) {
@@ -76,9 +77,11 @@ static void print_table(fg_printer *out, const fg_tables *tables, fg_table table
 
 /* An element's name must do as a variable's. */
 static fg_status check_name(fg_context *context, const fg_graph *graph, const fg_table_axis *axis) {
+    if (!axis->variable->is_array) {
+        return FG_OK;
+    }
     const fg_element_name name = fg_name_element(axis->variable, axis->element);
-    if (axis->variable->is_array &&
-        (strlen(name.text) > FG_MAX_NAME || fg_variable_named(graph, name.text))) {
+    if (strlen(name.text) > FG_MAX_NAME || fg_variable_named(graph, name.text)) {
         return FG_FAIL(&context->error, FG_INVALID,
                        "the name %s would be too long, or taken; export as uai or json", name.text);
     }

@@ -90,8 +90,12 @@ fg_status fg_import(fg_context *context, const char *format, fg_file file, fg_ar
                     fg_imported *model) {
     const fg_format *chosen;
     FG_TRY(choose(context, format, READ_MODEL, &chosen));
-    FG_TRY(open_text(context, arena, &file));
-    return chosen->read_model(context, file, arena, model);
+    fg_arena scratch;
+    fg_arena_init(&scratch, context);
+    fg_status status = open_text(context, &scratch, &file);
+    status = status == FG_OK ? chosen->read_model(context, file, &scratch, arena, model) : status;
+    fg_arena_free(&scratch);
+    return status;
 }
 
 fg_status fg_export(fg_context *context, const char *format, const fg_graph *graph, fg_arena *arena,

@@ -1,11 +1,12 @@
-/* Each format's readers and writers, which take plain text with no byte order mark. */
+/* Each format's readers and writers, which take plain text with no byte order mark. A model
+ * borrows from neither the file nor the scratch, which are gone before its graph is built. */
 #ifndef FG_FORMATS_CATALOGUE_H
 #define FG_FORMATS_CATALOGUE_H
 
 #include "formats/scanner.h"
 
-typedef fg_status fg_model_reader(fg_context *context, fg_file file, fg_arena *arena,
-                                  fg_imported *model);
+typedef fg_status fg_model_reader(fg_context *context, fg_file file, fg_arena *scratch,
+                                  fg_arena *arena, fg_imported *model);
 typedef fg_status fg_model_writer(fg_context *context, const fg_graph *graph, fg_arena *arena,
                                   fg_file *file);
 typedef fg_status fg_data_reader(fg_context *context, const fg_graph *graph, fg_file file,

@@ -4,6 +4,7 @@
  * arrays' length decides. Among cases it counts if it has cells and is not at the end. */
 #include <math.h>
 
+#include "base/growth.h"
 #include "formats/catalogue.h"
 #include "formats/cell.h"
 #include "formats/heading.h"
@@ -67,9 +68,9 @@ static fg_status read_row(table *in, const fg_sheet *sheet) {
     if (kind == BLANK_LINE && in->heading.width > 1) {
         return FG_OK;
     }
-    in->numbers = fg_arena_grow(in->arena, in->numbers, &in->number_capacity, in->rows + 1,
-                                in->width * sizeof(double));
-    in->kinds = fg_arena_grow(in->arena, in->kinds, &in->kind_capacity, in->rows + 1, 1);
+    in->numbers = fg_arena_regrow(in->arena, in->numbers, &in->number_capacity, in->rows + 1,
+                                  in->width * sizeof(double));
+    in->kinds = fg_arena_regrow(in->arena, in->kinds, &in->kind_capacity, in->rows + 1, 1);
     FG_TRY(in->arena->status);
     double *numbers = in->numbers + in->rows * in->width;
     in->kinds[in->rows++] = kind;

@@ -8,9 +8,11 @@
 /* Graphviz reads &name; within a label as an entity. */
 static void print_label(fg_printer *out, const char *name, const char *detail, size_t copies) {
     fg_print(out, " [label=\"");
-    for (const char *at = name; *at != '\0'; at++) {
-        fg_print_escaped(out, *at == '&' ? "&amp;" : (char[]){*at, '\0'});
+    for (size_t plain; name[plain = strcspn(name, "&\"\\")] != '\0'; name += plain + 1) {
+        fg_print_bytes(out, name, plain);
+        fg_print_escaped(out, name[plain] == '&' ? "&amp;" : (char[]){name[plain], '\0'});
     }
+    fg_print(out, name);
     fg_print(out, detail ? "\\n" : "");
     fg_print(out, detail ? detail : "");
     if (copies > 0) {

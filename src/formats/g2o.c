@@ -40,7 +40,7 @@ typedef struct {
 
 typedef struct {
     fg_scanner scanner;
-    fg_arena *arena;
+    fg_arena *scratch, *arena;
     size_t line_count;
     fg_span tag; /* of the current line */
     const fg_g2o_space *space;
@@ -236,8 +236,8 @@ static fg_status arrange_starts(reader *in, double **starts) {
 }
 
 static fg_status anchor(reader *in, const double *starts, fg_outline *outline) {
-    bool *is_fixed = FG_ZEROS(in->arena, bool, in->id_count);
-    FG_TRY(in->arena->status);
+    bool *is_fixed = FG_ZEROS(in->scratch, bool, in->id_count);
+    FG_TRY(in->scratch->status);
     is_fixed[0] = in->fixed.ids.count == 0;
     for (size_t i = 0; i < in->fixed.ids.count; i++) {
         is_fixed[(size_t)in->fixed.ids.numbers[i]] = true;
@@ -258,17 +258,15 @@ static fg_status anchor(reader *in, const double *starts, fg_outline *outline) {
 }
 
 static void outline_variables(reader *in, const double *starts, fg_outline *outline) {
+    static const char *const keys[] = {"name", "type", "count", "start"};
     const fg_value count = fg_number((double)in->id_count);
-    fg_builder poses = fg_outline_start(outline, "pose", fg_domain_names[in->space->domain]);
-    fg_put(&poses, "count", count);
-    if (starts) {
-        fg_put(&poses, "start", fg_stack(in->arena, starts, in->id_count, 1, &in->space->size));
-    }
-    fg_outline_add(&outline->variables, &poses, 1);
+    const fg_value poses[] = {
+        fg_text("pose"), fg_text(fg_domain_names[in->space->domain]), count,
+        starts ? fg_stack(in->arena, starts, in->id_count, 1, &in->space->size) : fg_null()};
+    fg_outline_add(&outline->variables, keys, poses, FG_LENGTH(poses), 1);
     if (in->ids[in->id_count - 1] >= count.number) {
-        fg_builder ids = fg_outline_start(outline, FG_G2O_IDS, "real");
-        fg_put(&ids, "count", count);
-        fg_outline_add(&outline->variables, &ids, 1);
+        const fg_value ids[] = {fg_text(FG_G2O_IDS), fg_text("real"), count};
+        fg_outline_add(&outline->variables, keys, ids, FG_LENGTH(ids), 1);
         fg_put(&outline->data, FG_G2O_IDS, fg_stack(in->arena, in->ids, in->id_count, 0, NULL));
     }
 }
@@ -282,17 +280,21 @@ static fg_value each_of(fg_arena *arena, const growing *rows, int rank, const si
 }
 
 static void outline_edges(reader *in, fg_outline *outline) {
+    static const char *const keys[] = {"name", "type", "of", "given", "mean", "precision"};
     const size_t square[] = {in->space->dimension, in->space->dimension};
-    fg_builder plate = fg_outline_start(outline, "edges", "between");
-    fg_put(&plate, "of", ends_of(in->arena, &in->to));
-    fg_put(&plate, "given", ends_of(in->arena, &in->from));
-    fg_put(&plate, "mean", each_of(in->arena, &in->means, 1, &in->space->size));
-    fg_put(&plate, "precision", each_of(in->arena, &in->precisions, 2, square));
-    fg_outline_add(&outline->factors, &plate, (long)in->to.lines.numbers[0]);
+    const fg_value plate[] = {fg_text("edges"),
+                              fg_text("between"),
+                              ends_of(in->arena, &in->to),
+                              ends_of(in->arena, &in->from),
+                              each_of(in->arena, &in->means, 1, &in->space->size),
+                              each_of(in->arena, &in->precisions, 2, square)};
+    fg_outline_add(&outline->factors, keys, plate, FG_LENGTH(keys), (long)in->to.lines.numbers[0]);
 }
 
-fg_status fg_read_g2o(fg_context *context, fg_file file, fg_arena *arena, fg_imported *model) {
+fg_status fg_read_g2o(fg_context *context, fg_file file, fg_arena *scratch, fg_arena *arena,
+                      fg_imported *model) {
     reader in = {.scanner = fg_scan(context, fg_whole_file(file), &syntax),
+                 .scratch = scratch,
                  .arena = arena,
                  .line_count = count_lines(file)};
     while (fg_scan_more(&in.scanner)) {
@@ -310,7 +312,7 @@ fg_status fg_read_g2o(fg_context *context, fg_file file, fg_arena *arena, fg_imp
     }
     double *starts = NULL;
     FG_TRY(in.starts.count > 0 ? arrange_starts(&in, &starts) : FG_OK);
-    fg_outline outline = fg_outline_in(arena);
+    fg_outline outline = fg_outline_in(arena, 2, 1);
     FG_TRY(anchor(&in, starts, &outline));
     outline_variables(&in, starts, &outline);
     outline_edges(&in, &outline);

@@ -3,6 +3,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include "base/growth.h"
 #include "base/memory.h"
 
 enum {
@@ -35,13 +36,13 @@ static fg_status unpack(fg_context *context, z_stream *stream, fg_arena *arena, 
     const Bytef *end = (const Bytef *)file->bytes + file->size;
     size_t size = 0;
     size_t capacity = 0;
-    char *text = fg_arena_grow(arena, NULL, &capacity, likely_size(*file) + 1, 1);
+    char *text = fg_arena_regrow(arena, NULL, &capacity, likely_size(*file) + 1, 1);
     stream->next_in = (const Bytef *)file->bytes;
     for (int result = Z_OK; result != Z_STREAM_END || stream->next_in < end;) {
         if (result == Z_STREAM_END) {
             inflateReset(stream);
         }
-        text = fg_arena_grow(arena, text, &capacity, size + 1, 1);
+        text = fg_arena_regrow(arena, text, &capacity, size + 1, 1);
         FG_TRY(arena->status);
         stream->avail_in = (uInt)fg_min_size(SLICE, end - stream->next_in);
         stream->avail_out = (uInt)fg_min_size(SLICE, capacity - size);

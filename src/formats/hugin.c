@@ -38,7 +38,7 @@ static fg_status read_attribute(reader *in, fg_span *name, fg_scanner *value) {
     *value = in->scanner;
     while (!fg_scan_take(&in->scanner, ';')) {
         fg_span ignored;
-        FG_TRY(read_item(&in->scanner, in->network.arena, &ignored));
+        FG_TRY(read_item(&in->scanner, in->network.scratch, &ignored));
     }
     return FG_OK;
 }
@@ -65,14 +65,14 @@ static fg_status read_states(fg_bayes *network, fg_scanner *labels, fg_scanner *
     const bool has_values = values->at && fg_scan_take(values, '(');
     while (!fg_scan_take(labels, ')')) {
         fg_span label;
-        FG_TRY(read_item(labels, network->arena, &label)); /* aGrUM leaves numbers unquoted */
+        FG_TRY(read_item(labels, network->scratch, &label)); /* aGrUM leaves numbers unquoted */
         if (has_values && !fg_scan_sees(values, ')')) {
             const fg_span value = fg_scan_word(values);
             label = label.length > 0 ? label : value;
         }
         if (label.length == 0) {
-            const char *index = fg_arena_printf(network->arena, "%zu", fg_bayes_states(node));
-            FG_TRY(network->arena->status);
+            const char *index = fg_arena_printf(network->scratch, "%zu", fg_bayes_states(node));
+            FG_TRY(network->scratch->status);
             label = fg_span_of(index, label.line);
         }
         FG_TRY(fg_bayes_add_state(network, node, label));
@@ -86,7 +86,7 @@ static fg_status read_node(reader *in) {
     fg_span name;
     fg_bayes_node *node;
     fg_scanner values[2] = {0};
-    FG_TRY(read_item(&in->scanner, in->network.arena, &name));
+    FG_TRY(read_item(&in->scanner, in->network.scratch, &name));
     FG_TRY(fg_bayes_add_node(&in->network, name, &node));
     FG_TRY(read_attributes(in, names, values));
     return values[0].at ? read_states(&in->network, &values[0], &values[1], node) : FG_OK;
@@ -96,13 +96,13 @@ static fg_status read_family(reader *in, fg_bayes_node **child) {
     fg_scanner *scanner = &in->scanner;
     fg_span name;
     FG_TRY(fg_scan_expect(scanner, '('));
-    FG_TRY(read_item(&in->scanner, in->network.arena, &name));
+    FG_TRY(read_item(&in->scanner, in->network.scratch, &name));
     FG_TRY(fg_bayes_child(&in->network, name, child));
     if (!fg_scan_take(scanner, '|') && !fg_scan_sees(scanner, ')')) {
         return fg_scan_unexpected(scanner, "\"|\" or \")\" after a potential's one child");
     }
     while (!fg_scan_take(scanner, ')')) {
-        FG_TRY(read_item(&in->scanner, in->network.arena, &name));
+        FG_TRY(read_item(&in->scanner, in->network.scratch, &name));
         FG_TRY(fg_bayes_add_parent(&in->network, *child, name));
         fg_scan_take(scanner, ',');
     }
@@ -160,8 +160,10 @@ static fg_status read_statement(reader *in, bool in_class) {
                     : fg_scan_unexpected(scanner, "\"net\", \"node\" or \"potential\"");
 }
 
-fg_status fg_read_hugin(fg_context *context, fg_file file, fg_arena *arena, fg_imported *model) {
-    reader in = {fg_scan(context, fg_whole_file(file), &syntax), fg_bayes_in(context, arena)};
+fg_status fg_read_hugin(fg_context *context, fg_file file, fg_arena *scratch, fg_arena *arena,
+                        fg_imported *model) {
+    reader in = {fg_scan(context, fg_whole_file(file), &syntax),
+                 fg_bayes_in(context, scratch, arena)};
     const bool in_class = fg_scan_take_word(&in.scanner, "class");
     if (in_class) {
         fg_scan_word(&in.scanner);

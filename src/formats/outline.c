@@ -1,58 +1,52 @@
 #include "formats/outline.h"
 
+#include <assert.h>
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-fg_outline fg_outline_in(fg_arena *arena) {
+#include "base/memory.h"
+
+fg_outline fg_outline_in(fg_arena *arena, size_t variables, size_t factors) {
     return (fg_outline){.arena = arena,
-                        .variables = {.list = fg_build(arena, 16)},
-                        .factors = {.list = fg_build(arena, 16)},
+                        .variables = {fg_build(arena, variables), FG_TAKE(arena, long, variables)},
+                        .factors = {fg_build(arena, factors), FG_TAKE(arena, long, factors)},
                         .data = fg_build(arena, 0)};
 }
 
-fg_builder fg_outline_start(fg_outline *outline, const char *name, const char *type) {
-    fg_builder record = fg_build(outline->arena, 5);
-    fg_put(&record, "name", fg_text(name));
-    fg_put(&record, "type", fg_text(type));
-    return record;
-}
-
-void fg_outline_add(fg_declarations *declarations, const fg_builder *record, long line) {
+void fg_outline_add(fg_declarations *declarations, const char *const *keys, const fg_value *values,
+                    size_t count, long line) {
     fg_builder *list = &declarations->list;
-    long *lines = fg_arena_grow(list->arena, declarations->lines, &declarations->capacity,
-                                list->length + 1, sizeof *lines);
-    if (lines) {
-        declarations->lines = lines;
-        lines[list->length] = line;
-        fg_push(list, fg_built_record(record));
+    const fg_value *items = fg_arena_copy(list->arena, values, count, sizeof *values);
+    if (items) {
+        assert(list->length < list->capacity);
+        declarations->lines[list->length] = line;
+        fg_push(list, (fg_value){.kind = FG_RECORD, .length = count, .items = items, .keys = keys});
     }
 }
 
 void fg_outline_discrete(fg_outline *outline, const char *name, fg_value states, long line) {
-    fg_builder variable = fg_outline_start(outline, name, "discrete");
-    fg_put(&variable, "states", states);
-    fg_outline_add(&outline->variables, &variable, line);
+    static const char *const keys[] = {"name", "type", "states"};
+    const fg_value values[] = {fg_text(name), fg_text("discrete"), states};
+    fg_outline_add(&outline->variables, keys, values, FG_LENGTH(keys), line);
 }
 
-void fg_outline_table(fg_outline *outline, const fg_value *scope, fg_value probs, long line) {
+void fg_outline_table(fg_outline *outline, const char *child, const fg_value *given, fg_value probs,
+                      long line) {
+    static const char *const keys[] = {"name", "type", "of", "probs", "given"};
     const size_t parents = (size_t)probs.rank - 1;
-    fg_builder factor = fg_outline_start(outline, scope[parents].text, "table");
-    fg_put(&factor, "of", scope[parents]);
-    if (parents > 0) {
-        fg_put(&factor, "given", fg_list(scope, parents));
-    }
-    fg_put(&factor, "probs", probs);
-    fg_outline_add(&outline->factors, &factor, line);
+    const fg_value values[] = {fg_text(child), fg_text("table"), fg_text(child), probs,
+                               fg_list(given, parents)};
+    fg_outline_add(&outline->factors, keys, values, FG_LENGTH(keys) - (parents == 0), line);
 }
 
-void fg_outline_potential(fg_outline *outline, const char *name, const fg_value *scope,
+void fg_outline_potential(fg_outline *outline, const char *name, const fg_value *over,
                           fg_value values, long line) {
-    fg_builder factor = fg_outline_start(outline, name, "potential");
-    fg_put(&factor, "over", fg_list(scope, (size_t)values.rank));
-    fg_put(&factor, "values", values);
-    fg_outline_add(&outline->factors, &factor, line);
+    static const char *const keys[] = {"name", "type", "over", "values"};
+    const fg_value fields[] = {fg_text(name), fg_text("potential"),
+                               fg_list(over, (size_t)values.rank), values};
+    fg_outline_add(&outline->factors, keys, fields, FG_LENGTH(keys), line);
 }
 
 fg_status fg_outline_finish(fg_outline *outline, fg_imported *model) {

@@ -8,7 +8,6 @@
 typedef struct {
     fg_builder list;
     long *lines;
-    size_t capacity;
 } fg_declarations;
 
 typedef struct {
@@ -17,18 +16,21 @@ typedef struct {
     fg_builder data;
 } fg_outline;
 
-fg_outline fg_outline_in(fg_arena *arena);
+/* With room for this many declarations of each kind, and no more. */
+fg_outline fg_outline_in(fg_arena *arena, size_t variables, size_t factors);
 
-/* A record that starts with this name and type, and has room for three more fields. */
-fg_builder fg_outline_start(fg_outline *outline, const char *name, const char *type);
-void fg_outline_add(fg_declarations *declarations, const fg_builder *record, long line);
+/* A record of `count` fields, which borrows its keys. */
+void fg_outline_add(fg_declarations *declarations, const char *const *keys, const fg_value *values,
+                    size_t count, long line);
 
 /* `states` is their number, or a list of labels. */
 void fg_outline_discrete(fg_outline *outline, const char *name, fg_value states, long line);
 
-/* `scope` has a name for each axis of the tensor. A table is named after its child, the last. */
-void fg_outline_table(fg_outline *outline, const fg_value *scope, fg_value probs, long line);
-void fg_outline_potential(fg_outline *outline, const char *name, const fg_value *scope,
+/* `given` has a name for each axis of the tensor but the last, and `over` for every axis. A table
+ * is named after its child. */
+void fg_outline_table(fg_outline *outline, const char *child, const fg_value *given, fg_value probs,
+                      long line);
+void fg_outline_potential(fg_outline *outline, const char *name, const fg_value *over,
                           fg_value values, long line);
 
 fg_status fg_outline_finish(fg_outline *outline, fg_imported *model);

@@ -1,5 +1,6 @@
 #include "formats/printer.h"
 
+#include "base/growth.h"
 #include "base/memory.h"
 #include "formats/decimal.h"
 
@@ -17,7 +18,7 @@ static fg_status make_room(fg_printer *printer, size_t count) {
     FG_TRY(fg_spend(printer->context, WORK_PER_BYTE * (double)stretch));
     printer->end = fg_min_size(printer->size + stretch, (size_t)FG_MAX_FILE_BYTES + 1);
     printer->bytes =
-        fg_arena_grow(printer->arena, printer->bytes, &printer->capacity, printer->end, 1);
+        fg_arena_regrow(printer->arena, printer->bytes, &printer->capacity, printer->end, 1);
     return printer->arena->status;
 }
 
@@ -51,10 +52,11 @@ void fg_print_numbers(fg_printer *printer, const double *numbers, size_t count,
 }
 
 void fg_print_escaped(fg_printer *printer, const char *text) {
-    for (; *text != '\0'; text++) {
-        fg_print(printer, *text == '"' || *text == '\\' ? "\\" : "");
-        fg_print_bytes(printer, text, 1);
+    for (size_t plain; text[plain = strcspn(text, "\"\\")] != '\0'; text += plain + 1) {
+        fg_print_bytes(printer, text, plain);
+        fg_print(printer, text[plain] == '"' ? "\\\"" : "\\\\");
     }
+    fg_print(printer, text);
 }
 
 void fg_print_quoted(fg_printer *printer, const char *text) {

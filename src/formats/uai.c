@@ -22,6 +22,7 @@ static const double conditional_tolerance = 1e-5;
 typedef struct {
     const char *name;
     size_t states;
+    long line;
     bool has_table;
 } variable;
 
@@ -35,6 +36,7 @@ typedef struct {
 
 typedef struct {
     fg_scanner scanner;
+    fg_arena *scratch, *arena;
     fg_outline outline;
     bool directed;
     size_t annotated; /* scopes with a comment after them, set out as aGrUM does */
@@ -44,19 +46,18 @@ typedef struct {
 
 static fg_status read_variables(reader *in) {
     fg_scanner *scanner = &in->scanner;
-    fg_arena *arena = in->outline.arena;
     FG_TRY(fg_scan_count(scanner, "the number of variables", 1, fg_scan_room(scanner),
                          &in->variable_count));
-    in->variables = FG_ZEROS(arena, variable, in->variable_count);
-    for (size_t i = 0; i < in->variable_count && arena->status == FG_OK; i++) {
+    in->variables = FG_ZEROS(in->scratch, variable, in->variable_count);
+    FG_TRY(in->scratch->status);
+    for (size_t i = 0; i < in->variable_count; i++) {
         variable *next = &in->variables[i];
         FG_TRY(fg_spend(scanner->context, 300));
         FG_TRY(fg_scan_count(scanner, "a number of states", 1, FG_MAX_COUNT, &next->states));
-        next->name = fg_arena_printf(arena, "%zu", i);
-        fg_outline_discrete(&in->outline, next->name, fg_number((double)next->states),
-                            scanner->line);
+        next->name = fg_arena_printf(in->arena, "%zu", i);
+        next->line = scanner->line;
     }
-    return arena->status;
+    return in->arena->status;
 }
 
 /* An empty scope gets the first variable, along which its one number will be repeated. */
@@ -65,9 +66,9 @@ static fg_status read_scope(reader *in, scope *over) {
     over->line = in->scanner.line;
     over->last = 0;
     const size_t axes = fg_max_size(over->rank, 1);
-    over->names = FG_TAKE(in->outline.arena, fg_value, axes);
-    over->shape = FG_TAKE(in->outline.arena, size_t, axes);
-    FG_TRY(in->outline.arena->status);
+    over->names = FG_TAKE(in->arena, fg_value, axes);
+    over->shape = FG_TAKE(in->arena, size_t, axes);
+    FG_TRY(in->arena->status);
     for (size_t axis = 0; axis < axes; axis++) {
         if (over->rank > 0) {
             FG_TRY(fg_scan_count(&in->scanner, "a variable's index", 0, in->variable_count - 1,
@@ -112,8 +113,8 @@ static fg_status read_entries(reader *in, size_t index, const scope *over, doubl
     }
     const size_t kept = over->rank > 0 ? size : over->shape[0];
     FG_TRY(fg_spend(scanner->context, 400 + (double)kept));
-    *entries = FG_TAKE(in->outline.arena, double, kept);
-    FG_TRY(in->outline.arena->status);
+    *entries = FG_TAKE(in->arena, double, kept);
+    FG_TRY(in->arena->status);
     for (size_t i = 0; i < size; i++) {
         FG_TRY(fg_scan_weight(scanner, "a table's entry, 0 or more", &(*entries)[i]));
     }
@@ -132,17 +133,19 @@ static fg_status read_table(reader *in, size_t index, const scope *over) {
     if (in->directed && over->rank > 0 && !child->has_table &&
         fg_normalise_rows(entries, rows, child->states, conditional_tolerance) == rows) {
         child->has_table = true;
-        fg_outline_table(&in->outline, over->names, table, over->line);
+        fg_outline_table(&in->outline, child->name, over->names, table, over->line);
     } else {
-        const char *name = fg_arena_printf(in->outline.arena, "f%zu", index);
+        const char *name = fg_arena_printf(in->arena, "f%zu", index);
         fg_outline_potential(&in->outline, name, over->names, table, over->line);
     }
-    return in->outline.arena->status;
+    return in->arena->status;
 }
 
-fg_status fg_read_uai(fg_context *context, fg_file file, fg_arena *arena, fg_imported *model) {
+fg_status fg_read_uai(fg_context *context, fg_file file, fg_arena *scratch, fg_arena *arena,
+                      fg_imported *model) {
     reader in = {.scanner = fg_scan(context, fg_whole_file(file), &fg_uai_syntax),
-                 .outline = fg_outline_in(arena)};
+                 .scratch = scratch,
+                 .arena = arena};
     in.directed = fg_scan_take_word(&in.scanner, "BAYES");
     if (!in.directed && !fg_scan_take_word(&in.scanner, "MARKOV")) {
         return fg_scan_unexpected(&in.scanner, "MARKOV or BAYES");
@@ -151,12 +154,16 @@ fg_status fg_read_uai(fg_context *context, fg_file file, fg_arena *arena, fg_imp
     size_t count;
     FG_TRY(
         fg_scan_count(&in.scanner, "the number of factors", 0, fg_scan_room(&in.scanner), &count));
-    scope *scopes = FG_TAKE(arena, scope, count);
-    FG_TRY(arena->status);
+    scope *scopes = FG_TAKE(scratch, scope, count);
+    FG_TRY(scratch->status);
     for (size_t i = 0; i < count; i++) {
         FG_TRY(read_scope(&in, &scopes[i]));
     }
     FG_TRY(refuse_agrum(&in, scopes, count));
+    in.outline = fg_outline_in(arena, in.variable_count, count);
+    for (const variable *next = in.variables; next < in.variables + in.variable_count; next++) {
+        fg_outline_discrete(&in.outline, next->name, fg_number((double)next->states), next->line);
+    }
     for (size_t i = 0; i < count; i++) {
         FG_TRY(read_table(&in, i, &scopes[i]));
     }

@@ -64,8 +64,8 @@ static fg_status read_tails(gate *in, double *tails) {
 static fg_status apply_parent(fg_bayes *network, gate *in, const fg_bayes_node *parent,
                               size_t stride, fg_bayes_node *child) {
     const size_t count = fg_bayes_states(parent);
-    double *tails = FG_ZEROS(network->arena, double, count * in->states);
-    FG_TRY(network->arena->status);
+    double *tails = FG_ZEROS(network->scratch, double, count * in->states);
+    FG_TRY(network->scratch->status);
     for (size_t rank = 0; rank < count; rank++) {
         size_t state;
         FG_TRY(fg_scan_count(&in->strengths, "a parent's state", 0, count - 1, &state));
@@ -100,8 +100,8 @@ static fg_status read_noisy_max(fg_bayes *network, const fg_xml *element, fg_bay
         stride /= fg_bayes_states(child->parents[i]);
         FG_TRY(apply_parent(network, &in, child->parents[i], stride, child));
     }
-    double *leak = FG_TAKE(network->arena, double, in.states);
-    FG_TRY(network->arena->status);
+    double *leak = FG_TAKE(network->scratch, double, in.states);
+    FG_TRY(network->scratch->status);
     FG_TRY(read_tails(&in, leak));
     for (size_t i = 0; i < child->rows * in.states; i++) {
         const size_t state = i % in.states;
@@ -197,12 +197,13 @@ static fg_status define_node(fg_bayes *network, const fg_xml *element, bool firs
     return fg_bayes_close_table(network, child, kind->tolerance);
 }
 
-fg_status fg_read_xdsl(fg_context *context, fg_file file, fg_arena *arena, fg_imported *model) {
+fg_status fg_read_xdsl(fg_context *context, fg_file file, fg_arena *scratch, fg_arena *arena,
+                       fg_imported *model) {
     const fg_xml *root;
     const fg_xml *nodes;
-    FG_TRY(fg_xml_read(context, file, "smile", arena, &root));
+    FG_TRY(fg_xml_read(context, file, "smile", scratch, &root));
     FG_TRY(fg_xml_only_child(context, root, "nodes", &nodes));
-    fg_bayes network = fg_bayes_in(context, arena);
+    fg_bayes network = fg_bayes_in(context, scratch, arena);
     const bool first_fastest = is_by_agrum(root);
     for (const fg_xml *element = nodes->first; element; element = element->next) {
         FG_TRY(declare_node(&network, element));

@@ -51,10 +51,11 @@ static fg_status open_element(reader *in, const char *name, const char **attribu
         kept[i] = fg_arena_text(in->arena, attributes[i], strlen(attributes[i]));
     }
     fg_xml *parent = in->open;
+    const long line = current_line(in);
     *element = (fg_xml){.name = fg_arena_text(in->arena, name, strlen(name)),
-                        .line = current_line(in),
+                        .line = line,
                         .attributes = kept,
-                        .text = {"", 0, current_line(in)},
+                        .text = {"", 0, line},
                         .parent = parent};
     *(parent->last ? &parent->last->next : &parent->first) = element;
     parent->last = element;
@@ -76,6 +77,9 @@ static fg_status close_element(reader *in) {
 
 static fg_status add_text(reader *in, const char *text, size_t length) {
     FG_TRY(fg_spend(in->context, 20 + (double)length));
+    if (in->open->first) {
+        return FG_OK;
+    }
     in->text = fg_arena_grow(in->arena, in->text, &in->text_capacity, in->text_length + length, 1);
     FG_TRY(in->arena->status);
     in->text_line = in->text_length == 0 ? current_line(in) : in->text_line;
@@ -117,6 +121,19 @@ static fg_file without_early_declaration(fg_file file) {
     return close ? (fg_file){close + 1, file.size - (size_t)(close + 1 - file.bytes)} : file;
 }
 
+/* Expat copies what it is fed, and starts a token afresh if a piece cuts it. So the pieces are
+ * small beside the file, and few. */
+static bool feed(XML_Parser parser, fg_file file) {
+    enum { LEAST_PIECE = 64 << 10, MOST_PIECES = 16 };
+    const size_t piece = fg_max_size(LEAST_PIECE, file.size / MOST_PIECES);
+    for (; file.size > piece; file.bytes += piece, file.size -= piece) {
+        if (XML_Parse(parser, file.bytes, (int)piece, XML_FALSE) != XML_STATUS_OK) {
+            return false;
+        }
+    }
+    return XML_Parse(parser, file.bytes, (int)file.size, XML_TRUE) == XML_STATUS_OK;
+}
+
 static fg_status parse(reader *in, fg_file file) {
     in->parser = XML_ParserCreate(NULL);
     if (!in->parser) {
@@ -126,8 +143,7 @@ static fg_status parse(reader *in, fg_file file) {
     XML_SetElementHandler(in->parser, on_start, on_end);
     XML_SetCharacterDataHandler(in->parser, on_text);
     XML_SetEntityDeclHandler(in->parser, on_entity);
-    if (XML_Parse(in->parser, file.bytes, (int)file.size, XML_TRUE) != XML_STATUS_OK &&
-        in->status == FG_OK) {
+    if (!feed(in->parser, file) && in->status == FG_OK) {
         in->status = FG_FAIL_AT(in->context, current_line(in), FG_MALFORMED, "this is not XML: %s",
                                 XML_ErrorString(XML_GetErrorCode(in->parser)));
     }

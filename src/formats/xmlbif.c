@@ -53,12 +53,13 @@ static fg_status read_table(fg_bayes *network, const fg_xml *definition, fg_tabl
     return fg_bayes_close_table(network, child, FG_PRINTED_ROW_TOLERANCE);
 }
 
-fg_status fg_read_xmlbif(fg_context *context, fg_file file, fg_arena *arena, fg_imported *model) {
+fg_status fg_read_xmlbif(fg_context *context, fg_file file, fg_arena *scratch, fg_arena *arena,
+                         fg_imported *model) {
     const fg_xml *root;
     const fg_xml *body;
-    FG_TRY(fg_xml_read(context, file, "BIF", arena, &root));
+    FG_TRY(fg_xml_read(context, file, "BIF", scratch, &root));
     FG_TRY(fg_xml_only_child(context, root, "NETWORK", &body));
-    fg_bayes network = fg_bayes_in(context, arena);
+    fg_bayes network = fg_bayes_in(context, scratch, arena);
     for (const fg_xml *part = body->first; part; part = part->next) {
         FG_TRY(fg_xml_is(part, "VARIABLE") ? read_variable(&network, part) : FG_OK);
     }
