@@ -53,20 +53,24 @@ void fg_arena_free(fg_arena *arena) {
     *arena = (fg_arena){.error = arena->error, .budget = arena->budget};
 }
 
+/* What to ask of the budget for so many more bytes. If the arena could not fit even alone, that is
+ * all of it, so that the call is not told to retry. */
+static size_t to_ask(const fg_arena *arena, size_t more) {
+    const size_t total = fg_add_sizes(arena->bytes, more);
+    return total > fg_budget_limit(arena->budget) ? total : more;
+}
+
 /* The start of a new block's free part, which has `room` bytes. */
 static char *add_block(fg_arena *arena, size_t room) {
     const size_t bytes = fg_add_sizes(room, sizeof(struct fg_arena_block));
-    /* Asked first as a whole: a call that cannot fit even alone must not be told to retry. */
-    const size_t total = fg_add_sizes(arena->bytes, bytes);
-    const size_t asked = total > fg_budget_limit(arena->budget) ? total : bytes;
-    struct fg_arena_block *block = fg_allocate(arena->budget, asked, arena->error);
+    struct fg_arena_block *block = fg_allocate(arena->budget, to_ask(arena, bytes), arena->error);
     if (!block) {
         arena->status = arena->error->status;
         return NULL;
     }
     *block = (struct fg_arena_block){arena->blocks, arena->budget, bytes};
     arena->blocks = block;
-    arena->bytes = total;
+    arena->bytes += bytes;
     ASAN_POISON_MEMORY_REGION(block + 1, room);
     return (char *)(block + 1);
 }
@@ -171,23 +175,34 @@ void *fg_arena_grow(fg_arena *arena, void *items, size_t *capacity, size_t neede
 }
 
 /* For a piece that has a block to itself. */
-static void give_back(fg_arena *arena, const char *piece) {
+static char *lengthen(fg_arena *arena, const char *piece, size_t more) {
     struct fg_arena_block **link = &arena->blocks;
     while ((uintptr_t)piece - (uintptr_t)*link >= (*link)->bytes) {
         link = &(*link)->older;
     }
-    struct fg_arena_block *block = *link;
-    *link = block->older;
-    arena->bytes -= block->bytes;
-    block->older = NULL;
-    fg_arena_free_blocks(block);
+    const ptrdiff_t offset = piece - (const char *)*link;
+    ASAN_UNPOISON_MEMORY_REGION(*link, (*link)->bytes);
+    struct fg_arena_block *block =
+        fg_reallocate(arena->budget, *link, (*link)->bytes, to_ask(arena, more), arena->error);
+    if (!block) {
+        arena->status = arena->error->status;
+        return NULL;
+    }
+    *link = block;
+    block->bytes += more;
+    arena->bytes += more;
+    return (char *)block + offset;
 }
 
 void *fg_arena_regrow(fg_arena *arena, void *items, size_t *capacity, size_t needed, size_t size) {
-    const bool alone = items && *capacity * size > LARGEST_BLOCK;
-    void *moved = fg_arena_grow(arena, items, capacity, needed, size);
-    if (alone && moved && moved != items) {
-        give_back(arena, items);
+    if (items && needed <= *capacity) {
+        return items;
     }
-    return moved;
+    if (!items || *capacity * size <= LARGEST_BLOCK || arena->status != FG_OK) {
+        return fg_arena_grow(arena, items, capacity, needed, size);
+    }
+    const size_t more = fg_max_size(needed - *capacity, *capacity);
+    void *longer = lengthen(arena, items, fg_multiply_sizes(more, size));
+    *capacity += longer ? more : 0;
+    return longer;
 }

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/growth.h"
+
 enum { HUGE_PAGE = 2 << 20 };
 
 struct fg_budget {
@@ -73,17 +75,23 @@ static void prefer_huge_pages(char *memory, size_t bytes) {
     }
 }
 
-void *fg_allocate(fg_budget *budget, size_t bytes, fg_error *error) {
-    if (fg_budget_reserve(budget, bytes, error) != FG_OK) {
+void *fg_reallocate(fg_budget *budget, void *memory, size_t bytes, size_t more, fg_error *error) {
+    if (fg_budget_reserve(budget, more, error) != FG_OK) {
         return NULL;
     }
-    void *memory = malloc(bytes);
-    if (!memory) {
-        fg_budget_return(budget, bytes);
+    void *longer = memory ? realloc(memory, bytes + more) : malloc(more);
+    if (!longer) {
+        fg_budget_return(budget, more);
         fg_error_set(error, FG_OVERLOADED, "the system is out of memory; try again");
-        return NULL;
     }
-    prefer_huge_pages(memory, bytes);
+    return longer;
+}
+
+void *fg_allocate(fg_budget *budget, size_t bytes, fg_error *error) {
+    void *memory = fg_reallocate(budget, NULL, 0, bytes, error);
+    if (memory) {
+        prefer_huge_pages(memory, bytes);
+    }
     return memory;
 }
 

@@ -46,8 +46,10 @@ static size_t parse_short(const char *text, size_t length, double *number) {
 }
 
 size_t fg_decimal_parse(const char *text, size_t length, double *number) {
-    if (const size_t used = parse_short(text, length, number)) {
-        return used;
+    const size_t sign = length > 0 && text[0] == '-' ? 1 : 0;
+    if (const size_t used = parse_short(text + sign, length - sign, number)) {
+        *number = sign > 0 ? -*number : *number;
+        return sign + used;
     }
     const bool plus = length > 1 && text[0] == '+' && text[1] != '-';
     const char *first = text + (plus ? 1 : 0);

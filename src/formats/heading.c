@@ -93,15 +93,18 @@ typedef struct {
     long line;
 } candidate;
 
+/* Variables may be named 0, 1, 2, ..., but below a row with a name such cells are data. */
 static fg_status search_rows(reader *in, fg_sheet *sheet, candidate *best) {
+    bool below_a_name = false;
     for (size_t row = 0; row < ROWS_SEARCHED && fg_sheet_more(sheet); row++) {
         FG_TRY(fg_sheet_next(sheet));
         candidate this = {0, (char)csv_get_delim(&sheet->parser), sheet->line};
         for (size_t i = 0; i < sheet->cell_count; i++) {
             meaning column;
             FG_TRY(understand(in, sheet->cells[i], &column));
-            this.names += column.key != NULL;
+            this.names += column.key && !(below_a_name && isdigit((unsigned char)*column.key));
         }
+        below_a_name |= this.names > 0;
         if (this.names > best->names || (best->line == 0 && sheet->cell_count > 0)) {
             *best = this;
         }

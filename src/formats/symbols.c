@@ -3,9 +3,10 @@
 
 #include <xxhash.h>
 
+/* A file has less than 2^32 bytes, and a graph as few variables. */
 struct fg_symbol {
     const char *text; /* NULL in a free slot */
-    size_t length, scope, number;
+    uint32_t length, scope, hash, number;
 };
 
 /* A seed that a file's author cannot know keeps the probes short for every file. */
@@ -13,13 +14,19 @@ fg_symbols fg_symbols_in(fg_arena *arena) {
     return (fg_symbols){.arena = arena, .seed = (uint64_t)(fg_clock() * 1e9)};
 }
 
+static struct fg_symbol symbol_for(const fg_symbols *symbols, size_t scope, fg_span name) {
+    return (struct fg_symbol){
+        name.text, (uint32_t)name.length, (uint32_t)scope,
+        .hash = (uint32_t)XXH3_64bits_withSeed(name.text, name.length, symbols->seed + scope)};
+}
+
 /* The slot that holds the name, or the free one where it would go. */
-static struct fg_symbol *slot_for(const fg_symbols *symbols, size_t scope, const char *text,
-                                  size_t length) {
-    for (size_t at = XXH3_64bits_withSeed(text, length, symbols->seed + scope);; at++) {
+static struct fg_symbol *slot_for(const fg_symbols *symbols, struct fg_symbol sought) {
+    for (size_t at = sought.hash;; at++) {
         struct fg_symbol *slot = &symbols->slots[at & (symbols->capacity - 1)];
-        if (!slot->text || (slot->scope == scope && slot->length == length &&
-                            memcmp(slot->text, text, length) == 0)) {
+        if (!slot->text || (slot->hash == sought.hash && slot->scope == sought.scope &&
+                            slot->length == sought.length &&
+                            memcmp(slot->text, sought.text, sought.length) == 0)) {
             return slot;
         }
     }
@@ -29,7 +36,7 @@ size_t fg_symbol_find(const fg_symbols *symbols, size_t scope, fg_span name) {
     if (symbols->count == 0) {
         return FG_NO_SYMBOL;
     }
-    const struct fg_symbol *slot = slot_for(symbols, scope, name.text, name.length);
+    const struct fg_symbol *slot = slot_for(symbols, symbol_for(symbols, scope, name));
     return slot->text ? slot->number : FG_NO_SYMBOL;
 }
 
@@ -41,7 +48,7 @@ static fg_status widen(fg_symbols *symbols) {
     for (size_t i = 0; i < symbols->capacity; i++) {
         const struct fg_symbol *old = &symbols->slots[i];
         if (old->text) {
-            *slot_for(&wider, old->scope, old->text, old->length) = *old;
+            *slot_for(&wider, *old) = *old;
         }
     }
     *symbols = wider;
@@ -52,8 +59,9 @@ fg_status fg_symbol_add(fg_symbols *symbols, size_t scope, fg_span name, size_t 
     if (2 * symbols->count >= symbols->capacity) {
         FG_TRY(widen(symbols));
     }
-    *slot_for(symbols, scope, name.text, name.length) =
-        (struct fg_symbol){name.text, name.length, scope, number};
+    struct fg_symbol added = symbol_for(symbols, scope, name);
+    added.number = (uint32_t)number;
+    *slot_for(symbols, added) = added;
     symbols->count++;
     return FG_OK;
 }

@@ -114,6 +114,15 @@ static void on_entity(void *user, const char *name, int is_parameter, const char
                         "the entity \"%.80s\" is declared; write its text out instead", name));
 }
 
+/* Expat passes over an entity that an external DTD might declare. */
+static void on_unknown_entity(void *user, const char *name, int is_parameter) {
+    reader *in = user;
+    note(in, is_parameter || in->status != FG_OK
+                 ? FG_OK
+                 : FG_FAIL_AT(in->context, current_line(in), FG_MALFORMED,
+                              "the entity \"%.80s\" is unknown; write its text out instead", name));
+}
+
 /* JavaBayes starts with <?XML VERSION="1.0"?>, from before the standard settled on lower case. */
 static fg_file without_early_declaration(fg_file file) {
     const bool early = file.size > 5 && memcmp(file.bytes, "<?XML", 5) == 0;
@@ -134,18 +143,25 @@ static bool feed(XML_Parser parser, fg_file file) {
     return XML_Parse(parser, file.bytes, (int)file.size, XML_TRUE) == XML_STATUS_OK;
 }
 
+static fg_status refuse(const reader *in, enum XML_Error fault) {
+    return fault == XML_ERROR_NO_MEMORY
+               ? FG_FAIL(&in->context->error, FG_OVERLOADED, "there is no memory to read XML")
+               : FG_FAIL_AT(in->context, current_line(in), FG_MALFORMED, "this is not XML: %s",
+                            XML_ErrorString(fault));
+}
+
 static fg_status parse(reader *in, fg_file file) {
     in->parser = XML_ParserCreate(NULL);
     if (!in->parser) {
-        return FG_FAIL(&in->context->error, FG_OVERLOADED, "there is no memory to read XML");
+        return refuse(in, XML_ERROR_NO_MEMORY);
     }
     XML_SetUserData(in->parser, in);
     XML_SetElementHandler(in->parser, on_start, on_end);
     XML_SetCharacterDataHandler(in->parser, on_text);
     XML_SetEntityDeclHandler(in->parser, on_entity);
+    XML_SetSkippedEntityHandler(in->parser, on_unknown_entity);
     if (!feed(in->parser, file) && in->status == FG_OK) {
-        in->status = FG_FAIL_AT(in->context, current_line(in), FG_MALFORMED, "this is not XML: %s",
-                                XML_ErrorString(XML_GetErrorCode(in->parser)));
+        in->status = refuse(in, XML_GetErrorCode(in->parser));
     }
     XML_ParserFree(in->parser);
     return in->status;
