@@ -6,6 +6,7 @@
 
 #include "infer/incremental/words.h"
 #include "infer/lower.h"
+#include "infer/outcomes.h"
 #include "infer/plate.h"
 #include "math/dense.h"
 
@@ -274,14 +275,17 @@ static bool is_unknown(const fg_state *state, size_t element) {
     return !state->values || fg_count_nan(size, state->values + element * size) > 0;
 }
 
+static bool is_leaf(const fg_excerpt *x, fg_node element) {
+    return fg_count_uses(x->ledger, fg_site_of(x->ledger, fg_original_of(x, element)), 2) == 1;
+}
+
 /* The elements of the plate's leaf that are missing, and that no other row reads. */
 static size_t count_leaves(const fg_excerpt *x, const fg_plate *plate, const fg_reference *leaf) {
     size_t count = 0;
     for (size_t row = 0; row < plate->batch.count; row++) {
         const fg_node element = {leaf->variable, (uint32_t)fg_element(leaf, row)};
         count +=
-            is_unknown(&x->problem.states[leaf->variable], element.element) &&
-            fg_count_uses(x->ledger, fg_site_of(x->ledger, fg_original_of(x, element)), 2) == 1;
+            is_unknown(&x->problem.states[leaf->variable], element.element) && is_leaf(x, element);
     }
     return count;
 }
@@ -314,9 +318,25 @@ static fg_status settle_leaves(fg_excerpt *x) {
     return FG_OK;
 }
 
+/* A missing outcome that no other row reads goes, and so does its term. */
+static fg_status drop_missing_outcomes(fg_excerpt *x) {
+    const fg_network *network = &x->network;
+    uint32_t *part_of = NULL;
+    for (uint32_t term = 0; term < network->term_count; term++) {
+        const uint32_t node = network->edge_node[network->first_edge[term]];
+        if (fg_is_missing_outcome(&x->component, term, node) && is_leaf(x, network->nodes[node])) {
+            part_of = part_of ? part_of : FG_ZEROS(x->problem.arena, uint32_t, network->node_count);
+            FG_TRY(x->problem.arena->status);
+            part_of[node] = FG_DROPPED;
+        }
+    }
+    return part_of ? fg_deal(&x->problem, network, part_of, 1, &x->network) : FG_OK;
+}
+
 static fg_status expand(fg_excerpt *x) {
     fg_outcome of_known_rows = {0}; /* a tree needs those one by one */
     FG_TRY(fg_expand(&x->problem, &x->network, &of_known_rows));
+    FG_TRY(drop_missing_outcomes(x));
     x->component.kind =
         x->network.node_count > 0 ? fg_kind_of(&x->problem, &x->network) : FG_FORM_NONE;
     x->sites = FG_TAKE(x->problem.arena, uint32_t, x->network.node_count);

@@ -8,6 +8,7 @@
 #include "infer/discrete/live_tables.h"
 #include "infer/incremental/gaussian.h"
 #include "infer/lower.h"
+#include "infer/outcomes.h"
 
 static void finish_mirror(void *object) {
     fg_mirror *mirror = object;
@@ -62,7 +63,8 @@ fg_status fg_list_terms(const fg_algebra *algebra, const fg_excerpt *excerpt,
     return FG_OK;
 }
 
-/* The rows that have no unknowns. The network has the others, in the same order. */
+/* The rows that have no unknowns, or that sum to one. The network has the others, in the same
+ * order. */
 static fg_status list_constants(fg_excerpt *excerpt, fg_term_list *list) {
     const fg_term *next = excerpt->network.terms;
     const fg_term *end = next + excerpt->network.term_count;
@@ -74,7 +76,9 @@ static fg_status list_constants(fg_excerpt *excerpt, fg_term_list *list) {
                 continue;
             }
             fg_outcome outcome = {0};
-            FG_TRY(fg_score_rows(&excerpt->problem, plate, row, 1, &outcome));
+            FG_TRY(fg_lacks_outcome(plate, row)
+                       ? FG_OK
+                       : fg_score_rows(&excerpt->problem, plate, row, 1, &outcome));
             const fg_tree_term term = {.id = excerpt->terms[index][row],
                                        .log_scale = outcome.log_z};
             FG_TRY(fg_list_term(list, excerpt->problem.arena, (fg_new_term){term, NULL}));
@@ -134,7 +138,12 @@ static fg_status apply_changes(fg_update *update, uint32_t old_site_count, fg_ar
     FG_TRY(fg_list_terms(algebra, &excerpt, stated, &list));
     FG_TRY(list_constants(&excerpt, &list));
     choose_newest(mirror, &excerpt, old_site_count);
-    return fg_update_tree(update, &list, &update->changes.dropped);
+    FG_TRY(fg_update_tree(update, &list, &update->changes.dropped));
+    for (uint32_t node = 0; node < network->node_count; node++) {
+        /* One that only missing outcomes read is undetermined. */
+        FG_TRY(fg_home_of_node(&mirror->tree, excerpt.sites[node]) ? FG_OK : FG_DECLINED);
+    }
+    return FG_OK;
 }
 
 static fg_status bring_up_to_date(fg_update *update, const fg_graph *earlier) {
@@ -188,7 +197,10 @@ static fg_status choose_algebra(fg_context *context, const fg_graph *graph, fg_a
     query.goal = FG_FIND_PLAN;
     query.parts = true; /* so that no leaf is set aside, as none is in a tree */
     fg_answer answer;
-    FG_TRY(fg_infer_visiting(context, graph, &query, NULL, scratch, &answer));
+    const fg_status status = fg_infer_visiting(context, graph, &query, NULL, scratch, &answer);
+    query.parts = false; /* but for missing outcomes, which no method may take */
+    FG_TRY(status == FG_POLARITY ? fg_infer_visiting(context, graph, &query, NULL, scratch, &answer)
+                                 : status);
     size_t tables = 0, gaussians = 0, fits = 0, chains = 0;
     for (const fg_plan_step *step = answer.plan; step < answer.plan + answer.step_count; step++) {
         tables += fg_word_index(discrete, step->method) >= 0;

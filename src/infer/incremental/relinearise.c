@@ -48,15 +48,16 @@ static fg_status choose(pass *p, fg_swept_node *node) {
 /* Lists a term that is to be stated again, as it would be put in. Its numbers are still the tree's.
  */
 static fg_status recall_term(pass *p, uint32_t id) {
-    fg_term_list *list = &p->recalled;
-    uint32_t number;
-    FG_TRY(fg_enrol(&p->restated, id, &number));
-    if (number < list->count) {
+    if (fg_number_of(&p->restated, id) != FG_UNNUMBERED) {
         return FG_OK;
     }
     const fg_clique *home;
     const fg_tree_term *term = fg_find_term(&p->update->mirror->tree, id, &home);
+    if (term->node_count == 0) { /* its outcome is missing */
+        return FG_OK;
+    }
     FG_TRY(fg_spend(p->update->context, WORK_PER_TERM));
+    FG_TRY(fg_enrol(&p->restated, id, NULL));
     uint32_t *sites = FG_TAKE(&p->arena, uint32_t, 2 * (size_t)term->node_count);
     FG_TRY(p->arena.status);
     uint32_t *sizes = sites + term->node_count;
@@ -66,7 +67,7 @@ static fg_status recall_term(pass *p, uint32_t id) {
     }
     fg_new_term recalled = {*term, sizes};
     recalled.term.nodes = sites;
-    return fg_list_term(list, &p->arena, recalled);
+    return fg_list_term(&p->recalled, &p->arena, recalled);
 }
 
 /* What is NaN is stale. */
