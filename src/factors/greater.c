@@ -1,8 +1,11 @@
 /* `greater`: whether one number exceeds another, as in a contest or a censored reading. */
+#include "base/memory.h"
 #include "factors/likelihood.h"
+#include "math/normal_tail.h"
 #include "math/tails.h"
 
 enum { OF, LEFT, RIGHT, MARGIN, COV };
+enum { BLOCK = 256 };
 
 static const fg_channel channels[] = {
     [OF] = {"of", FG_TAKES_VARIABLE, FG_BIDIRECTIONAL, FG_CHANNEL_REQUIRED,
@@ -55,11 +58,19 @@ static fg_status lower(fg_context *context, const fg_batch *batch, fg_arena *are
     size_t rows;
     FG_TRY(fg_require_range(context, batch, COV, FG_AT_LEAST_ZERO));
     FG_TRY(fg_make_log_table(context, batch, arena, form, &tables, &rows));
-    for (size_t row = 0; row < rows; row++) {
-        const double z = score_of(&c, row);
-        const double upset = isinf(z) ? -INFINITY : fg_log_normal_cdf(-fabs(z));
-        tables[2 * row + (z <= 0)] = upset;
-        tables[2 * row + (z > 0)] = log1p(-exp(upset));
+    for (size_t first = 0; first < rows; first += BLOCK) {
+        const size_t count = fg_min_size(BLOCK, rows - first);
+        double z[BLOCK];
+        double upset[BLOCK];
+        double expected[BLOCK];
+        for (size_t i = 0; i < count; i++) {
+            z[i] = score_of(&c, first + i);
+        }
+        FG_KERNELS_FOR(fg_normal_tail, context->isa)->logs(count, z, upset, expected);
+        for (size_t i = 0; i < count; i++) {
+            tables[2 * (first + i) + (z[i] <= 0)] = upset[i];
+            tables[2 * (first + i) + (z[i] > 0)] = expected[i];
+        }
     }
     return FG_OK;
 }

@@ -155,6 +155,42 @@ static double invert_cov(size_t n, const double *cov, double *lower, double *pre
     return half_log_det;
 }
 
+/* Residuals of one number need no factorisation. */
+static fg_status score_numbers(fg_context *context, const fg_batch *batch, const working *kept,
+                               double *log_densities) {
+    const fg_form *form = &kept->gaussian;
+    const fg_robustness robustness = fg_robustness_of(batch->factor, 1);
+    double *residuals = kept->multipliers;
+    FG_TRY(fg_spend(context, 20 * (double)batch->count));
+    for (size_t row = 0; row < batch->count; row++) {
+        residuals[row] = -*fg_row(form->offset, row);
+    }
+    for (const fg_port *port = form->ports; port < form->ports + form->port_count; port++) {
+        const fg_rows values = batch->operands[port->argument].values;
+        for (size_t j = 0; j < port->size; j++) {
+            for (size_t row = 0; row < batch->count; row++) {
+                residuals[row] += fg_row(port->matrix, row)[j] * fg_row(values, row)[j];
+            }
+        }
+    }
+    double half_log_det = 0;
+    for (size_t row = 0; row < batch->count; row++) {
+        double *precision = fg_sum_row(kept->precisions, row);
+        if (row == 0 || form->cov.stride > 0) {
+            const double cov = *fg_row(form->cov, row);
+            FG_TRY(cov > 0 ? FG_OK : fg_refuse_singular_robust(&context->error, batch->factor));
+            *precision = 1 / cov;
+            half_log_det = log(cov) / 2;
+        }
+        const double residual = residuals[row];
+        kept->multipliers[row] = *precision * residual;
+        log_densities[row] =
+            -half_log_det -
+            fg_robust_energy(&robustness, residual * kept->multipliers[row], &kept->weights[row]);
+    }
+    return FG_OK;
+}
+
 static fg_status score_rows(fg_context *context, const fg_batch *batch, const working *kept,
                             double *scratch, double *log_densities) {
     const fg_form *form = &kept->gaussian;
@@ -208,7 +244,8 @@ fg_status fg_robust_lower(fg_context *context, const fg_batch *batch, fg_arena *
                       .table = {log_densities, 1},
                       .in_logs = true};
     FG_TRY(arena->status);
-    return score_rows(context, batch, &kept, scratch, log_densities);
+    return n == 1 ? score_numbers(context, batch, &kept, log_densities)
+                  : score_rows(context, batch, &kept, scratch, log_densities);
 }
 
 static fg_sums sums_like(fg_rows rows, size_t count, size_t size, fg_arena *arena) {
