@@ -1,7 +1,7 @@
 """Shorthand for the models of the tests of approximate inference, and dense quadrature."""
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special, stats
 
 
 def variable(name, kind="real", **more):
@@ -52,6 +52,20 @@ class Quadrature:
     def quantiles(self, axis, probabilities):
         mass = np.moveaxis(self.weights, axis, 0).reshape(len(self.axes[axis]), -1).sum(1)
         return np.interp(probabilities, np.cumsum(mass) - mass / 2, self.axes[axis])
+
+
+def importance_sample(log_density, start, count=40000):
+    """Weighted draws and log Z. The proposal is Student's t, fitted at the mode and then to the
+    draws before."""
+    fit = optimize.minimize(lambda w: -log_density(w[None])[0], start)
+    mean, cov = fit.x, fit.hess_inv
+    for size in (count // 10, count // 10, count):
+        proposal = stats.multivariate_t(mean, cov, df=8, seed=0)
+        draws = proposal.rvs(size)
+        logs = log_density(draws) - proposal.logpdf(draws)
+        weights = special.softmax(logs)
+        mean, cov = weights @ draws, np.cov(draws.T, aweights=weights)
+    return draws, weights, special.logsumexp(logs) - np.log(count)
 
 
 def assert_moments(belief, mean, variance, within):

@@ -10,29 +10,16 @@ from approximate_models import (
     build,
     factor,
     formula,
+    importance_sample,
     variable,
 )
-from scipy import optimize, special, stats
+from scipy import special, stats
 
 
 def infer(graph, **options):
     answer = graph.post("infer", options)
     assert (answer["report"]["method"], answer["report"]["converged"]) == ("ep", True)
     return answer
-
-
-def importance_sample(log_density, start, count=40000):
-    """Weighted draws and log Z. The proposal is Student's t, fitted at the mode and then to the
-    draws before."""
-    fit = optimize.minimize(lambda w: -log_density(w[None])[0], start)
-    mean, cov = fit.x, fit.hess_inv
-    for size in (count // 10, count // 10, count):
-        proposal = stats.multivariate_t(mean, cov, df=8, seed=0)
-        draws = proposal.rvs(size)
-        logs = log_density(draws) - proposal.logpdf(draws)
-        weights = special.softmax(logs)
-        mean, cov = weights @ draws, np.cov(draws.T, aweights=weights)
-    return draws, weights, special.logsumexp(logs) - np.log(count)
 
 
 def assert_like_sample(belief, draws, weights, within):

@@ -4,35 +4,33 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "base/random.h"
+
 #include "infer/gradient.h"
 #include "infer/lower.h"
 #include "infer/plate.h"
 #include "infer/pointwise.h"
 #include "math/dense.h"
 
+/* What a row's x is, given its s. */
 typedef struct {
-    const fg_ep_model *model;
+    size_t width;
+    const double *mean, *cross; /* of x, and Cov(s, x) */
+} regression;
+
+typedef struct {
+    fg_ep_model *model;
     fg_arena *arena;
     fg_status status; /* of a sink, which cannot return one */
 
-    /* By term, for sites that owe a gradient: the mean of x, then Cov(s, x). */
-    double **regressions;
+    /* By term of the component, for sites that owe a gradient. */
+    regression *regressions;
+    const double *mean; /* of the present bundle's x */
 
     const fg_site_group *group; /* being tilted */
     double *probs;              /* its predictions: rows x states */
     size_t state;
-    fg_hermite even; /* a finer rule for quantiles, if any are wanted */
-    fg_random random;
+
 } reporter;
-
-static uint32_t outcome_node(const fg_site_group *group, size_t row) {
-    return fg_wired_node(&group->projection.slice->wirings[group->projection.outcome], row);
-}
-
-static size_t states_of(const fg_site_group *group) {
-    return group->projection.factor.arguments[group->projection.outcome].states;
-}
 
 static bool owes_gradient(const fg_site_group *group) {
     return !fg_is_predictive(group) && fg_wants_gradient(&group->projection.slice->whole->batch);
@@ -42,41 +40,56 @@ static bool owes_gradient(const fg_site_group *group) {
 
 static bool wants_node(void *user, uint32_t node) {
     const fg_ep_model *model = ((const reporter *)user)->model;
-    return fg_node_wanted(model->component, model->nodes[node]);
+    return fg_node_wanted(&model->component, model->nodes[node]);
 }
 
 static void give_node(void *user, uint32_t node, const double *mean, const double *cov,
                       size_t stride) {
     const fg_ep_model *model = ((const reporter *)user)->model;
-    fg_give_moments(model->component, model->nodes[node], mean, cov, stride);
+    fg_give_moments(&model->component, model->nodes[node], mean, cov, stride);
+}
+
+static const fg_ep_linear_term *linear_term(const fg_ep_model *model, uint32_t term) {
+    return term < model->bundle_count ? NULL : &model->linear_terms[term - model->bundle_count];
 }
 
 static bool wants_term(void *user, uint32_t term) {
     const fg_ep_model *model = ((const reporter *)user)->model;
-    const fg_site_group *group = model->terms[term].group;
-    return group ? fg_is_predictive(group) || owes_gradient(group) ||
-                       model->component->problem->query->parts
-                 : fg_wants_adjoints(&fg_plate_of(model->component, term)->form);
+    const fg_ep_linear_term *linear = linear_term(model, term);
+    if (linear) {
+        return fg_wants_adjoints(&fg_plate_of(&model->component, linear->term)->form);
+    }
+    const fg_site_group *group = fg_group_of(&model->bundles[term]);
+    return fg_is_predictive(group) || owes_gradient(group) ||
+           model->component.problem->query->parts;
 }
 
-static void give_term(void *user, uint32_t index, const fg_linear_posterior *posterior,
-                      const double *cov) {
+static void keep_regression(void *user, const fg_bundle *bundle, size_t row, const double *cross) {
     const reporter *r = user;
-    const fg_ep_term *term = &r->model->terms[index];
-    if (!term->group) {
-        fg_term_adjoints(r->model->component, index, posterior);
-        return;
+    r->regressions[fg_group_of(bundle)->projection.slice->terms[row]] = (regression){
+        bundle->width, r->mean,
+        fg_arena_copy(r->arena, cross, bundle->shared->size * bundle->width, sizeof *cross)};
+}
+
+static fg_status note_bundle(reporter *r, const fg_bundle *bundle, const double *mean,
+                             const double *cov) {
+    FG_TRY(fg_note_beliefs(r->model->bundler, bundle, mean, cov));
+    if (!owes_gradient(fg_group_of(bundle))) {
+        return FG_OK;
     }
-    fg_note_belief(term, posterior->mean, cov);
-    const size_t size = term->group->projection.size;
-    const size_t width = term->group->widths[term->row];
-    double *kept =
-        owes_gradient(term->group) ? FG_ZEROS(r->arena, double, (size + 1) * width) : NULL;
-    if (kept) {
-        memcpy(kept, posterior->mean, width * sizeof *kept);
-        fg_multiply(size, width, width, 1, term->group->matrices[term->row], FG_AS_IS, cov,
-                    FG_AS_IS, kept + width);
-        r->regressions[index] = kept;
+    r->mean = fg_arena_copy(r->arena, mean, bundle->width, sizeof *mean);
+    FG_TRY(fg_visit_crosses(r->model->bundler, bundle, cov, keep_regression, r));
+    return r->arena->status;
+}
+
+static void give_term(void *user, uint32_t term, const fg_linear_posterior *posterior,
+                      const double *cov) {
+    reporter *r = user;
+    const fg_ep_linear_term *linear = linear_term(r->model, term);
+    if (linear) {
+        fg_term_adjoints(&r->model->component, linear->term, posterior);
+    } else if (r->status == FG_OK) {
+        r->status = note_bundle(r, &r->model->bundles[term], posterior->mean, cov);
     }
 }
 
@@ -92,21 +105,20 @@ static fg_rows values_at(const reporter *r, size_t row, int argument, const fg_t
         return (fg_rows){given.data ? fg_row(given, row) : NULL, 0};
     }
     const size_t size = r->group->projection.factor.arguments[argument].size;
-    const size_t width = r->group->widths[row];
-    const double *mean =
-        r->regressions[slice->terms[row]] + fg_column_of(slice, r->model->places, row, node);
+    const regression *given_s = &r->regressions[slice->terms[row]];
+    const size_t first = fg_column_of(slice, r->model->places, row, node);
     double *values = FG_TAKE(scratch, double, points->count *size);
     for (size_t i = 0; values && i < points->count; i++) {
         double surprise[FG_MOST_PROJECTED] = {0}; /* inverse(Cov(s)) (s - its mean) */
         fg_multiply(1, tilt->size, tilt->rank, 1, points->t + i * tilt->size, FG_AS_IS,
                     tilt->whitening, FG_AS_IS, surprise);
-        for (size_t j = 0, column = 0; j < size; j++) {
+        for (size_t j = 0, column = first; j < size; j++) {
             double *value = &values[i * size + j];
             *value = fg_row(given, row)[j];
             if (isnan(*value)) {
-                *value = mean[column];
+                *value = given_s->mean[column];
                 for (size_t a = 0; a < tilt->size; a++) {
-                    *value += surprise[a] * mean[(a + 1) * width + column];
+                    *value += surprise[a] * given_s->cross[a * given_s->width + column];
                 }
                 column++;
             }
@@ -149,7 +161,7 @@ static fg_status take_expectations(void *user, size_t row, const fg_tilt *tilt,
             points->weights[i] > 0 ? probability * points->weights[i] * points->logs[i] : 0;
     }
     if (is_prediction) {
-        r->probs[row * states_of(r->group) + r->state] = probability;
+        r->probs[row * fg_outcome_states(r->group) + r->state] = probability;
     }
     if (!owes_gradient(r->group)) {
         return FG_OK;
@@ -163,10 +175,10 @@ static fg_status take_expectations(void *user, size_t row, const fg_tilt *tilt,
 
 static fg_status tilt_group(reporter *r, const double *outcome) {
     const fg_site_group *group = r->group;
-    const fg_tilter tilter = {&group->projection, group->rule,       outcome,
-                              group->walls,       take_expectations, r};
+    fg_tilter tilter = {&group->projection, NULL, outcome, group->walls, take_expectations, r};
     bool is_broken = false;
-    FG_TRY(fg_tilt_group(group, &tilter, &is_broken));
+    FG_TRY(fg_find_rule(&r->model->rules, fg_usual_rule(group->rows.size), &tilter.rule));
+    FG_TRY(fg_tilt_rows(&tilter, group->rows.beliefs, group->rows.sites, &is_broken));
     return is_broken
                ? FG_FAIL(&r->model->context->error, FG_UNDERDETERMINED,
                          "nothing determines what factor \"%.80s\" reads; add a prior or data",
@@ -178,7 +190,7 @@ static fg_status tilt_group(reporter *r, const double *outcome) {
 
 /* A state's probability is the integral of an empty site's tilt, with that state as the outcome. */
 static fg_status predict_states(reporter *r) {
-    const size_t states = states_of(r->group);
+    const size_t states = fg_outcome_states(r->group);
     r->probs = FG_TAKE(r->arena, double, fg_site_count(r->group) * states);
     FG_TRY(r->arena->status);
     for (r->state = 0; r->state < states; r->state++) {
@@ -191,15 +203,19 @@ static fg_status predict_states(reporter *r) {
             total += probs[state];
         }
         fg_scale(states, 1 / total, probs);
-        fg_give_probs(r->model->component, outcome_node(r->group, row), probs);
+        fg_give_probs(&r->model->component, fg_outcome_node(r->group, row), probs);
     }
     return FG_OK;
 }
 
 /* The type's own moments, mixed over the points of the rule. */
-static fg_status predict_moments(const reporter *r, size_t row, fg_arena *scratch) {
+static fg_status predict_moments(const reporter *r, uint32_t row, fg_arena *scratch) {
     const fg_projection *projection = &r->group->projection;
-    const fg_hermite *rule = r->even.count && projection->size == 1 ? &r->even : r->group->rule;
+    const bool is_fine =
+        projection->size == 1 && r->model->component.problem->query->quantile_count > 0;
+    const fg_rule *rule;
+    FG_TRY(fg_find_rule(&r->model->rules,
+                        is_fine ? FG_RULE_LONGEST : fg_usual_rule(projection->size), &rule));
     const size_t at = row * fg_site_length(projection->size);
     const size_t n = projection->factor.arguments[projection->outcome].size;
     double *s = FG_TAKE(scratch, double, rule->count * rule->size);
@@ -212,10 +228,10 @@ static fg_status predict_moments(const reporter *r, size_t row, fg_arena *scratc
     FG_TRY(scratch->status);
     fg_fill(n, NAN, gaps);
     const bool exists =
-        fg_make_tilt(rule->size, r->group->beliefs + at, r->group->sites + at, &tilt);
+        fg_make_tilt(rule->size, r->group->rows.beliefs + at, r->group->rows.sites + at, &tilt);
     if (exists) {
-        fg_place_points(&tilt, rule->count, rule->t, s);
-        FG_TRY(fg_lower_projected(projection, (fg_projected_rows){row, 1, rule->count, s, gaps},
+        fg_place_points(&tilt, rule, s);
+        FG_TRY(fg_lower_projected(projection, (fg_projected_rows){&row, 1, rule->count, s, gaps},
                                   scratch, &plate));
     }
     for (size_t i = 0; exists && i < rule->count; i++) {
@@ -228,11 +244,11 @@ static fg_status predict_moments(const reporter *r, size_t row, fg_arena *scratc
         fg_axpy(fg_site_length(n), rule->weights[i], own, sums);
     }
     for (size_t j = 0; exists && j < n; j++) {
-        FG_TRY(fg_give_count_quantiles(r->model->component, outcome_node(r->group, row), j,
+        FG_TRY(fg_give_count_quantiles(&r->model->component, fg_outcome_node(r->group, row), j,
                                        rule->count, laws + j * rule->count, rule->weights));
     }
     fg_multiply(n, n, 1, -1, sums, FG_AS_IS, sums, FG_AS_IS, sums + n);
-    fg_give_moments(r->model->component, outcome_node(r->group, row), exists ? sums : gaps,
+    fg_give_moments(&r->model->component, fg_outcome_node(r->group, row), exists ? sums : gaps,
                     sums + n, n);
     return FG_OK;
 }
@@ -240,18 +256,18 @@ static fg_status predict_moments(const reporter *r, size_t row, fg_arena *scratc
 static fg_status report_group(reporter *r) {
     const fg_site_group *group = r->group;
     if (!fg_is_predictive(group)) {
-        return owes_gradient(group) || r->model->component->problem->query->parts
+        return owes_gradient(group) || r->model->component.problem->query->parts
                    ? tilt_group(r, NULL)
                    : FG_OK;
     }
-    if (states_of(group) > 0) {
+    if (fg_outcome_states(group) > 0) {
         return predict_states(r);
     }
     fg_status status = FG_OK;
-    for (size_t row = 0; row < fg_site_count(group) && status == FG_OK; row++) {
+    for (uint32_t row = 0; row < fg_site_count(group) && status == FG_OK; row++) {
         fg_arena scratch;
         fg_arena_init(&scratch, r->model->context);
-        status = fg_node_wanted(r->model->component, outcome_node(group, row))
+        status = fg_node_wanted(&r->model->component, fg_outcome_node(group, row))
                      ? predict_moments(r, row, &scratch)
                      : FG_OK;
         fg_arena_free(&scratch);
@@ -259,103 +275,28 @@ static fg_status report_group(reporter *r) {
     return status;
 }
 
-fg_status fg_ep_give_marginals(const fg_ep_model *model, fg_arena *arena) {
-    reporter r = {model, arena, .regressions = FG_TAKE(arena, double *, model->network.term_count)};
-    const fg_sink sink = {wants_node, give_node, wants_term, give_term, true, .user = &r};
+fg_status fg_ep_give_marginals(fg_ep_model *model, const fg_ep_response *response,
+                               fg_arena *arena) {
+
+    reporter r = {model, arena,
+                  .regressions = FG_TAKE(arena, regression, model->component.network->term_count)};
+    const fg_query *query = model->component.problem->query;
+    const fg_sink sink = {wants_node,
+                          give_node,
+                          wants_term,
+                          give_term,
+                          .with_term_cov = true,
+                          .only_term_moments = !query->parts && !query->gradient && !query->counted,
+                          .user = &r};
     fg_solution solution;
     FG_TRY(arena->status);
-    FG_TRY(model->component->problem->query->quantile_count > 0 ? fg_even_rule_init(&r.even, arena)
-                                                                : FG_OK);
     FG_TRY(fg_sparse_solve(model->system, &sink, &solution));
-    FG_TRY(arena->status);
+    FG_TRY(r.status);
+    for (uint32_t node = 0; node < model->network.node_count; node++) {
+        fg_correct_marginal(model, response, node);
+    }
     for (r.group = model->groups; r.group < model->groups + model->group_count; r.group++) {
         FG_TRY(report_group(&r));
     }
     return FG_OK;
-}
-
-/* Draws */
-
-static fg_status draw_state(reporter *r, size_t row, size_t draw, const double *s) {
-    const fg_site_group *group = r->group;
-    double state = -1;
-    for (double rest = fg_random_uniform(&r->random);
-         rest > 0 && state + 1 < (double)states_of(group);) {
-        double log_density;
-        state++;
-        FG_TRY(fg_score_projected(&group->projection, (fg_projected_rows){row, 1, 1, s, &state},
-                                  &log_density));
-        rest -= exp(log_density);
-    }
-    fg_give_draw(r->model->component, outcome_node(group, row), draw, &state);
-    return FG_OK;
-}
-
-static fg_status draw_counts(reporter *r, size_t row, size_t draw, const double *s,
-                             fg_arena *scratch) {
-    const fg_projection *projection = &r->group->projection;
-    const size_t size = projection->factor.arguments[projection->outcome].size;
-    double *counts = FG_TAKE(scratch, double, size);
-    fg_plate plate;
-    FG_TRY(scratch->status);
-    fg_fill(size, NAN, counts);
-    FG_TRY(
-        fg_lower_projected(projection, (fg_projected_rows){row, 1, 1, s, counts}, scratch, &plate));
-    projection->factor.type->draw(&plate.batch, &plate.form, 0, &r->random, counts);
-    fg_give_draw(r->model->component, outcome_node(r->group, row), draw, counts);
-    return FG_OK;
-}
-
-static fg_status draw_outcome(reporter *r, size_t row, size_t draw, const double *unknowns) {
-    const fg_site_group *group = r->group;
-    const fg_network *network = &r->model->network;
-    const uint32_t term = group->projection.slice->terms[row];
-    const size_t size = group->projection.size;
-    const size_t width = group->widths[row];
-    double s[FG_MOST_PROJECTED];
-    for (size_t a = 0; a < size; a++) {
-        const double *slopes = group->matrices[row] + a * width;
-        s[a] = group->matrices[row][size * width + a];
-        for (uint32_t edge = network->first_edge[term]; edge < network->first_edge[term + 1];
-             edge++) {
-            const uint32_t node = network->edge_node[edge];
-            s[a] += fg_dot(network->sizes[node], slopes, unknowns + r->model->first_unknowns[node]);
-            slopes += network->sizes[node];
-        }
-    }
-    fg_arena scratch;
-    fg_arena_init(&scratch, r->model->context);
-    const fg_status status =
-        states_of(group) > 0 ? draw_state(r, row, draw, s) : draw_counts(r, row, draw, s, &scratch);
-    fg_arena_free(&scratch);
-    return status;
-}
-
-static void give_draw(void *user, size_t draw, const double *unknowns) {
-    reporter *r = user;
-    const fg_ep_model *model = r->model;
-    for (uint32_t node = 0; node < model->network.node_count; node++) {
-        fg_give_draw(model->component, model->nodes[node], draw,
-                     unknowns + model->first_unknowns[node]);
-    }
-    for (r->group = model->groups; r->group < model->groups + model->group_count; r->group++) {
-        for (size_t row = 0;
-             fg_is_predictive(r->group) && row < fg_site_count(r->group) && r->status == FG_OK;
-             row++) {
-            if (fg_node_wanted(model->component, outcome_node(r->group, row))) {
-                r->status = draw_outcome(r, row, draw, unknowns);
-            }
-        }
-    }
-}
-
-fg_status fg_ep_give_draws(const fg_ep_model *model, uint64_t seed, fg_arena *arena) {
-    reporter r = {model, arena, .random = fg_random_seeded(~seed)};
-    const fg_sink sink = {.user = &r,
-                          .draw = give_draw,
-                          .draw_count = model->component->problem->query->draws,
-                          .seed = seed};
-    fg_solution solution;
-    FG_TRY(fg_sparse_solve(model->system, &sink, &solution));
-    return r.status;
 }

@@ -2,13 +2,23 @@
 #ifndef FG_INFER_EP_ANSWERS_H
 #define FG_INFER_EP_ANSWERS_H
 
-#include "infer/ep/model.h"
+#include "infer/ep/response.h"
+
+/* Of a group of predictions. */
+static inline uint32_t fg_outcome_node(const fg_site_group *group, size_t row) {
+    return fg_wired_node(&group->projection.slice->wirings[group->projection.outcome], row);
+}
+
+static inline size_t fg_outcome_states(const fg_site_group *group) {
+    return group->projection.factor.arguments[group->projection.outcome].states;
+}
 
 /* The marginals, predictions, energies and gradients that are wanted. Those of a site are taken
  * under its tilted distribution. */
-fg_status fg_ep_give_marginals(const fg_ep_model *model, fg_arena *arena);
+fg_status fg_ep_give_marginals(fg_ep_model *model, const fg_ep_response *response, fg_arena *arena);
 
-/* Draws from the Gaussian, and of predictions given each. */
-fg_status fg_ep_give_draws(const fg_ep_model *model, uint64_t seed, fg_arena *arena);
+/* draws.c: draws of the real nodes, and of predictions given each. */
+fg_status fg_ep_give_draws(const fg_ep_model *model, const fg_ep_response *response, uint64_t seed,
+                           fg_arena *arena);
 
 #endif

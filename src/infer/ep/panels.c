@@ -55,7 +55,7 @@ static void split(fg_panels *p, size_t index, double at) {
     }
 }
 
-static void start(fg_panels *p, const fg_tilt *tilt, const double *walls) {
+static void start(fg_panels *p, fg_number_tilt tilt, const double *walls) {
     p->count = FIRST_PANELS;
     for (int i = 0; i < FIRST_PANELS; i++) {
         const double low = first_width * (i - FIRST_PANELS / 2.0);
@@ -63,12 +63,12 @@ static void start(fg_panels *p, const fg_tilt *tilt, const double *walls) {
     }
     for (int side = 0; walls && side < 2; side++) {
         for (size_t i = 0; i < p->count; i++) {
-            split(p, i, *tilt->whitening * (walls[side] - *tilt->mean));
+            split(p, i, (walls[side] - tilt.mean) / tilt.deviation);
         }
     }
 }
 
-static fg_status score(fg_panels *p, const fg_tilter *tilter, size_t row, const fg_tilt *tilt) {
+static fg_status score(fg_panels *p, const fg_tilter *tilter, uint32_t row, fg_number_tilt tilt) {
     fg_context *context = tilter->projection->slice->component->problem->context;
     double s[MOST_POINTS];
     double logs[MOST_POINTS];
@@ -77,18 +77,18 @@ static fg_status score(fg_panels *p, const fg_tilter *tilter, size_t row, const 
         const panel *own = &p->items[i];
         for (size_t k = 0; k < POINTS && !own->is_scored; k++) {
             p->t[i * POINTS + k] = own->low + nodes[k] * (own->high - own->low);
-            s[fresh++] = *tilt->mean + *tilt->root * p->t[i * POINTS + k];
+            s[fresh++] = tilt.mean + tilt.deviation * p->t[i * POINTS + k];
         }
     }
     FG_TRY(fg_spend(context, 40 * (double)p->count + 500));
     FG_TRY(fg_score_projected(tilter->projection,
-                              (fg_projected_rows){row, 1, fresh, s, tilter->outcome}, logs));
+                              (fg_projected_rows){&row, 1, fresh, s, tilter->outcome}, logs));
     const double *next = logs;
     for (size_t i = 0; i < p->count; i++) {
         for (size_t at = i * POINTS; at < (i + 1) * POINTS && !p->items[i].is_scored; at++) {
             const double t = p->t[at];
             p->logs[at] = *next++;
-            p->exponents[at] = p->logs[at] - t * (*tilt->pull + 0.5 * (1 - *tilt->precision) * t);
+            p->exponents[at] = p->logs[at] - t * (tilt.pull + 0.5 * (1 - tilt.precision) * t);
         }
         p->items[i].is_scored = true;
     }
@@ -149,10 +149,25 @@ static bool refine(fg_panels *p, bool *is_open) {
     return p->count > count;
 }
 
-fg_status fg_integrate_by_panels(fg_panels *panels, const fg_tilter *tilter, size_t row,
-                                 const fg_tilt *tilt, fg_tilt_points *points, double **weights,
-                                 double *log_scale) {
-    double *walls = tilter->walls ? tilter->walls + 2 * row : NULL;
+/* Given the weights, which it normalises. */
+static fg_number_tilted find_moments(fg_panels *p) {
+    const size_t count = p->count * POINTS;
+    const double total = fg_sum(count, p->densities);
+    fg_scale(count, 1 / total, p->densities);
+    fg_number_tilted tilted = {total > 0 ? p->top + log(total) - FG_LOG_TWO_PI / 2 : NAN,
+                               fg_dot(count, p->densities, p->t), 0, 0};
+    for (size_t i = 0; i < count; i++) {
+        const double gap = p->t[i] - tilted.mean;
+        tilted.variance += p->densities[i] * gap * gap;
+        tilted.third += p->densities[i] * gap * gap * gap;
+    }
+    return tilted;
+}
+
+fg_status fg_integrate_by_panels(fg_panels *panels, const fg_tilter *tilter, uint32_t row,
+                                 fg_number_tilt tilt, fg_tilt_points *points,
+                                 fg_number_tilted *tilted) {
+    double *walls = tilter->walls ? tilter->walls + 2 * (size_t)row : NULL;
     bool is_open;
     start(panels, tilt, walls);
     do {
@@ -164,12 +179,12 @@ fg_status fg_integrate_by_panels(fg_panels *panels, const fg_tilter *tilter, siz
             panels->densities[i * POINTS + k] *= is_open ? 0 : (own->high - own->low) * fine[k];
         }
         if (walls && has_jump(panels, i) && own->high - own->low < 1e-3) {
-            walls[0] = *tilt->mean + *tilt->root * own->low;
-            walls[1] = *tilt->mean + *tilt->root * own->high;
+            walls[0] = tilt.mean + tilt.deviation * own->low;
+            walls[1] = tilt.mean + tilt.deviation * own->high;
         }
     }
-    *weights = panels->densities;
+    *tilted = find_moments(panels);
     *points = (fg_tilt_points){panels->count * POINTS, panels->t, panels->densities, panels->logs};
-    *log_scale = panels->top - FG_LOG_TWO_PI / 2;
+
     return FG_OK;
 }

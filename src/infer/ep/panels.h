@@ -9,10 +9,9 @@
 typedef struct fg_panels fg_panels;
 fg_status fg_panels_new(fg_arena *arena, fg_panels **panels);
 
-/* The points last until the next call. Their weights, which are also left in *weights, are not
- * normalised: times exp(*log_scale) they sum to the integral, or to zero if there is none. */
-fg_status fg_integrate_by_panels(fg_panels *panels, const fg_tilter *tilter, size_t row,
-                                 const fg_tilt *tilt, fg_tilt_points *points, double **weights,
-                                 double *log_scale);
+/* The points last until the next call. Only the tilter's projection, outcome and walls are read. */
+fg_status fg_integrate_by_panels(fg_panels *panels, const fg_tilter *tilter, uint32_t row,
+                                 fg_number_tilt tilt, fg_tilt_points *points,
+                                 fg_number_tilted *tilted);
 
 #endif

@@ -9,6 +9,9 @@
 #include "infer/plate.h"
 #include "math/dense.h"
 
+/* About how many slopes are worked out at a time. */
+enum { BLOCK = 1 << 13 };
+
 static fg_context *context_of(const fg_projection *p) {
     return p->slice->component->problem->context;
 }
@@ -61,7 +64,7 @@ fg_status fg_project(fg_slice *slice, const uint32_t *places, fg_arena *arena,
     const fg_factor *factor = slice->plate.batch.factor;
     const size_t count = (size_t)factor->argument_count;
     fg_argument *arguments = fg_arena_copy(arena, factor->arguments, count, sizeof *arguments);
-    *projection = (fg_projection){slice, 0, FG_TAKE(arena, int, count), -1, *factor};
+    *projection = (fg_projection){slice, 0, FG_TAKE(arena, int, count), -1, false, *factor};
     FG_TRY(arena->status);
     int minuend = FG_AS_GIVEN; /* the position of what later channels are taken from */
     for (int i = 0; i < factor->argument_count; i++) {
@@ -75,6 +78,8 @@ fg_status fg_project(fg_slice *slice, const uint32_t *places, fg_arena *arena,
             minuend = projection->positions[i];
             projection->size += arguments[i].size;
         }
+        projection->reads_noise |=
+            is && factor->type->channels[arguments[i].channel].direction == FG_ABSORBING;
         arguments[i].source = is ? FG_FROM_VARIABLE : arguments[i].source;
     }
     projection->factor.arguments = arguments;
@@ -104,36 +109,53 @@ size_t fg_column_of(const fg_slice *slice, const uint32_t *places, size_t row, u
     return column;
 }
 
-static void add_share(const fg_projection *p, const uint32_t *places, share part, size_t row,
-                      size_t width, double *matrix) {
-    const fg_slice *slice = p->slice;
-    const size_t size = p->factor.arguments[part.input].size;
-    const double *known = fg_row(slice->plate.batch.operands[part.input].values, row);
-    const uint32_t node = fg_wired_node(&slice->wirings[part.input], row);
-    const size_t first = node == FG_NOTHING ? 0 : fg_column_of(slice, places, row, node);
-    for (size_t i = 0; i < part.size; i++) {
-        double *unknown = matrix + (part.position + i) * width + first;
-        double *offset = matrix + p->size * width + part.position + i;
-        for (size_t j = 0; j < size; j++) {
-            const double slope =
-                part.sign * (part.slope.data ? fg_row(part.slope, row)[i * size + j] : i == j);
-            if (isnan(known[j])) {
-                *unknown++ += slope;
-            } else {
-                *offset += slope * known[j];
+/* Some rows of the slice, as a batch of their own. */
+typedef struct {
+    const fg_projection *projection;
+    const uint32_t *places;
+    const fg_row_matrix *matrices;
+    double *offsets;
+    size_t first;
+    fg_batch batch;
+} row_block;
+
+static void add_share(const row_block *b, share part) {
+    const fg_slice *slice = b->projection->slice;
+    const size_t size = b->batch.factor->arguments[part.input].size;
+    for (size_t i = 0, row = b->first; i < b->batch.count; i++, row++) {
+        const double *known = fg_row(b->batch.operands[part.input].values, i);
+        const uint32_t node = fg_wired_node(&slice->wirings[part.input], row);
+        const bool is_whole = node != FG_NOTHING && slice->component->network->sizes[node] == size;
+        const size_t first = node == FG_NOTHING ? 0 : fg_column_of(slice, b->places, row, node);
+        for (size_t a = 0; a < part.size; a++) {
+            const double *slopes = part.slope.data ? fg_row(part.slope, i) + a * size : NULL;
+            double *unknown =
+                b->matrices[row].data + (part.position + a) * b->matrices[row].width + first;
+            double *offset = b->offsets + row * b->projection->size + part.position + a;
+            if (is_whole && slopes) {
+                fg_axpy(size, part.sign, slopes, unknown);
+                continue;
+            }
+            for (size_t j = 0; j < size; j++) {
+                const double slope = part.sign * (slopes ? slopes[j] : a == j);
+                if (isnan(known[j])) {
+                    *unknown++ += slope;
+                } else {
+                    *offset += slope * known[j];
+                }
             }
         }
     }
 }
 
-static fg_status add_formula(const fg_projection *p, const uint32_t *places, share part, int index,
-                             const uint32_t *widths, double *const *matrices, fg_arena *scratch) {
-    const fg_batch *batch = &p->slice->plate.batch;
+static fg_status add_formula(const row_block *b, share part, int index, fg_arena *scratch) {
+    fg_context *context = context_of(b->projection);
+    const fg_batch *batch = &b->batch;
     const fg_argument *formula = &batch->factor->arguments[index];
-    FG_TRY(fg_evaluate_formula(context_of(p), batch, index, true, scratch));
-    for (size_t row = 0; row < batch->count; row++) {
-        fg_axpy(part.size, part.sign, fg_row(batch->operands[index].values, row),
-                matrices[row] + p->size * widths[row] + part.position);
+    FG_TRY(fg_evaluate_formula(context, batch, index, true, scratch));
+    for (size_t i = 0; i < batch->count; i++) {
+        fg_axpy(part.size, part.sign, fg_row(batch->operands[index].values, i),
+                b->offsets + (b->first + i) * b->projection->size + part.position);
     }
     for (part.input = formula->first_input;
          part.input < formula->first_input + formula->input_count; part.input++) {
@@ -142,51 +164,72 @@ static fg_status add_formula(const fg_projection *p, const uint32_t *places, sha
         }
         fg_slope slope = {.formula = index, .input = part.input, .outer.data = &part.sign};
         fg_port unused;
-        FG_TRY(fg_find_slope(context_of(p), batch, 0, true, scratch, &slope, &unused));
+        FG_TRY(fg_find_slope(context, batch, 0, true, scratch, &slope, &unused));
         part.slope = slope.inner;
-        for (size_t row = 0; row < batch->count; row++) {
-            add_share(p, places, part, row, widths[row], matrices[row]);
+        add_share(b, part);
+    }
+    return FG_OK;
+}
+
+static fg_status project_block(row_block *b, fg_arena *scratch) {
+    const fg_factor *factor = b->batch.factor;
+    const fg_operand *whole = b->projection->slice->plate.batch.operands;
+    b->batch.operands =
+        fg_arena_copy(scratch, whole, (size_t)factor->argument_count, sizeof *whole);
+    FG_TRY(scratch->status);
+    for (int i = 0; i < factor->argument_count; i++) {
+        b->batch.operands[i].values.data =
+            whole[i].values.data ? fg_row(whole[i].values, b->first) : NULL;
+    }
+    share part = {0};
+    double minuend_sign = 1;
+    for (int i = 0; i < factor->argument_count; i++) {
+        const int position = b->projection->positions[i];
+        const double sign = is_subtracted(factor, i) ? -1 : 1;
+        if (position == FG_AS_GIVEN) {
+            continue;
+        }
+        minuend_sign = position >= 0 ? sign : minuend_sign;
+        part = (share){position >= 0 ? (size_t)position : part.position, factor->arguments[i].size,
+                       sign * minuend_sign, .input = i};
+        if (factor->arguments[i].source == FG_FROM_FORMULA) {
+            FG_TRY(add_formula(b, part, i, scratch));
+        } else {
+            add_share(b, part);
         }
     }
     return FG_OK;
 }
 
 fg_status fg_find_projections(const fg_projection *projection, const uint32_t *places,
-                              const uint32_t *widths, double *const *matrices, fg_arena *scratch) {
-    const fg_batch *batch = &projection->slice->plate.batch;
-    share part = {0};
-    double minuend_sign = 1;
-    for (int i = 0; i < batch->factor->argument_count; i++) {
-        const int position = projection->positions[i];
-        const double sign = is_subtracted(batch->factor, i) ? -1 : 1;
-        if (position == FG_AS_GIVEN) {
-            continue;
-        }
-        minuend_sign = position >= 0 ? sign : minuend_sign;
-        part = (share){position >= 0 ? (size_t)position : part.position,
-                       batch->factor->arguments[i].size, sign * minuend_sign, .input = i};
-        if (batch->factor->arguments[i].source == FG_FROM_FORMULA) {
-            FG_TRY(add_formula(projection, places, part, i, widths, matrices, scratch));
-            continue;
-        }
-        for (size_t row = 0; row < batch->count; row++) {
-            add_share(projection, places, part, row, widths[row], matrices[row]);
-        }
+                              const fg_row_matrix *matrices, double *offsets) {
+    const fg_batch *whole = &projection->slice->plate.batch;
+    const size_t most = BLOCK / (projection->size * matrices->width) + 16;
+    row_block b = {projection, places, matrices, offsets, 0, *whole};
+    fg_status status = FG_OK;
+    for (; b.first < whole->count && status == FG_OK; b.first += most) {
+        fg_arena scratch;
+        fg_arena_init(&scratch, context_of(projection));
+        b.batch.count = fg_min_size(most, whole->count - b.first);
+        status = project_block(&b, &scratch);
+        fg_arena_free(&scratch);
     }
-    return FG_OK;
+    return status;
 }
 
 /* Densities */
 
 static fg_rows repeat(fg_rows values, size_t size, fg_projected_rows rows, fg_arena *arena) {
     if (values.stride == 0 || rows.count == 1) {
-        return (fg_rows){values.data ? fg_row(values, rows.first) : NULL, 0};
+        return (fg_rows){values.data ? fg_row(values, *rows.rows) : NULL, 0};
     }
     double *copies = FG_TAKE(arena, double, rows.count *rows.repeats *size);
     for (size_t row = 0; copies && row < rows.count; row++) {
-        for (size_t i = 0; i < rows.repeats; i++) {
-            for (size_t k = 0; k < size; k++) {
-                copies[(row * rows.repeats + i) * size + k] = fg_row(values, rows.first + row)[k];
+        const double *own = fg_row(values, rows.rows[row]);
+        for (size_t k = 0; k < size; k++) {
+            double *copy = copies + row * rows.repeats * size + k;
+            for (size_t i = 0; i < rows.repeats; i++) {
+                copy[i * size] = own[k];
             }
         }
     }
@@ -253,7 +296,7 @@ fg_status fg_score_projected(const fg_projection *projection, fg_projected_rows 
     if (rows.count > 1) {
         rows.count /= 2;
         rest.count -= rows.count;
-        rest.first += rows.count;
+        rest.rows += rows.count;
     } else {
         rows.repeats /= 2;
         rest.repeats -= rows.repeats;

@@ -15,6 +15,7 @@ typedef struct {
     size_t size;      /* of s */
     int *positions;   /* by argument: where its numbers are in s, or one of those below */
     int outcome;      /* the argument that is unknown in predictions, or -1 */
+    bool reads_noise; /* some of s is in a channel that only absorbs */
     fg_factor factor; /* the slice's, with variables in place of the formulas that are in s */
 } fg_projection;
 
@@ -25,10 +26,15 @@ enum { FG_AS_GIVEN = -1, FG_AS_ZERO = -2 /* since it has been taken from another
 fg_status fg_project(fg_slice *slice, const uint32_t *places, fg_arena *arena,
                      fg_projection *projection);
 
-/* Fills in each row's matrix, whose columns are those of the row's nodes that have places, and its
- * offset. Row r has widths[r] columns; its matrix starts at matrices[r], and its offset follows. */
+/* The columns of a row's matrix are those of its nodes that have places. */
+typedef struct {
+    double *data;
+    size_t width;
+} fg_row_matrix;
+
+/* Adds to each row's matrix and offset, which start as zeros. */
 fg_status fg_find_projections(const fg_projection *projection, const uint32_t *places,
-                              const uint32_t *widths, double *const *matrices, fg_arena *scratch);
+                              const fg_row_matrix *matrices, double *offsets);
 
 /* Where a node's unknowns start among those columns. */
 size_t fg_column_of(const fg_slice *slice, const uint32_t *places, size_t row, uint32_t node);
@@ -36,7 +42,8 @@ size_t fg_column_of(const fg_slice *slice, const uint32_t *places, size_t row, u
 /* Rows of the slice, each `repeats` times over, with s given for each repeat. An outcome, unless
  * NULL, stands in for `of`. */
 typedef struct {
-    size_t first, count, repeats;
+    const uint32_t *rows;
+    size_t count, repeats;
     const double *s;
     const double *outcome;
 } fg_projected_rows;

@@ -5,9 +5,6 @@
 
 #include "math/dense.h"
 
-/* As a share of the belief's. A site needs some precision in order to pull. */
-static const double least_precision = 1e-10;
-
 /* A tilted distribution that falls on one point of a rule is taken to be this wide. */
 static const double least_variance = 1e-2;
 
@@ -46,59 +43,7 @@ void fg_site_equations(size_t size, const double *site, double *equations) {
     }
 }
 
-/* out = map' matrix map, where the map is m x n. */
-static void carry(size_t m, size_t n, const double *matrix, const double *map, double *out) {
-    double half[FG_PROJECTED_SQUARE] = {0};
-    fg_fill(n * n, 0, out);
-    fg_multiply(m, n, m, 1, matrix, FG_AS_IS, map, FG_AS_IS, half);
-    fg_multiply(n, n, m, 1, map, FG_TRANSPOSED, half, FG_AS_IS, out);
-}
-
-bool fg_make_tilt(size_t size, const double *belief, const double *site, fg_tilt *tilt) {
-    const double *cov = belief + size;
-    tilt->size = size;
-    if (size == 1) {
-        tilt->rank = *cov > 0;
-        *tilt->mean = *belief;
-        *tilt->root = *cov > 0 ? sqrt(*cov) : 0;
-        *tilt->whitening = 1 / *tilt->root;
-        *tilt->pull = *tilt->root * (site[0] - site[1] * *belief);
-        *tilt->precision = site[1] * *cov;
-        return !isnan(*belief + *cov);
-    }
-    double scratch[FG_PROJECTED_SQUARE];
-    double slope[FG_MOST_PROJECTED];
-    fg_whitening whitening;
-    if (fg_count_nan(fg_site_length(size), belief) > 0 ||
-        !fg_whiten(size, cov, tilt->whitening, scratch, &whitening)) {
-        return false;
-    }
-    const size_t rank = tilt->rank = whitening.rank;
-    memcpy(tilt->mean, belief, size * sizeof *belief);
-    fg_fill(size * rank, 0, tilt->root);
-    fg_multiply(size, rank, size, 1, cov, FG_AS_IS, tilt->whitening, FG_TRANSPOSED, tilt->root);
-    for (size_t i = 0; i < size; i++) {
-        slope[i] = site[i] - fg_dot(size, site + size + i * size, belief);
-    }
-    fg_fill(rank, 0, tilt->pull);
-    fg_multiply(1, rank, size, 1, slope, FG_AS_IS, tilt->root, FG_AS_IS, tilt->pull);
-    carry(size, rank, site + size, tilt->root, tilt->precision);
-    return true;
-}
-
-/* In t, the cavity has the precision I - P and the pull -p, for the site's P and p. So the new site
- * has P' = inverse(tilted cov) - I + P, and p' = (I - P + P') tilted mean + p. */
-static double match_number(const fg_tilt *tilt, const fg_tilted *tilted, double *site) {
-    const double wanted = 1 / *tilted->cov - 1 + *tilt->precision;
-    const double precision = wanted > least_precision ? wanted : least_precision;
-    const double pull = (1 - *tilt->precision + precision) * *tilted->mean + *tilt->pull;
-    site[1] = precision * *tilt->whitening * *tilt->whitening;
-    site[0] = pull * *tilt->whitening + site[1] * *tilt->mean;
-    const double change = precision - *tilt->precision;
-    return fabs(*tilted->mean) + fabs(change) / (2 + change);
-}
-
-static double match_vector(const fg_tilt *tilt, const fg_tilted *tilted, double *site) {
+double fg_match_moments(const fg_tilt *tilt, const fg_tilted *tilted, double *site) {
     const size_t n = tilt->rank;
     double lower[FG_PROJECTED_SQUARE];
     double precision[FG_PROJECTED_SQUARE];
@@ -114,7 +59,7 @@ static double match_vector(const fg_tilt *tilt, const fg_tilted *tilted, double 
     for (size_t i = 0; i < n * n; i++) {
         precision[i] += tilt->precision[i] - (i % (n + 1) == 0);
     }
-    find_root(n, precision, least_precision, lower);
+    find_root(n, precision, FG_LEAST_PRECISION, lower);
     fg_fill(n * n, 0, precision);
     fg_multiply(n, n, n, 1, lower, FG_TRANSPOSED, lower, FG_AS_IS, precision);
     double distance = 0;
@@ -129,17 +74,28 @@ static double match_vector(const fg_tilt *tilt, const fg_tilted *tilted, double 
         distance = fmax(distance, fabs(tilted->mean[i]) + changes / (2 + changes));
     }
     const size_t size = tilt->size;
-    carry(n, size, precision, tilt->whitening, site + size);
+    fg_carry(n, size, precision, tilt->whitening, site + size);
     fg_fill(size, 0, site);
     fg_multiply(1, size, n, 1, pull, FG_AS_IS, tilt->whitening, FG_AS_IS, site);
     fg_multiply(1, size, size, 1, tilt->mean, FG_AS_IS, site + size, FG_AS_IS, site);
     return distance;
 }
 
-double fg_match_moments(const fg_tilt *tilt, const fg_tilted *tilted, double *site) {
-    if (!isfinite(tilted->log_z)) {
-        return NAN;
+void fg_find_lean(const fg_tilt *tilt, const fg_tilted *tilted, const fg_tilt_points *points,
+                  double *lean) {
+    double g[FG_MOST_PROJECTED] = {0};
+    for (size_t i = 0; i < points->count; i++) {
+        double gap[FG_MOST_PROJECTED];
+        double square = 0;
+        for (size_t a = 0; a < tilt->rank; a++) {
+            gap[a] = points->t[i * tilt->size + a] - tilted->mean[a];
+            square += gap[a] * gap[a];
+        }
+        for (size_t a = 0; a < tilt->rank; a++) {
+            g[a] += points->weights[i] * square * gap[a];
+        }
     }
-    return tilt->size == 1 && tilt->rank == 1 ? match_number(tilt, tilted, site)
-                                              : match_vector(tilt, tilted, site);
+    fg_fill(tilt->size, 0, lean);
+    fg_multiply(1, tilt->size, tilt->rank, 1, g, FG_AS_IS, tilt->whitening, FG_AS_IS, lean);
+    lean[tilt->size] = fg_dot(tilt->rank, g, g);
 }

@@ -4,7 +4,14 @@
 #include "infer/ep/answers.h"
 #include "infer/ep/sweeps.h"
 
-enum { USUAL_SWEEPS = 12, WORK_PER_SITE = 400, BYTES_PER_SITE = 200 };
+enum { USUAL_SWEEPS = 12, BYTES_PER_SITE = 150 };
+
+/* What a run may spend on small corrections: alone, and as one of many. */
+static const double spare_work = 2e8;
+static const double spare_work_of_many = 1e7;
+
+/* With fewer rows to an unknown, robust noise is apt to have several modes. */
+static const double robust_crowding = 2;
 
 static fg_status decline(const fg_ep_model *model, const fg_site_group *group, const char *why) {
     return FG_FAIL(&model->context->error, FG_DECLINED,
@@ -15,7 +22,7 @@ static fg_status decline(const fg_ep_model *model, const fg_site_group *group, c
 /* A predicted number has two moments; draws if its type gives them; and quantiles if it is a count.
  */
 static fg_status check_counts(const fg_ep_model *model, const fg_site_group *group) {
-    const fg_component *component = model->component;
+    const fg_component *component = &model->component;
     const fg_query *query = component->problem->query;
     const fg_wiring *wiring = &group->projection.slice->wirings[group->projection.outcome];
     const size_t size = group->projection.factor.arguments[group->projection.outcome].size;
@@ -35,12 +42,14 @@ static fg_status check_counts(const fg_ep_model *model, const fg_site_group *gro
     return FG_OK;
 }
 
-/* Unasked, it takes just the factors that give probabilities to states or counts. A density of real
- * numbers may be sharp or have several modes, and its mode is then the safer answer. */
+/* Unasked, it takes the factors that give probabilities to states or counts, and robust
+ * regressions. Another density may be sharp or have several modes, and its mode is then the safer
+ * answer. */
 static fg_status check_group(const fg_ep_model *model, const fg_site_group *group) {
     const fg_factor *factor = &group->projection.factor;
-    const bool is_probability = factor->arguments->states > 0 || fg_counts_outcomes(factor);
-    if (!is_probability && model->component->problem->query->method == FG_METHOD_AUTO) {
+    const bool is_safe = factor->arguments->states > 0 || fg_counts_outcomes(factor) ||
+                         (fg_has_robust_sites(group) && fg_crowding(model) >= robust_crowding);
+    if (!is_safe && model->component.problem->query->method == FG_METHOD_AUTO) {
         return decline(model, group, "it is a density, and `method` did not ask for this");
     }
     return fg_is_predictive(group) && factor->arguments[group->projection.outcome].states == 0
@@ -49,32 +58,54 @@ static fg_status check_group(const fg_ep_model *model, const fg_site_group *grou
 }
 
 static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
-    fg_ep_model model;
-    const fg_sparse_plan *plan;
-    FG_TRY(fg_ep_outline(&model, component, analysis->scratch));
-    for (size_t i = 0; i < model.group_count; i++) {
-        FG_TRY(check_group(&model, &model.groups[i]));
+    fg_ep_model *model;
+    const fg_status status = fg_ep_outline(component, &model);
+    analysis->plan = model;
+    FG_TRY(status);
+    for (size_t i = 0; i < model->group_count; i++) {
+        FG_TRY(check_group(model, &model->groups[i]));
     }
-    FG_TRY(fg_sparse_analyse(model.context, &model.network, &plan));
-    const double sites = (double)model.site_count;
-    *analysis = (fg_analysis){.work = USUAL_SWEEPS * (fg_sparse_work(plan) + WORK_PER_SITE * sites),
-                              .bytes = fg_sparse_bytes(plan) + BYTES_PER_SITE * sites,
-                              .plan = (void *)plan};
+    FG_TRY(fg_ep_plan(model));
+    analysis->work = USUAL_SWEEPS * model->work;
+    analysis->bytes = fg_sparse_bytes(model->plan) + BYTES_PER_SITE * (double)model->site_count;
     return FG_OK;
+}
+
+static bool wants_real_nodes(const fg_ep_model *model) {
+    bool wants = model->component.problem->query->goal == FG_FIND_DRAWS;
+    for (uint32_t node = 0; node < model->network.node_count && !wants; node++) {
+        wants = fg_node_wanted(&model->component, model->nodes[node]);
+    }
+    return wants;
+}
+
+fg_status fg_ep_resume(const void *plan, fg_ep_memory *memory, fg_arena *scratch,
+                       fg_outcome *outcome) {
+    fg_ep_model *model = (fg_ep_model *)plan; /* made for this run alone */
+    fg_ep_response response = {0};
+    FG_TRY(fg_ep_fill(model));
+    FG_TRY(fg_ep_iterate(model, memory, outcome));
+    if (!outcome->converged && !memory && fg_has_robust_noise(model) &&
+        model->component.problem->query->method == FG_METHOD_AUTO &&
+        !fg_out_of_time(model->context)) {
+        return FG_FAIL(&model->context->error, FG_DECLINED, "the robust noise has several modes");
+    }
+    if (outcome->undefined && !outcome->converged) {
+        return fg_give_nothing(&model->component);
+    }
+    FG_TRY(outcome->converged && !outcome->undefined && wants_real_nodes(model)
+               ? fg_ep_respond(model, (memory ? spare_work_of_many : spare_work) / model->work,
+                               scratch, &response)
+               : FG_OK);
+    return model->component.problem->query->goal == FG_FIND_DRAWS
+               ? fg_ep_give_draws(model, &response, outcome->seed, scratch)
+               : fg_ep_give_marginals(model, &response, scratch);
 }
 
 static fg_status run(const fg_component *component, const void *plan, fg_arena *scratch,
                      fg_outcome *outcome) {
-    fg_ep_model model;
-    FG_TRY(fg_ep_outline(&model, component, scratch));
-    FG_TRY(fg_ep_fill(&model, plan, scratch));
-    FG_TRY(fg_ep_iterate(&model, outcome));
-    if (outcome->undefined && !outcome->converged) {
-        return fg_give_nothing(component);
-    }
-    return component->problem->query->goal == FG_FIND_DRAWS
-               ? fg_ep_give_draws(&model, outcome->seed, scratch)
-               : fg_ep_give_marginals(&model, scratch);
+    (void)component;
+    return fg_ep_resume(plan, NULL, scratch, outcome);
 }
 
 const fg_solver fg_ep_solver = {

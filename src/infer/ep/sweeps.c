@@ -9,207 +9,241 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "infer/ep/proposals.h"
+#include "infer/ep/start.h"
 #include "infer/gaussian/verdict.h"
-#include "math/dense.h"
 
-/* Sweeps without a new best, after which the iteration has stalled; and sweeps in which log Z moves
- * one way, which make a trend. */
-enum { PATIENCE = 40, TREND = 25 };
+/* Sweeps without a new best, after which the iteration has stalled; sweeps in which log Z moves one
+ * way, which make a trend; and the most that follow a pull. */
+enum { PATIENCE = 40, TREND = 25, MOST_FOLLOWING = 80 };
 
 static const double least_drift = 1e-3; /* of log Z, in a sweep */
 
 /* Without a prior, a variance of s that is still growing past this has no end. */
 static const double endless_variance = 1e14;
 
-/* The quadrature resolves no finer than the first. A stall under the second is put down to the
- * rounding of a density with large terms, as that of a count in the billions is. */
-static const double least_tolerance = 1e-7;
+/* The method's own error is far above the first of these, and log Z is off by its square; but an
+ * optimiser needs a smoother gradient. A stall under the last is put down to the rounding of a
+ * density with large terms, as that of a count in the billions is. */
+static const double least_tolerance = 1e-5;
+static const double least_learning_tolerance = 1e-7;
 static const double most_rounding = 1e-3;
 
+static const double settling_distance = 0.02;
 static const double least_share = 1e-9;
 
-/* A sweep is undone if its mismatch is this many times the last. */
-static const double tolerated_rise = 2;
+/* A sweep is undone if the sum of its squared distances is this many times the last. */
+static const double tolerated_rise = 4;
+
+/* Of the distance at which sites start to follow a pull, the share at which they have. */
+static const double followed_share = 0.005;
 
 typedef struct {
-    fg_site_group *group; /* being tilted */
-    bool is_broken;       /* these sites give no beliefs, or no tilted distributions */
-    double log_z;
-    double largest, squares;       /* of the distances from beliefs to tilted distributions */
-    double widest;                 /* variance of s */
-    const fg_site_group *furthest; /* has the row with the largest distance */
-    size_t furthest_row;
+    fg_proposals sums;
     fg_solution solution;
 } sweep;
 
-static bool is_site(void *user, uint32_t term) {
-    const fg_site_group *group = ((const fg_ep_model *)user)->terms[term].group;
-    return group && !fg_is_predictive(group);
+typedef struct {
+    fg_ep_model *model;
+    sweep kept;
+    double share; /* of the way to the proposed sites that a sweep goes */
+    double best;  /* of the sweeps' squares */
+    size_t stalled;
+    size_t rises, falls, most_falls; /* of log Z, in a row */
+    bool has_prior;                  /* that is known */
+    bool is_improper, is_rough;
+    bool is_current; /* the system has the kept sites */
+} iteration;
+
+/* Sites */
+
+size_t fg_ep_length(const fg_ep_model *model) {
+    size_t length = 0;
+    for (size_t i = 0; i < model->group_count; i++) {
+        length += fg_moving_length(&model->groups[i]);
+    }
+    return length;
 }
 
-static void note_belief(void *user, uint32_t term, const fg_linear_posterior *posterior,
-                        const double *cov) {
-    fg_note_belief(&((const fg_ep_model *)user)->terms[term], posterior->mean, cov);
+void fg_ep_save_sites(const fg_ep_model *model, double *saved) {
+    for (const fg_site_group *g = model->groups; g < model->groups + model->group_count; g++) {
+        memcpy(saved, g->rows.sites, fg_moving_length(g) * sizeof *saved);
+        saved += fg_moving_length(g);
+    }
 }
 
-static fg_status propose(void *user, size_t row, const fg_tilt *tilt, const fg_tilted *tilted,
-                         const fg_tilt_points *points) {
-    sweep *s = user;
-    const size_t size = tilt->size;
-    const size_t at = row * fg_site_length(size);
-    const double *equations = s->group->equations + at;
-    const double distance = fg_match_moments(tilt, tilted, s->group->proposed + at);
-    (void)points;
-    s->is_broken |= !isfinite(distance);
-    if (distance > s->largest) {
-        s->largest = distance;
-        s->furthest = s->group;
-        s->furthest_row = row;
+void fg_ep_load_sites(const fg_ep_model *model, const double *saved) {
+    for (const fg_site_group *g = model->groups; g < model->groups + model->group_count; g++) {
+        memcpy(g->rows.sites, saved, fg_moving_length(g) * sizeof *saved);
+        saved += fg_moving_length(g);
     }
-    s->widest = s->group->beliefs[at + size] > s->widest ? s->group->beliefs[at + size] : s->widest;
-    s->squares += distance * distance;
-    s->log_z += tilted->log_z;
-    for (size_t i = 0; i < size; i++) {
-        const double error = fg_dot(size, equations + size + i * size, tilt->mean) - equations[i];
-        s->log_z += 0.5 * error * error;
-    }
-    return FG_OK;
-}
-
-static fg_status take_sweep(fg_ep_model *model, sweep *s) {
-    const fg_sink sink = {
-        .wants_term = is_site, .term = note_belief, .with_term_cov = true, .user = model};
-    *s = (sweep){0};
-    FG_TRY(fg_sparse_solve(model->system, &sink, &s->solution));
-    s->log_z = s->solution.log_z + model->log_det;
-    s->is_broken = s->solution.impossible_term != FG_NOTHING;
-    for (s->group = model->groups; s->group < model->groups + model->group_count; s->group++) {
-        const fg_tilter tilter = {&s->group->projection, s->group->rule, NULL,
-                                  s->group->walls,       propose,        s};
-        const size_t rows = fg_site_count(s->group) * s->group->projection.size;
-        s->log_z += 0.5 * FG_LOG_TWO_PI * (double)rows;
-        FG_TRY(fg_is_predictive(s->group) ? FG_OK
-                                          : fg_tilt_group(s->group, &tilter, &s->is_broken));
-    }
-    return FG_OK;
 }
 
 static void move_sites(const fg_ep_model *model, double share) {
-    for (const fg_site_group *group = model->groups; group < model->groups + model->group_count;
-         group++) {
-        const size_t length = fg_site_length(group->projection.size);
-        for (size_t at = 0; at < fg_site_count(group) * length; at += length) {
-            for (size_t i = at; i < at + length; i++) {
-                group->sites[i] = group->kept[i] + share * (group->aims[i] - group->kept[i]);
-            }
-            fg_site_equations(group->projection.size, group->sites + at, group->equations + at);
+    for (const fg_site_group *g = model->groups; g < model->groups + model->group_count; g++) {
+        const size_t length = fg_moving_length(g);
+#pragma omp simd
+        for (size_t i = 0; i < length; i++) {
+            g->rows.sites[i] = g->kept[i] + share * (g->aims[i] - g->kept[i]);
         }
     }
 }
 
 static void keep_sites(const fg_ep_model *model) {
-    for (fg_site_group *group = model->groups; group < model->groups + model->group_count;
-         group++) {
-        double *spare = group->aims;
-        group->aims = group->proposed;
-        group->proposed = spare;
-        memcpy(group->kept, group->sites,
-               fg_site_count(group) * fg_site_length(group->projection.size) * sizeof(double));
+    for (fg_site_group *g = model->groups; g < model->groups + model->group_count; g++) {
+        double *spare = g->aims;
+        g->aims = g->proposed;
+        g->proposed = spare;
+        memcpy(g->kept, g->rows.sites, fg_moving_length(g) * sizeof(double));
     }
 }
 
-/* Sets every site to a Gaussian about s = 0. */
-static void reset_sites(const fg_ep_model *model, double precision) {
-    for (const fg_site_group *group = model->groups; group < model->groups + model->group_count;
-         group++) {
-        const size_t size = group->projection.size;
-        for (size_t row = 0; row < fg_site_count(group) && !fg_is_predictive(group); row++) {
-            for (size_t i = 0; i < size; i++) {
-                group->kept[row * fg_site_length(size) + size + i * (size + 1)] = precision;
-            }
-        }
-    }
-    move_sites(model, 0);
-}
+/* Sweeps */
 
-/* Empty sites leave the prior, which may be flat. And where there are many sites to an unknown,
- * they would all overshoot from there at once; it is better to start where the links are gentle. */
-static fg_status start(fg_ep_model *model, sweep *first) {
-    size_t unknowns = 0;
-    for (uint32_t node = 0; node < model->network.node_count; node++) {
-        unknowns += model->network.sizes[node];
+/* s->sums comes in with what is given. */
+static fg_status take_sweep(fg_ep_model *model, sweep *s) {
+    FG_TRY(fg_ep_solve(model, &s->solution, &s->sums.log_z));
+    s->sums.is_broken = isnan(s->sums.log_z);
+    for (fg_site_group *g = model->groups; g < model->groups + model->group_count; g++) {
+        FG_TRY(fg_is_predictive(g) || s->sums.is_broken ? FG_OK
+                                                        : fg_ep_propose(model, g, &s->sums));
     }
-    const bool is_crowded = model->site_count > 2 * unknowns;
-    for (int attempt = 0; attempt < 2; attempt++) {
-        reset_sites(model, is_crowded == (attempt == 0) ? 0.25 : 0);
-        FG_TRY(take_sweep(model, first));
-        if (!first->is_broken) {
-            return FG_OK;
-        }
-    }
-    return FG_FAIL(&model->context->error, FG_DECLINED,
-                   "expectation propagation found no proper beliefs to start from");
-}
-
-/* Whether the linear terms alone leave something undetermined. */
-static fg_status lacks_prior(fg_ep_model *model, bool *lacks) {
-    for (const fg_site_group *group = model->groups; group < model->groups + model->group_count;
-         group++) {
-        fg_fill(fg_site_count(group) * fg_site_length(group->projection.size), 0, group->equations);
-    }
-    fg_solution solution;
-    FG_TRY(fg_sparse_solve(model->system, &(fg_sink){.only_log_z = true}, &solution));
-    *lacks = solution.flat_node != FG_NOTHING;
     return FG_OK;
 }
 
-typedef struct {
-    sweep kept;
-    double share, ceiling; /* of the way to the proposed sites that a sweep goes, and the most */
-    double best;           /* of the sweeps' squares */
-    size_t stalled;
-    size_t rises, falls, most_falls; /* of log Z, in a row */
-    bool has_prior;                  /* that is known */
-    bool is_improper;
-} iteration;
-
-static void keep_sweep(fg_ep_model *model, const sweep *next, iteration *it) {
-    /* A full step that gains next to nothing is a sign of swinging to and fro. */
-    if (it->share == it->ceiling && next->squares > 0.8 * it->kept.squares && it->rises < 3) {
-        it->ceiling = fmax(0.8 * it->ceiling, fmin(it->ceiling, 0.4));
+/* From the sites as they stand. It has not begun if its sweep is broken. */
+static fg_status begin(fg_ep_model *model, iteration *it) {
+    *it = (iteration){model, .kept.sums.most_squares = INFINITY, .share = model->boldness};
+    FG_TRY(take_sweep(model, &it->kept));
+    it->best = it->kept.sums.squares;
+    it->is_current = true;
+    if (!it->kept.sums.is_broken) {
+        keep_sites(model);
     }
-    it->rises = next->log_z > it->kept.log_z + least_drift ? it->rises + 1 : 0;
-    it->falls = next->log_z < it->kept.log_z - least_drift ? it->falls + 1 : 0;
+    return FG_OK;
+}
+
+static void keep_sweep(iteration *it, const sweep *next) {
+    fg_ep_model *model = it->model;
+    const fg_proposals *last = &it->kept.sums;
+    /* A full step that gains next to nothing is a sign of swinging to and fro. */
+    if (it->share == model->boldness && next->sums.squares > 0.8 * last->squares && it->rises < 3) {
+        model->boldness = fmax(0.8 * model->boldness, fmin(model->boldness, 0.4));
+    }
+    it->rises = next->sums.log_z > last->log_z + least_drift ? it->rises + 1 : 0;
+    it->falls = next->sums.log_z < last->log_z - least_drift ? it->falls + 1 : 0;
     it->most_falls = fg_max_size(it->most_falls, it->falls);
     it->stalled = it->rises >= TREND ? 0 : it->stalled;
-    it->share = fmin(2 * it->share, it->ceiling);
-    it->best = fmin(it->best, next->squares);
+    it->share = fmin(2 * it->share, model->boldness);
+    it->best = fmin(it->best, next->sums.squares);
     it->kept = *next;
     keep_sites(model);
 }
 
-static fg_status iterate_once(fg_ep_model *model, bool is_last, iteration *it) {
-    sweep next;
-    move_sites(model, it->share);
-    FG_TRY(take_sweep(model, &next));
-    it->stalled = !next.is_broken && next.squares < 0.98 * it->best ? 0 : it->stalled + 1;
-    if (next.is_broken || next.squares > tolerated_rise * tolerated_rise * it->kept.squares) {
-        it->share /= next.is_broken || next.squares > 1e4 * it->kept.squares ? 8 : 2;
+static fg_status step(iteration *it) {
+    const double squares = it->kept.sums.squares;
+    sweep next = {.sums = {1e4 * squares, it->kept.sums.largest > settling_distance, .log_z = 0}};
+    move_sites(it->model, it->share);
+    FG_TRY(take_sweep(it->model, &next));
+    const bool is_wild = next.sums.is_broken || next.sums.squares > next.sums.most_squares;
+    it->stalled = !is_wild && next.sums.squares < 0.98 * it->best ? 0 : it->stalled + 1;
+    it->is_current = !is_wild && next.sums.squares <= tolerated_rise * squares;
+    if (!it->is_current) {
+        it->share /= is_wild ? 8 : 2;
     } else {
-        keep_sweep(model, &next, it);
-    }
-    const bool is_endless = it->kept.widest > endless_variance || it->share <= least_share ||
-                            (is_last && it->rises >= (size_t)10 * TREND);
-    if (it->rises >= TREND && is_endless && !it->has_prior) {
-        FG_TRY(lacks_prior(model, &it->is_improper));
-        it->has_prior = !it->is_improper;
+        keep_sweep(it, &next);
     }
     return FG_OK;
 }
 
-static fg_status judge(const fg_ep_model *model, const iteration *it, fg_outcome *outcome) {
-    const fg_component *component = model->component;
-    const fg_site_group *group = it->kept.furthest;
+static bool may_go_on(const iteration *it) {
+    return it->stalled < PATIENCE && it->share > least_share && !it->is_improper &&
+           !fg_out_of_time(it->model->context);
+}
+
+fg_status fg_ep_follow(fg_ep_model *model, bool *has) {
+    iteration it;
+    FG_TRY(begin(model, &it));
+    const double first = it.kept.sums.largest;
+    for (int i = 0; i < MOST_FOLLOWING && !it.kept.sums.is_broken &&
+                    it.kept.sums.largest > followed_share * first && may_go_on(&it);
+         i++) {
+        FG_TRY(step(&it));
+    }
+    *has = !it.kept.sums.is_broken && it.kept.sums.largest <= 10 * followed_share * first;
+    move_sites(model, *has ? it.share : 0);
+    return fg_ep_condense(model, has);
+}
+
+/* The whole run */
+
+/* The beliefs are improper if they grow without end, and the linear terms alone leave something
+ * undetermined. */
+static fg_status watch_growth(iteration *it, bool is_last) {
+    const bool is_endless = it->kept.sums.widest > endless_variance || it->share <= least_share ||
+                            (is_last && it->rises >= (size_t)10 * TREND);
+    if (it->rises < TREND || !is_endless || it->has_prior) {
+        return FG_OK;
+    }
+    fg_solution solution;
+    bool is_proper = true;
+    it->is_current = false;
+    fg_ep_empty_sites(it->model);
+    FG_TRY(fg_ep_condense(it->model, &is_proper));
+    FG_TRY(fg_sparse_solve(it->model->system, &(fg_sink){.only_log_z = true}, &solution));
+    it->is_improper = solution.flat_node != FG_NOTHING;
+    it->has_prior = !it->is_improper;
+    return FG_OK;
+}
+
+/* Sites that crowd on an unknown all move it. */
+static double residual_of(const iteration *it) {
+    return it->kept.sums.largest * fg_crowding(it->model);
+}
+
+/* Whether log Z is so far below the floor that it is known well enough. */
+static bool is_outclassed(const iteration *it, double floor) {
+    return it->kept.sums.log_z + 10 * it->kept.sums.squares * fg_crowding(it->model) < floor;
+}
+
+static fg_status settle(iteration *it, double floor, fg_outcome *outcome) {
+    fg_ep_model *model = it->model;
+    const fg_query *query = model->component.problem->query;
+    const size_t most = query->sweeps.max_sweeps;
+    const double tolerance =
+        fmax(query->sweeps.tolerance, query->gradient ? least_learning_tolerance : least_tolerance);
+    while (residual_of(it) > tolerance && !is_outclassed(it, floor) && outcome->sweeps < most &&
+           may_go_on(it)) {
+        FG_TRY(step(it));
+        FG_TRY(watch_growth(it, ++outcome->sweeps == most));
+        fg_report_progress(model->context, &(fg_progress){"sweep", outcome->sweeps, most,
+                                                          residual_of(it), -it->kept.sums.log_z});
+    }
+    outcome->converged = residual_of(it) <= tolerance || is_outclassed(it, floor) ||
+                         (it->stalled >= PATIENCE && it->kept.sums.largest <= most_rounding);
+    outcome->residual = residual_of(it);
+    outcome->log_z = it->kept.sums.log_z;
+    return FG_OK;
+}
+
+/* The same, in the component's own nodes and terms. */
+static fg_solution translate(const fg_ep_model *model, fg_solution solution) {
+    uint32_t *terms[] = {&solution.redundant_term, &solution.impossible_term};
+    for (size_t i = 0; i < FG_LENGTH(terms); i++) {
+        if (*terms[i] != FG_NOTHING) {
+            *terms[i] = model->linear_terms[*terms[i] - model->bundle_count].term;
+        }
+    }
+    if (solution.flat_node != FG_NOTHING) {
+        solution.flat_node = model->nodes[solution.flat_node];
+    }
+    return solution;
+}
+
+static fg_status judge(const iteration *it, fg_outcome *outcome) {
+    const fg_component *component = &it->model->component;
+    const fg_site_group *group = it->kept.sums.furthest;
+    const size_t row = it->kept.sums.furthest_row;
     if (it->is_improper) {
         outcome->undefined = fg_arena_printf(
             component->problem->arena,
@@ -218,36 +252,78 @@ static fg_status judge(const fg_ep_model *model, const iteration *it, fg_outcome
             group->projection.factor.name);
         return component->problem->arena->status;
     }
-    if (!outcome->converged && it->stalled >= PATIENCE && it->most_falls >= TREND &&
-        !isnan(group->walls[2 * it->kept.furthest_row])) {
-        const uint32_t term = group->projection.slice->terms[it->kept.furthest_row];
+    if (!outcome->converged && it->stalled >= PATIENCE && it->most_falls >= TREND && group->walls &&
+        !isnan(group->walls[2 * row])) {
+        const uint32_t term = group->projection.slice->terms[row];
         return fg_impossible(component->problem, fg_plate_of(component, term),
                              component->network->terms[term].row);
     }
-    return fg_judge_solution(component, &it->kept.solution, outcome);
+    const fg_solution solution = translate(it->model, it->kept.solution);
+    return fg_judge_solution(component, &solution, outcome);
 }
 
-fg_status fg_ep_iterate(fg_ep_model *model, fg_outcome *outcome) {
-    const fg_sweep_options *options = &model->component->problem->query->sweeps;
-    const double tolerance = fmax(options->tolerance, least_tolerance);
-    iteration it = {.ceiling = isnan(options->damping) ? 1 : 1 - options->damping};
-    FG_TRY(start(model, &it.kept));
-    keep_sites(model);
-    it.share = it.ceiling;
-    it.best = it.kept.squares;
-    while (it.kept.largest > tolerance && outcome->sweeps < options->max_sweeps &&
-           it.stalled < PATIENCE && it.share > least_share && !it.is_improper &&
-           !fg_out_of_time(model->context)) {
-        FG_TRY(iterate_once(model, ++outcome->sweeps == options->max_sweeps, &it));
-        fg_report_progress(model->context,
-                           &(fg_progress){"sweep", outcome->sweeps, options->max_sweeps,
-                                          it.kept.largest, -it.kept.log_z});
+static fg_status resume(fg_ep_model *model, const fg_ep_memory *memory, iteration *it,
+                        fg_outcome *outcome) {
+    fg_ep_load_sites(model, memory->sites);
+    model->boldness = fmin(1.1 * memory->boldness, 1);
+    FG_TRY(begin(model, it));
+    return it->kept.sums.is_broken ? FG_OK : settle(it, memory->floor, outcome);
+}
+
+/* Sets `is_rough`, and does not sweep, where the guess is all that can be had or is needed. */
+static fg_status start_afresh(fg_ep_model *model, double floor, iteration *it,
+                              fg_outcome *outcome) {
+    const fg_query *query = model->component.problem->query;
+    const double damping = query->sweeps.damping;
+    const bool guesses_first = fg_crowding(model) > 2 || fg_has_robust_noise(model);
+    model->boldness = isnan(damping) ? 1 : 1 - damping;
+    outcome->sweeps = 1;
+    for (int attempt = 0; attempt < (fg_has_robust_noise(model) ? 1 : 2); attempt++) {
+        fg_ep_guess guess = {NAN, false};
+        fg_ep_empty_sites(model);
+        FG_TRY(guesses_first == (attempt == 0) ? fg_ep_guess_sites(model, &guess) : FG_OK);
+        if ((guess.is_scattered && query->method == FG_METHOD_AUTO) ||
+            guess.log_z + (double)model->unknown_count < floor) {
+            it->is_rough = true;
+            outcome->log_z = guess.log_z;
+            outcome->residual = 0;
+            return FG_OK;
+        }
+        FG_TRY(begin(model, it));
+        if (!it->kept.sums.is_broken) {
+            return settle(it, floor, outcome);
+        }
+    }
+    return FG_FAIL(&model->context->error, FG_DECLINED,
+                   "expectation propagation found no proper beliefs to start from");
+}
+
+static fg_status remember(const fg_ep_model *model, fg_ep_memory *memory) {
+    if (!memory->sites) {
+        memory->sites = FG_TAKE(memory->arena, double, fg_ep_length(model));
+        FG_TRY(memory->arena->status);
+    }
+    fg_ep_save_sites(model, memory->sites);
+    memory->boldness = model->boldness;
+    return FG_OK;
+}
+
+fg_status fg_ep_iterate(fg_ep_model *model, fg_ep_memory *memory, fg_outcome *outcome) {
+    const double floor = memory ? memory->floor : -INFINITY;
+    iteration it = {model, .share = 0};
+    outcome->converged = false;
+    FG_TRY(memory && memory->sites ? resume(model, memory, &it, outcome) : FG_OK);
+    FG_TRY(outcome->converged ? FG_OK : start_afresh(model, floor, &it, outcome));
+    bool is_proper = true;
+    if (it.is_rough) {
+        return fg_ep_condense(model, &is_proper);
     }
     move_sites(model, 0);
+    FG_TRY(it.is_current ? FG_OK : fg_ep_condense(model, &is_proper));
     outcome->exact = model->group_count == 0;
-    outcome->converged =
-        it.kept.largest <= (it.stalled >= PATIENCE ? fmax(tolerance, most_rounding) : tolerance);
-    outcome->residual = it.kept.largest;
-    outcome->log_z = it.kept.log_z;
-    return judge(model, &it, outcome);
+    FG_TRY(judge(&it, outcome));
+    /* Robust noise starts afresh each time, or its mode would depend on the order of the runs. */
+    const bool is_memorable =
+        outcome->converged && outcome->log_z >= floor && !fg_has_robust_noise(model);
+    return memory && is_memorable ? remember(model, memory) : FG_OK;
 }

@@ -3,11 +3,20 @@
 #ifndef FG_INFER_EP_SWEEPS_H
 #define FG_INFER_EP_SWEEPS_H
 
+#include "infer/ep/ep.h"
 #include "infer/ep/model.h"
-#include "infer/solver.h"
 
 /* Leaves the best sites in the model, and fills in the outcome for them. FG_DECLINED if none gave
- * beliefs at all. */
-fg_status fg_ep_iterate(fg_ep_model *model, fg_outcome *outcome);
+ * beliefs at all. `memory` may be NULL. */
+fg_status fg_ep_iterate(fg_ep_model *model, fg_ep_memory *memory, fg_outcome *outcome);
+
+/* From sites that had settled, and a small pull since: sweeps until they have followed it. *has
+ * unless they would not. */
+fg_status fg_ep_follow(fg_ep_model *model, bool *has);
+
+/* Copies the sites of all groups but predictions to or from one array of this length. */
+size_t fg_ep_length(const fg_ep_model *model);
+void fg_ep_save_sites(const fg_ep_model *model, double *saved);
+void fg_ep_load_sites(const fg_ep_model *model, const double *saved);
 
 #endif

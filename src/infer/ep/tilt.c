@@ -1,128 +1,75 @@
 #include "infer/ep/tilt.h"
 
-#include <math.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "infer/ep/panels.h"
+#include "infer/ep/site.h"
 #include "math/dense.h"
-#include "math/special.h"
 #include "math/vector.h"
 
-/* Points along each axis, by the size of s. */
-static const size_t orders[FG_MOST_PROJECTED + 1] = {1, FG_MOST_HERMITE, 9, 6, 5};
+enum { BLOCK = 64, WORK_PER_POINT = 10 };
 
-/* The rule's error is about the square of the ratio's highest Hermite coefficients. */
-static const double tolerated_roughness = 3e-4;
-
-/* The rule */
-
-/* The orthonormal Hermite polynomials of degrees n, n - 1 and n - 2. */
-static void hermite_at(size_t n, double x, double values[3]) {
-    values[0] = 1;
-    values[1] = 0;
-    for (size_t k = 1; k <= n; k++) {
-        values[2] = values[1];
-        values[1] = values[0];
-        values[0] = (x * values[1] - sqrt((double)k - 1) * values[2]) / sqrt((double)k);
-    }
+void fg_carry(size_t m, size_t n, const double *matrix, const double *map, double *out) {
+    double half[FG_PROJECTED_SQUARE] = {0};
+    fg_fill(n * n, 0, out);
+    fg_multiply(m, n, m, 1, matrix, FG_AS_IS, map, FG_AS_IS, half);
+    fg_multiply(n, n, m, 1, map, FG_TRANSPOSED, half, FG_AS_IS, out);
 }
 
-/* The roots are over half a unit apart, so a scan finds each, and Newton's method polishes it. */
-static void find_roots(size_t n, double *roots, double *weights, fg_hermite *rule) {
-    double values[3];
-    double sign = n % 2 ? -1 : 1;
-    for (size_t step = 0, found = 0; found < n; step++) {
-        double x = -6.1 + 0.25 * (double)step;
-        hermite_at(n, x, values);
-        if (values[0] * sign > 0) {
-            continue;
-        }
-        for (int i = 0; i < 7; i++) {
-            x -= values[0] / (sqrt((double)n) * values[1]);
-            hermite_at(n, x, values);
-        }
-        roots[found] = x;
-        weights[found] = 1 / ((double)n * values[1] * values[1]);
-        rule->roughness[0][found] = values[1];
-        rule->roughness[1][found++] = values[2];
-        sign = -sign;
+bool fg_make_tilt(size_t size, const double *belief, const double *site, fg_tilt *tilt) {
+    const double *cov = belief + size;
+    double scratch[FG_PROJECTED_SQUARE];
+    double slope[FG_MOST_PROJECTED];
+    fg_whitening whitening;
+    if (fg_count_nan(fg_site_length(size), belief) > 0 ||
+        !fg_whiten(size, size == 1 && *cov < 0 ? &(double){0} : cov, tilt->whitening, scratch,
+                   &whitening)) {
+        return false;
     }
+    const size_t rank = tilt->rank = whitening.rank;
+    tilt->size = size;
+    memcpy(tilt->mean, belief, size * sizeof *belief);
+    fg_fill(size * rank, 0, tilt->root);
+    fg_multiply(size, rank, size, 1, cov, FG_AS_IS, tilt->whitening, FG_TRANSPOSED, tilt->root);
+    for (size_t i = 0; i < size; i++) {
+        slope[i] = site[i] - fg_dot(size, site + size + i * size, belief);
+    }
+    fg_fill(rank, 0, tilt->pull);
+    fg_multiply(1, rank, size, 1, slope, FG_AS_IS, tilt->root, FG_AS_IS, tilt->pull);
+    fg_carry(size, rank, site + size, tilt->root, tilt->precision);
+    return true;
 }
 
-fg_status fg_hermite_init(fg_hermite *rule, size_t size, fg_arena *arena) {
-    const size_t n = orders[size];
-    double roots[FG_MOST_HERMITE];
-    double weights[FG_MOST_HERMITE];
-    *rule = (fg_hermite){.size = size, .count = 1};
-    find_roots(n, roots, weights, rule);
-    for (size_t j = 0; j < size; j++) {
-        rule->count *= n;
-    }
-    rule->t = FG_TAKE(arena, double, rule->count *size);
-    rule->weights = FG_TAKE(arena, double, rule->count);
-    FG_TRY(arena->status);
+void fg_place_points(const fg_tilt *tilt, const fg_rule *rule, double *s) {
     for (size_t i = 0; i < rule->count; i++) {
-        rule->weights[i] = 1;
-        for (size_t j = 0, digits = i; j < size; j++, digits /= n) {
-            rule->t[i * size + j] = roots[digits % n];
-            rule->weights[i] *= weights[digits % n];
-        }
-    }
-    return FG_OK;
-}
-
-fg_status fg_even_rule_init(fg_hermite *rule, fg_arena *arena) {
-    enum { EACH_SIDE = 112, COUNT = 2 * EACH_SIDE + 1 };
-    static const double step = 1. / 16;
-    *rule = (fg_hermite){.size = 1,
-                         .count = COUNT,
-                         .t = FG_TAKE(arena, double, COUNT),
-                         .weights = FG_TAKE(arena, double, COUNT)};
-    FG_TRY(arena->status);
-    for (int i = 0; i < COUNT; i++) {
-        rule->t[i] = step * (i - EACH_SIDE);
-        rule->weights[i] = step * fg_normal_pdf(rule->t[i]);
-    }
-    return FG_OK;
-}
-
-/* Integrating. The inline bodies are specialised for one projection, which is nearly every row. */
-
-FG_INLINE void place(size_t size, size_t rank, const fg_tilt *tilt, size_t count, const double *t,
-                     double *s) {
-    for (size_t i = 0; i < count; i++) {
-        for (size_t a = 0; a < size; a++) {
+        for (size_t a = 0; a < tilt->size; a++) {
             double sum = tilt->mean[a];
-            for (size_t b = 0; b < rank; b++) {
-                sum += tilt->root[a * rank + b] * t[i * size + b];
+            for (size_t b = 0; b < tilt->rank; b++) {
+                sum += tilt->root[a * tilt->rank + b] * rule->t[i * tilt->size + b];
             }
-            s[i * size + a] = sum;
+            s[i * tilt->size + a] = sum;
         }
-    }
-}
-
-void fg_place_points(const fg_tilt *tilt, size_t count, const double *t, double *s) {
-    if (tilt->size == 1 && tilt->rank == 1) {
-        place(1, 1, tilt, count, t, s);
-    } else {
-        place(tilt->size, tilt->rank, tilt, count, t, s);
     }
 }
 
 /* Writes log f - log site, less the largest of those, which it returns. */
-FG_INLINE double find_ratios(size_t size, size_t rank, const fg_tilt *tilt, const fg_hermite *rule,
-                             const double *logs, double *ratios) {
+static double find_ratios(const fg_tilt *tilt, const fg_rule *rule, const double *logs,
+                          double *ratios) {
+    const size_t rank = tilt->rank;
     double top = -INFINITY;
     for (size_t i = 0; i < rule->count; i++) {
-        const double *t = rule->t + i * size;
-        ratios[i] = logs[i];
+        const double *t = rule->t + i * tilt->size;
+        double ratio = logs[i];
         for (size_t a = 0; a < rank; a++) {
-            ratios[i] -= tilt->pull[a] * t[a];
+            double slope = -tilt->pull[a];
             for (size_t b = 0; b < rank; b++) {
-                ratios[i] += 0.5 * tilt->precision[a * rank + b] * t[a] * t[b];
+                slope += 0.5 * tilt->precision[a * rank + b] * t[b];
             }
+            ratio += slope * t[a];
         }
-        top = ratios[i] > top ? ratios[i] : top;
+        ratios[i] = ratio;
+        top = ratio > top ? ratio : top;
     }
     for (size_t i = 0; i < rule->count; i++) {
         ratios[i] -= top;
@@ -130,106 +77,122 @@ FG_INLINE double find_ratios(size_t size, size_t rank, const fg_tilt *tilt, cons
     return top;
 }
 
-/* Normalises the weights, and adds the logarithm of their sum to log_z. */
-FG_INLINE void find_moments(size_t size, size_t rank, size_t count, const double *t,
-                            double *weights, fg_tilted *tilted) {
-    double total = 0;
-    for (size_t i = 0; i < count; i++) {
-        total += weights[i];
-    }
+/* Turns the ratios into normalised weights, and adds the logarithm of their sum to log_z. */
+static void find_moments(const fg_tilt *tilt, const fg_rule *rule, double *weights,
+                         fg_tilted *tilted) {
+    const size_t size = tilt->size;
+    const double *t = rule->t;
+    const double total = fg_dot(rule->count, weights, rule->weights);
     tilted->log_z = total > 0 ? tilted->log_z + log(total) : NAN;
-    for (size_t i = 0; i < count; i++) {
-        weights[i] *= 1 / total;
+    for (size_t i = 0; i < rule->count; i++) {
+        weights[i] *= rule->weights[i] * (1 / total);
     }
-    for (size_t a = 0; a < rank; a++) {
+    for (size_t a = 0; a < tilt->rank; a++) {
         double mean = 0;
-        for (size_t i = 0; i < count; i++) {
+        for (size_t i = 0; i < rule->count; i++) {
             mean += weights[i] * t[i * size + a];
         }
         tilted->mean[a] = mean;
         for (size_t b = 0; b <= a; b++) {
             double cov = 0;
-            for (size_t i = 0; i < count; i++) {
+            for (size_t i = 0; i < rule->count; i++) {
                 cov += weights[i] * (t[i * size + a] - mean) * (t[i * size + b] - tilted->mean[b]);
             }
-            tilted->cov[a * rank + b] = tilted->cov[b * rank + a] = cov;
+            tilted->cov[a * tilt->rank + b] = tilted->cov[b * tilt->rank + a] = cov;
         }
     }
 }
 
-static bool is_smooth(const fg_hermite *rule, const double *weights) {
-    double highest = 0;
-    double next = 0;
-    for (size_t i = 0; i < FG_MOST_HERMITE; i++) {
-        highest += weights[i] * rule->roughness[0][i];
-        next += weights[i] * rule->roughness[1][i];
+static bool is_smooth(const fg_rule *rule, const double *weights) {
+    double roughness = 0;
+    for (size_t p = 0; p < FG_PROBES; p++) {
+        double mean = 0;
+        for (size_t i = 0; i < rule->count; i++) {
+            mean += weights[i] * rule->probes[i * FG_PROBES + p];
+        }
+        roughness += fabs(mean);
     }
-    return fabs(highest) + fabs(next) < tolerated_roughness;
+    return roughness < rule->tolerated_roughness;
 }
 
-/* The arrays of one call. */
+/* One block of rows. */
 typedef struct {
-    double *s, *logs, *weights, *tops;
+    const fg_tilter *tilter;
+    fg_context *context;
+    size_t count;
+    uint32_t rows[BLOCK];
+    fg_tilt tilts[BLOCK];
+    double tops[BLOCK];
+    double *s, *logs, *weights;
     fg_panels *panels; /* made for the first row that needs them */
-} workspace;
+    fg_arena scratch;
+} block;
 
-static fg_status finish_row(const fg_tilter *tilter, size_t row, const fg_tilt *tilt, size_t index,
-                            workspace *w, fg_arena *scratch) {
-    const fg_hermite *rule = tilter->rule;
-    double *weights = w->weights + index * rule->count;
-    fg_tilt_points points = {rule->count, rule->t, weights, w->logs + index * rule->count};
-    fg_tilted tilted;
-    tilted.log_z = w->tops[index];
-    for (size_t i = 0; i < rule->count; i++) {
-        weights[i] *= rule->weights[i];
+static fg_status finish_row(block *b, size_t index) {
+    const fg_tilter *tilter = b->tilter;
+    const fg_rule *rule = tilter->rule;
+    const fg_tilt *tilt = &b->tilts[index];
+    double *weights = b->weights + index * rule->count;
+    fg_tilt_points points = {rule->count, rule->t, weights, b->logs + index * rule->count};
+    fg_tilted tilted = {.log_z = b->tops[index]};
+    find_moments(tilt, rule, weights, &tilted);
+    if (tilt->size == 1 && tilt->rank == 1 && !is_smooth(rule, weights)) {
+        const fg_number_tilt number = {*tilt->mean, *tilt->root, *tilt->pull, *tilt->precision};
+        fg_number_tilted found;
+        FG_TRY(b->panels ? FG_OK : fg_panels_new(&b->scratch, &b->panels));
+        FG_TRY(fg_integrate_by_panels(b->panels, tilter, b->rows[index], number, &points, &found));
+        tilted = (fg_tilted){found.log_z, {found.mean}, {found.variance}};
     }
-    if (tilt->size > 1 || tilt->rank == 0) {
-        find_moments(tilt->size, tilt->rank, rule->count, rule->t, weights, &tilted);
-        return tilter->take(tilter->user, row, tilt, &tilted, &points);
-    }
-    find_moments(1, 1, FG_MOST_HERMITE, rule->t, weights, &tilted);
-    if (!is_smooth(rule, weights)) {
-        FG_TRY(w->panels ? FG_OK : fg_panels_new(scratch, &w->panels));
-        FG_TRY(
-            fg_integrate_by_panels(w->panels, tilter, row, tilt, &points, &weights, &tilted.log_z));
-        find_moments(1, 1, points.count, points.t, weights, &tilted);
-    }
-    return tilter->take(tilter->user, row, tilt, &tilted, &points);
+    return tilter->take(tilter->user, b->rows[index], tilt, &tilted, &points);
 }
 
-static fg_status tilt_rows(const fg_tilter *tilter, size_t first, size_t count,
-                           const fg_tilt *tilts, fg_arena *scratch) {
-    const fg_hermite *rule = tilter->rule;
-    fg_context *context = tilter->projection->slice->component->problem->context;
+static fg_status tilt_block(block *b) {
+    const fg_rule *rule = b->tilter->rule;
     const size_t n = rule->count;
-    workspace w = {FG_TAKE(scratch, double, count *n * rule->size),
-                   FG_TAKE(scratch, double, count *n), FG_TAKE(scratch, double, count *n),
-                   FG_TAKE(scratch, double, count), NULL};
-    FG_TRY(scratch->status);
-    FG_TRY(fg_spend(context, 10 * (double)(count * n * rule->size)));
-    for (size_t i = 0; i < count; i++) {
-        fg_place_points(&tilts[i], n, rule->t, w.s + i * n * rule->size);
+    FG_TRY(fg_spend(b->context, WORK_PER_POINT * (double)(b->count * n * rule->size)));
+    for (size_t i = 0; i < b->count; i++) {
+        fg_place_points(&b->tilts[i], rule, b->s + i * n * rule->size);
     }
-    FG_TRY(fg_score_projected(tilter->projection,
-                              (fg_projected_rows){first, count, n, w.s, tilter->outcome}, w.logs));
-    for (size_t i = 0; i < count; i++) {
-        const fg_tilt *tilt = &tilts[i];
-        w.tops[i] = tilt->size == 1 && tilt->rank == 1
-                        ? find_ratios(1, 1, tilt, rule, w.logs + i * n, w.weights + i * n)
-                        : find_ratios(tilt->size, tilt->rank, tilt, rule, w.logs + i * n,
-                                      w.weights + i * n);
+    FG_TRY(fg_score_projected(b->tilter->projection,
+                              (fg_projected_rows){b->rows, b->count, n, b->s, b->tilter->outcome},
+                              b->logs));
+    for (size_t i = 0; i < b->count; i++) {
+        b->tops[i] = find_ratios(&b->tilts[i], rule, b->logs + i * n, b->weights + i * n);
     }
-    fg_exp_all(context->isa, count * n, w.weights, 0, w.weights);
-    for (size_t i = 0; i < count; i++) {
-        FG_TRY(finish_row(tilter, first + i, &tilts[i], i, &w, scratch));
+    fg_exp_all(b->context->isa, b->count * n, b->weights, 0, b->weights);
+    for (size_t i = 0; i < b->count; i++) {
+        FG_TRY(finish_row(b, i));
     }
     return FG_OK;
 }
 
-fg_status fg_tilt_rows(const fg_tilter *tilter, size_t first, size_t count, const fg_tilt *tilts) {
-    fg_arena scratch;
-    fg_arena_init(&scratch, tilter->projection->slice->component->problem->context);
-    const fg_status status = tilt_rows(tilter, first, count, tilts, &scratch);
-    fg_arena_free(&scratch);
+static fg_status tilt_blocks(block *b, const double *beliefs, const double *sites,
+                             bool *is_broken) {
+    const fg_rule *rule = b->tilter->rule;
+    const size_t size = rule->size;
+    const size_t most = BLOCK / (size * size);
+    const size_t rows = b->tilter->projection->factor.count;
+    b->s = FG_TAKE(&b->scratch, double, most * rule->count * size);
+    b->logs = FG_TAKE(&b->scratch, double, most * rule->count);
+    b->weights = FG_TAKE(&b->scratch, double, most * rule->count);
+    FG_TRY(b->scratch.status);
+    for (size_t first = 0; first < rows && !*is_broken; first += most) {
+        b->count = fg_min_size(most, rows - first);
+        for (size_t i = 0; i < b->count; i++) {
+            const size_t at = (first + i) * fg_site_length(size);
+            b->rows[i] = (uint32_t)(first + i);
+            *is_broken |= !fg_make_tilt(size, beliefs + at, sites + at, &b->tilts[i]);
+        }
+        FG_TRY(*is_broken ? FG_OK : tilt_block(b));
+    }
+    return FG_OK;
+}
+
+fg_status fg_tilt_rows(const fg_tilter *tilter, const double *beliefs, const double *sites,
+                       bool *is_broken) {
+    block b = {tilter, tilter->projection->slice->component->problem->context, .count = 0};
+    fg_arena_init(&b.scratch, b.context);
+    const fg_status status = tilt_blocks(&b, beliefs, sites, is_broken);
+    fg_arena_free(&b.scratch);
     return status;
 }

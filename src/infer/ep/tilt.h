@@ -2,14 +2,17 @@
  *
  * The work is in coordinates t in which the present belief about s is standard normal. There the
  * tilted distribution is that normal times f(s) / site(s), a ratio that is nearly constant once the
- * site fits; so a small Gauss-Hermite rule serves most rows. A row on one projection that shows
- * itself too rough for that, as a step does, is integrated adaptively. */
+ * site fits; so a small Gauss-Hermite rule serves most rows. A row on one number that shows itself
+ * too rough for that, as a step does, is integrated adaptively. */
 #ifndef FG_INFER_EP_TILT_H
 #define FG_INFER_EP_TILT_H
 
-#include "infer/ep/projection.h"
+#include <math.h>
 
-enum { FG_PROJECTED_SQUARE = FG_MOST_PROJECTED * FG_MOST_PROJECTED, FG_MOST_HERMITE = 12 };
+#include "infer/ep/projection.h"
+#include "infer/ep/rules.h"
+
+enum { FG_PROJECTED_SQUARE = FG_MOST_PROJECTED * FG_MOST_PROJECTED };
 
 /* Matrices are packed, with `size` or `rank` numbers in a row. */
 typedef struct {
@@ -27,6 +30,30 @@ typedef struct {
     double mean[FG_MOST_PROJECTED], cov[FG_PROJECTED_SQUARE]; /* of t */
 } fg_tilted;
 
+/* The same two for one number, with its third cumulant. */
+typedef struct {
+    double mean, deviation, pull, precision;
+} fg_number_tilt;
+
+typedef struct {
+    double log_z, mean, variance, third;
+} fg_number_tilted;
+
+/* From a belief and a site, as site.h lays them out. False if the covariance is broken. */
+bool fg_make_tilt(size_t size, const double *belief, const double *site, fg_tilt *tilt);
+
+static inline fg_number_tilt fg_tilt_number(const double *belief, const double *site) {
+    const double deviation = belief[1] > 0 ? sqrt(belief[1]) : 0;
+    return (fg_number_tilt){belief[0], deviation, deviation * (site[0] - site[1] * belief[0]),
+                            site[1] * belief[1]};
+}
+
+/* out = map' matrix map, where the map is m x n. */
+void fg_carry(size_t m, size_t n, const double *matrix, const double *map, double *out);
+
+/* s at each of the rule's points. */
+void fg_place_points(const fg_tilt *tilt, const fg_rule *rule, double *s);
+
 /* The points of a quadrature, which is that of one row. */
 typedef struct {
     size_t count;
@@ -35,26 +62,13 @@ typedef struct {
     const double *logs;    /* of f */
 } fg_tilt_points;
 
-/* A product of Gauss-Hermite rules for the standard normal. */
-typedef struct {
-    size_t size, count;
-    double *t, *weights;
-    double roughness[2][FG_MOST_HERMITE]; /* in one dimension: the two highest polynomials */
-} fg_hermite;
-
-fg_status fg_hermite_init(fg_hermite *rule, size_t size, fg_arena *arena);
-
-/* In its place, for one projection: many even steps, for what is not smooth. */
-fg_status fg_even_rule_init(fg_hermite *rule, fg_arena *arena);
-
-/* s at each of `count` points t. */
-void fg_place_points(const fg_tilt *tilt, size_t count, const double *t, double *s);
-
 typedef struct {
     const fg_projection *projection;
-    const fg_hermite *rule;
+    const fg_rule *rule;
     const double *outcome; /* as in fg_projected_rows */
-    double *walls; /* by row: two values of s close around a jump in f, or NaN; kept up to date */
+
+    /* By row, or NULL: two values of s close around a jump in f, or NaN. Kept up to date. */
+    double *walls;
 
     /* Takes each row's result. */
     fg_status (*take)(void *user, size_t row, const fg_tilt *tilt, const fg_tilted *tilted,
@@ -62,7 +76,8 @@ typedef struct {
     void *user;
 } fg_tilter;
 
-/* Of rows first to first + count. */
-fg_status fg_tilt_rows(const fg_tilter *tilter, size_t first, size_t count, const fg_tilt *tilts);
+/* Tilts every row at its belief. *is_broken if some belief would not do. */
+fg_status fg_tilt_rows(const fg_tilter *tilter, const double *beliefs, const double *sites,
+                       bool *is_broken);
 
 #endif

@@ -11,6 +11,9 @@
 
 enum { BLOCK = 512, WORK_PER_POINT = 100, WORK_PER_CALL = 600 };
 
+/* A point this far below the highest, in the logarithm, needs only a rough height. */
+static const double negligible_fall = 25;
+
 /* Some points of a block, and the sums of their log densities so far. */
 typedef struct {
     const double *values;
@@ -129,10 +132,12 @@ static fg_status evaluate_block(fg_posterior *p, size_t count, const fg_point *b
     }
     for (size_t i = 0; i < count; i++) {
         double log_z = 0;
+        p->coupled.memory.floor = p->highest - negligible_fall - logs[i];
         FG_TRY(isfinite(logs[i]) && p->coupled.slices.count > 0
                    ? fg_remainder_solve(&p->coupled, p->values + i * width, 0, 0, &log_z)
                    : FG_OK);
         logs[i] = is_beyond[i] ? NAN : isfinite(logs[i]) ? logs[i] + log_z : -INFINITY;
+        p->highest = logs[i] > p->highest ? logs[i] : p->highest;
     }
     return FG_OK;
 }
@@ -148,7 +153,7 @@ fg_status fg_posterior_open(fg_posterior *posterior, const fg_grid_layout *layou
                             fg_arena *arena) {
     const fg_component *component = layout->component;
     fg_context *context = component->problem->context;
-    *posterior = (fg_posterior){.layout = layout};
+    *posterior = (fg_posterior){.layout = layout, .highest = -INFINITY};
     fg_arena_init(&posterior->scratch, context);
     FG_TRY(fg_make_slices(component, layout->class_of, 1U << FG_TERM_DIRECT, arena,
                           &posterior->direct));

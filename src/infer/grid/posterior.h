@@ -17,6 +17,7 @@ typedef struct {
     fg_remainder coupled;
     double *values;   /* for a block of points */
     double *row_logs; /* for a slice, if any rows are repeated */
+    double highest;   /* of the logarithms so far */
     fg_arena scratch;
     const fg_slice *wall; /* one with parameters that was zero somewhere, or NULL */
 } fg_posterior;

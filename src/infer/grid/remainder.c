@@ -16,9 +16,10 @@ enum {
     MOST_INNER_SWEEPS = 100
 };
 
-/* An inner solver's log Z is off by about the square of its residual. Past the second of these it
+/* An inner solver's log Z is off by about the square of its residual. Past the last of these it
  * means nothing. */
-static const double inner_tolerance = 1e-4;
+static const double weighing_tolerance = 1e-3;
+static const double reporting_tolerance = 3e-5;
 static const double wild_residual = 0.1;
 
 /* The states of a remainder that does not report want nothing. */
@@ -29,7 +30,7 @@ static fg_status make_problem(fg_remainder *r, fg_arena *arena) {
     r->query.quantile_count = 0;
     r->query.method = FG_METHOD_AUTO;
     r->query.sweeps.max_sweeps = MOST_INNER_SWEEPS;
-    r->query.sweeps.tolerance = inner_tolerance;
+    r->query.sweeps.tolerance = r->reports ? reporting_tolerance : weighing_tolerance;
     r->problem = *outer;
     r->problem.query = &r->query;
     r->problem.arena = &r->scratch;
@@ -97,6 +98,7 @@ fg_status fg_remainder_open(fg_remainder *remainder, const fg_grid_layout *layou
                             bool reports, fg_arena *arena) {
     const fg_component *component = layout->component;
     *remainder = (fg_remainder){.layout = layout,
+                                .memory = {.arena = arena, .floor = -INFINITY},
                                 .arena = arena,
                                 .has_edges = FG_ZEROS(arena, bool, component->network->term_count),
                                 .reports = reports};
@@ -186,8 +188,10 @@ static fg_status score_rest(const fg_remainder *r, size_t index, double *log_z) 
 
 static fg_status solve_part(fg_remainder *r, const fg_remainder_part *part, double *log_z) {
     fg_outcome outcome = {.converged = true, .sweeps = 1, .seed = fg_random_bits(&r->random)};
-    FG_TRY(fg_method_for(part->solver, r->query.goal)(&part->component, part->plan, &r->scratch,
-                                                      &outcome));
+    FG_TRY(part->solver == &fg_ep_solver
+               ? fg_ep_resume(part->plan, &r->memory, &r->scratch, &outcome)
+               : fg_method_for(part->solver, r->query.goal)(&part->component, part->plan,
+                                                            &r->scratch, &outcome));
     *log_z += outcome.undefined || (!outcome.converged && outcome.residual > wild_residual)
                   ? -INFINITY
                   : outcome.log_z;

@@ -5,6 +5,7 @@
 #ifndef FG_INFER_GRID_REMAINDER_H
 #define FG_INFER_GRID_REMAINDER_H
 
+#include "infer/ep/ep.h"
 #include "infer/grid/layout.h"
 #include "infer/solver.h"
 
@@ -25,8 +26,9 @@ typedef struct {
     fg_random random;                                         /* of the present solve */
     fg_chain chain;                                           /* without a state if it is none */
     fg_remainder_part along_chain, parts[FG_FORM_LINEAR + 1]; /* the latter by kind */
-    bool has_parts;    /* they are made once the chain's solver has declined, if there is one */
-    bool is_unsettled; /* the last solve did not converge */
+    bool has_parts;      /* they are made once the chain's solver has declined, if there is one */
+    bool is_unsettled;   /* the last solve did not converge */
+    fg_ep_memory memory; /* under a nested grid; the caller may set its floor for each solve */
     fg_arena *arena;
     bool *has_edges;       /* by term of the component */
     bool reports;          /* as against giving log Z alone */

@@ -1,0 +1,176 @@
+/* With Z the bundle's matrix and P its sites' precisions, Z' P Z = U' D U for a unit triangle U,
+ * and the equations are sqrt(D) U basis. A pivot that is small beside its diagonal entry has lost
+ * digits. Then Z becomes Z inverse(U), and the basis U basis: that changes nothing, however rough U
+ * is, but leaves the columns nearer to orthogonal (shifted Cholesky QR: Fukaya and others, 2020).
+ */
+#include <math.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "infer/ep/bundler.h"
+#include "infer/ep/site.h"
+#include "math/dense.h"
+
+enum { MOST_REBASINGS = 4 };
+
+/* As shares of a diagonal entry: the least pivot, and what is added to keep all pivots positive. */
+static const double least_pivot = 1e-5;
+static const double shift = 1e-11;
+
+/* A column that shrinks to this share of its length is a combination of the others. */
+static const double negligible = 1e-13;
+
+/* Each row of P [Z, -offset], with the pull added to the last column. */
+FG_INLINE void weigh_rows(size_t size, const fg_bundle *bundle, size_t first, size_t count,
+                          fg_block weighted) {
+    const size_t width = bundle->width;
+    for (size_t i = 0; i < count; i++) {
+        const size_t row = bundle->rows[first + i];
+        const double *site = bundle->shared->sites + row * fg_site_length(size);
+        const double *slopes = bundle->matrix + (first + i) * size * width;
+        for (size_t a = 0; a < size; a++) {
+            double *out = fg_block_row(weighted, i * size + a);
+            out[width] = site[a];
+            for (size_t b = 0; b < size; b++) {
+                const double precision = site[(a + 1) * size + b];
+                out[width] -= precision * bundle->shared->offsets[row * size + b];
+#pragma omp simd
+                for (size_t j = 0; j < width; j++) {
+                    out[j] = (b > 0 ? out[j] : 0) + precision * slopes[b * width + j];
+                }
+            }
+        }
+    }
+}
+
+static void add_chunk(const fg_bundler *bundler, const fg_bundle *bundle, int part, size_t first,
+                      size_t count) {
+    const size_t size = bundle->shared->size;
+    const size_t width = bundle->width;
+    const fg_block weighted = {bundler->chunks[part], fg_stride_of(bundle)};
+    const fg_block sum = {bundler->squares[part], weighted.stride};
+    if (size == 1) {
+        weigh_rows(1, bundle, first, count, weighted);
+    } else {
+        weigh_rows(size, bundle, first, count, weighted);
+    }
+    for (size_t band = 0; band < width; band += FG_MAX_WIDTH) {
+        bundler->kernels->multiply(
+            fg_min_size(FG_MAX_WIDTH, width - band), sum.stride - band, count * size, 1,
+            (fg_block_view){fg_bundle_matrix(bundle, first) + band, 1, width},
+            fg_block_at(weighted, 0, band), fg_block_at(sum, band, band));
+    }
+}
+
+/* Leaves the rows of D U in the first square, and the panel (math/block.h) in the second. A column
+ * of zeros gets a pivot of 1, and is marked by a zero in `diagonal`. *worst is the least pivot, as
+ * a share. */
+static fg_status factorise(const fg_bundler *bundler, const fg_bundle *bundle, double raise,
+                           double *worst) {
+    const fg_front_shape shape = {bundle->width, bundle->width, fg_stride_of(bundle)};
+    const size_t length = shape.width * shape.stride;
+    double *front = bundler->squares[0];
+    for (int part = 0; part < FG_BUNDLE_PARTS; part++) {
+        fg_fill(length, 0, bundler->squares[part]);
+    }
+    FG_TRY(fg_for_chunks(bundler, bundle, add_chunk));
+    for (int part = 1; part < FG_BUNDLE_PARTS; part++) {
+        fg_axpy(length, 1, bundler->squares[part], front);
+    }
+    for (size_t i = 0; i < shape.width; i++) {
+        double *entry = front + i * (shape.stride + 1);
+        bundler->diagonal[i] = *entry;
+        *entry = *entry == 0 ? 1 : *entry * (1 + raise);
+    }
+    bundler->kernels->factor(shape, front, bundler->squares[1]);
+    *worst = 1;
+    for (size_t i = 0; i < shape.width; i++) {
+        const double share = front[i * (shape.stride + 1)] / fabs(bundler->diagonal[i]);
+        *worst = share > 0 ? fmin(*worst, share) : 0;
+    }
+    return FG_OK;
+}
+
+static void rebase_chunk(const fg_bundler *bundler, const fg_bundle *bundle, int part, size_t first,
+                         size_t count) {
+    const fg_front_shape shape = {bundle->width, bundle->width, fg_stride_of(bundle)};
+    (void)part;
+    for (size_t i = 0; i < count * bundle->shared->size; i++) {
+        bundler->kernels->solve_forward(shape, bundler->squares[1],
+                                        fg_bundle_matrix(bundle, first) + i * shape.width);
+    }
+}
+
+/* Column j of the matrix as it first was is the sum over k of column k times basis[k][j]. */
+static void drop_negligible_columns(const fg_bundle *bundle, double *lengths) {
+    const size_t width = bundle->width;
+    const size_t height = bundle->count * bundle->shared->size;
+    fg_fill(width, 0, lengths);
+    for (size_t i = 0; i < height; i++) {
+        for (size_t j = 0; j < width; j++) {
+            lengths[j] += fabs(bundle->matrix[i * width + j]);
+        }
+    }
+    for (size_t j = 0; j < width; j++) {
+        double others = 0;
+        for (size_t k = 0; k < j; k++) {
+            others += lengths[k] * fabs(bundle->basis[k * width + j]);
+        }
+        for (size_t i = 0; lengths[j] < negligible * others && i < height; i++) {
+            bundle->matrix[i * width + j] = 0;
+        }
+    }
+}
+
+/* out = the panel's U times the basis. They may be the same, as U is upper triangular. */
+static void multiply_basis(const fg_bundler *bundler, const fg_bundle *bundle, fg_block out) {
+    const size_t width = bundle->width;
+    for (size_t i = 0; i < width; i++) {
+        const double *unit = bundler->squares[1] + i * fg_stride_of(bundle);
+        double *row = fg_block_row(out, i);
+        for (size_t j = 0; j < width; j++) {
+            row[j] = bundle->basis ? bundle->basis[i * width + j] : j > i ? unit[j] : j == i;
+        }
+        for (size_t k = i + 1; bundle->basis && k < width; k++) {
+            fg_axpy(width - k, unit[k], bundle->basis + k * (width + 1), row + k);
+        }
+    }
+}
+
+static fg_status rebase(const fg_bundler *bundler, fg_bundle *bundle) {
+    const size_t width = bundle->width;
+    double *basis = bundle->basis ? bundle->basis : FG_TAKE(bundler->arena, double, width *width);
+    FG_TRY(bundler->arena->status);
+    multiply_basis(bundler, bundle, (fg_block){basis, width});
+    bundle->basis = basis;
+    FG_TRY(fg_for_chunks(bundler, bundle, rebase_chunk));
+    drop_negligible_columns(bundle, bundler->chunks[0]);
+    return FG_OK;
+}
+
+static void write_equations(const fg_bundler *bundler, const fg_bundle *bundle) {
+    const size_t width = bundle->width;
+    const fg_block out = {bundle->condensed, width + 1};
+    multiply_basis(bundler, bundle, out);
+    for (size_t i = 0; i < width; i++) {
+        const double *front = bundler->squares[0] + i * fg_stride_of(bundle);
+        fg_block_row(out, i)[width] = front[width] / front[i];
+        fg_scale(width + 1, bundler->diagonal[i] == 0 ? 0 : sqrt(front[i]), fg_block_row(out, i));
+    }
+}
+
+fg_status fg_condense(fg_bundler *bundler, fg_bundle *bundle, bool *is_proper) {
+    double worst;
+    FG_TRY(factorise(bundler, bundle, 0, &worst));
+    for (int round = 0; worst < least_pivot && round < MOST_REBASINGS; round++) {
+        FG_TRY(factorise(bundler, bundle, shift, &worst));
+        if (worst == 0) {
+            break;
+        }
+        FG_TRY(rebase(bundler, bundle));
+        FG_TRY(factorise(bundler, bundle, 0, &worst));
+    }
+    *is_proper &= worst > 0;
+    write_equations(bundler, bundle);
+    return FG_OK;
+}

@@ -1,0 +1,216 @@
+#include "infer/ep/start.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "factors/robust.h"
+#include "infer/lower.h"
+#include "math/dense.h"
+
+enum { SAMPLED_ROWS = 24, MOST_STEPS = 60, BLOCK = 512, MOST_REWEIGHTINGS = 40 };
+
+/* That of a logistic link at zero. */
+static const double usual_precision = 0.25;
+
+/* Reweighting ends when it lowers the energy by less than this for each unknown. */
+static const double least_gain = 0.05;
+
+/* Rows are scattered if they have on average less than this share of their full weight. */
+static const double scattered_weight = 0.15;
+
+void fg_ep_empty_sites(const fg_ep_model *model) {
+    for (size_t i = 0; i < model->group_count; i++) {
+        fg_fill(fg_moving_length(&model->groups[i]), 0, model->groups[i].rows.sites);
+    }
+}
+
+/* One Gaussian for all rows */
+
+/* The mean of log f over a few rows, at s - 1, s and s + 1. */
+static fg_status score_around(const fg_site_group *group, double s, double heights[3]) {
+    const size_t count = fg_min_size(SAMPLED_ROWS, fg_site_count(group));
+    uint32_t rows[SAMPLED_ROWS];
+    double points[3 * SAMPLED_ROWS];
+    double logs[3 * SAMPLED_ROWS];
+    for (size_t i = 0; i < 3 * count; i++) {
+        rows[i / 3] = (uint32_t)(i / 3 * fg_site_count(group) / count);
+        points[i] = s + (double)(i % 3) - 1;
+    }
+    FG_TRY(fg_score_projected(&group->projection, (fg_projected_rows){rows, count, 3, points, NULL},
+                              logs));
+    fg_fill(3, 0, heights);
+    for (size_t i = 0; i < 3 * count; i++) {
+        heights[i % 3] += logs[i] / (double)count;
+    }
+    return FG_OK;
+}
+
+/* Counts have their own level, which a climb in whole steps finds. It stays at zero for a link that
+ * levels off. */
+static fg_status find_level(const fg_site_group *group, double *level, double *precision) {
+    for (int step = 0; step < MOST_STEPS; step++) {
+        double heights[3];
+        FG_TRY(score_around(group, *level, heights));
+        const double bend = 2 * heights[1] - heights[0] - heights[2];
+        if (!isfinite(bend) || (bend < usual_precision && step == 0)) {
+            break;
+        }
+        *precision = fmax(bend, usual_precision);
+        if (heights[1] >= fmax(heights[0], heights[2]) || bend < usual_precision) {
+            break;
+        }
+        *level += heights[2] > heights[0] ? 1 : -1;
+    }
+    return FG_OK;
+}
+
+static fg_status guess_alike(const fg_site_group *group) {
+    const size_t size = group->rows.size;
+    double level = 0;
+    double precision = usual_precision;
+    FG_TRY(size == 1 && fg_counts_outcomes(&group->projection.factor)
+               ? find_level(group, &level, &precision)
+               : FG_OK);
+    for (size_t row = 0; row < fg_site_count(group); row++) {
+        double *site = group->rows.sites + row * fg_site_length(size);
+        for (size_t i = 0; i < size; i++) {
+            site[i] = precision * level;
+            site[size + i * (size + 1)] = precision;
+        }
+    }
+    return FG_OK;
+}
+
+/* Robust noise. Until the sweeps begin, a row's `proposed` holds the peak and the precision that it
+ * would have with plain noise. */
+
+static fg_status read_block(const fg_projection *plain, const uint32_t *rows, size_t count,
+                            fg_arena *scratch, double *peaks) {
+    static const double zeros[BLOCK] = {0};
+    double ones[BLOCK];
+    fg_plate at_zero;
+    fg_plate at_one;
+    fg_fill(count, 1, ones);
+    FG_TRY(fg_lower_projected(plain, (fg_projected_rows){rows, count, 1, zeros, NULL}, scratch,
+                              &at_zero));
+    FG_TRY(fg_lower_projected(plain, (fg_projected_rows){rows, count, 1, ones, NULL}, scratch,
+                              &at_one));
+    for (size_t i = 0; i < count; i++, peaks += 2) {
+        double residuals[2];
+        fg_known_residual(&at_zero, i, &residuals[0], NULL);
+        fg_known_residual(&at_one, i, &residuals[1], NULL);
+        const double slope = residuals[1] - residuals[0];
+        peaks[0] = slope == 0 ? 0 : -residuals[0] / slope;
+        peaks[1] = slope * slope / *fg_row(at_zero.form.cov, i);
+    }
+    return FG_OK;
+}
+
+static fg_status read_plain_noise(const fg_ep_model *model, const fg_site_group *group,
+                                  fg_arena *scratch) {
+    fg_projection plain = group->projection;
+    fg_argument *arguments = fg_arena_copy(scratch, plain.factor.arguments,
+                                           (size_t)plain.factor.argument_count, sizeof *arguments);
+    FG_TRY(scratch->status);
+    arguments[fg_robustness_of(&plain.factor, 1).argument].word = FG_NOT_ROBUST;
+    plain.factor.arguments = arguments;
+    for (size_t first = 0; first < fg_site_count(group); first += BLOCK) {
+        const size_t count = fg_min_size(BLOCK, fg_site_count(group) - first);
+        uint32_t rows[BLOCK];
+        for (size_t i = 0; i < count; i++) {
+            rows[i] = (uint32_t)(first + i);
+        }
+        FG_TRY(fg_spend(model->context, 50 * (double)count));
+        FG_TRY(read_block(&plain, rows, count, scratch, group->proposed + 2 * first));
+    }
+    return FG_OK;
+}
+
+/* Sums over the rows of robust noise. */
+typedef struct {
+    double energy, weight, rows;
+} weighing;
+
+/* Weighs each row by its residual, or else in full. */
+static void reweigh(const fg_site_group *group, bool has_beliefs, weighing *sums) {
+    const fg_robustness robustness = fg_robustness_of(&group->projection.factor, 1);
+    double full;
+    fg_robust_energy(&robustness, 0, &full);
+    for (size_t at = 0; at < fg_moving_length(group); at += 2) {
+        const double *plain = group->proposed + at;
+        const double gap = has_beliefs ? group->rows.beliefs[at] - plain[0] : 0;
+        double weight;
+        sums->energy += fg_robust_energy(&robustness, plain[1] * gap * gap, &weight);
+        sums->weight += weight / full;
+        group->rows.sites[at + 1] = weight * plain[1];
+        group->rows.sites[at] = weight * plain[1] * plain[0];
+    }
+    sums->rows += (double)fg_site_count(group);
+}
+
+/* Adds log f of each site, at its belief's mean. */
+static fg_status score_means(const fg_site_group *group, double *log_z) {
+    const size_t size = group->rows.size;
+    for (size_t first = 0; first < fg_site_count(group); first += BLOCK) {
+        const size_t count = fg_min_size(BLOCK, fg_site_count(group) - first);
+        uint32_t rows[BLOCK];
+        double s[BLOCK * FG_MOST_PROJECTED];
+        double logs[BLOCK];
+        for (size_t i = 0; i < count; i++) {
+            rows[i] = (uint32_t)(first + i);
+            memcpy(s + i * size, group->rows.beliefs + rows[i] * fg_site_length(size),
+                   size * sizeof *s);
+        }
+        FG_TRY(fg_score_projected(&group->projection, (fg_projected_rows){rows, count, 1, s, NULL},
+                                  logs));
+        *log_z += fg_sum(count, logs);
+    }
+    return FG_OK;
+}
+
+static fg_status reweigh_to_mode(fg_ep_model *model, fg_ep_guess *guess) {
+    const fg_site_group *end = model->groups + model->group_count;
+    double gain = INFINITY;
+    weighing sums = {INFINITY, 0, 0};
+    for (int round = 0;
+         round < MOST_REWEIGHTINGS && gain > least_gain * (double)model->unknown_count; round++) {
+        const double last = sums.energy;
+        fg_solution solution;
+        FG_TRY(fg_ep_solve(model, &solution, &guess->log_z));
+        if (isnan(guess->log_z)) {
+            return FG_OK;
+        }
+        FG_TRY(fg_spend(model->context, 30 * (double)model->site_count));
+        sums = (weighing){0};
+        for (const fg_site_group *group = model->groups; group < end; group++) {
+            if (fg_has_robust_sites(group)) {
+                reweigh(group, true, &sums);
+            }
+        }
+        gain = fabs(last - sums.energy);
+    }
+    guess->is_scattered = sums.weight < scattered_weight * sums.rows;
+    for (const fg_site_group *group = model->groups; group < end; group++) {
+        FG_TRY(fg_is_predictive(group) ? FG_OK : score_means(group, &guess->log_z));
+    }
+    return FG_OK;
+}
+
+fg_status fg_ep_guess_sites(fg_ep_model *model, fg_ep_guess *guess) {
+    *guess = (fg_ep_guess){NAN, false};
+    for (const fg_site_group *group = model->groups; group < model->groups + model->group_count;
+         group++) {
+        if (!fg_has_robust_sites(group)) {
+            FG_TRY(fg_is_predictive(group) ? FG_OK : guess_alike(group));
+            continue;
+        }
+        fg_arena scratch;
+        fg_arena_init(&scratch, model->context);
+        const fg_status status = read_plain_noise(model, group, &scratch);
+        fg_arena_free(&scratch);
+        FG_TRY(status);
+        reweigh(group, false, &(weighing){0});
+    }
+    return fg_has_robust_noise(model) ? reweigh_to_mode(model, guess) : FG_OK;
+}
