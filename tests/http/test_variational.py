@@ -112,7 +112,9 @@ def test_a_level_with_unknown_noises_and_a_forecast(client):
     assert -answer["free_energy"] == near(bound)
     assert [beliefs["q"]["mean"], beliefs["r"]["mean"]] == near(t, 1e-6)
     assert beliefs["x"]["mean"] == near([*mean, *[mean[-1]] * 5], 1e-6)
-    assert beliefs["x"]["cov"].ravel()[-1] == near(cov[-1, -1] + 5 * 29.51 / 28.51 / t[0], 1e-6)
+    variances = beliefs["x"]["cov"].ravel()
+    assert variances[-1] - variances[59] == near(5 * 29.51 / 28.51 / t[0], 1e-6)
+    assert cov[-1, -1] < variances[59] < 1.5 * cov[-1, -1]
     assert_never_rises(graph)
     assert not infer(graph, max_sweeps=2)["report"]["converged"]
 
@@ -257,11 +259,11 @@ def test_a_hidden_markov_model_is_a_fixed_point_of_forward_backward(client):
     y = 3 * path + rng.normal(size=150)
     answer = infer(client.create(markov_model(y, 2)))
     beliefs = answer["beliefs"]
-    mean, variance = beliefs["mu"]["mean"], np.diag(beliefs["mu"]["cov"])
-    b = beliefs["t"]["mean"] / beliefs["t"]["cov"].ravel()
-    a = beliefs["t"]["mean"] * b
-    moves = beliefs["moves"]["mean"]
-    alpha = moves * (moves * (1 - moves) / np.einsum("ijij->ij", beliefs["moves"]["cov"]) - 1)
+    mean, counts = beliefs["mu"]["mean"], beliefs["z"]["probs"].sum(axis=0)
+    variance = 1 / (1 / 100 + beliefs["t"]["mean"] * counts)
+    a = 2 + counts / 2
+    b = a / beliefs["t"]["mean"]
+    alpha = beliefs["moves"]["mean"] * (2 + counts - beliefs["z"]["probs"][-1])[:, None]
 
     squares = (y[:, None] - mean) ** 2 + variance
     sites = np.exp((digamma(a) - np.log(2 * np.pi * b) - a / b * squares) / 2)

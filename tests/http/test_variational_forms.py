@@ -74,7 +74,8 @@ def test_the_energies_leave_the_entropy_of_the_beliefs(client):
     counts = beliefs["z"]["probs"].sum(axis=0)
     entropy = stats.entropy(beliefs["z"]["probs"].T).sum() + stats.dirichlet(1 + counts).entropy()
     for k, degrees in enumerate(3 + counts):
-        entropy += stats.multivariate_normal(cov=beliefs["mu"]["cov"][k]).entropy()
+        precision = np.eye(2) / 400 + counts[k] * beliefs["p"]["mean"][k]
+        entropy += stats.multivariate_normal(cov=np.linalg.inv(precision)).entropy()
         entropy += stats.wishart(degrees, beliefs["p"]["mean"][k] / degrees).entropy()
     assert graph.get("free-energy?method=vmp")["entropy"] == near(entropy, 1e-6)
 

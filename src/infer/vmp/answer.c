@@ -1,12 +1,13 @@
 #include "infer/vmp/answer.h"
 
-#include <string.h>
+#include <math.h>
 
 #include "base/memory.h"
 #include "infer/gradient.h"
 #include "infer/nodes.h"
 #include "infer/vmp/laws.h"
 #include "infer/vmp/successes.h"
+#include "math/dense.h"
 
 enum { WORK_PER_DRAWN_NUMBER = 50 };
 
@@ -70,18 +71,28 @@ static fg_status credit(fg_vmp *vmp, const fg_vmp_group *group) {
     return fg_is_law(group->conjugacy.family) ? fg_laws_credit(&vmp->model, group) : FG_OK;
 }
 
-fg_status fg_vmp_give_marginals(fg_vmp *vmp) {
+fg_status fg_vmp_give_marginals(fg_vmp *vmp, const fg_vmp_response *response) {
     const fg_vmp_model *model = &vmp->model;
     FG_TRY(fg_vmp_update_reals(vmp, true));
     FG_TRY(fg_vmp_update_states(vmp, NULL, true));
-    for (size_t i = 0; i < model->conjugate_count; i++) {
-        FG_TRY(fg_conjugate_give(model->component, &model->conjugates[i], model->arena));
-    }
-    for (const fg_vmp_group *g = model->groups; g < model->groups + model->group_count; g++) {
-        FG_TRY(predict_leaves(vmp, g));
-        FG_TRY(credit(vmp, g));
+    for (size_t i = 0; i < model->group_count; i++) {
+        FG_TRY(credit(vmp, &model->groups[i]));
     }
     fg_tables_credit(vmp->tallies);
+    for (const fg_conjugate *c = model->conjugates; c < model->conjugates + model->conjugate_count;
+         c++) {
+        const double *first =
+            response->count > 0 ? response->directions + (c->natural - model->natural) : NULL;
+        const fg_widening widening = {response->count, {first, response->length}, response->gains};
+        FG_TRY(fg_conjugate_give(model->component, c, widening, model->arena));
+    }
+    for (size_t k = 0; k < response->count; k++) {
+        FG_TRY(fg_reals_widen(&vmp->reals, response->gains[k],
+                              fg_direction_of(response, k) + model->length));
+    }
+    for (size_t i = 0; i < model->group_count; i++) {
+        FG_TRY(predict_leaves(vmp, &model->groups[i]));
+    }
     return FG_OK;
 }
 
@@ -89,7 +100,9 @@ fg_status fg_vmp_give_marginals(fg_vmp *vmp) {
 
 typedef struct {
     fg_vmp *vmp;
+    const fg_vmp_response *response;
     fg_random random;
+    double *change; /* of this draw, as a direction */
     double **drawn; /* by node: its unknown components, or its state */
     double work;    /* of one draw */
     fg_status status;
@@ -115,20 +128,37 @@ static fg_status draw_leaves(drawer *d, const fg_vmp_group *group) {
     return FG_OK;
 }
 
+/* Directions that narrow the belief are left out, which overstates no variance by an eighth. */
+static const double *draw_change(drawer *d) {
+    const fg_vmp_response *response = d->response;
+    fg_fill(response->length, 0, d->change);
+    for (size_t k = 0; k < response->count; k++) {
+        fg_axpy(response->length, sqrt(fmax(response->gains[k], 0)) * fg_random_normal(&d->random),
+                fg_direction_of(response, k), d->change);
+    }
+    return response->count > 0 ? d->change : NULL;
+}
+
 static fg_status complete_draw(drawer *d, size_t draw, const double *reals) {
     const fg_vmp_model *model = &d->vmp->model;
     const fg_network *network = model->component->network;
     FG_TRY(fg_spend(model->context, d->work));
+    const double *change = draw_change(d);
+    size_t first = 0; /* of a real node's unknowns */
     for (uint32_t node = 0; node < network->node_count; node++) {
         const fg_vmp_role role = model->nodes[node].role;
         if (role == FG_VMP_REAL) {
-            memcpy(d->drawn[node], reals, network->sizes[node] * sizeof *reals);
-            reals += network->sizes[node];
+            for (size_t i = 0; i < network->sizes[node]; i++) {
+                d->drawn[node][i] =
+                    reals[first + i] + (change ? change[model->length + first + i] : 0);
+            }
+            first += network->sizes[node];
         } else if (role == FG_VMP_DISCRETE) {
             *d->drawn[node] = (double)fg_states_drawn(&d->vmp->states, draw, node, &d->random);
         } else if (role == FG_VMP_PARAMETER) {
-            fg_conjugate_draw(fg_vmp_conjugate(model, node), &d->random, model->scratch,
-                              d->drawn[node]);
+            const fg_conjugate *c = fg_vmp_conjugate(model, node);
+            fg_conjugate_draw(c, change ? change + (c->natural - model->natural) : NULL, &d->random,
+                              model->scratch, d->drawn[node]);
         }
     }
     for (size_t i = 0; i < model->group_count; i++) {
@@ -145,11 +175,15 @@ static void take_reals(void *user, size_t draw, const double *reals) {
     d->status = d->status == FG_OK ? complete_draw(d, draw, reals) : d->status;
 }
 
-fg_status fg_vmp_give_draws(fg_vmp *vmp, uint64_t seed) {
+fg_status fg_vmp_give_draws(fg_vmp *vmp, const fg_vmp_response *response, uint64_t seed) {
     const fg_network *network = vmp->component.network;
     const size_t count = vmp->component.problem->query->draws;
-    drawer d = {vmp, fg_random_seeded(seed), FG_TAKE(&vmp->arena, double *, network->node_count),
-                .status = FG_OK};
+    drawer d = {vmp,
+                response,
+                fg_random_seeded(seed),
+                FG_TAKE(&vmp->arena, double, response->length),
+                FG_TAKE(&vmp->arena, double *, network->node_count),
+                .work = (double)(response->count * response->length)};
     for (uint32_t node = 0; node < network->node_count && vmp->arena.status == FG_OK; node++) {
         d.drawn[node] = FG_ZEROS(&vmp->arena, double, network->sizes[node]);
         d.work += WORK_PER_DRAWN_NUMBER * (double)network->sizes[node];

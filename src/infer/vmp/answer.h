@@ -2,12 +2,13 @@
 #ifndef FG_INFER_VMP_ANSWER_H
 #define FG_INFER_VMP_ANSWER_H
 
-#include "infer/vmp/ascent.h"
+#include "infer/vmp/response.h"
 
 /* The marginals, energies and gradients that are wanted. It may raise the bound a little. */
-fg_status fg_vmp_give_marginals(fg_vmp *vmp);
+fg_status fg_vmp_give_marginals(fg_vmp *vmp, const fg_vmp_response *response);
 
-/* Draws from the belief. Each leaf is drawn given the draw of its parents and parameters. */
-fg_status fg_vmp_give_draws(fg_vmp *vmp, uint64_t seed);
+/* Draws from the belief, moved at random along the directions that widen it. Each leaf is drawn
+ * given the draw of its parents and parameters. */
+fg_status fg_vmp_give_draws(fg_vmp *vmp, const fg_vmp_response *response, uint64_t seed);
 
 #endif

@@ -102,13 +102,18 @@ fg_status fg_vmp_update_reals(fg_vmp *vmp, bool gives) {
     return fg_reals_update(&vmp->reals, gives);
 }
 
-fg_status fg_vmp_update_parameters(fg_vmp *vmp) {
+void fg_vmp_gather(const fg_vmp *vmp) {
     const fg_vmp_model *model = &vmp->model;
-    FG_TRY(fg_spend(model->context, WORK_PER_NUMBER * (double)model->length));
     memcpy(model->gathered, vmp->history->counts, model->length * sizeof *model->gathered);
     for (const fg_rows_pool *pool = vmp->reals.pools; pool; pool = pool->next) {
         fg_pool_tell_noise(pool);
     }
+}
+
+fg_status fg_vmp_update_parameters(fg_vmp *vmp) {
+    const fg_vmp_model *model = &vmp->model;
+    FG_TRY(fg_spend(model->context, WORK_PER_NUMBER * (double)model->length));
+    fg_vmp_gather(vmp);
     for (const fg_conjugate *c = model->conjugates; c < model->conjugates + model->conjugate_count;
          c++) {
         fg_conjugate_update(c);
@@ -191,14 +196,6 @@ static double record(const fg_vmp *vmp) {
     return change;
 }
 
-static bool expect_all(const fg_vmp_model *model) {
-    bool proper = true;
-    for (size_t i = 0; i < model->conjugate_count && proper; i++) {
-        proper = fg_conjugate_expect(&model->conjugates[i], model->scratch);
-    }
-    return proper;
-}
-
 /* With r the first step and v its change, the leap is to start + 2 s r + s^2 v, for s = |r| / |v|.
  */
 static double leap_length(const fg_vmp *vmp) {
@@ -220,7 +217,7 @@ static bool leap_by(const fg_vmp *vmp, double s) {
         const double r = path[1][i] - path[0][i];
         vmp->model.natural[i] = path[0][i] + s * (2 * r + s * (path[2][i] - path[1][i] - r));
     }
-    return expect_all(&vmp->model);
+    return fg_vmp_expect(&vmp->model);
 }
 
 /* The pools keep the moments of the sweep that is undone, but the next step replaces those. */
@@ -229,7 +226,7 @@ static fg_status undo_leap(fg_vmp *vmp, double bound) {
     copy(vmp->model.length, past->naturals[2], vmp->model.natural);
     copy(vmp->model.length, past->kept_counts, past->counts);
     copy(vmp->model.entry_count, past->probs, vmp->states.probs);
-    expect_all(&vmp->model);
+    fg_vmp_expect(&vmp->model);
     vmp->bound = bound;
     return fg_reals_read_noise(&vmp->reals);
 }

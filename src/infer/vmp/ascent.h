@@ -29,6 +29,9 @@ fg_status fg_vmp_update_reals(fg_vmp *vmp, bool gives);
 fg_status fg_vmp_update_parameters(fg_vmp *vmp);
 fg_status fg_vmp_update_states(fg_vmp *vmp, const double *imposed, bool gives);
 
+/* The first half of the second: what the pools and the tables tell the parameters. */
+void fg_vmp_gather(const fg_vmp *vmp);
+
 /* Sweeps from where the belief stands, and fills in the outcome's bound and convergence. */
 fg_status fg_vmp_ascend(fg_vmp *vmp, size_t most_sweeps, double tolerance, bool reports,
                         fg_outcome *outcome);

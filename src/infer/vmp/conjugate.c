@@ -128,3 +128,43 @@ void fg_conjugate_units(const fg_conjugate *c, double *units) {
         }
     }
 }
+
+void fg_conjugate_statistics(const fg_conjugate *c, double *means) {
+    const size_t length = fg_block_length(c);
+    for (size_t i = 0; i < c->blocks * length; i++) {
+        means[i] =
+            fg_is_proportions(c->family) || i % length == 0 ? c->expected[i] : -c->expected[i];
+    }
+}
+
+/* B changes by u v' + v u', for two draws from N(0, B). */
+static void jostle_scale(size_t n, const double *natural, fg_random *random, double *scratch,
+                         double *change) {
+    double *draws = scratch + n * n;
+    log_determinant(n, natural + 1, scratch);
+    fg_fill(2 * n, 0, draws);
+    for (size_t k = 0; k < 2 * n; k++) {
+        const double z = fg_random_normal(random);
+        for (size_t i = k % n; i < n; i++) {
+            draws[k - k % n + i] += scratch[i * n + k % n] * z;
+        }
+    }
+    change[0] = 0;
+    for (size_t i = 0; i < n * n; i++) {
+        change[1 + i] = (draws[i / n] * draws[n + i % n] + draws[i % n] * draws[n + i / n]) /
+                        sqrt(1 + natural[0]);
+    }
+}
+
+void fg_conjugate_jostle(const fg_conjugate *c, fg_random *random, double *scratch,
+                         double *change) {
+    const bool by_number = fg_is_proportions(c->family);
+    const size_t length = fg_block_length(c);
+    for (size_t at = 0; at < c->blocks * length; at += by_number ? 1 : length) {
+        if (by_number) {
+            change[at] = fg_random_normal(random) * c->natural[at] / sqrt(1 + c->natural[at]);
+        } else {
+            jostle_scale(c->side, c->natural + at, random, scratch, change + at);
+        }
+    }
+}

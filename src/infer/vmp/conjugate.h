@@ -70,12 +70,29 @@ double fg_conjugate_bound(const fg_conjugate *c, double *scratch);
 /* For each natural number, the size against which a change in it is measured. */
 void fg_conjugate_units(const fg_conjugate *c, double *units);
 
+/* The means of the statistics themselves. */
+void fg_conjugate_statistics(const fg_conjugate *c, double *means);
+
+/* A random change of `natural`, which moves each mean by about a standard deviation. */
+void fg_conjugate_jostle(const fg_conjugate *c, fg_random *random, double *scratch, double *change);
+
 /* conjugate_beliefs.c */
 
-/* Gives the moments and the quantiles, if they are wanted. */
-fg_status fg_conjugate_give(const fg_component *component, const fg_conjugate *c, fg_arena *arena);
+/* Changes of `natural`, each of which adds to the covariance: its gain, times the square of what it
+ * does to the mean. */
+typedef struct {
+    size_t count;
+    fg_rows changes;
+    const double *gains;
+} fg_widening;
 
-/* One draw of the variable. */
-void fg_conjugate_draw(const fg_conjugate *c, fg_random *random, double *scratch, double *values);
+/* Gives the moments and the quantiles, if they are wanted. */
+fg_status fg_conjugate_give(const fg_component *component, const fg_conjugate *c,
+                            fg_widening widening, fg_arena *arena);
+
+/* One draw of the variable, after a change of `natural` unless that is NULL. `scratch` holds four
+ * blocks. */
+void fg_conjugate_draw(const fg_conjugate *c, const double *change, fg_random *random,
+                       double *scratch, double *values);
 
 #endif

@@ -3,12 +3,15 @@
 #include <string.h>
 
 #include "factors/family_laws.h"
-#include "infer/lower.h"
+#include "infer/given.h"
 #include "infer/vmp/conjugate.h"
 #include "math/dense.h"
 #include "math/gamma.h"
 
 enum { WORK_PER_QUANTILE = 3000 };
+
+/* The least sum of concentrations that a widened proportion is left with. */
+static const double least_total = 1;
 
 /* A gamma is a Wishart of side 1, with 2a degrees and the scale inverse(2B); an inverse has 2B. */
 static void find_moments(const fg_conjugate *c, const double *natural, double *scratch,
@@ -35,63 +38,114 @@ static void find_moments(const fg_conjugate *c, const double *natural, double *s
         &(fg_law_point){.n = n, .a = &degrees, .b = scale}, mean, cov, stride);
 }
 
-/* Of a block's i-th component. Those off a matrix's diagonal have no closed form, and are NaN. */
-static double find_quantile(const fg_conjugate *c, size_t at, size_t i, double total, double p) {
+/* For a scale, the change of B that does as much to E[P] as this change of a block. */
+static void find_stretch(size_t n, const double *natural, const double *change, double *stretch) {
+    for (size_t i = 0; i < n * n; i++) {
+        stretch[i] = change[1 + i] - natural[1 + i] * change[0] / natural[0];
+    }
+}
+
+/* What a small change of a block does to its mean; nothing, if that does not exist. */
+static void find_shift(const fg_conjugate *c, const double *natural, const double *change,
+                       const double *mean, double *scratch, double *shift) {
+    const size_t n = c->side;
+    if (fg_is_proportions(c->family)) {
+        const double total = fg_sum(n, natural);
+        const double growth = fg_sum(n, change);
+        for (size_t i = 0; i < fg_block_width(c); i++) {
+            shift[i] = (change[i + (c->family == FG_IS_BETA)] - mean[i] * growth) / total;
+        }
+        return;
+    }
+    find_stretch(n, natural, change, scratch);
+    fg_fill(n * n, 0, shift);
+    if (fg_is_inverted(c->family)) {
+        fg_axpy(n * n, isfinite(*mean) ? *mean / natural[1] : 0, scratch, shift);
+        return;
+    }
+    fg_fill(n * n, 0, scratch + n * n);
+    fg_multiply(n, n, n, 1, mean, FG_AS_IS, scratch, FG_AS_IS, scratch + n * n);
+    fg_multiply(n, n, n, -1 / natural[0], scratch + n * n, FG_AS_IS, mean, FG_AS_IS, shift);
+}
+
+/* Of a block's i-th component, in the family that has its mean and `widened` times its variance.
+ * Those off a matrix's diagonal have no closed form, and are NaN. */
+static double find_quantile(const fg_conjugate *c, size_t at, size_t i, double total,
+                            double widened, double p) {
     const double *natural = c->natural + at;
     const size_t n = c->side;
     if (fg_is_proportions(c->family)) {
         const double own = natural[i + (c->family == FG_IS_BETA)];
-        return total > own ? fg_beta_quantile(own, total - own, p) : 1;
+        const double share =
+            widened == 1 ? 1 : fmax((total + 1) / widened - 1, fmin(total, least_total)) / total;
+        return total > own ? fg_beta_quantile(share * own, share * (total - own), p) : 1;
     }
     if (i % (n + 1) != 0) {
         return NAN;
     }
-    return fg_is_inverted(c->family)
-               ? natural[1 + i] / fg_gamma_quantile(natural[0] - (double)(n - 1) / 2, p, true)
-               : c->expected[at + 1 + i] / natural[0] * fg_gamma_quantile(natural[0], p, false);
+    if (!fg_is_inverted(c->family)) {
+        const double shape = natural[0] / widened;
+        return c->expected[at + 1 + i] / shape * fg_gamma_quantile(shape, p, false);
+    }
+    const double shape = natural[0] - (double)(n - 1) / 2;
+    const double wider = widened == 1 ? shape : 2 + (shape - 2) / widened;
+    return natural[1 + i] * (widened == 1 ? 1 : (wider - 1) / (shape - 1)) /
+           fg_gamma_quantile(wider, p, true);
 }
 
-static fg_status give_quantiles(const fg_problem *problem, const fg_conjugate *c, double *out) {
+/* `variances` are those of the belief itself. */
+static fg_status give_quantiles(const fg_problem *problem, const fg_conjugate *c,
+                                const double *variances, const fg_given_marginal *given) {
     const fg_query *query = problem->query;
     const size_t length = fg_block_length(c);
-    for (size_t at = 0; at < c->blocks * length; at += length) {
-        double total = 0;
-        for (size_t i = 0; i < length; i++) {
-            total += c->natural[at + i];
-        }
-        for (size_t i = 0; i < fg_block_width(c); i++) {
+    const size_t width = fg_block_width(c);
+    double *out = given->quantiles;
+    for (size_t block = 0; block < c->blocks; block++) {
+        const double total = fg_sum(length, c->natural + block * length);
+        for (size_t i = 0, j = block * width; i < width; i++, j++) {
+            const double ratio = given->cov[j * (given->size + 1)] / variances[j];
             FG_TRY(fg_spend(problem->context, WORK_PER_QUANTILE * (double)query->quantile_count));
             for (size_t q = 0; q < query->quantile_count; q++) {
-                *out++ = find_quantile(c, at, i, total, query->quantiles[q]);
+                *out++ = find_quantile(c, block * length, i, total, ratio > 0 ? ratio : 1,
+                                       query->quantiles[q]);
             }
         }
     }
     return FG_OK;
 }
 
-fg_status fg_conjugate_give(const fg_component *component, const fg_conjugate *c, fg_arena *arena) {
+fg_status fg_conjugate_give(const fg_component *component, const fg_conjugate *c,
+                            fg_widening widening, fg_arena *arena) {
     const fg_problem *problem = component->problem;
-    const fg_node node = component->network->nodes[c->node];
-    const fg_marginals *wanted = &problem->states[node.variable].marginals;
-    if (!fg_is_wanted(wanted, node.element)) {
+    fg_given_marginal given;
+    if (!fg_find_given(component, c->node, &given)) {
         return FG_OK;
     }
+    const size_t length = fg_block_length(c);
     const size_t width = fg_block_width(c);
-    const size_t size = c->blocks * width;
-    const size_t first = (node.element - wanted->first) * size;
-    double *scratch = FG_TAKE(arena, double, 2 * fg_block_length(c));
+    const size_t size = given.size;
+    double *variances = FG_TAKE(arena, double, 2 * (size + length));
     FG_TRY(arena->status);
+    double *shift = variances + size;
+    double *scratch = shift + size;
     FG_TRY(fg_spend(problem->context, (double)size * (50 + (double)size)));
-    double *cov = wanted->cov + first * size;
-    fg_fill(size * size, 0, cov);
+    fg_fill(size * size, 0, given.cov);
     for (size_t block = 0; block < c->blocks; block++) {
-        find_moments(c, c->natural + block * fg_block_length(c), scratch,
-                     wanted->mean + first + block * width, cov + block * width * (size + 1), size);
+        find_moments(c, c->natural + block * length, scratch, given.mean + block * width,
+                     given.cov + block * width * (size + 1), size);
     }
-    return wanted->quantiles
-               ? give_quantiles(problem, c,
-                                wanted->quantiles + first * problem->query->quantile_count)
-               : FG_OK;
+    for (size_t i = 0; i < size; i++) {
+        variances[i] = given.cov[i * (size + 1)];
+    }
+    for (size_t k = 0; k < widening.count; k++) {
+        FG_TRY(fg_spend(problem->context, (double)size * (10 + (double)size)));
+        for (size_t block = 0; block < c->blocks; block++) {
+            find_shift(c, c->natural + block * length, fg_row(widening.changes, k) + block * length,
+                       given.mean + block * width, scratch, shift + block * width);
+        }
+        fg_widen_given(&given, widening.gains[k], shift);
+    }
+    return given.quantiles ? give_quantiles(problem, c, variances, &given) : FG_OK;
 }
 
 static void draw_proportions(size_t n, const double *natural, fg_random *random, double *values) {
@@ -134,9 +188,45 @@ static void draw_scale(const fg_conjugate *c, const double *natural, fg_random *
     }
 }
 
-void fg_conjugate_draw(const fg_conjugate *c, fg_random *random, double *scratch, double *values) {
+/* Follows a change, however long, along a curve that keeps the block proper and as concentrated:
+ * proportions and single numbers move by factors, and B becomes G' inverse(B) G for G = B + half
+ * its stretch. */
+static const double *follow_change(const fg_conjugate *c, const double *natural,
+                                   const double *change, double *scratch, double *moved) {
+    const size_t n = c->side;
+    if (fg_is_proportions(c->family)) {
+        for (size_t i = 0; i < n; i++) {
+            moved[i] = natural[i] * exp(change[i] / (1 + natural[i]));
+        }
+        fg_scale(n, fg_sum(n, natural) / fg_sum(n, moved), moved);
+        return moved;
+    }
+    double *half = scratch + n * n;
+    moved[0] = natural[0];
+    find_stretch(n, natural, change, half);
+    if (n == 1) {
+        moved[1] = natural[1] * exp(*half / natural[1]);
+        return moved;
+    }
+    for (size_t i = 0; i < n * n; i++) {
+        half[i] = natural[1 + i] + half[i] / 2;
+    }
+    fg_cholesky(n, memcpy(scratch, natural + 1, n * n * sizeof *scratch));
+    fg_solve_lower(n, scratch, FG_AS_IS, n, half);
+    fg_fill(n * n, 0, moved + 1);
+    fg_multiply(n, n, n, 1, half, FG_TRANSPOSED, half, FG_AS_IS, moved + 1);
+    return moved;
+}
+
+void fg_conjugate_draw(const fg_conjugate *c, const double *change, fg_random *random,
+                       double *scratch, double *values) {
+    const size_t length = fg_block_length(c);
     for (size_t block = 0; block < c->blocks; block++) {
-        const double *natural = c->natural + block * fg_block_length(c);
+        const double *natural = c->natural + block * length;
+        if (change) {
+            natural =
+                follow_change(c, natural, change + block * length, scratch, scratch + 3 * length);
+        }
         double *out = values + block * fg_block_width(c);
         if (c->family == FG_IS_BETA) {
             draw_proportions(2, natural, random, scratch);

@@ -45,6 +45,14 @@ fg_conjugate *fg_vmp_conjugate(const fg_vmp_model *model, uint32_t node) {
                : NULL;
 }
 
+bool fg_vmp_expect(const fg_vmp_model *model) {
+    bool proper = true;
+    for (size_t i = 0; i < model->conjugate_count && proper; i++) {
+        proper = fg_conjugate_expect(&model->conjugates[i], model->scratch);
+    }
+    return proper;
+}
+
 static const fg_variable *variable_of(const fg_vmp_model *model, uint32_t node) {
     return fg_state_of_node(model->component, node)->variable;
 }
@@ -127,7 +135,7 @@ static fg_status lay_out_parameters(fg_vmp_model *model) {
     double *expected = FG_ZEROS(model->arena, double, model->length);
     model->natural = FG_ZEROS(model->arena, double, model->length);
     model->gathered = FG_ZEROS(model->arena, double, model->length);
-    model->scratch = FG_TAKE(model->arena, double, 3 * longest);
+    model->scratch = FG_TAKE(model->arena, double, 4 * longest);
     FG_TRY(model->arena->status);
     for (size_t i = 0, at = 0; i < model->conjugate_count; i++) {
         fg_conjugate *c = &model->conjugates[i];

@@ -98,6 +98,9 @@ fg_vmp_place fg_vmp_locate(const fg_vmp_model *model, const fg_vmp_group *group,
 /* The node's belief, or NULL if it is no parameter. */
 fg_conjugate *fg_vmp_conjugate(const fg_vmp_model *model, uint32_t node);
 
+/* fg_conjugate_expect, for all. */
+bool fg_vmp_expect(const fg_vmp_model *model);
+
 /* FG_DECLINED, with a reason that reads on from the factor's name. */
 fg_status fg_vmp_decline(const fg_vmp_model *model, const fg_vmp_group *group, const char *why);
 

@@ -284,6 +284,24 @@ double fg_pool_observe(fg_rows_pool *pool, double *scratch) {
                                         2;
 }
 
+const double *fg_pool_pull(const fg_rows_pool *pool, double *scratch) {
+    const size_t h = pool->shape.height;
+    const size_t w = pool->shape.width;
+    double *residual = scratch + w;
+    fg_fill(w, 0, scratch);
+    for (size_t row = 0; row < rows_of(&pool->shape); row += h) {
+        const double *matrix = pool->matrix + row * w;
+        for (size_t i = 0; i < h; i++) {
+            residual[i] = fg_dot(w, matrix + i * w, pool->mean) - pool->offset[row + i];
+        }
+        for (size_t i = 0; i < h; i++) {
+            fg_axpy(w, -fg_dot(h, pool->precision + i * h, residual), matrix + i * w, scratch);
+        }
+    }
+    fg_scale(w, pool->shape.is_triangle ? 1 : pool->weight, scratch);
+    return scratch;
+}
+
 double fg_pool_bound(const fg_rows_pool *pool) {
     const size_t square = pool->shape.height * pool->shape.height;
     return pool->log_scale +

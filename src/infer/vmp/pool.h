@@ -77,6 +77,9 @@ void fg_pool_whiten(fg_rows_pool *pool, double *scratch);
  * system, to take the pool's rows out of it again. */
 double fg_pool_observe(fg_rows_pool *pool, double *scratch);
 
+/* The slope of E[log f] in the mean of x, which it leaves in the scratch. */
+const double *fg_pool_pull(const fg_rows_pool *pool, double *scratch);
+
 /* Adds Cov(matrix x), for any matrix of the pool's shape. `scratch` is left with matrix Cov(x). */
 void fg_pool_add_blur(const fg_rows_pool *pool, const double *matrix, double *scratch, double *sum);
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "infer/given.h"
 #include "infer/linear_term.h"
 #include "math/dense.h"
 
@@ -182,22 +183,20 @@ static void take_term(void *user, uint32_t index, const fg_linear_posterior *pos
     memcpy(pool->cov, cov, w * w * sizeof *pool->cov);
 }
 
-static fg_status solve(const fg_reals *reals, const fg_sink *sink, double *log_z) {
+static fg_status solve(const fg_reals *reals, const fg_sink *sink, fg_solution *solution) {
     const fg_component *component = reals->model->component;
     fg_error *error = &reals->model->context->error;
-    fg_solution solution;
-    FG_TRY(fg_sparse_solve(reals->system, sink, &solution));
-    *log_z = solution.log_z;
-    if (solution.impossible_term != FG_NOTHING) {
-        const uint32_t term = reals->terms[solution.impossible_term].term;
+    FG_TRY(fg_sparse_solve(reals->system, sink, solution));
+    if (solution->impossible_term != FG_NOTHING) {
+        const uint32_t term = reals->terms[solution->impossible_term].term;
         return fg_impossible(component->problem, fg_plate_of(component, term),
                              component->network->terms[term].row);
     }
-    if (solution.flat_node != FG_NOTHING) {
+    if (solution->flat_node != FG_NOTHING) {
         return FG_FAIL(error, FG_DECLINED, "nothing determines %s; give it a prior",
-                       fg_name_node(component, reals->nodes[solution.flat_node]).text);
+                       fg_name_node(component, reals->nodes[solution->flat_node]).text);
     }
-    return solution.redundant_term == FG_NOTHING
+    return solution->redundant_term == FG_NOTHING
                ? FG_OK
                : FG_FAIL(error, FG_DECLINED, "an exact constraint is redundant");
 }
@@ -220,10 +219,12 @@ fg_status fg_reals_update(fg_reals *reals, bool gives) {
                           .wants_term = gives ? wants_pool_or_adjoints : wants_pool,
                           .term = take_term,
                           .with_term_cov = true,
+                          .only_term_moments = !gives,
                           .user = reals};
-    double log_z = 0;
-    FG_TRY(reals->system ? solve(reals, &sink, &log_z) : FG_OK);
-    long double bound = log_z;
+    fg_solution solution = {0};
+    FG_TRY(reals->system ? solve(reals, &sink, &solution) : FG_OK);
+    reals->means = solution.means;
+    long double bound = solution.log_z;
     for (uint32_t i = 0; i < reals->network.term_count; i++) {
         bound += reals->terms[i].log_det;
     }
@@ -236,6 +237,71 @@ fg_status fg_reals_update(fg_reals *reals, bool gives) {
 }
 
 fg_status fg_reals_draw(const fg_reals *reals, const fg_sink *sink) {
-    double log_z;
-    return solve(reals, sink, &log_z);
+    fg_solution solution;
+    return solve(reals, sink, &solution);
+}
+
+/* Vectors by unknown */
+
+/* Where the unknowns of a pool's i-th node start and end. */
+static const uint32_t *span_of(const fg_reals *reals, const fg_rows_pool *pool, uint32_t i) {
+    return fg_sparse_first_unknowns(reals->plan) + reals->model->nodes[pool->shape.nodes[i]].index;
+}
+
+static void pick(const fg_reals *reals, const fg_rows_pool *pool, const double *vector,
+                 double *own) {
+    for (uint32_t i = 0; i < pool->shape.node_count; i++) {
+        const uint32_t *span = span_of(reals, pool, i);
+        for (uint32_t j = span[0]; j < span[1]; j++) {
+            *own++ = vector[j];
+        }
+    }
+}
+
+static bool has_rows(const fg_rows_pool *pool) {
+    return pool->shape.width > 0 &&
+           (pool->shape.kind == FG_POOL_FIXED || pool->shape.kind == FG_POOL_SWITCHED);
+}
+
+fg_status fg_reals_impose(const fg_reals *reals, const double *means) {
+    for (fg_rows_pool *pool = reals->pools; pool; pool = pool->next) {
+        if (has_rows(pool)) {
+            FG_TRY(spend_on(reals, pool));
+            pick(reals, pool, means, pool->mean);
+            fg_pool_observe(pool, reals->scratch);
+        }
+    }
+    return FG_OK;
+}
+
+void fg_reals_add_pulls(const fg_reals *reals, const double *means, double *pulls) {
+    for (fg_rows_pool *pool = reals->pools; pool; pool = pool->next) {
+        if (!has_rows(pool)) {
+            continue;
+        }
+        pick(reals, pool, means, pool->mean);
+        const double *own = fg_pool_pull(pool, reals->scratch);
+        for (uint32_t i = 0; i < pool->shape.node_count; i++) {
+            const uint32_t *span = span_of(reals, pool, i);
+            for (uint32_t j = span[0]; j < span[1]; j++) {
+                pulls[j] += *own++;
+            }
+        }
+    }
+}
+
+fg_status fg_reals_widen(const fg_reals *reals, double gain, const double *shift) {
+    for (uint32_t node = 0; node < reals->network.node_count; node++) {
+        fg_given_marginal given;
+        if (fg_find_given(reals->model->component, reals->nodes[node], &given)) {
+            fg_widen_given(&given, gain, shift + fg_sparse_first_unknowns(reals->plan)[node]);
+        }
+    }
+    for (const fg_rows_pool *pool = reals->pools; pool; pool = pool->next) {
+        const size_t w = pool->shape.width;
+        FG_TRY(spend_on(reals, pool));
+        pick(reals, pool, shift, reals->scratch);
+        fg_multiply(w, w, 1, gain, reals->scratch, FG_AS_IS, reals->scratch, FG_AS_IS, pool->cov);
+    }
+    return FG_OK;
 }

@@ -17,8 +17,14 @@ typedef struct {
     uint32_t *nodes; /* the component's */
     struct fg_real_term *terms;
     const fg_sparse_plan *plan;
-    fg_sparse *system; /* NULL if there are no real nodes */
+    fg_sparse *system;   /* NULL if there are no real nodes */
+    const double *means; /* by unknown, from the last update */
 } fg_reals;
+
+/* Of the unknowns. */
+static inline size_t fg_real_count(const fg_reals *reals) {
+    return reals->plan ? fg_sparse_first_unknowns(reals->plan)[reals->network.node_count] : 0;
+}
 
 /* Once `model` and all `pools` are there. The caller releases the plan, whatever the outcome. */
 fg_status fg_reals_open(fg_reals *reals);
@@ -29,6 +35,15 @@ fg_status fg_reals_read_noise(const fg_reals *reals);
 /* The best belief, given the pools, which then observe it. With `gives` it also gives the marginals
  * and adjoints that are wanted. FG_DECLINED if it is improper. */
 fg_status fg_reals_update(fg_reals *reals, bool gives);
+
+/* These take vectors by unknown. The first has the pools observe other means, with the covariance
+ * that they have. The second adds the slope of the pools' E[log f] at those means. */
+fg_status fg_reals_impose(const fg_reals *reals, const double *means);
+void fg_reals_add_pulls(const fg_reals *reals, const double *means, double *pulls);
+
+/* Adds gain shift shift' to the covariances of the marginals that have been given, and of the
+ * pools. */
+fg_status fg_reals_widen(const fg_reals *reals, double gain, const double *shift);
 
 /* Passes joint draws of that belief to the sink. */
 fg_status fg_reals_draw(const fg_reals *reals, const fg_sink *sink);

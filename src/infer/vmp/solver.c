@@ -92,16 +92,29 @@ static fg_status analyse_closed_form(const fg_component *component, fg_analysis 
                : decline(component, "the posterior has no closed form");
 }
 
+static bool wants_spread(const fg_vmp_model *model) {
+    bool wants = false;
+    for (uint32_t node = 0; node < model->component->network->node_count && !wants; node++) {
+        wants =
+            model->nodes[node].role != FG_VMP_DISCRETE && fg_node_wanted(model->component, node);
+    }
+    return wants;
+}
+
 static fg_status run(const fg_component *component, const void *plan, fg_arena *scratch,
                      fg_outcome *outcome) {
     (void)scratch;
     fg_vmp *vmp = (fg_vmp *)plan; /* made for this run alone */
     const fg_vmp_model *model = &vmp->model;
     const fg_query *query = component->problem->query;
-    FG_TRY(fg_vmp_start(vmp, outcome->seed));
+    /* A sample's seed leaves the start alone, so that a mixture's components keep their order. */
+FG_TRY(fg_vmp_start(vmp, outcome->seed ^ (query->goal == FG_FIND_DRAWS ? query->seed : 0)));
     FG_TRY(fg_vmp_ascend(vmp, query->sweeps.max_sweeps, query->sweeps.tolerance, true, outcome));
-    FG_TRY(query->goal == FG_FIND_DRAWS ? fg_vmp_give_draws(vmp, ~outcome->seed)
-                                        : fg_vmp_give_marginals(vmp));
+    fg_vmp_response response = {0};
+    FG_TRY(model->is_coupled && wants_spread(model) ? fg_vmp_respond(vmp, outcome, &response)
+                                                    : FG_OK);
+    FG_TRY(query->goal == FG_FIND_DRAWS ? fg_vmp_give_draws(vmp, &response, ~outcome->seed)
+                                        : fg_vmp_give_marginals(vmp, &response));
     outcome->log_z = vmp->bound;
     outcome->exact = is_exact(model);
     outcome->reason = model->is_coupled ? NULL : fg_conjugate_solver.reason;
@@ -111,7 +124,8 @@ static fg_status run(const fg_component *component, const void *plan, fg_arena *
 const fg_solver fg_vmp_solver = {
     .name = "vmp",
     .reason = "The parameters have conjugate priors, so variational message passing takes them as "
-              "independent of the real and the discrete unknowns, which it solves exactly in turn.",
+              "independent of the real and the discrete unknowns, which it solves exactly in turn; "
+              "linear response then restores their covariances.",
     .free_energy = "variational",
     .method = FG_METHOD_VMP,
     .kind = FG_FORM_NONE,
