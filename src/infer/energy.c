@@ -34,14 +34,10 @@ static double noise_entropy(size_t n, const double *cov, double *scratch) {
 
     const size_t nullity = n - whitening.rank;
     const double *null_rows = transform + whitening.rank * n;
-    fg_fill(nullity * nullity, 0, gram);
-    fg_multiply(nullity, nullity, n, 1, null_rows, FG_AS_IS, null_rows, FG_TRANSPOSED, gram);
+    fg_set_product(nullity, nullity, n, null_rows, FG_AS_IS, null_rows, FG_TRANSPOSED, gram);
     fg_cholesky(nullity, gram);
-    double entropy = (double)whitening.rank * (1 + FG_LOG_TWO_PI) / 2 - whitening.log_det;
-    for (size_t i = 0; i < nullity; i++) {
-        entropy += log(gram[i * nullity + i]);
-    }
-    return entropy;
+    return (double)whitening.rank * (1 + FG_LOG_TWO_PI) / 2 - whitening.log_det +
+           fg_log_diagonal(nullity, gram);
 }
 
 /* E[r' inverse(cov) r] / 2 = rank / 2 - tr(d_cov cov), so the energy is the noise's own entropy

@@ -2,6 +2,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 /* A correlation matrix's pivot, per row of the matrix, at or below which it is rounding error. */
 static const double null_pivot = 4 * DBL_EPSILON;
@@ -192,6 +193,16 @@ void fg_cholesky_inverse(size_t n, const double *lower, double *inverse) {
             inverse[j * n + i] = inverse[i * n + j];
         }
     }
+}
+
+double fg_invert(size_t n, const double *matrix, double *lower, double *inverse) {
+    if (!fg_cholesky(n, memcpy(lower, matrix, n * n * sizeof *lower))) {
+        return NAN;
+    }
+    if (inverse) {
+        fg_cholesky_inverse(n, lower, inverse);
+    }
+    return 2 * fg_log_diagonal(n, lower);
 }
 
 static void swap(size_t count, size_t stride, double *x, double *y) {

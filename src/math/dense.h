@@ -45,6 +45,10 @@ void fg_invert_lower(size_t n, double *lower);
 /* The inverse of L L'. */
 void fg_cholesky_inverse(size_t n, const double *lower, double *inverse);
 
+/* The same, from a matrix that it leaves alone; its factor is left in `lower`. Returns the
+ * logarithm of its determinant, or NaN unless it is positive definite. `inverse` may be NULL. */
+double fg_invert(size_t n, const double *matrix, double *lower, double *inverse);
+
 /* Noise of covariance S, which may be singular, seen through an invertible n x n transform T:
  * T S T' = diag(1, ..., 1, 0, ..., 0), with `rank` ones. So the first rows of T r are standard
  * normal, the others are exactly zero, and N(r; 0, S) is exp(log_det) times their densities. */

@@ -14,7 +14,7 @@ typedef struct {
 } finder;
 
 static bool may_be_leaf(const finder *f, const fg_relation *relation) {
-    return relation->case_count > 1 && relation->child != FG_NO_NODE &&
+    return relation->case_count > 1 && relation->child != FG_NOTHING &&
            f->degrees[relation->child] == 1;
 }
 
@@ -83,11 +83,8 @@ static void add_relation(const fg_mixed *model, const fg_relation *relation, dra
         WORK_PER_RELATION + width * width * (width + (double)relation->cases->rows.height);
     for (uint32_t i = 0; i < relation->switches.count && d->entries <= most_entries; i++) {
         const uint32_t node = relation->switches.nodes[i];
-        uint32_t place = 0;
-        while (place < d->count && d->switches[place] != node) {
-            place++;
-        }
-        if (place == d->count && model->component.network->sizes[node] > 1) {
+        if (fg_place_in((fg_node_list){d->switches, d->count}, node) == d->count &&
+            model->component.network->sizes[node] > 1) {
             d->switches[d->count++] = node;
             d->entries *= model->component.network->sizes[node];
         }
@@ -119,7 +116,7 @@ static fg_status add_group(finder *f, uint32_t group) {
     for (uint32_t i = first[0]; i < first[1]; i++) {
         add_relation(model, &model->relations[relations[i]], &core);
     }
-    FG_TRY(first[1] > first[0] ? add_block(f, (fg_block_of_relations){group, FG_NO_NODE}, &core)
+    FG_TRY(first[1] > first[0] ? add_block(f, (fg_block_of_relations){group, FG_NOTHING}, &core)
                                : FG_OK);
     for (uint32_t i = first[1]; i < first[2] && query->goal != FG_FIND_DRAWS; i++) {
         const fg_relation *leaf = &model->relations[relations[i]];

@@ -13,7 +13,7 @@
 /* A group's core, or one of its leaves. */
 typedef struct {
     uint32_t group;
-    uint32_t leaf; /* a relation, or FG_NO_NODE */
+    uint32_t leaf; /* a relation, or FG_NOTHING */
 } fg_block_of_relations;
 
 typedef struct {

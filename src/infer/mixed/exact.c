@@ -57,7 +57,7 @@ static fg_status open_block(enumerator *e, size_t index) {
     const uint32_t *first = &e->blocks->relations.first[2 * (size_t)e->block.group];
     uint32_t count = first[1] - first[0];
     memcpy(e->relations, e->blocks->relations.items + first[0], count * sizeof *e->relations);
-    if (e->block.leaf != FG_NO_NODE) {
+    if (e->block.leaf != FG_NOTHING) {
         e->relations[count++] = e->block.leaf;
     }
     return fg_subsystem_open(e->model, e->relations, count, true, e->scratch, &e->subsystem);
@@ -74,7 +74,7 @@ static void fill_leaf_peaks(const enumerator *e, size_t index, double *logs) {
 static fg_status fill_table(enumerator *e, size_t index) {
     const bool at_peak = e->model->lowered.query->goal == FG_FIND_BEST;
     double *logs = e->switches.logs + e->switches.table_at[index];
-    if (e->blocks->blocks[index].leaf != FG_NO_NODE) {
+    if (e->blocks->blocks[index].leaf != FG_NOTHING) {
         if (at_peak) {
             fill_leaf_peaks(e, index, logs);
         }
@@ -106,7 +106,7 @@ static void take_node(void *user, uint32_t node, const double *mean, const doubl
 static bool wants_term(void *user, uint32_t term) {
     const enumerator *e = user;
     const fg_relation *relation = e->subsystem.relations[term];
-    return (e->block.leaf == FG_NO_NODE || relation == &e->model->relations[e->block.leaf]) &&
+    return (e->block.leaf == FG_NOTHING || relation == &e->model->relations[e->block.leaf]) &&
            fg_wants_credit(e->model, relation);
 }
 
@@ -126,7 +126,7 @@ static bool start_blends(enumerator *e, size_t entries) {
     e->blends = FG_ZEROS(e->scratch, fg_blend, subsystem->network.node_count);
     for (uint32_t node = 0; e->blends && node < subsystem->network.node_count; node++) {
         const uint32_t outer = subsystem->nodes[node];
-        if ((e->block.leaf == FG_NO_NODE || outer == e->model->relations[e->block.leaf].child) &&
+        if ((e->block.leaf == FG_NOTHING || outer == e->model->relations[e->block.leaf].child) &&
             fg_node_wanted(&e->model->component, outer)) {
             e->blends[node] = fg_blend_new(&e->model->component, outer, entries, e->scratch);
             wants_any = true;

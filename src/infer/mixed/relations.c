@@ -6,9 +6,8 @@
 #include "infer/gradient.h"
 #include "infer/lower.h"
 #include "infer/plate.h"
-#include "math/dense.h"
 
-enum { MOST_CASES = 4096, WORK_PER_LOWERING = 1000, WORK_PER_CASE = 100 };
+enum { MOST_CASES = 4096, WORK_PER_LOWERING = 1000 };
 
 typedef struct {
     fg_mixed *model;
@@ -22,12 +21,6 @@ typedef struct {
     const fg_plate *plate;
     size_t first_row, first_variant;
 } reader;
-
-bool fg_is_switch(const fg_mixed *model, uint32_t node) {
-    const fg_component *component = &model->component;
-    return component->problem->states[component->network->nodes[node].variable].variable->domain ==
-           FG_DISCRETE;
-}
 
 static fg_status decline(fg_context *context) {
     return FG_FAIL(
@@ -43,12 +36,12 @@ static bool is_switch_port(const fg_plate *plate, int port) {
     return argument_at(plate, port)->domain == FG_DISCRETE && !fg_port_operand(plate, port)->known;
 }
 
-/* The node of a term that is at a port of any form of its factor, or FG_NO_NODE. */
+/* The node of a term that is at a port of any form of its factor, or FG_NOTHING. */
 static uint32_t node_at(const reader *r, uint32_t term, const fg_plate *plate, int port) {
     const fg_network *network = r->network;
     const fg_reference *reference = fg_port_reference(plate, port);
     if (!reference || fg_port_operand(plate, port)->known) {
-        return FG_NO_NODE;
+        return FG_NOTHING;
     }
     const fg_node element = {reference->variable,
                              (uint32_t)fg_element(reference, network->terms[term].row)};
@@ -59,7 +52,7 @@ static uint32_t node_at(const reader *r, uint32_t term, const fg_plate *plate, i
             return network->edge_node[edge];
         }
     }
-    return FG_NO_NODE;
+    return FG_NOTHING;
 }
 
 static fg_status add_lowered(reader *r, fg_plate **added) {
@@ -137,14 +130,6 @@ static fg_status lower_run(reader *r, uint32_t first, uint32_t *end) {
     return FG_OK;
 }
 
-static uint32_t place_in(fg_node_list list, uint32_t node) {
-    uint32_t place = 0;
-    while (place < list.count && list.nodes[place] != node) {
-        place++;
-    }
-    return place;
-}
-
 static void list_switches(reader *r, fg_relation *relation) {
     const fg_network *network = r->network;
     relation->switches.nodes = r->nodes;
@@ -166,18 +151,18 @@ static void list_reals(reader *r, fg_relation *relation) {
     relation->reals.nodes = r->nodes;
     relation->ports = r->ports;
     relation->child = linear->form.child < 0
-                          ? FG_NO_NODE
+                          ? FG_NOTHING
                           : node_at(r, relation->term, linear, linear->form.child);
     for (int port = 0; port < linear->form.port_count; port++) {
         const uint32_t node = node_at(r, relation->term, linear, port);
-        if (node == FG_NO_NODE) {
+        if (node == FG_NOTHING) {
             continue;
         }
         if (node == relation->child &&
             (port != linear->form.child || r->network->sizes[node] != linear->form.height)) {
-            relation->child = FG_NO_NODE;
+            relation->child = FG_NOTHING;
         }
-        if (place_in(relation->reals, node) == relation->reals.count) {
+        if (fg_place_in(relation->reals, node) == relation->reals.count) {
             *r->nodes++ = node;
             *r->ports++ = (uint32_t)port;
             relation->reals.count++;
@@ -195,7 +180,7 @@ static size_t variant_of(const reader *r, const fg_relation *relation, size_t in
         }
         const size_t states = plate->form.ports[port].size;
         const uint32_t place =
-            place_in(relation->switches, node_at(r, relation->term, plate, port));
+            fg_place_in(relation->switches, node_at(r, relation->term, plate, port));
         size_t state = index;
         for (uint32_t later = place + 1; later < relation->switches.count; later++) {
             state /= r->network->sizes[relation->switches.nodes[later]];
@@ -207,81 +192,6 @@ static size_t variant_of(const reader *r, const fg_relation *relation, size_t in
         variant = variant * states + state % states;
     }
     return variant;
-}
-
-void fg_isolate_case(const fg_mixed *model, const fg_relation *relation, const fg_case *which,
-                     fg_lone_case *lone) {
-    lone->first_edge[0] = 0;
-    lone->first_edge[1] = relation->reals.count;
-    lone->network = *model->component.network;
-    lone->network.term_count = 1;
-    lone->network.terms = &which->term;
-    lone->network.first_edge = lone->first_edge;
-    lone->network.edge_node = relation->reals.nodes;
-    lone->network.edge_port = relation->ports;
-    lone->component =
-        (fg_component){(fg_problem *)&model->lowered, FG_FORM_LINEAR, NULL, &lone->network};
-}
-
-static const fg_plate *plate_of_case(const fg_mixed *model, const fg_case *which) {
-    return &model->lowered.plates[which->term.plate];
-}
-
-static fg_status make_spare_room(fg_mixed *model, size_t height, size_t width) {
-    if (height > model->tallest || width > model->widest) {
-        model->tallest = fg_max_size(model->tallest, height);
-        model->widest = fg_max_size(model->widest, width);
-        model->spare = FG_TAKE(&model->arena, double, fg_spare_size(model->tallest, model->widest));
-    }
-    return model->arena.status;
-}
-
-/* `like`, unless NULL, is an earlier case whose whitening may serve again. */
-static fg_status whiten_case(reader *r, const fg_case *like, fg_case *made) {
-    fg_mixed *model = r->model;
-    const fg_plate *plate = plate_of_case(model, made);
-    const size_t height = plate->form.height;
-    if (like && like->term.plate == made->term.plate && plate->form.cov.stride == 0) {
-        made->rows = like->rows;
-        made->transform = like->transform;
-        return FG_OK;
-    }
-    double *transform = FG_TAKE(&model->arena, double, height *height);
-    FG_TRY(model->arena.status);
-    fg_whitening whitening;
-    if (!fg_whiten(height, fg_row(plate->form.cov, made->term.row), transform, model->spare,
-                   &whitening)) {
-        return FG_FAIL(&r->context->error, FG_INVALID,
-                       "the covariance of factor \"%.80s\" is not positive semidefinite",
-                       plate->batch.factor->name);
-    }
-    made->rows = (fg_white_rows){
-        .height = height, .hard = height - whitening.rank, .log_det = whitening.log_det};
-    made->transform = transform;
-    return FG_OK;
-}
-
-static fg_status read_case(reader *r, const fg_relation *relation, const fg_case *like,
-                           fg_case *made) {
-    fg_mixed *model = r->model;
-    const size_t height = plate_of_case(model, made)->form.height;
-    const size_t width = relation->width;
-    FG_TRY(fg_spend(r->context, WORK_PER_CASE + (double)(height * height * (height + width))));
-    FG_TRY(make_spare_room(model, height, width));
-    FG_TRY(whiten_case(r, like, made));
-    made->rows.matrix = FG_ZEROS(&model->arena, double, height *(width + 1));
-    FG_TRY(model->arena.status);
-    made->rows.offset = made->rows.matrix + height * width;
-
-    fg_lone_case lone;
-    fg_isolate_case(model, relation, made, &lone);
-    double *offset = model->spare;
-    fg_term_rows(&lone.component, 0, offset + height, offset);
-    fg_multiply(height, width, height, 1, made->transform, FG_AS_IS, offset + height, FG_AS_IS,
-                made->rows.matrix);
-    fg_multiply(height, 1, height, 1, made->transform, FG_AS_IS, offset, FG_AS_IS,
-                made->rows.offset);
-    return FG_OK;
 }
 
 static fg_status add_relation(reader *r, uint32_t term) {
@@ -298,8 +208,8 @@ static fg_status add_relation(reader *r, uint32_t term) {
         relation->cases[i].term =
             (fg_term){(uint32_t)(r->first_variant + variant_of(r, relation, i)),
                       (uint32_t)(r->network->terms[term].row - r->first_row)};
-        FG_TRY(read_case(r, relation, last && i < last->case_count ? &last->cases[i] : NULL,
-                         &relation->cases[i]));
+        FG_TRY(fg_read_case(model, relation, last && i < last->case_count ? &last->cases[i] : NULL,
+                            &relation->cases[i]));
     }
     return FG_OK;
 }
@@ -307,8 +217,7 @@ static fg_status add_relation(reader *r, uint32_t term) {
 static bool has_switches_and_only_reals(const fg_component *component) {
     bool has_switch = false;
     for (uint32_t node = 0; node < component->network->node_count; node++) {
-        const fg_domain domain =
-            component->problem->states[component->network->nodes[node].variable].variable->domain;
+        const fg_domain domain = fg_state_of_node(component, node)->variable->domain;
         if (domain != FG_DISCRETE && domain != FG_REAL) {
             return false;
         }
@@ -363,14 +272,4 @@ fg_status fg_mixed_new(const fg_component *component, fg_mixed **made) {
     }
     *made = model;
     return FG_OK;
-}
-
-const fg_case *fg_case_at(const fg_mixed *model, const fg_relation *relation,
-                          const uint32_t *states) {
-    size_t index = 0;
-    for (uint32_t i = 0; i < relation->switches.count; i++) {
-        const uint32_t node = relation->switches.nodes[i];
-        index = index * model->component.network->sizes[node] + states[node];
-    }
-    return &relation->cases[index];
 }

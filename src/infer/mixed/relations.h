@@ -6,9 +6,8 @@
 #ifndef FG_INFER_MIXED_RELATIONS_H
 #define FG_INFER_MIXED_RELATIONS_H
 
+#include "infer/nodes.h"
 #include "infer/solver.h"
-
-#define FG_NO_NODE UINT32_MAX
 
 /* The entries of matrix x - offset are standard normal, but for the last `hard`, which are zero. */
 typedef struct {
@@ -28,6 +27,15 @@ typedef struct {
     uint32_t count;
 } fg_node_list;
 
+/* The list's count if the node is not in it. */
+static inline uint32_t fg_place_in(fg_node_list list, uint32_t node) {
+    uint32_t place = 0;
+    while (place < list.count && list.nodes[place] != node) {
+        place++;
+    }
+    return place;
+}
+
 static inline fg_node_list fg_nodes_of_term(const fg_network *network, uint32_t term) {
     const uint32_t *span = &network->first_edge[term];
     return (fg_node_list){network->edge_node + span[0], span[1] - span[0]};
@@ -39,8 +47,9 @@ typedef struct {
     fg_node_list reals;    /* x is their unknown components, in this order */
     const uint32_t *ports; /* by real node */
     size_t width;
-    uint32_t
-        child; /* the node, at one port and wholly unknown, that every case is normalised over */
+    /* The node, at one port and wholly unknown, that every case is normalised over; or FG_NOTHING.
+     */
+    uint32_t child;
     size_t case_count;
     fg_case *cases;
 } fg_relation;
@@ -53,7 +62,7 @@ typedef struct {
     fg_relation *relations;
     uint32_t relation_count;
     size_t tallest, widest;
-    uint32_t *numbers; /* scratch, by node: FG_NO_NODE between uses */
+    uint32_t *numbers; /* scratch, by node: FG_NOTHING between uses */
     double *spare;     /* scratch: fg_spare_size(tallest, widest) */
     void *plan;        /* the solver's own, in the arena */
 } fg_mixed;
@@ -61,7 +70,14 @@ typedef struct {
 /* FG_DECLINED if the component is not of this kind. */
 fg_status fg_mixed_new(const fg_component *component, fg_mixed **made);
 
-bool fg_is_switch(const fg_mixed *model, uint32_t node);
+static inline bool fg_is_switch(const fg_mixed *model, uint32_t node) {
+    return fg_state_of_node(&model->component, node)->variable->domain == FG_DISCRETE;
+}
+
+/* cases.c. Fills in the rows of a case whose term is set. `like`, unless NULL, is an earlier case
+ * whose whitening may serve again. */
+fg_status fg_read_case(fg_mixed *model, const fg_relation *relation, const fg_case *like,
+                       fg_case *made);
 
 /* `states` is by node. */
 const fg_case *fg_case_at(const fg_mixed *model, const fg_relation *relation,
@@ -77,6 +93,7 @@ typedef struct {
 void fg_isolate_case(const fg_mixed *model, const fg_relation *relation, const fg_case *which,
                      fg_lone_case *lone);
 
+/* Enough to read or to credit one case. */
 static inline size_t fg_spare_size(size_t height, size_t width) {
     return height * (2 * height + width + 1);
 }

@@ -19,7 +19,7 @@ struct fg_site_room {
     double *residual;          /* of a case, at the current mean */
     double *pull, *mean, *cov; /* its tilted belief: mean = cov pull */
     double *mixed_mean, *mixed_cov;
-    double *a, *b, *c;
+    double *a, *b, *c;       /* spare */
     const double *sharpness; /* softening.h */
 };
 

@@ -43,8 +43,9 @@ fg_status fg_subsystem_solve(const fg_subsystem *subsystem, const fg_sink *sink,
 /* Fails with FG_IMPOSSIBLE_DATA, for such a solution. */
 fg_status fg_subsystem_refuse(const fg_subsystem *subsystem, const fg_subsolution *solution);
 
-/* Gives the real nodes for each of the switches' draws: at random, or at the peak for the best,
- * whose logarithm is then added to *log_peak. `states` is scratch, by the component's node. */
+/* realise.c. Gives the real nodes for each of the switches' draws: at random, or at the peak for
+ * the best, whose logarithm is then added to *log_peak. `states` is scratch, by the component's
+ * node. */
 fg_status fg_subsystem_realise(fg_subsystem *subsystem, const fg_switches *switches, uint64_t seed,
                                uint32_t *states, fg_arena *scratch, double *log_peak);
 

@@ -17,7 +17,7 @@ typedef struct {
     double *logs;           /* zeros at first */
     double *counts;
     fg_analysis analysis;
-    bool is_final;
+    bool is_final;   /* of the sum in hand */
     uint32_t *draws; /* by draw, then node of this network */
 } fg_switches;
 

@@ -1,9 +1,10 @@
-/* Expectation propagation for models with many switches, such as switching state-space models.
+/* Expectation propagation for models with many switches that are no chain, such as a regression
+ * with outliers.
  *
  * Each switched relation stands as a site (site.h) in one sparse Gaussian system, and as a table on
  * one junction tree, and both sides are solved exactly in every sweep. A table weighs each case
  * against what the rest of the model predicts. Mean field would weigh it against a belief that the
- * relation has itself shaped, which locks in the first guess: it smooths over jumps in a level. */
+ * relation has itself shaped, which locks in the first guess. */
 #include <math.h>
 
 #include "base/memory.h"
@@ -63,13 +64,11 @@ static fg_status make_sites(propagator *p, fg_arena *arena, fg_node_list *scopes
 
 static fg_status set_up(propagator *p, fg_arena *arena) {
     const uint32_t count = p->model->relation_count;
-
     fg_node_list *scopes = FG_TAKE(arena, fg_node_list, count);
     p->sites = FG_TAKE(arena, fg_site, count);
     p->site_of = FG_ZEROS(arena, fg_site *, count);
     p->room = fg_site_room_new(p->model, arena);
     FG_TRY(arena->status);
-
     FG_TRY(fg_subsystem_open(p->model, NULL, count, false, arena, &p->subsystem));
     FG_TRY(make_sites(p, arena, scopes));
     FG_TRY(fg_switches_open(p->model, scopes, p->site_count, arena, &p->switches));

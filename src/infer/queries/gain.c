@@ -108,13 +108,12 @@ fg_status fg_gaussian_gain(size_t size, const double *before, const double *afte
                            fg_arena *scratch, fg_gain *gain) {
     double *transform = FG_TAKE(scratch, double, size *size);
     double *half = FG_TAKE(scratch, double, size *size);
-    double *left = FG_ZEROS(scratch, double, size *size);
+    double *left = FG_TAKE(scratch, double, size *size);
     FG_TRY(scratch->status);
     fg_whitening whitening;
     const size_t rank = fg_whiten(size, before, transform, half, &whitening) ? whitening.rank : 0;
-    fg_fill(size * size, 0, half);
-    fg_multiply(rank, size, size, 1, transform, FG_AS_IS, after, FG_AS_IS, half);
-    fg_multiply(rank, rank, size, 1, half, FG_AS_IS, transform, FG_TRANSPOSED, left);
+    fg_set_product(rank, size, size, transform, FG_AS_IS, after, FG_AS_IS, half);
+    fg_set_product(rank, rank, size, half, FG_AS_IS, transform, FG_TRANSPOSED, left);
     *gain = (fg_gain){INFINITY, 0};
     if (fg_cholesky(rank, left)) {
         gain->value = fmax(-fg_log_diagonal(rank, left), 0);

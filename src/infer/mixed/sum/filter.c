@@ -39,17 +39,17 @@ static fg_status keep_highest(const fg_hypotheses *children, uint32_t left, fg_a
     FG_TRY(scratch->status);
     for (uint32_t branch = 0; branch < children->count; branch++) {
         const fg_hypothesis *child = &children->items[branch];
-        if (fates[branch] == FG_DROPPED) {
+        if (fates[branch] == FG_NO_FATE) {
             continue;
         }
         const fg_hypothesis *rival = highest[fates[branch]];
         if (rival && rival->log_weight >= child->log_weight) {
-            fates[branch] = FG_DROPPED;
+            fates[branch] = FG_NO_FATE;
             continue;
         }
         highest[fates[branch]] = child;
         if (rival) {
-            fates[rival - children->items] = FG_DROPPED;
+            fates[rival - children->items] = FG_NO_FATE;
         }
     }
     return FG_OK;

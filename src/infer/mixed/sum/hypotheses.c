@@ -139,11 +139,11 @@ fg_status fg_choose_merges(fg_context *context, const fg_hypotheses *list, uint3
     *left = 0;
     for (size_t i = 0; i < list->count; i++) {
         const bool is_flat = list->items[i].log_weight > -INFINITY && list->items[i].flat > 0;
-        fates[i] = is_flat ? (*left)++ : FG_DROPPED;
+        fates[i] = is_flat ? (*left)++ : FG_NO_FATE;
     }
     for (uint32_t place = 0; place < c.count; place++) {
         fg_fate *fate = &fates[groups.items[fg_sets_root(c.sets, place)]];
-        *fate = *fate == FG_DROPPED ? (*left)++ : *fate;
+        *fate = *fate == FG_NO_FATE ? (*left)++ : *fate;
         fates[groups.items[place]] = *fate;
     }
     return FG_OK;
@@ -154,7 +154,7 @@ fg_status fg_merge(const fg_hypotheses *list, const fg_fate *fates, uint32_t lef
     size_t most_flat = 0;
     for (size_t i = 0; i < list->count; i++) {
         most_flat =
-            fates[i] == FG_DROPPED ? most_flat : fg_max_size(most_flat, list->items[i].flat);
+            fates[i] == FG_NO_FATE ? most_flat : fg_max_size(most_flat, list->items[i].flat);
     }
     *merged = fg_hypotheses_new(left, list->size, most_flat, arena);
     FG_TRY(arena->status);
@@ -162,7 +162,7 @@ fg_status fg_merge(const fg_hypotheses *list, const fg_fate *fates, uint32_t lef
         merged->items[merged->count].log_weight = -INFINITY;
     }
     for (size_t i = 0; i < list->count; i++) {
-        if (fates[i] == FG_DROPPED) {
+        if (fates[i] == FG_NO_FATE) {
             continue;
         }
         const fg_hypothesis *from = &list->items[i];

@@ -38,9 +38,9 @@ static inline double *fg_flat_of(const fg_hypotheses *list, size_t index) {
 /* The Cholesky factor of a hypothesis's covariance, widened by the floor of each variance. */
 void fg_floored_root(const fg_hypotheses *list, size_t index, const double *floors, double *lower);
 
-/* For each hypothesis, the one that it is merged into. */
+/* For each hypothesis, the one that it is merged into; or none, if it is dropped. */
 typedef uint32_t fg_fate;
-#define FG_DROPPED UINT32_MAX
+#define FG_NO_FATE UINT32_MAX
 
 typedef struct {
     size_t most;       /* hypotheses that are left, unless there are more groups */
