@@ -66,8 +66,9 @@ fg_status fg_lower_density(fg_problem *problem, const fg_factor *factor) {
 fg_status fg_replace_streams(fg_problem *problem) {
     for (fg_plate *plate = problem->plates; plate < problem->plates + problem->plate_count;
          plate++) {
-        FG_TRY(plate->form.stream && !plate->settled ? lower_whole(problem, plate->batch, plate)
-                                                     : FG_OK);
+        FG_TRY(!plate->settled && fg_is_for_chains(&plate->form)
+                   ? lower_whole(problem, plate->batch, plate)
+                   : FG_OK);
     }
     return FG_OK;
 }

@@ -190,7 +190,7 @@ def dynamax_peer(model: Model) -> Smoother:
     return lambda readings: [np.asarray(array) for array in compiled(readings)]
 
 
-def against_peers(sizes: tuple[int, int], kind: str, bench: Bench, steps: int = STEPS) -> Result:
+def against_peers(sizes: tuple[int, int], kind: str, steps: int, bench: Bench) -> Result:
     states, readings = sizes
     model = Model.random(*sizes).varied(steps) if kind == "-varying" else Model.random(*sizes)
     draw = partial(model.draw, steps=steps, missing=0.1 if kind == "-gaps" else 0)
@@ -218,12 +218,14 @@ def million_steps(bench: Bench) -> Result:
 KINDS = {"": "", "-gaps": ", a tenth missing", "-varying": ", new matrices at each step"}
 
 
-def smoother_row(states: int, readings: int, target: float, kind: str = "") -> Row:
+def smoother_row(
+    states: int, readings: int, target: float, kind: str = "", steps: int = STEPS
+) -> Row:
     return Row(
         f"kalman{kind}/{states}/{readings}",
-        f"Kalman smoother, {STEPS:,} steps, {states}/{readings}{KINDS[kind]}",
+        f"Kalman smoother, {steps:,} steps, {states}/{readings}{KINDS[kind]}",
         target,
-        partial(against_peers, (states, readings), kind),
+        partial(against_peers, (states, readings), kind, steps),
     )
 
 
@@ -237,6 +239,11 @@ ROWS = [
     smoother_row(4, 2, 3, "-gaps"),
     smoother_row(6, 3, 3, "-gaps"),
     smoother_row(16, 8, 3, "-gaps"),
+    smoother_row(20, 7, 3, "-gaps", 30_000),
+    smoother_row(50, 10, 3, "-gaps", 10_000),
     smoother_row(5, 2, 3, "-varying"),
+    smoother_row(12, 4, 3, "-varying", 50_000),
+    smoother_row(20, 7, 3, "-varying", 30_000),
+    smoother_row(50, 10, 3, "-varying", 10_000),
     Row("kalman-memory", "A million-step scalar chain, smoothed", 1, million_steps),
 ]

@@ -6,14 +6,19 @@ import numpy as np
 import pytest
 
 
-def chain(steps, size, height, *, sliced, prior=4.0, process=0.5):
+def chain(steps, size, height, *, sliced, prior=4.0, process=0.5, varying=False, backward=False):
     """Lists of indices out of order hide the chain, which sends it down the general path."""
     rng = np.random.default_rng([steps, size, height])
-    order = rng.permutation(steps - 1)
+    shuffled = rng.permutation(steps - 1)
+    order = np.arange(steps - 1) if sliced else shuffled
     later = "x[1:]" if sliced else {"var": "x", "index": (order + 1).tolist()}
     earlier = "x[:-1]" if sliced else {"var": "x", "index": order.tolist()}
+    later, earlier = (earlier, later) if backward else (later, earlier)
     rotation = np.linalg.qr(rng.normal(size=(size, size)))[0]
     design, noise = rng.normal(size=(height, size)), np.eye(height) + 0.3
+    if varying:
+        rotation = {"each": (rotation * rng.uniform(0.7, 1, (steps - 1, 1, size)))[order]}
+        design = {"each": design + rng.normal(size=(steps, height, size))}
     factors = [
         {"type": "gaussian", "of": later, "given": earlier, "A": rotation, "cov": "q"},
         {"type": "gaussian", "of": "y", "given": "x", "A": design, "cov": noise, "mean": "bias"},
@@ -47,19 +52,46 @@ def solve(client, model, data):
     return answer["report"], [answer["free_energy"], *moments, gradient["q"], gradient["bias"]]
 
 
-def assert_paths_agree(client, data, size, **options):
+def assert_paths_agree(client, data, size, tolerance=1e-8, **options):
     steps, height = data["y"].shape
     fused, got = solve(client, chain(steps, size, height, sliced=True, **options), data)
     general, expected = solve(client, chain(steps, size, height, sliced=False, **options), data)
     assert (fused["method"], general["method"]) == ("kalman", "elimination")
     for ours, theirs in zip(got, expected, strict=True):
-        np.testing.assert_allclose(ours, theirs, rtol=1e-8, atol=1e-9)
+        np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance / 10)
 
 
 @pytest.mark.parametrize("missing", [0, 0.002, 0.2])
 @pytest.mark.parametrize(("size", "height"), [(1, 1), (2, 3), (5, 2), (12, 5)])
 def test_the_fused_path_agrees_with_the_general_one(client, size, height, missing):
     assert_paths_agree(client, {"y": readings(1200, height, missing)}, size)
+
+
+@pytest.mark.parametrize("backward", [False, True])
+@pytest.mark.parametrize(("size", "height"), [(2, 1), (9, 11)])
+def test_a_chain_with_new_matrices_at_each_step_agrees_too(client, size, height, backward):
+    """It is long enough to be cut in halves."""
+    data = {"y": readings(12000 // size, height, 0.1)}
+    assert_paths_agree(client, data, size, varying=True, backward=backward)
+
+
+@pytest.mark.parametrize("first", [0, 2000, 2950, 4700])
+def test_part_of_a_chain_that_is_cut_agrees_with_the_whole(client, first):
+    graph = client.create(chain(6000, 2, 1, sliced=True))
+    graph.post("clamp", {"data": {"y": readings(6000, 1, 0.1)}})
+    part = f"x[{first}:{first + 1100}]"
+    whole, some = (graph.post("infer", {"beliefs": [name]}, binary=True) for name in ("x", part))
+    assert some["free_energy"] == pytest.approx(whole["free_energy"], rel=1e-12)
+    for key in ("mean", "cov"):
+        expected = whole["beliefs"]["x"][key][first : first + 1100]
+        np.testing.assert_allclose(some["beliefs"][part][key], expected, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize(("gap_first", "gap_end"), [(2000, 4500), (3100, 6000), (3100, 5000)])
+def test_a_gap_across_which_a_chain_forgets_nothing_is_harmless(client, gap_first, gap_end):
+    y = readings(6000, 1, 0.1)
+    y[gap_first:gap_end] = np.nan
+    assert_paths_agree(client, {"y": y}, 2, tolerance=1e-7)  # variances reach 1,000
 
 
 @pytest.mark.parametrize("process", [1e-16, 1])

@@ -156,6 +156,16 @@ START_TEST(sizes_that_fill_no_vector_are_right) {
     assert_solved(recipe, 1e-11);
 }
 
+/* In a large state they update the covariance in groups, which those that pin a component break. */
+START_TEST(readings_taken_together_are_right) {
+    chain_recipe recipe = ordinary(_i, 3, _i % 2 ? 9 : 17, 9);
+    recipe.sensors = 2;
+    recipe.direct = _i >= 2;
+    recipe.noise = recipe.direct ? 0.02 : 1;
+    recipe.missing = 0.1;
+    assert_solved(recipe, 1e-11);
+}
+
 static const double priors[] = {0, 1e-12, 1e7, 1e12, 1e20, INFINITY};
 
 START_TEST(priors_of_any_width_lose_no_digits) {
@@ -324,7 +334,9 @@ START_TEST(with_no_prior_and_no_data_there_is_no_z) {
 }
 
 START_TEST(threads_change_no_bit) {
-    const chain_recipe recipe = ordinary(2, 6000, 9, 2);
+    chain_recipe recipe = ordinary(2, 3000, 9, 2);
+    recipe.missing = _i ? 0.1 : 0;
+    recipe.adjoints = _i;
     const fg_component alone = random_chain(recipe);
     const fg_component shared = random_chain(recipe);
     answer truth = {recipe, alone.problem, 0};
@@ -371,14 +383,14 @@ START_TEST(adjoints_match_finite_differences) {
 }
 
 START_TEST(any_allocation_may_fail) {
-    chain_recipe recipe = ordinary(3, 700, 9, 3);
+    chain_recipe recipe = ordinary(3, 1000, 9, 9); /* which is cut in halves */
     recipe.missing = 0.001;
     recipe.adjoints = true;
     const fg_component component = random_chain(recipe);
-    want_only(&component, 600, 100);
+    want_only(&component, 900, 100);
     fg_budget *whole = context.budget;
     fg_status status = FG_OVERLOADED;
-    for (size_t bytes = 0; status != FG_OK; bytes += 4096) {
+    for (size_t bytes = 0; status != FG_OK; bytes += 4096 + bytes / 16) {
         double log_z;
         context.budget = fg_budget_new(bytes);
         status = solve(&component, &log_z);
@@ -393,6 +405,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, any_structure_matches_dense_algebra, 0, 80);
     tcase_add_loop_test(tests, known_components_of_the_state_are_substituted, 0, 30);
     tcase_add_loop_test(tests, sizes_that_fill_no_vector_are_right, 0, FG_LENGTH(sizes));
+    tcase_add_loop_test(tests, readings_taken_together_are_right, 0, 4);
     tcase_add_loop_test(tests, priors_of_any_width_lose_no_digits, 0, FG_LENGTH(priors));
     tcase_add_loop_test(tests, states_that_hardly_move_lose_no_digits, 0, 8);
     tcase_add_loop_test(tests, exact_and_nearly_exact_readings_lose_no_digits, 0, 6);
@@ -404,7 +417,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, any_window_of_marginals_is_right, 0, FG_LENGTH(windows));
     tcase_add_test(tests, work_follows_what_is_wanted);
     tcase_add_test(tests, with_no_prior_and_no_data_there_is_no_z);
-    tcase_add_test(tests, threads_change_no_bit);
+    tcase_add_loop_test(tests, threads_change_no_bit, 0, 2);
     tcase_add_loop_test(tests, adjoints_match_finite_differences, 0, 20);
     tcase_add_test(tests, any_allocation_may_fail);
 }

@@ -274,7 +274,7 @@ static bool learns_any_reading(const kalman_model *model) {
     return false;
 }
 
-fg_status fg_kalman_add_adjoints(kalman_pass *pass, const kalman_smoothed *smoothed) {
+fg_status FG_KERNELS(fg_kalman_add_adjoints)(kalman_pass *pass, const kalman_smoothed *smoothed) {
     const kalman_model *model = &pass->model;
     if (!pass->adjoints) {
         FG_TRY(take_room(pass));

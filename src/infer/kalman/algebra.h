@@ -3,11 +3,13 @@
 #define FG_INFER_KALMAN_ALGEBRA_H
 
 #include "infer/kalman/padded.h"
+#include "math/dense.h"
+#include "math/vector_square.h"
 
-/* strip(vectors, j, ...) for strips of the columns j to n, each a constant number of vectors wide:
+/* strip(vectors, j, ...) for strips of the first n columns, each a constant number of vectors wide:
  * as many as the registers hold, but so that the last strip is not a narrow one. */
-#define BY_STRIPS(strip, first, n, ...)                                                            \
-    for (size_t j = (first); j < (n);) {                                                           \
+#define BY_STRIPS(strip, n, ...)                                                                   \
+    for (size_t j = 0; j < (n);) {                                                                 \
         const size_t left = ((n)-j + FG_WIDTH - 1) / FG_WIDTH;                                     \
         if (TILE_VECTORS == 4 && (left == 4 || left > 6)) {                                        \
             j += strip(TILE_VECTORS, j, __VA_ARGS__);                                              \
@@ -39,12 +41,13 @@ FG_INLINE size_t add_outer_strip(size_t vectors, size_t first, size_t n, double 
 }
 
 OUT_OF_LINE void add_outer_any(size_t n, double factor, const double *x, const double *y,
-                               double *matrix){
-    BY_STRIPS(add_outer_strip, 0, n, n, factor, x, y, matrix)}
+                               double *matrix) {
+    BY_STRIPS(add_outer_strip, n, n, factor, x, y, matrix);
+}
 
 /* matrix += factor x y' */
-FG_INLINE
-    void add_outer(size_t n, double factor, const double *x, const double *y, double *matrix) {
+FG_INLINE void add_outer(size_t n, double factor, const double *x, const double *y,
+                         double *matrix) {
     if (IS_SMALL(n) || n <= FG_WIDTH) {
         for (size_t j = 0; j < n; j += FG_WIDTH) {
             add_outer_strip(1, j, n, factor, x, y, matrix);
@@ -76,11 +79,13 @@ FG_INLINE size_t combine_strip(size_t vectors, size_t first, size_t n, const dou
 }
 
 OUT_OF_LINE void combine_any(size_t n, const double *base, const double *x, const double *matrix,
-                             double *out){BY_STRIPS(combine_strip, 0, n, n, base, x, matrix, out)}
+                             double *out) {
+    BY_STRIPS(combine_strip, n, n, base, x, matrix, out);
+}
 
 /* out = base + matrix' x. A NULL base is zero. */
-FG_INLINE
-    void combine(size_t n, const double *base, const double *x, const double *matrix, double *out) {
+FG_INLINE void combine(size_t n, const double *base, const double *x, const double *matrix,
+                       double *out) {
     if (!IS_SMALL(n) && n > FG_WIDTH) {
         combine_any(n, base, x, matrix, out);
         return;
@@ -112,18 +117,30 @@ FG_INLINE void weigh_squares(size_t n, const double *weights, size_t step, const
     }
 }
 
-/* One tile of `multiply`, summed in registers. */
-FG_INLINE size_t multiply_tile(size_t vectors, size_t first, size_t n, size_t rows,
-                               const double *base, double sign, const double *a, const double *b,
-                               double *out) {
+/* out = base + sign a b, where b has `depth` rows and a NULL base is zero. Rows are worked out
+ * TILE_ROWS at a time, so `a` and `out` must have room for those left over. */
+typedef struct {
+    size_t rows, depth;
+    const double *base;
+    double sign;
+    const double *a, *b;
+    double *out;
+} matrix_product;
+
+/* One tile, summed in registers. */
+FG_INLINE size_t multiply_tile(size_t vectors, size_t first, size_t n, size_t row, size_t rows,
+                               fg_orientation a_is, matrix_product p) {
     const size_t stride = padded(n);
+    const size_t down = a_is == FG_AS_IS ? stride : 1;
+    const size_t across = a_is == FG_AS_IS ? 1 : stride;
     fg_vector sums[TILE_ROWS][TILE_VECTORS] = {0};
-    for (size_t k = 0; k < n; k++) {
+    for (size_t k = 0; k < p.depth; k++) {
 #pragma GCC unroll 4
         for (size_t i = 0; i < rows; i++) {
 #pragma GCC unroll 4
             for (size_t j = 0; j < vectors; j++) {
-                sums[i][j] += a[i * stride + k] * fg_load(b + k * stride + first + j * FG_WIDTH);
+                sums[i][j] += p.a[(row + i) * down + k * across] *
+                              fg_load(p.b + k * stride + first + j * FG_WIDTH);
             }
         }
     }
@@ -131,58 +148,57 @@ FG_INLINE size_t multiply_tile(size_t vectors, size_t first, size_t n, size_t ro
     for (size_t i = 0; i < rows; i++) {
 #pragma GCC unroll 4
         for (size_t j = 0; j < vectors; j++) {
-            const size_t at = i * stride + first + j * FG_WIDTH;
-            fg_store(out + at, base ? fg_load(base + at) + sign * sums[i][j] : sign * sums[i][j]);
+            const size_t at = (row + i) * stride + first + j * FG_WIDTH;
+            const fg_vector sum = p.sign * sums[i][j];
+            fg_store(p.out + at, p.base ? fg_load(p.base + at) + sum : sum);
         }
     }
     return vectors * FG_WIDTH;
 }
 
-/* With `upper`, it leaves out the tiles that lie wholly below the diagonal. */
-FG_INLINE void multiply_tiles(size_t n, size_t rows, bool upper, const double *base, double sign,
-                              const double *a, const double *b, double *out) {
-    for (size_t i = 0; i < n; i += rows) {
-        const size_t at = i * padded(n);
-        BY_STRIPS(multiply_tile, upper ? i / FG_WIDTH * FG_WIDTH : 0, n, n, rows,
-                  base ? base + at : NULL, sign, a + at, b, out + at)
+/* With `lower`, it leaves out the tiles that lie wholly above the diagonal. */
+FG_INLINE void multiply_tiles(size_t n, size_t rows, bool lower, fg_orientation a_is,
+                              matrix_product p) {
+    for (size_t i = 0; i < p.rows; i += rows) {
+        const size_t columns = lower && i + rows < n ? i + rows : n;
+        BY_STRIPS(multiply_tile, columns, n, i, rows, a_is, p);
     }
 }
 
-OUT_OF_LINE void multiply_any(size_t n, bool upper, const double *base, double sign,
-                              const double *a, const double *b, double *out) {
-    multiply_tiles(n, TILE_ROWS, upper, base, sign, a, b, out);
+OUT_OF_LINE void multiply_any(size_t n, bool lower, const matrix_product *p) {
+    multiply_tiles(n, TILE_ROWS, lower, FG_AS_IS, *p);
 }
 
-/* out = base + sign a b. A NULL base is zero. */
+/* out = base + sign a b */
 FG_INLINE void multiply(size_t n, const double *base, double sign, const double *a, const double *b,
                         double *out) {
+    const matrix_product p = {n, n, base, sign, a, b, out};
     if (IS_SMALL(n)) {
-        multiply_tiles(n, n, false, base, sign, a, b, out);
+        multiply_tiles(n, n, false, FG_AS_IS, p);
     } else {
-        multiply_any(n, false, base, sign, a, b, out);
+        multiply_any(n, false, &p);
     }
 }
 
-/* Loads the transpose of a square of FG_WIDTH rows, exchanging ever smaller blocks across its
- * diagonal. */
+/* out = a b, where a has `count` rows. */
+FG_INLINE void multiply_rows(size_t n, size_t count, const double *a, const double *b,
+                             double *out) {
+    multiply_any(n, false, &(matrix_product){count, n, NULL, 1, a, b, out});
+}
+
+/* matrix -= x' y, where both have `count` rows. */
+OUT_OF_LINE void subtract_outers(size_t n, size_t count, const double *x, const double *y,
+                                 double *matrix) {
+    multiply_tiles(n, TILE_ROWS, false, FG_TRANSPOSED,
+                   (matrix_product){n, count, matrix, -1, x, y, matrix});
+}
+
+/* The transpose of the square of FG_WIDTH rows that starts here. */
 FG_INLINE void load_transposed(const double *square, size_t stride, fg_vector *rows) {
-#pragma GCC unroll 8
-    for (size_t k = 0; k < FG_WIDTH; k++) {
+    FG_FOR_LANES(k) {
         rows[k] = fg_load(square + k * stride);
     }
-    const fg_mask lanes = fg_lane_numbers();
-#pragma GCC unroll 3
-    for (int half = FG_WIDTH / 2; half > 0; half /= 2) {
-        const fg_mask is_right = (lanes & half) != 0;
-#pragma GCC unroll 8
-        for (int i = 0; i < FG_WIDTH; i++) {
-            if ((i & half) == 0) {
-                const fg_vector upper = rows[i];
-                rows[i] = fg_select(is_right, fg_swap_lanes(rows[i + half], half), upper);
-                rows[i + half] = fg_select(is_right, rows[i + half], fg_swap_lanes(upper, half));
-            }
-        }
-    }
+    fg_transpose_square(rows);
 }
 
 FG_INLINE void transpose(size_t n, const double *matrix, double *out) {
@@ -191,8 +207,7 @@ FG_INLINE void transpose(size_t n, const double *matrix, double *out) {
         for (size_t j = 0; j < n; j += FG_WIDTH) {
             fg_vector rows[FG_WIDTH];
             load_transposed(matrix + i * stride + j, stride, rows);
-#pragma GCC unroll 8
-            for (size_t k = 0; k < FG_WIDTH; k++) {
+            FG_FOR_LANES(k) {
                 fg_store(out + (j + k) * stride + i, rows[k]);
             }
         }
@@ -202,20 +217,19 @@ FG_INLINE void transpose(size_t n, const double *matrix, double *out) {
 OUT_OF_LINE void symmetrise_any(size_t n, double *matrix) {
     const size_t stride = padded(n);
     for (size_t i = 0; i < n; i += FG_WIDTH) {
-        for (size_t j = i; j < n; j += FG_WIDTH) {
+        for (size_t j = 0; j <= i; j += FG_WIDTH) {
             fg_vector rows[FG_WIDTH];
             load_transposed(matrix + i * stride + j, stride, rows);
-#pragma GCC unroll 8
-            for (int k = 0; k < FG_WIDTH; k++) {
+            FG_FOR_LANES(k) {
                 double *to = matrix + (j + k) * stride + i;
-                fg_store(to,
-                         i < j ? rows[k] : fg_select(fg_lane_numbers() < k, rows[k], fg_load(to)));
+                const fg_mask is_above = fg_lane_numbers() > (int64_t)k;
+                fg_store(to, j < i ? rows[k] : fg_select(is_above, rows[k], fg_load(to)));
             }
         }
     }
 }
 
-/* Copies the upper triangle to the lower. */
+/* Copies the lower triangle to the upper. */
 FG_INLINE void symmetrise(size_t n, double *matrix) {
     if (!IS_SMALL(n)) {
         symmetrise_any(n, matrix);
@@ -224,7 +238,7 @@ FG_INLINE void symmetrise(size_t n, double *matrix) {
     for (size_t i = 1; i < n; i++) {
 #pragma GCC unroll 4
         for (size_t j = 0; j < i; j++) {
-            matrix[i * padded(n) + j] = matrix[j * padded(n) + i];
+            matrix[j * padded(n) + i] = matrix[i * padded(n) + j];
         }
     }
 }
@@ -234,9 +248,9 @@ FG_INLINE void symmetrise(size_t n, double *matrix) {
 FG_INLINE void multiply_symmetric(size_t n, const double *base, double sign, const double *a,
                                   const double *b, double *out) {
     if (IS_SMALL(n)) {
-        multiply_tiles(n, n, false, base, sign, a, b, out);
+        multiply(n, base, sign, a, b, out);
     } else {
-        multiply_any(n, true, base, sign, a, b, out);
+        multiply_any(n, true, &(matrix_product){n, n, base, sign, a, b, out});
     }
     symmetrise(n, out);
 }

@@ -1,4 +1,4 @@
-/* The forward pass: a covariance filter that takes its readings one at a time.
+/* The forward pass: a covariance filter whose readings are scalars, taken in turn.
  *
  * All that it knows of the past is the pass's estimate and origin, and the sums for log Z. It
  * follows the size of the terms behind each variance, and declines where too much has cancelled. */
@@ -11,11 +11,13 @@ enum { SHORTEST_RUN = 24, FIRST_REVIEW = 16, LONGEST_REVIEW = 512 };
 #define NEGLIGIBLE_VARIANCE 1e-29 /* as a share: the square of a few roundings */
 #define VANISHED_SPREAD 1e-150    /* its square would soon be subnormal, which is slow */
 
-typedef struct {
-    /* -2 log Z is misfit + log_variances + log(variances), less the origin's share. */
+typedef struct kalman_filter {
+    /* What has yet to go into the pass's log Z is -(misfit + log_variances + log(variances)) / 2.
+     */
     double misfit, log_variances, variances;
     double *terms; /* for each component, the size of the terms summed into its variance */
-    size_t review; /* the step at which to ask next whether the origin still matters */
+    size_t first;  /* the origin's step */
+    size_t review; /* the step at which to ask next whether it still matters */
     kalman_settling settling;
 } filter;
 
@@ -80,10 +82,12 @@ FG_INLINE double inform_origin(size_t n, kalman_pass *pass, const kalman_reading
     origin->innovation_scale += update->precision * update->innovation * update->innovation;
     origin->value_scale += update->precision * reading->value * reading->value + 1;
     condition_spread(n, reading, update, pass->estimate.spread);
-    return fg_kalman_origin_add(origin, update->sensitivity, update->innovation, update->precision);
+    return FG_KERNELS(fg_kalman_origin_add)(origin, update->sensitivity, update->innovation,
+                                            update->precision);
 }
 
-/* False if the innovation's variance is zero, or lost in rounding. */
+/* Does the rest, once the covariance has been conditioned on a reading. False if the innovation's
+ * variance is zero, or lost in rounding. */
 FG_INLINE bool absorb(size_t n, kalman_pass *pass, filter *self, const kalman_reading *reading,
                       kalman_update *update) {
     kalman_estimate *estimate = &pass->estimate;
@@ -91,7 +95,6 @@ FG_INLINE bool absorb(size_t n, kalman_pass *pass, filter *self, const kalman_re
     for (size_t i = 0; i < n; i += FG_WIDTH) {
         fg_store(squares + i, fg_load(reading->row + i) * fg_load(reading->row + i));
     }
-    condition_cov(n, reading, update, estimate->cov, pass->vectors[0]);
     if (!isnormal(update->variance) ||
         !is_accurate(update->variance, 0, dot(n, squares, self->terms))) {
         return false;
@@ -129,7 +132,8 @@ FG_INLINE fg_status filter_step(size_t n, kalman_pass *pass, filter *self) {
     if (model->step >= pass->trail.first) {
         FG_TRY(leave_trail(n, pass, model->step));
     }
-    for (size_t j = 0; j < model->reading_count; j++) {
+    for (size_t j = 0, conditioned = 0; j < model->reading_count; j++) {
+        conditioned = j < conditioned ? conditioned : condition_cov(n, pass, j);
         if (!absorb(n, pass, self, &model->readings[j], &pass->updates[j])) {
             return fg_kalman_decline(pass, "a reading is all but implied by the earlier ones");
         }
@@ -158,7 +162,7 @@ static void review_origin(kalman_pass *pass) {
     for (size_t i = 0; i < n * padded(n); i++) {
         estimate->spread[i] = fabs(estimate->spread[i]) < VANISHED_SPREAD ? 0 : estimate->spread[i];
     }
-    if (!fg_kalman_origin_solve(&pass->origin)) {
+    if (!FG_KERNELS(fg_kalman_origin_solve)(&pass->origin)) {
         return;
     }
     multiply(n, NULL, 1, estimate->spread, pass->origin.root, pass->matrices[0]);
@@ -171,14 +175,15 @@ static void review_origin(kalman_pass *pass) {
     }
     standardise(n, pass);
     estimate->has_spread = false;
+    pass->log_z += FG_KERNELS(fg_kalman_origin_log_volume)(&pass->origin);
     pass->spread_end = pass->model.step + 1;
 }
 
-/* With the covariance settled, filters on from *step for as long as the model stays the same. */
-static fg_status run_steadily(kalman_pass *pass, filter *self, size_t *step) {
+/* With the covariance settled, filters on for as long as the model stays the same. */
+static fg_status run_steadily(kalman_pass *pass, filter *self, size_t limit) {
     const kalman_model *model = &pass->model;
-    const size_t first = *step;
-    const size_t end = fg_kalman_model_next_change(model);
+    const size_t first = pass->step;
+    const size_t end = FG_KERNELS(fg_kalman_next_change)(model, limit);
     if (end < first + SHORTEST_RUN) {
         return FG_OK;
     }
@@ -187,47 +192,59 @@ static fg_status run_steadily(kalman_pass *pass, filter *self, size_t *step) {
         each += FG_LOG_TWO_PI + log(pass->updates[j].variance);
     }
     self->log_variances += (double)(end - first) * each;
-    *step = end;
+    pass->step = end;
     FG_TRY(fg_kalman_trail_add_run(&pass->trail, first, end, pass->estimate.cov));
-    return FG_KERNELS(fg_kalman_steady).filter(pass, first, end, &self->misfit);
+    return FG_KERNELS(fg_kalman_filter_steadily)(pass, first, end, &self->misfit);
 }
 
-static fg_status filter_steps(kalman_pass *pass, filter *self) {
+static fg_status filter_steps(kalman_pass *pass, filter *self, size_t end, kalman_reach reach) {
     const kalman_model *model = &pass->model;
     const double work = step_work(model->size, model->schedule->most_rows);
-    for (size_t step = 0; step < model->schedule->end;) {
+    while (pass->step < end && (reach == KALMAN_TO_THE_END || pass->estimate.has_spread)) {
         FG_TRY(fg_spend(pass->context, work));
-        FG_TRY(move_to(pass, step));
+        FG_TRY(move_to(pass, pass->step));
         FG_TRY(filter_any_step(pass, self));
-        step++;
+        pass->step++;
         if (model->changed) {
             restart_settling(&self->settling);
         }
-        if (pass->estimate.has_spread && step == self->review && model->transition.piece) {
+        if (pass->estimate.has_spread && pass->step == self->review && model->transition.piece) {
             review_origin(pass);
-            self->review += fg_min_size(step / 4, LONGEST_REVIEW);
+            self->review += fg_min_size((pass->step - self->first) / 4, LONGEST_REVIEW);
         }
         if (has_settled(&self->settling, pass->estimate.cov, variance_floor(model)) &&
-            !pass->estimate.has_spread) {
-            FG_TRY(run_steadily(pass, self, &step));
+            !pass->estimate.has_spread && reach == KALMAN_TO_THE_END) {
+            FG_TRY(run_steadily(pass, self, end));
         }
     }
     return FG_OK;
 }
 
-static fg_status run(kalman_pass *pass, double *log_z) {
+fg_status FG_KERNELS(fg_kalman_filter_init)(kalman_pass *pass) {
     const size_t n = pass->model.size;
-    filter self = {.variances = 1, .terms = new_vectors(pass->arena, n, 1), .review = FIRST_REVIEW};
-    FG_TRY(fg_kalman_settling_init(n, pass->arena, &self.settling));
-    FG_TRY(move_to(pass, 0));
-    start(pass, &self);
-    FG_TRY(filter_steps(pass, &self));
-    if (!fg_kalman_origin_solve(&pass->origin)) {
-        return fg_kalman_decline(pass, "the readings so far hardly determine the first state");
-    }
-    *log_z = fg_kalman_origin_log_volume(&pass->origin) -
-             (self.misfit + self.log_variances + log(self.variances)) / 2;
-    return isfinite(*log_z) ? FG_OK : fg_kalman_decline(pass, "the numbers have overflowed");
+    filter *self = pass->filter = FG_TAKE(pass->arena, filter, 1);
+    FG_TRY(pass->arena->status);
+    *self = (filter){.variances = 1,
+                     .terms = new_vectors(pass->arena, n, 1),
+                     .first = pass->step,
+                     .review = pass->step + FIRST_REVIEW};
+    FG_TRY(fg_kalman_settling_init(n, pass->arena, &self->settling));
+    FG_TRY(move_to(pass, pass->step));
+    start(pass, self);
+    return FG_OK;
 }
 
-const kalman_filter_kernels FG_KERNELS(fg_kalman_filter) = {run};
+fg_status FG_KERNELS(fg_kalman_filter)(kalman_pass *pass, size_t end, kalman_reach reach) {
+    filter *self = pass->filter;
+    FG_TRY(filter_steps(pass, self, end, reach));
+    pass->log_z -= (self->misfit + self->log_variances + log(self->variances)) / 2;
+    self->misfit = self->log_variances = 0;
+    self->variances = 1;
+    if (pass->estimate.has_spread && pass->step == pass->model.schedule->end) {
+        if (!FG_KERNELS(fg_kalman_origin_solve)(&pass->origin)) {
+            return fg_kalman_decline(pass, "the readings so far hardly determine the first state");
+        }
+        pass->log_z += FG_KERNELS(fg_kalman_origin_log_volume)(&pass->origin);
+    }
+    return isfinite(pass->log_z) ? FG_OK : fg_kalman_decline(pass, "the numbers have overflowed");
+}

@@ -46,7 +46,7 @@ static double express(const kalman_pass *pass, const kalman_site *site,
     double *slopes = leaves->slopes + i * padded(n);
     double intercept = site->target[component];
     unpack(n, 1, fg_row(form->ports[site->piece->state].matrix, row) + component * n, slopes);
-    scale(n, -1, slopes, slopes);
+    scale(n, -sign_of(site->piece, site->piece->state), slopes, slopes);
     for (size_t j = 0; j < count; j++) {
         const kalman_reading *reading = &pass->model.readings[site->first_reading + j];
         const double weight = reading->variance * seen_through(&site->view, cov, j);
@@ -125,7 +125,7 @@ fg_status fg_kalman_give_leaves(kalman_pass *pass, const kalman_estimate *poster
         const kalman_site *site = &model->sites[i];
         const size_t height = site->piece->plate->form.height;
         const fg_marginals *wanted = fg_kalman_wanted_leaf(
-            pass->problem, site->piece, model->step - site->piece->first, &index);
+            model->schedule->problem, site->piece, model->step - site->piece->first, &index);
         if (wanted && !give_leaf(pass, site, posterior, wanted->mean + index * height,
                                  wanted->cov + index * height * height)) {
             return fg_kalman_decline(pass, "a missing reading's variance loses too many digits");

@@ -4,13 +4,12 @@
 #include "infer/kalman/algebra.h"
 #include "infer/kalman/targets.h"
 
-fg_status fg_kalman_model_init(const kalman_schedule *schedule, fg_isa isa, fg_arena *arena,
-                               kalman_model *model) {
+fg_status FG_KERNELS(fg_kalman_model_init)(const kalman_schedule *schedule, fg_arena *arena,
+                                           kalman_model *model) {
     const size_t n = schedule->chain->state->variable->size;
     size_t *all = FG_TAKE(arena, size_t, n);
     *model = (kalman_model){
         .size = n,
-        .isa = isa,
         .arena = arena,
         .schedule = schedule,
         .transition = {.target = new_vectors(arena, n, 1),
@@ -21,14 +20,14 @@ fg_status fg_kalman_model_init(const kalman_schedule *schedule, fg_isa isa, fg_a
                        .drift = new_vectors(arena, n, 1),
                        .variances = new_vectors(arena, n, 1),
                        .inverse = FG_TAKE(arena, double, n *n),
-                       .work = FG_TAKE(arena, double, 2 * n * n)},
+                       .work = new_vectors(arena, n, 2 * n)},
         .least_noise = INFINITY,
     };
     FG_TRY(arena->status);
     for (size_t i = 0; i < n; i++) {
         all[i] = i;
     }
-    return fg_kalman_sites_init(model);
+    return FG_KERNELS(fg_kalman_sites_init)(model);
 }
 
 FG_INLINE void substitute_site(kalman_model *model, const kalman_site *site) {
@@ -43,7 +42,7 @@ static void substitute_transition(kalman_transition *transition) {
     }
 }
 
-void fg_kalman_model_substitute(kalman_model *model) {
+void FG_KERNELS(fg_kalman_model_substitute)(kalman_model *model) {
     for (size_t i = 0; i < model->site_count; i++) {
         substitute_site(model, &model->sites[i]);
     }
@@ -81,7 +80,7 @@ FG_INLINE void fetch_step(const kalman_model *model, size_t step) {
     }
 }
 
-bool fg_kalman_model_move(kalman_model *model, size_t step) {
+bool FG_KERNELS(fg_kalman_model_move)(kalman_model *model, size_t step) {
     const kalman_stretch *stretch = stretch_at(model, step);
     const fg_piece *link = step + 1 < model->schedule->end ? stretch->link : NULL;
     kalman_transition *transition = &model->transition;
@@ -95,9 +94,9 @@ bool fg_kalman_model_move(kalman_model *model, size_t step) {
     if (link && new_link) {
         transition->varies = targets_vary(link) || !is_uniform(link);
     }
-    if (!fg_kalman_move_sites(model, new_sites) ||
+    if (!FG_KERNELS(fg_kalman_move_sites)(model, new_sites) ||
         (link && (new_link || !stretch->uniform) &&
-         !FG_KERNELS_FOR(fg_kalman_link, model->isa)->move(model, new_link))) {
+         !FG_KERNELS(fg_kalman_move_transition)(model, new_link))) {
         return false;
     }
     if (!stretch->uniform) {
@@ -117,11 +116,11 @@ bool fg_kalman_model_move(kalman_model *model, size_t step) {
     return true;
 }
 
-size_t fg_kalman_model_next_change(const kalman_model *model) {
+size_t FG_KERNELS(fg_kalman_next_change)(const kalman_model *model, size_t end) {
     if (!model->stretch->uniform) {
         return model->step + 1;
     }
-    size_t change = fg_min_size(model->stretch->end, model->schedule->end - 1);
+    size_t change = fg_min_size(fg_min_size(model->stretch->end, model->schedule->end - 1), end);
     for (size_t i = 0; i < model->site_count; i++) {
         const kalman_site *site = &model->sites[i];
         const fg_piece *piece = site->piece;

@@ -53,7 +53,6 @@ typedef struct {
 
 typedef struct {
     size_t size; /* of the state */
-    fg_isa isa;
     fg_arena *arena;
     const kalman_schedule *schedule;
     const kalman_stretch *stretch;
@@ -75,28 +74,25 @@ typedef struct {
     struct kalman_site_room *site_room;
 } kalman_model;
 
-fg_status fg_kalman_model_init(const kalman_schedule *schedule, fg_isa isa, fg_arena *arena,
-                               kalman_model *model);
+fg_status FG_KERNELS(fg_kalman_model_init)(const kalman_schedule *schedule, fg_arena *arena,
+                                           kalman_model *model);
 
 /* False if the step has no such model, as when its link cannot be solved for the next state, or if
  * the arena has failed. */
-bool fg_kalman_model_move(kalman_model *model, size_t step);
+bool FG_KERNELS(fg_kalman_model_move)(kalman_model *model, size_t step);
 
 /* Sets the readings' values and the drift from the targets as they stand. */
-void fg_kalman_model_substitute(kalman_model *model);
+void FG_KERNELS(fg_kalman_model_substitute)(kalman_model *model);
 
-/* The first step after the current one at which more than values and drift differs. */
-size_t fg_kalman_model_next_change(const kalman_model *model);
+/* The first step after the current one at which more than values and drift differs, or `end` if
+ * that comes sooner. */
+size_t FG_KERNELS(fg_kalman_next_change)(const kalman_model *model, size_t end);
 
 /* For model.c, from sites.c and transition.c. The moves bring their part to the model's step,
  * afresh if `anew`, and set `changed` if need be. */
-bool fg_kalman_move_sites(kalman_model *model, bool anew);
-fg_status fg_kalman_sites_init(kalman_model *model);
-
-typedef struct {
-    bool (*move)(kalman_model *model, bool anew);
-} kalman_link_kernels;
-FG_KERNELS_DECLARE(kalman_link_kernels, fg_kalman_link);
+fg_status FG_KERNELS(fg_kalman_sites_init)(kalman_model *model);
+bool FG_KERNELS(fg_kalman_move_sites)(kalman_model *model, bool anew);
+bool FG_KERNELS(fg_kalman_move_transition)(kalman_model *model, bool anew);
 
 /* The i-th of a view's rows, of a vector that has a number for each of the form's. */
 static inline double seen_through(const kalman_view *view, const double *vector, size_t i) {
@@ -110,9 +106,10 @@ static inline double seen_through(const kalman_view *view, const double *vector,
     return sum;
 }
 
-static inline void note_noise(kalman_model *model, double variance) {
-    if (variance > 0 && variance < model->least_noise) {
-        model->least_noise = variance;
+/* Of noise that is added to a row of this squared length times the state. */
+static inline void note_noise(kalman_model *model, double variance, double squared_length) {
+    if (variance > 0 && variance < model->least_noise * squared_length) {
+        model->least_noise = variance / squared_length;
     }
 }
 

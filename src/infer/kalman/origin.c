@@ -8,7 +8,7 @@
 /* A ratio of squares, so it allows a loss of seven digits. */
 #define MOST_CANCELLATION 1e14
 
-fg_status fg_kalman_origin_init(size_t size, fg_arena *arena, kalman_origin *origin) {
+fg_status FG_KERNELS(fg_kalman_origin_init)(size_t size, fg_arena *arena, kalman_origin *origin) {
     *origin = (kalman_origin){
         .size = size,
         .upper = new_matrix(arena, size),
@@ -21,22 +21,24 @@ fg_status fg_kalman_origin_init(size_t size, fg_arena *arena, kalman_origin *ori
     return arena->status;
 }
 
-double fg_kalman_origin_add(kalman_origin *origin, double *row, double innovation, double weight) {
+double FG_KERNELS(fg_kalman_origin_add)(kalman_origin *origin, double *row, double innovation,
+                                        double weight) {
     const size_t n = origin->size;
     for (size_t i = 0; i < n && weight > 0; i++) {
         const double entry = row[i];
         const double total = origin->weights[i] + weight * entry * entry;
+        row[i] = 0; /* like all before it, so that whole vectors can be rotated */
         if (entry == 0 || total == 0) {
             continue;
         }
         const double kept = origin->weights[i] / total;
         const double taken = weight * entry / total;
         double *upper = origin->upper + i * padded(n);
-#pragma omp simd
-        for (size_t j = i + 1; j < n; j++) {
-            const double incoming = row[j];
-            row[j] = incoming - entry * upper[j];
-            upper[j] = kept * upper[j] + taken * incoming;
+        for (size_t j = i / FG_WIDTH * FG_WIDTH; j < n; j += FG_WIDTH) {
+            const fg_vector incoming = fg_load(row + j);
+            const fg_vector held = fg_load(upper + j);
+            fg_store(row + j, incoming - entry * held);
+            fg_store(upper + j, kept * held + taken * incoming);
         }
         const double rest = innovation - entry * origin->target[i];
         origin->target[i] = kept * origin->target[i] + taken * innovation;
@@ -48,7 +50,7 @@ double fg_kalman_origin_add(kalman_origin *origin, double *row, double innovatio
 }
 
 /* Back-substitution: mean = inverse(upper) target, and root = inverse(upper) / sqrt(weights). */
-bool fg_kalman_origin_solve(kalman_origin *origin) {
+bool FG_KERNELS(fg_kalman_origin_solve)(kalman_origin *origin) {
     const size_t n = origin->size;
     for (size_t i = n; i-- > 0;) {
         const double *upper = origin->upper + i * padded(n);
@@ -70,7 +72,7 @@ bool fg_kalman_origin_solve(kalman_origin *origin) {
     return origin->innovation_scale <= MOST_CANCELLATION * origin->value_scale;
 }
 
-double fg_kalman_origin_log_volume(const kalman_origin *origin) {
+double FG_KERNELS(fg_kalman_origin_log_volume)(const kalman_origin *origin) {
     double sum = 0;
     for (size_t i = 0; i < origin->size; i++) {
         sum += FG_LOG_TWO_PI - log(origin->weights[i]);

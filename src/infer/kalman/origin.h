@@ -10,6 +10,7 @@
 #define FG_INFER_KALMAN_ORIGIN_H
 
 #include "factord/arena.h"
+#include "math/simd.h"
 
 /* The rows so far amount to: upper x = target, with these weights. Arrays are padded. */
 typedef struct {
@@ -27,16 +28,17 @@ typedef struct {
     double *root; /* cov = root root' */
 } kalman_origin;
 
-fg_status fg_kalman_origin_init(size_t size, fg_arena *arena, kalman_origin *origin);
+fg_status FG_KERNELS(fg_kalman_origin_init)(size_t size, fg_arena *arena, kalman_origin *origin);
 
 /* Adds the row `innovation = row origin + noise`, destroying `row`. Returns the weighted square of
  * what no origin can explain. */
-double fg_kalman_origin_add(kalman_origin *origin, double *row, double innovation, double weight);
+double FG_KERNELS(fg_kalman_origin_add)(kalman_origin *origin, double *row, double innovation,
+                                        double weight);
 
 /* False unless the rows so far determine the origin accurately. */
-bool fg_kalman_origin_solve(kalman_origin *origin);
+bool FG_KERNELS(fg_kalman_origin_solve)(kalman_origin *origin);
 
 /* The logarithm of the integral over a solved origin, relative to the integrand's peak. */
-double fg_kalman_origin_log_volume(const kalman_origin *origin);
+double FG_KERNELS(fg_kalman_origin_log_volume)(const kalman_origin *origin);
 
 #endif

@@ -49,51 +49,61 @@ typedef struct {
 
 typedef struct {
     fg_context *context;
-    const fg_problem *problem;
     fg_arena *arena;
     kalman_model model;
     kalman_origin origin;
     kalman_trail trail;
     kalman_estimate estimate;
     kalman_update *updates;           /* one for each reading of the step */
+    size_t step;                      /* the next to be filtered */
+    double log_z;                     /* of those so far, once the origin is solved or forgotten */
     size_t spread_end;                /* the first step whose estimate has no spread */
     double *vectors[2], *matrices[2]; /* scratch */
+    double *group_rows, *group_work;  /* likewise, with a row for each reading of a group */
 
-    /* The room of steady.c, leaves.c, adjoints.c and regression.c, which each takes on first use.
-     */
+    /* The private room of the files so named. Most take it on first use. */
+    struct kalman_filter *filter;
+    struct kalman_smoother *smoother;
     struct kalman_steady *steady;
     struct kalman_leaves *leaves;
     struct kalman_adjoints *adjoints;
     struct kalman_regression *regression;
 } kalman_pass;
 
-typedef struct {
-    /* Filters the schedule's steps, filling the trail and solving the origin. */
-    fg_status (*run)(kalman_pass *pass, double *log_z);
-} kalman_filter_kernels;
-FG_KERNELS_DECLARE(kalman_filter_kernels, fg_kalman_filter);
+typedef enum { KALMAN_TO_THE_END, KALMAN_UNTIL_FORGOTTEN } kalman_reach;
 
 typedef struct {
-    /* Walks the trail back, giving all that is wanted. */
-    fg_status (*run)(kalman_pass *pass);
-} kalman_smoother_kernels;
-FG_KERNELS_DECLARE(kalman_smoother_kernels, fg_kalman_smoother);
+    /* Puts a flat origin at step `first`, in a pass that has only its context and arena. It leaves
+     * no trail until it is given one. */
+    fg_status (*begin)(const kalman_schedule *schedule, size_t first, kalman_pass *pass);
 
-/* Both take steps first to end, which have the model and the gains that the pass has now. */
-typedef struct {
-    /* Carries the estimate's mean over them, and adds to *misfit the sum of v^2 / F. */
-    fg_status (*filter)(kalman_pass *pass, size_t first, size_t end, double *misfit);
+    /* Filters on up to step `end`, or until the origin no longer matters. */
+    fg_status (*filter)(kalman_pass *pass, size_t end, kalman_reach reach);
 
-    /* Carries the slope back over them and gives the state's marginals, all with this covariance.
-     * `predicted` is the run's, and so is packed. */
-    fg_status (*smooth)(kalman_pass *pass, size_t first, size_t end, const double *predicted,
-                        const double *cov, double *slope);
-} kalman_steady_kernels;
-FG_KERNELS_DECLARE(kalman_steady_kernels, fg_kalman_steady);
+    /* Walks the trail back, starting with the message that the last walk ended with, if any. */
+    fg_status (*smooth)(kalman_pass *pass);
+
+    size_t (*next_change)(const kalman_model *model, size_t end); /* as in model.h */
+} kalman_kernels;
+FG_KERNELS_DECLARE(kalman_kernels, fg_kalman);
+
+fg_status FG_KERNELS(fg_kalman_filter_init)(kalman_pass *pass);
+fg_status FG_KERNELS(fg_kalman_filter)(kalman_pass *pass, size_t end, kalman_reach reach);
+fg_status FG_KERNELS(fg_kalman_smooth)(kalman_pass *pass);
+
+/* These two take steps first to end, which have the model and the gains that the pass has now. One
+ * carries the estimate's mean over them, and adds to *misfit the sum of v^2 / F. The other carries
+ * the slope back over them and gives the state's marginals, all with the covariance `cov`;
+ * `predicted` is the run's, and so is packed. */
+fg_status FG_KERNELS(fg_kalman_filter_steadily)(kalman_pass *pass, size_t first, size_t end,
+                                                double *misfit);
+fg_status FG_KERNELS(fg_kalman_smooth_steadily)(kalman_pass *pass, size_t first, size_t end,
+                                                const double *predicted, const double *cov,
+                                                double *slope);
 
 /* For the model's step. */
 fg_status fg_kalman_give_leaves(kalman_pass *pass, const kalman_estimate *posterior);
-fg_status fg_kalman_add_adjoints(kalman_pass *pass, const kalman_smoothed *smoothed);
+fg_status FG_KERNELS(fg_kalman_add_adjoints)(kalman_pass *pass, const kalman_smoothed *smoothed);
 
 /* The model's step's smoothed covariance given the origin, from the next step's, with the sizes of
  * the terms in its variances. False if there is no such way, or if the arena has failed. */
@@ -108,7 +118,7 @@ static inline kalman_estimate new_estimate(fg_arena *arena, size_t n) {
 }
 
 static inline fg_status move_to(kalman_pass *pass, size_t step) {
-    if (fg_kalman_model_move(&pass->model, step)) {
+    if (FG_KERNELS(fg_kalman_model_move)(&pass->model, step)) {
         return FG_OK;
     }
     FG_TRY(pass->arena->status);
@@ -125,6 +135,11 @@ static inline double variance_floor(const kalman_model *model) {
 
 static inline bool is_accurate(double variance, double floor, double terms) {
     return variance + floor >= KALMAN_LEAST_SHARE * terms && isfinite(terms);
+}
+
+/* The most readings that update a covariance together, as one product of matrices. */
+static inline size_t group_limit(size_t n) {
+    return n <= FG_MAX_WIDTH ? 1 : n < 2 * FG_MAX_WIDTH ? FG_MAX_WIDTH : 2 * FG_MAX_WIDTH;
 }
 
 /* Of one step in one pass, in fg_spend's units. */

@@ -25,7 +25,7 @@ static fg_status take_room(kalman_pass *pass) {
 }
 
 /* False unless the prediction's covariance can be inverted accurately. */
-static bool find_gain(const kalman_pass *pass) {
+static bool find_regression(const kalman_pass *pass) {
     const size_t n = pass->model.size;
     const kalman_transition *transition = &pass->model.transition;
     const kalman_regression *room = pass->regression;
@@ -63,7 +63,8 @@ static void add_carried(const kalman_pass *pass, const double *map, const double
 bool fg_kalman_regress(kalman_pass *pass, const double *next_cov, double *cov, double *terms) {
     const size_t n = pass->model.size;
     const kalman_transition *transition = &pass->model.transition;
-    if (!transition->piece || (!pass->regression && take_room(pass) != FG_OK) || !find_gain(pass)) {
+    if (!transition->piece || (!pass->regression && take_room(pass) != FG_OK) ||
+        !find_regression(pass)) {
         return false;
     }
     const kalman_regression *room = pass->regression;

@@ -158,7 +158,7 @@ static fg_status cut_stretches(const fg_problem *problem, fg_arena *arena,
 
 fg_status fg_kalman_schedule(const fg_problem *problem, const fg_chain *chain, fg_arena *arena,
                              kalman_schedule *schedule) {
-    *schedule = (kalman_schedule){.chain = chain};
+    *schedule = (kalman_schedule){.problem = problem, .chain = chain};
     find_extent(problem, schedule);
     const size_t most = fg_min_size(schedule->end, chain->link_count + 2 * chain->site_count + 1);
     schedule->stretches = FG_TAKE(arena, kalman_stretch, most);

@@ -18,6 +18,7 @@ typedef struct {
 } kalman_stretch;
 
 typedef struct {
+    const fg_problem *problem;
     const fg_chain *chain;
     kalman_stretch *stretches;
     size_t stretch_count;
@@ -49,6 +50,11 @@ static inline bool is_missing(const fg_piece *site, size_t row, size_t component
     }
     const fg_rows values = fg_port_operand(site->plate, site->leaf)->values;
     return values.data == NULL || isnan(fg_row(values, row)[component]);
+}
+
+/* What the numbers held for a port's matrix are to be multiplied by. No known port is negated. */
+static inline double sign_of(const fg_piece *piece, int port) {
+    return piece->plate->form.ports[port].negated ? -1 : 1;
 }
 
 static inline bool is_uniform(const fg_piece *piece) {

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "infer/kalman/algebra.h"
 #include "infer/kalman/model.h"
+#include "math/block.h"
 
 enum { MOST_SLOTS = 61, SLOTS_BYTES = 256 << 10 };
 
@@ -26,13 +27,13 @@ typedef struct {
 typedef struct kalman_site_room {
     bool *missing;
     size_t *components;
-    double *work;
-    size_t versions; /* given out so far */
+    double *work, *rows; /* scratch */
+    size_t versions;     /* given out so far */
     size_t slot_count;
     slot slots[MOST_SLOTS + 1]; /* the first is for sites without gaps, or with diagonal noise */
 } kalman_site_room;
 
-fg_status fg_kalman_sites_init(kalman_model *model) {
+fg_status FG_KERNELS(fg_kalman_sites_init)(kalman_model *model) {
     fg_arena *arena = model->arena;
     const kalman_schedule *schedule = model->schedule;
     const size_t rows = schedule->most_rows;
@@ -44,6 +45,7 @@ fg_status fg_kalman_sites_init(kalman_model *model) {
     room->missing = FG_ZEROS(arena, bool, rows);
     room->components = FG_TAKE(arena, size_t, rows);
     room->work = FG_TAKE(arena, double, 2 * schedule->most_entries);
+    room->rows = new_vectors(arena, model->size, rows);
     const size_t bytes = (schedule->most_entries + rows * padded(model->size) + 1) * sizeof(double);
     room->slot_count = fg_min_size(MOST_SLOTS, (SLOTS_BYTES / bytes) | 1);
     return arena->status;
@@ -89,7 +91,7 @@ static kalman_reading make_reading(kalman_model *model, const double *row, doubl
             reading.direct = entries++ == 0 ? (int)i : -1;
         }
     }
-    note_noise(model, variance / dot(model->size, row, row));
+    note_noise(model, variance, dot(model->size, row, row));
     model->has_exact_readings |= variance == 0 && model->stretch->end > 1;
     return reading;
 }
@@ -126,20 +128,19 @@ static void whiten_rows(kalman_model *model, const kalman_site *site, const slot
     const size_t n = model->size;
     const size_t count = site->view.count;
     const double *matrix = matrix_of(model, site->piece);
-    const double *transform = into->transforms + site->first_entry;
-    for (size_t i = 0; i < count; i++, transform += count) {
-        double *row = into->rows + (site->first_row + i) * padded(n);
-        for (size_t k = 0; k < n; k += FG_WIDTH) {
-            fg_vector sum = {0};
-            for (size_t j = 0; j < count; j++) {
-                const double *part = matrix + site->view.components[j] * n + k;
-                sum += transform[j] *
-                       (k + FG_WIDTH <= n ? fg_load(part) : fg_load_some(part, n - k, 0));
-            }
-            fg_store(row + k, sum);
-        }
+    double *plain = model->site_room->rows;
+    double *rows = into->rows + site->first_row * padded(n);
+    for (size_t j = 0; j < count; j++) {
+        unpack(n, 1, matrix + site->view.components[j] * n, plain + j * padded(n));
+    }
+    memset(rows, 0, count * padded(n) * sizeof *rows);
+    FG_KERNELS(fg_blocks).multiply(count, padded(n), count,
+                                   sign_of(site->piece, site->piece->state),
+                                   (fg_block_view){into->transforms + site->first_entry, count, 1},
+                                   (fg_block){plain, padded(n)}, (fg_block){rows, padded(n)});
+    for (size_t i = 0; i < count; i++) {
         into->readings[site->first_row + i] =
-            make_reading(model, row, i < mark->whitening.rank ? 1 : 0);
+            make_reading(model, rows + i * padded(n), i < mark->whitening.rank ? 1 : 0);
     }
     mark->version = site->version;
 }
@@ -213,7 +214,9 @@ static bool read_form(kalman_model *model, kalman_site *site) {
     kalman_reading *readings = into->readings + site->first_row;
     unpack(n, height, matrix_of(model, site->piece), rows);
     for (size_t i = 0; i < height; i++) {
-        readings[i] = make_reading(model, rows + i * padded(n), cov[i * height + i]);
+        double *row = rows + i * padded(n);
+        scale(n, sign_of(site->piece, site->piece->state), row, row);
+        readings[i] = make_reading(model, row, cov[i * height + i]);
     }
     site->readings = readings;
     return true;
@@ -244,7 +247,7 @@ static void list_readings(kalman_model *model) {
     model->reading_count = count;
 }
 
-bool fg_kalman_move_sites(kalman_model *model, bool anew) {
+bool FG_KERNELS(fg_kalman_move_sites)(kalman_model *model, bool anew) {
     if (anew) {
         share_out_room(model);
     }

@@ -6,7 +6,7 @@
 #include "infer/kalman/settling.h"
 #include "infer/kalman/update.h"
 
-typedef struct {
+typedef struct kalman_smoother {
     kalman_smoothed step;
     kalman_message message; /* to the model's step */
     const kalman_run *run;  /* the latest that does not lie after that step */
@@ -28,7 +28,7 @@ FG_INLINE void recall(size_t n, kalman_pass *pass, const smoother *self) {
         unpack(n, n, is_in_run(self, step) ? self->run->cov : trail_cov(trail, step),
                estimate->cov);
     }
-    if (!IS_SMALL(n) && !is_in_run(self, step) && covers(trail->marginals, step - 1)) {
+    if (!IS_SMALL(n) && !is_in_run(self, step) && covers(&trail->marginals, step - 1)) {
         fetch_ahead(trail_cov(trail, step - 1), n * n);
     }
     estimate->has_spread = step < pass->spread_end;
@@ -40,11 +40,11 @@ FG_INLINE void recall(size_t n, kalman_pass *pass, const smoother *self) {
 
 FG_INLINE void repeat_readings(size_t n, kalman_pass *pass, bool settled) {
     kalman_estimate *estimate = &pass->estimate;
+    for (size_t j = 0; !settled && j < pass->model.reading_count;) {
+        j = condition_cov(n, pass, j);
+    }
     for (size_t j = 0; j < pass->model.reading_count; j++) {
         const kalman_reading *reading = &pass->model.readings[j];
-        if (!settled) {
-            condition_cov(n, reading, &pass->updates[j], estimate->cov, pass->vectors[0]);
-        }
         condition_mean(n, reading, &pass->updates[j], estimate->mean);
         if (estimate->has_spread) {
             condition_spread(n, reading, &pass->updates[j], estimate->spread);
@@ -129,7 +129,7 @@ FG_INLINE fg_status give_state(size_t n, kalman_pass *pass, smoother *self) {
     }
     combine(n, filtered->mean, self->message.slope, filtered->cov, posterior->mean);
     pack(n, 1, posterior->mean, trail_mean(&pass->trail, step));
-    if (covers(pass->trail.marginals, step)) {
+    if (covers(&pass->trail.marginals, step)) {
         pack(n, n, self->cov, trail_cov(&pass->trail, step));
     }
     return FG_OK;
@@ -192,8 +192,50 @@ FG_INLINE void pass_curvature(size_t n, const passage *way, kalman_update *updat
     pass_rows(n, way, update->gain, -update->precision, way->row, curvature, work);
 }
 
+/* The same through several readings at once, none of which pins a component. Their L multiply to
+ * I - K' G, where K has their gains as rows, and row j of G is h' times the L of those before it.
+ */
+OUT_OF_LINE void pass_curvature_of_group(size_t n, kalman_pass *pass, size_t first, size_t count,
+                                         double *curvature) {
+    const kalman_reading *readings = pass->model.readings + first;
+    const kalman_update *updates = pass->updates + first;
+    double *rows = pass->group_rows;
+    double *work = pass->group_work;
+    for (size_t j = 0; j < count; j++) {
+        scale(n, 1, readings[j].row, rows + j * padded(n));
+        for (size_t i = 0; i < j; i++) {
+            add_scaled(n, -dot(n, readings[j].row, updates[i].gain), rows + i * padded(n),
+                       rows + j * padded(n));
+        }
+    }
+    multiply_rows(n, count, updates->gain, curvature, work);
+    subtract_outers(n, count, work, rows, curvature);
+    multiply_rows(n, count, updates->gain, curvature, work);
+    for (size_t j = 0; j < count; j++) {
+        add_scaled(n, -updates[j].precision, rows + j * padded(n), work + j * padded(n));
+    }
+    subtract_outers(n, count, rows, work, curvature);
+}
+
+/* Takes N back through as many of the readings before `end` as make a group, and returns the first
+ * of them. The adjoints need each reading's own N k, which a group does not give. */
+FG_INLINE size_t pass_group(size_t n, kalman_pass *pass, size_t end, double *curvature) {
+    const kalman_model *model = &pass->model;
+    size_t first = end;
+    while (group_limit(n) > 1 && end - first < group_limit(n) && first > 0 &&
+           !pins_component(&model->readings[first - 1], &pass->updates[first - 1])) {
+        first--;
+    }
+    if (end - first < 2 || model->stretch->wants_adjoints) {
+        return end;
+    }
+    pass_curvature_of_group(n, pass, first, end - first, curvature);
+    return first;
+}
+
 FG_INLINE void back_through_readings(size_t n, kalman_pass *pass, smoother *self) {
     kalman_message *message = &self->message;
+    size_t behind = self->step.settled ? 0 : pass->model.reading_count; /* that N has yet to pass */
     for (size_t j = pass->model.reading_count; j-- > 0;) {
         const kalman_reading *reading = &pass->model.readings[j];
         kalman_update *update = &pass->updates[j];
@@ -205,8 +247,10 @@ FG_INLINE void back_through_readings(size_t n, kalman_pass *pass, smoother *self
             pass->vectors[1][way.pinned] = 0;
         }
         pass_slope(n, &way, update, message->slope);
-        if (!self->step.settled) {
+        behind = j < behind ? pass_group(n, pass, behind, message->curvature) : behind;
+        if (j < behind) {
             pass_curvature(n, &way, update, message->curvature, pass->vectors[0]);
+            behind = j;
         }
         if (pass->estimate.has_spread) {
             pass_rows(n, &way, update->gain, update->precision, update->sensitivity,
@@ -243,8 +287,14 @@ static fg_status run_steadily(kalman_pass *pass, smoother *self, size_t *step) {
     }
     const size_t end = *step;
     *step = self->run->first;
-    return FG_KERNELS(fg_kalman_steady)
-        .smooth(pass, *step, end, self->run->cov, self->cov, self->message.slope);
+    return FG_KERNELS(fg_kalman_smooth_steadily)(pass, *step, end, self->run->cov, self->cov,
+                                                 self->message.slope);
+}
+
+static void expect_run(smoother *self, const kalman_run *run) {
+    self->run = run;
+    self->step.settled = false;
+    restart_settling(&self->settling);
 }
 
 static fg_status smooth_steps(kalman_pass *pass, smoother *self) {
@@ -252,18 +302,16 @@ static fg_status smooth_steps(kalman_pass *pass, smoother *self) {
     const double work = 2 * step_work(model->size, model->schedule->most_rows);
     for (size_t step = pass->trail.end; step-- > pass->trail.first;) {
         if (self->run && step < self->run->first) {
-            self->run = self->run->earlier;
-            self->step.settled = false;
-            restart_settling(&self->settling);
+            expect_run(self, self->run->earlier);
         }
         FG_TRY(fg_spend(pass->context, work));
         FG_TRY(move_to(pass, step));
         FG_TRY(smooth_any_step(pass, self));
-        if (owes_leaves(model)) {
+        if (pass->trail.gives && owes_leaves(model)) {
             FG_TRY(fg_kalman_give_leaves(pass, &self->step.posterior));
         }
-        if (model->stretch->wants_adjoints) {
-            FG_TRY(fg_kalman_add_adjoints(pass, &self->step));
+        if (pass->trail.gives && model->stretch->wants_adjoints) {
+            FG_TRY(FG_KERNELS(fg_kalman_add_adjoints)(pass, &self->step));
         }
         if (is_in_run(self, step) && !self->step.settled &&
             has_settled(&self->settling, self->message.curvature, 0)) {
@@ -277,18 +325,25 @@ static kalman_message new_message(fg_arena *arena, size_t n) {
     return (kalman_message){new_vectors(arena, n, 1), new_matrix(arena, n), new_matrix(arena, n)};
 }
 
-static fg_status run(kalman_pass *pass) {
+static fg_status take_room(kalman_pass *pass) {
     const size_t n = pass->model.size;
-    smoother self = {
+    const smoother room = {
         .step = {.posterior = new_estimate(pass->arena, n), .next = new_message(pass->arena, n)},
         .message = new_message(pass->arena, n),
-        .run = pass->trail.last_run,
         .next_cov = new_matrix(pass->arena, n),
     };
-    FG_TRY(fg_kalman_settling_init(n, pass->arena, &self.settling));
-    FG_TRY(smooth_steps(pass, &self));
+    pass->smoother = fg_arena_copy(pass->arena, &room, 1, sizeof room);
+    FG_TRY(pass->arena->status);
+    return fg_kalman_settling_init(n, pass->arena, &pass->smoother->settling);
+}
+
+fg_status FG_KERNELS(fg_kalman_smooth)(kalman_pass *pass) {
+    if (pass->trail.first == pass->trail.end) {
+        return FG_OK;
+    }
+    FG_TRY(pass->smoother ? FG_OK : take_room(pass));
+    expect_run(pass->smoother, pass->trail.last_run);
+    FG_TRY(smooth_steps(pass, pass->smoother));
     fg_kalman_trail_give_means(&pass->trail);
     return FG_OK;
 }
-
-const kalman_smoother_kernels FG_KERNELS(fg_kalman_smoother) = {run};

@@ -6,6 +6,7 @@
  *     filter     forwards: log Z, the origin's posterior, and a trail of predictions
  *     smoother   backwards: the state's marginals, and through leaves.c and adjoints.c the rest
  *     steady     both passes, where settling.c finds that the covariances have converged
+ *     halves     both passes over each half of a long chain, side by side
  *
  * Time is linear in the steps and cubic in the state's size, or quadratic in a steady run. The
  * process noise is never inverted. Each subtraction that could lose more than seven digits is
@@ -13,6 +14,7 @@
  * direction or a redundant exact reading. */
 #include "infer/solver.h"
 #include "infer/kalman/clamps.h"
+#include "infer/kalman/halves.h"
 #include "infer/kalman/pass.h"
 #include "infer/plate.h"
 
@@ -36,31 +38,6 @@ static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
     return FG_OK;
 }
 
-static fg_status begin_pass(const fg_component *component, const kalman_schedule *schedule,
-                            fg_arena *arena, kalman_pass *pass) {
-    const size_t n = schedule->chain->state->variable->size;
-    *pass = (kalman_pass){
-        .context = component->problem->context,
-        .problem = component->problem,
-        .arena = arena,
-        .estimate = new_estimate(arena, n),
-        .updates = FG_TAKE(arena, kalman_update, schedule->most_rows),
-        .spread_end = schedule->end,
-        .vectors = {new_vectors(arena, n, 1), new_vectors(arena, n, 1)},
-        .matrices = {new_matrix(arena, n), new_matrix(arena, n)},
-    };
-    FG_TRY(arena->status);
-    for (size_t j = 0; j < schedule->most_rows; j++) {
-        pass->updates[j] = (kalman_update){.gain = new_vectors(arena, n, 1),
-                                           .sensitivity = new_vectors(arena, n, 1),
-                                           .multiplier_spread = new_vectors(arena, n, 1),
-                                           .curvature = new_vectors(arena, n, 1)};
-    }
-    FG_TRY(fg_kalman_model_init(schedule, pass->context->isa, arena, &pass->model));
-    FG_TRY(fg_kalman_origin_init(n, arena, &pass->origin));
-    return fg_kalman_trail_init(schedule, arena, &pass->trail);
-}
-
 /* The chain has its plates to itself, so their adjoints were zero before it began. */
 static void take_back_adjoints(const fg_piece *pieces, size_t count) {
     for (size_t i = 0; i < count; i++) {
@@ -76,10 +53,8 @@ static bool is_idle_and_flat(const kalman_schedule *schedule) {
 
 static fg_status run(const fg_component *component, const void *plan, fg_arena *scratch,
                      fg_outcome *outcome) {
-    const fg_isa isa = component->problem->context->isa;
     fg_chain chain = *component->chain;
     kalman_schedule schedule;
-    kalman_pass pass;
     (void)plan;
     FG_TRY(fg_kalman_add_clamps(scratch, &chain));
     FG_TRY(fg_kalman_schedule(component->problem, &chain, scratch, &schedule));
@@ -89,9 +64,7 @@ static fg_status run(const fg_component *component, const void *plan, fg_arena *
                             fg_name_element(chain.state->variable, 0).text);
         return component->problem->arena->status;
     }
-    FG_TRY(begin_pass(component, &schedule, scratch, &pass));
-    FG_TRY(FG_KERNELS_FOR(fg_kalman_filter, isa)->run(&pass, &outcome->log_z));
-    const fg_status status = FG_KERNELS_FOR(fg_kalman_smoother, isa)->run(&pass);
+    const fg_status status = fg_kalman_run_passes(&schedule, scratch, &outcome->log_z);
     if (status == FG_OK) {
         fg_kalman_restore_clamps(chain.state);
     } else if (status == FG_DECLINED) {

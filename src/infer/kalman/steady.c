@@ -6,16 +6,11 @@
  *
  *     r = (d next / dx)' (next r) - (de / dx)' e,    and the smoothed mean is x + P r. */
 #include "base/memory.h"
-#include "base/parallel.h"
 #include "infer/kalman/scalar.h"
 #include "infer/kalman/targets.h"
 #include "infer/kalman/update.h"
 
-enum {
-    BLOCK_STEPS = 504,       /* inputs fetched at once; not a power of two, to spare the cache */
-    SLICE_BYTES = 8 << 20,   /* of marginals, between calls to fg_spend */
-    TASK_BYTES = 1024 << 10, /* of covariances, filled by one task */
-};
+enum { BLOCK_STEPS = 504 }; /* inputs fetched at once; not a power of two, to spare the cache */
 
 /* A map's row i is its response to the i-th of: the components of x, then the inputs. */
 typedef struct kalman_steady {
@@ -67,7 +62,7 @@ static void probe(kalman_pass *pass, size_t row) {
     fg_fill(model->stretch->rows, 0, model->targets);
     fg_fill(padded(model->reading_count), 0, innovations);
     *argument(model, x, row) = 1;
-    fg_kalman_model_substitute(model);
+    FG_KERNELS(fg_kalman_model_substitute)(model);
     for (size_t j = 0; j < model->reading_count; j++) {
         condition_mean(n, &model->readings[j], &pass->updates[j], x);
         innovations[j] = pass->updates[j].innovation * sqrt(pass->updates[j].precision);
@@ -90,7 +85,7 @@ static fg_status read_off_maps(kalman_pass *pass) {
         probe(pass, row);
     }
     find_targets(transition->piece, model->step, 1, transition->target, 1);
-    fg_kalman_model_substitute(model);
+    FG_KERNELS(fg_kalman_model_substitute)(model);
     return FG_OK;
 }
 
@@ -217,7 +212,8 @@ static double work_of(const kalman_pass *pass, size_t steps) {
     return (double)steps * (width + width * width / 16);
 }
 
-static fg_status filter(kalman_pass *pass, size_t first, size_t end, double *misfit) {
+fg_status FG_KERNELS(fg_kalman_filter_steadily)(kalman_pass *pass, size_t first, size_t end,
+                                                double *misfit) {
     const kalman_trail *trail = &pass->trail;
     FG_TRY(read_off_maps(pass));
     while (first < end) {
@@ -232,27 +228,10 @@ static fg_status filter(kalman_pass *pass, size_t first, size_t end, double *mis
     return FG_OK;
 }
 
-/* Task 0 smooths the means of steps first to end, while the others fill in their covariances. */
-typedef struct {
-    kalman_pass *pass;
-    size_t first, end;
-    size_t task_steps;
-    double *slope;
-} slice;
-
-static void smooth_means(const slice *job) {
-    for (size_t end = job->end; end > job->first;) {
-        const size_t count = fg_min_size(BLOCK_STEPS, end - job->first);
-        end -= count;
-        fetch_inputs(job->pass, end, count);
-        smooth_any_block(job->pass, count, job->slope, trail_mean(&job->pass->trail, end));
-    }
-}
-
 /* Copies what has been written so far, up to a size that stays in the nearest cache. */
 static void fill_covs(const kalman_pass *pass, size_t first, size_t end) {
     enum { LONGEST_COPY = 2048 };
-    const fg_marginals *marginals = pass->trail.marginals;
+    const fg_marginals *marginals = &pass->trail.marginals;
     const size_t entries = pass->model.size * pass->model.size;
     first = fg_max_size(first, marginals->first);
     end = fg_min_size(end, marginals->first + marginals->count);
@@ -269,40 +248,21 @@ static void fill_covs(const kalman_pass *pass, size_t first, size_t end) {
     }
 }
 
-static void smooth_task(void *user, size_t index, int lane) {
-    const slice *job = user;
-    (void)lane;
-    if (index == 0) {
-        smooth_means(job);
-    } else {
-        const size_t first = job->first + (index - 1) * job->task_steps;
-        fill_covs(job->pass, first, fg_min_size(first + job->task_steps, job->end));
-    }
-}
-
-static fg_status smooth(kalman_pass *pass, size_t first, size_t end, const double *predicted,
-                        const double *cov, double *slope) {
+fg_status FG_KERNELS(fg_kalman_smooth_steadily)(kalman_pass *pass, size_t first, size_t end,
+                                                const double *predicted, const double *cov,
+                                                double *slope) {
     const size_t n = pass->model.size;
-    const size_t bytes = n * n * sizeof(double);
     FG_TRY(read_off_maps(pass));
     transpose_maps(n, pass->steady, pass->matrices[0]);
     unpack(n, n, predicted, pass->steady->predicted);
     pack(n, n, cov, pass->steady->cov);
-    const size_t slice_steps = (size_t)(SLICE_BYTES / ((double)bytes + work_of(pass, 1))) + 1;
     while (end > first) {
-        const size_t count = fg_min_size(slice_steps, end - first);
-        slice job = {pass, end - count, end, .task_steps = TASK_BYTES / bytes + 1};
-        job.slope = slope;
-        FG_TRY(fg_spend(pass->context, work_of(pass, count) + (double)(count * bytes) / 8));
-        if (count > job.task_steps) {
-            fg_parallel(pass->context, 2 + count / job.task_steps, smooth_task, &job);
-        } else {
-            smooth_means(&job);
-            fill_covs(pass, job.first, job.end);
-        }
-        end = job.first;
+        const size_t count = fg_min_size(BLOCK_STEPS, end - first);
+        FG_TRY(fg_spend(pass->context, work_of(pass, count) + (double)(count * n * n)));
+        end -= count;
+        fetch_inputs(pass, end, count);
+        smooth_any_block(pass, count, slope, trail_mean(&pass->trail, end));
+        fill_covs(pass, end, end + count);
     }
     return FG_OK;
 }
-
-const kalman_steady_kernels FG_KERNELS(fg_kalman_steady) = {filter, smooth};

@@ -3,24 +3,41 @@
 #include "base/memory.h"
 #include "infer/kalman/algebra.h"
 
-fg_status fg_kalman_trail_init(const kalman_schedule *schedule, fg_arena *arena,
-                               kalman_trail *trail) {
-    const fg_marginals *marginals = &schedule->chain->state->marginals;
-    const size_t n = schedule->chain->state->variable->size;
-    const size_t steps = schedule->end - schedule->smooth_from;
+static fg_marginals part_of(const fg_marginals *marginals, size_t n, size_t first, size_t end) {
+    first = fg_max_size(first, marginals->first);
+    end = fg_min_size(end, marginals->first + marginals->count);
+    if (first >= end) {
+        return (fg_marginals){0};
+    }
+    const size_t skipped = first - marginals->first;
+    return (fg_marginals){.first = first,
+                          .count = end - first,
+                          .mean = marginals->mean + skipped * n,
+                          .cov = marginals->cov + skipped * n * n};
+}
+
+fg_status fg_kalman_trail_init(const fg_marginals *marginals, size_t size, size_t first, size_t end,
+                               fg_arena *arena, kalman_trail *trail) {
+    const fg_marginals own = marginals ? part_of(marginals, size, first, end) : (fg_marginals){0};
+    const size_t steps = end - first;
     const size_t pages = steps / KALMAN_PAGE_STEPS + 1;
     *trail = (kalman_trail){
         .arena = arena,
-        .marginals = marginals,
-        .size = n,
-        .first = schedule->smooth_from,
-        .end = schedule->end,
-        .means = marginals->count == steps ? marginals->mean
-                                           : fg_arena_take(arena, steps, n * sizeof(double)),
+        .gives = marginals != NULL,
+        .marginals = own,
+        .size = size,
+        .first = first,
+        .end = end,
+        .means = own.count == steps ? own.mean : fg_arena_take(arena, steps, size * sizeof(double)),
         .cov_pages = FG_ZEROS(arena, double *, pages),
         .spread_pages = FG_ZEROS(arena, double *, pages),
     };
     return arena->status;
+}
+
+void fg_kalman_trail_cut(kalman_trail *trail, size_t end) {
+    trail->end = end;
+    trail->marginals = part_of(&trail->marginals, trail->size, trail->first, end);
 }
 
 fg_status fg_kalman_trail_add_run(kalman_trail *trail, size_t first, size_t end,
@@ -39,7 +56,7 @@ fg_status fg_kalman_trail_add_run(kalman_trail *trail, size_t first, size_t end,
 }
 
 void fg_kalman_trail_give_means(const kalman_trail *trail) {
-    const fg_marginals *marginals = trail->marginals;
+    const fg_marginals *marginals = &trail->marginals;
     if (marginals->count > 0 && trail->means != marginals->mean) {
         memcpy(marginals->mean, trail_mean(trail, marginals->first),
                marginals->count * trail->size * sizeof(double));

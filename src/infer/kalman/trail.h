@@ -1,4 +1,5 @@
-/* What the filter leaves for the smoother: its prediction at each step from `first` on, packed.
+/* What the filter leaves for the smoother: its prediction at each step from `first` to `end`,
+ * packed.
  *
  * Means and covariances lie in the wanted marginals themselves where there are any, and the
  * smoother overwrites them. Other matrices get their memory page by page, so a steady run, which
@@ -20,15 +21,20 @@ typedef struct kalman_run {
 
 typedef struct {
     fg_arena *arena;
-    const fg_marginals *marginals;
+    bool gives;             /* marginals, leaves and adjoints, as far as they are wanted */
+    fg_marginals marginals; /* the part of the state's that lies within it */
     size_t size, first, end;
     double *means;
     double **cov_pages, **spread_pages;
     const kalman_run *last_run;
 } kalman_trail;
 
-fg_status fg_kalman_trail_init(const kalman_schedule *schedule, fg_arena *arena,
-                               kalman_trail *trail);
+/* Without marginals, the trail is one from which nothing is to be given. */
+fg_status fg_kalman_trail_init(const fg_marginals *marginals, size_t size, size_t first, size_t end,
+                               fg_arena *arena, kalman_trail *trail);
+
+/* Makes it end sooner. */
+void fg_kalman_trail_cut(kalman_trail *trail, size_t end);
 
 /* Takes a padded covariance. */
 fg_status fg_kalman_trail_add_run(kalman_trail *trail, size_t first, size_t end, const double *cov);
@@ -45,7 +51,7 @@ static inline double *trail_mean(const kalman_trail *trail, size_t step) {
 }
 
 static inline double *trail_cov(kalman_trail *trail, size_t step) {
-    const fg_marginals *marginals = trail->marginals;
+    const fg_marginals *marginals = &trail->marginals;
     return covers(marginals, step)
                ? marginals->cov + (step - marginals->first) * trail->size * trail->size
                : fg_kalman_trail_matrix(trail, trail->cov_pages, step);

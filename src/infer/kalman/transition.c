@@ -71,6 +71,7 @@ static bool turn_round(size_t n, kalman_transition *transition, const double *ne
     if (!is_well_conditioned(n, next, inverse)) {
         return false;
     }
+    fg_scale(n * n, sign_of(transition->piece, transition->piece->next), inverse);
     fg_fill(n * n, 0, first);
     fg_multiply(n, n, n, 1, inverse, FG_AS_IS, state, FG_AS_IS, first);
     unpack(n, n, first, transition->matrix);
@@ -105,19 +106,17 @@ FG_INLINE bool move_transition(size_t n, kalman_model *model, bool anew) {
                            cov)) {
         return false;
     }
-    for (size_t i = 0; i < n; i++) {
-        double *matrix_row = transition->matrix + i * padded(n);
-        scale(n, -1, matrix_row, matrix_row);
-        transition->variances[i] = diagonal(n, transition->cov, i);
-        const double growth = dot(n, matrix_row, matrix_row);
-        note_noise(model, transition->variances[i] / (growth > 1 ? growth : 1));
-    }
+    scale(n * padded(n), -sign_of(link, link->state), transition->matrix, transition->matrix);
     transpose(n, transition->matrix, transition->transposed);
+    double *growths = transition->work;
+    weigh_squares(n, &(double){1}, 0, transition->transposed, growths);
+    for (size_t i = 0; i < n; i++) {
+        transition->variances[i] = diagonal(n, transition->cov, i);
+        note_noise(model, transition->variances[i], growths[i] > 1 ? growths[i] : 1);
+    }
     return true;
 }
 
-static bool move(kalman_model *model, bool anew) {
+bool FG_KERNELS(fg_kalman_move_transition)(kalman_model *model, bool anew) {
     return SPECIALISED(move_transition, model->size, model, anew);
 }
-
-const kalman_link_kernels FG_KERNELS(fg_kalman_link) = {move};
