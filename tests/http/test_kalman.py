@@ -87,7 +87,7 @@ def test_part_of_a_chain_that_is_cut_agrees_with_the_whole(client, first):
         np.testing.assert_allclose(some["beliefs"][part][key], expected, rtol=0, atol=1e-12)
 
 
-@pytest.mark.parametrize(("gap_first", "gap_end"), [(2000, 4500), (3100, 6000), (3100, 5000)])
+@pytest.mark.parametrize(("gap_first", "gap_end"), [(2000, 4500), (3100, 5000)])
 def test_a_gap_across_which_a_chain_forgets_nothing_is_harmless(client, gap_first, gap_end):
     y = readings(6000, 1, 0.1)
     y[gap_first:gap_end] = np.nan

@@ -13,6 +13,8 @@
 /* Two messages within this factor of 1 can be multiplied, and hide what underflow has lost. */
 static const double widest_range = 0x1p300;
 
+enum { RESCALE_STEPS = 4 }; /* to rescale makes a step wait half as long again */
+
 FG_INLINE double *row_of(double *rows, size_t states, ptrdiff_t row) {
     return rows + row * (ptrdiff_t)(states * FG_WIDTH);
 }
@@ -168,15 +170,22 @@ FG_INLINE void send(runner *run, const double *matrix, size_t states) {
     run->most = fg_max(run->most, run->message[0]);
 }
 
-/* belief = message * evidence, over the power of two that is nearest below the message. */
-FG_INLINE void absorb(runner *run, const double *evidence, size_t states, double chain_length) {
-    const fg_bits exponent = (fg_bits)run->message[0] >> 52;
-    const fg_vector scale = (fg_vector)((2 * 1023 - exponent) << 52);
+/* belief = message * evidence; if it `rescales`, over the power of two nearest below the message.
+ */
+FG_INLINE void absorb(runner *run, const double *evidence, size_t states, double chain_length,
+                      bool rescales) {
     fg_vector product[FG_MOST_LANE_STATES];
     FOR_STATES(i) {
-        product[i] = run->message[i] * fg_load(evidence + i * FG_WIDTH) * scale;
+        product[i] = run->message[i] * fg_load(evidence + i * FG_WIDTH);
     }
-    fg_bits divided = exponent - 1023;
+    fg_bits divided = {0};
+    if (rescales) {
+        const fg_bits exponent = (fg_bits)run->message[0] >> 52;
+        FOR_STATES(i) {
+            product[i] *= (fg_vector)((2 * 1023 - exponent) << 52);
+        }
+        divided = exponent - 1023;
+    }
     if (run->meets_end) {
         const fg_mask within = is_within(run->steps, chain_length);
         FOR_STATES(i) {
@@ -268,7 +277,8 @@ FG_INLINE bool run_through(fg_hmm_tile *shared, size_t states, bool forward) {
         if (!forward && done >= 0) {
             meet(&run, &tile, states, row_of(tile.beliefs, states, row), pairs);
         }
-        absorb(&run, row_of(tile.evidence, states, row), states, (double)tile.chain_length);
+        absorb(&run, row_of(tile.evidence, states, row), states, (double)tile.chain_length,
+               done % RESCALE_STEPS == 0);
         if (forward && done >= 0 && tile.beliefs) {
             FOR_STATES(i) {
                 fg_store(row_of(tile.beliefs, states, row) + i * FG_WIDTH, run.belief[i]);
