@@ -58,6 +58,10 @@ static fg_status lower(fg_context *context, const fg_batch *batch, fg_arena *are
 static fg_status stream(fg_context *context, const fg_batch *batch, fg_arena *arena,
                         fg_form *form) {
     const fg_input chooser = fg_input_of(batch, SWITCH, 0);
+    if (!chooser.argument) {
+        return fg_is_robust(batch->factor) ? FG_DECLINED
+                                           : fg_linear_borrow(context, batch, &parts, arena, form);
+    }
     return chooser.known ? FG_DECLINED
                          : fg_mixture_stream(context, batch, &parts, chooser.argument, arena, form);
 }

@@ -190,9 +190,12 @@ static fg_status lower_product(fg_context *context, const fg_linear *linear,
     }
     *port = port_for(linear, &product->vector);
     port->learns = matrix->gradient.data != NULL;
+    port->negated =
+        linear->borrows && product->sign < 0 && matrix->values.stride > 0 && !product->vector.known;
     return fg_broadcast(context, fg_product_layout(linear, product),
-                        matrix->argument ? matrix->values : (fg_rows){&one, 0}, product->sign,
-                        linear->batch.count, arena, &port->matrix);
+                        matrix->argument ? matrix->values : (fg_rows){&one, 0},
+                        port->negated ? 1 : product->sign, linear->batch.count, arena,
+                        &port->matrix);
 }
 
 static fg_status lower_offset(fg_context *context, const fg_linear *linear, fg_arena *arena,
@@ -262,6 +265,14 @@ fg_status fg_linear_lower(fg_context *context, const fg_batch *batch,
     fg_linear *linear;
     FG_TRY(fg_linear_read(batch, channels, 0, arena, &linear));
     return fg_linear_form(context, linear, arena, form);
+}
+
+fg_status fg_linear_borrow(fg_context *context, const fg_batch *batch,
+                           const fg_linear_channels *channels, fg_arena *arena, fg_form *form) {
+    fg_linear *linear;
+    FG_TRY(fg_linear_read(batch, channels, 0, arena, &linear));
+    linear->borrows = true;
+    return has_linear_form(linear) ? fg_linear_form(context, linear, arena, form) : FG_DECLINED;
 }
 
 /* Pulling back */

@@ -18,6 +18,7 @@ typedef struct {
 typedef struct {
     fg_batch batch;
     bool directed; /* the first product is the child, by itself */
+    bool borrows;  /* its form may have negated ports */
     fg_product *products;
     int product_count;
     fg_input offset; /* empty: zero */
@@ -34,6 +35,10 @@ typedef struct {
 /* Reads a batch as a relation. Inputs that are `by_state` are those of the given state. */
 fg_status fg_linear_read(const fg_batch *batch, const fg_linear_channels *channels, size_t state,
                          fg_arena *arena, fg_linear **linear);
+
+/* The duty `stream` (graph/factor.h), for a relation with no switch. */
+fg_status fg_linear_borrow(fg_context *context, const fg_batch *batch,
+                           const fg_linear_channels *channels, fg_arena *arena, fg_form *form);
 
 fg_layout fg_product_layout(const fg_linear *linear, const fg_product *product);
 fg_layout fg_offset_layout(const fg_linear *linear);

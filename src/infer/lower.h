@@ -16,7 +16,7 @@ void fg_share_gradients(const fg_problem *problem);
 /* plates.c: a plate for each density and for each variable's soft evidence. */
 fg_status fg_lower_plates(fg_problem *problem);
 
-/* Gives its table to each plate that has a stream, and that no chain has settled. */
+/* Lowers in full each plate whose form is for chains alone, and that no chain has settled. */
 fg_status fg_replace_streams(fg_problem *problem);
 
 /* Each adds one plate, for which the problem has room. Soft evidence is count x states, with NaN

@@ -95,14 +95,36 @@ static void assert_matches(const fg_problem *got, double log_z, const answer *tr
                   (int)recipe->seed, context.isa, error, marginals, adjoints);
 }
 
-/* With every instruction set, and with and without adjoints. */
+static void want_only(const fg_component *component, size_t first, size_t count) {
+    for (size_t i = 0; i < component->problem->state_count; i++) {
+        fg_marginals *marginals = &component->problem->states[i].marginals;
+        marginals->first = i == 0 ? first : first / 2;
+        marginals->count = count;
+    }
+}
+
+/* As in training: adjoints, perhaps not those of matrices, and no marginals. */
+static void want_adjoints_alone(const fg_component *component, bool of_matrices) {
+    want_only(component, 0, 0);
+    for (size_t i = 0; !of_matrices && i < component->problem->plate_count; i++) {
+        const fg_form *form = &component->problem->plates[i].form;
+        for (int port = 0; port < form->port_count; port++) {
+            form->ports[port].d_matrix.data = NULL;
+        }
+    }
+}
+
+/* With every instruction set: marginals, adjoints too, and adjoints alone. */
 static void assert_solved(chain_recipe recipe, double tolerance) {
     recipe.adjoints = true;
     const answer truth = truth_of(recipe);
-    for (int run = 0; run < 2 * ((int)fg_isa_best() + 1); run++) {
-        context.isa = (fg_isa)(run / 2);
-        recipe.adjoints = run % 2;
+    for (int run = 0; run < 3 * ((int)fg_isa_best() + 1); run++) {
+        context.isa = (fg_isa)(run / 3);
+        recipe.adjoints = run % 3 > 0;
         const fg_component component = random_chain(recipe);
+        if (run % 3 == 2) {
+            want_adjoints_alone(&component, run % 2);
+        }
         double log_z;
         assert_ok(solve(&component, &log_z));
         assert_matches(component.problem, log_z, &truth, tolerance);
@@ -166,6 +188,13 @@ START_TEST(readings_taken_together_are_right) {
     assert_solved(recipe, 1e-11);
 }
 
+START_TEST(a_transition_that_is_mostly_zeros_is_right) {
+    chain_recipe recipe = ordinary(_i, 4, 9 + 4 * (size_t)_i, 2);
+    recipe.sparse = true;
+    recipe.piece_rows = 2;
+    assert_solved(recipe, 1e-11);
+}
+
 static const double priors[] = {0, 1e-12, 1e7, 1e12, 1e20, INFINITY};
 
 START_TEST(priors_of_any_width_lose_no_digits) {
@@ -204,6 +233,9 @@ START_TEST(hostile_scales_are_solved_or_declined) {
     recipe.singular &= recipe.process == 1;
     recipe.adjoints = true;
     const fg_component component = random_chain(recipe);
+    if (_i % 3 == 0) {
+        want_adjoints_alone(&component, _i % 2);
+    }
     double log_z;
     const fg_status status = solve(&component, &log_z);
     if (status == FG_OK) {
@@ -284,14 +316,6 @@ START_TEST(steady_runs_change_no_answer) {
     double log_z;
     assert_ok(solve(&component, &log_z));
     assert_matches(component.problem, log_z, &truth, 1e-11);
-}
-
-static void want_only(const fg_component *component, size_t first, size_t count) {
-    for (size_t i = 0; i < component->problem->state_count; i++) {
-        fg_marginals *marginals = &component->problem->states[i].marginals;
-        marginals->first = i == 0 ? first : first / 2;
-        marginals->count = count;
-    }
 }
 
 static const size_t windows[][2] = {{0, 0}, {0, 1}, {899, 1}, {400, 300}, {790, 60}, {799, 1}};
@@ -406,6 +430,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, known_components_of_the_state_are_substituted, 0, 30);
     tcase_add_loop_test(tests, sizes_that_fill_no_vector_are_right, 0, FG_LENGTH(sizes));
     tcase_add_loop_test(tests, readings_taken_together_are_right, 0, 4);
+    tcase_add_loop_test(tests, a_transition_that_is_mostly_zeros_is_right, 0, 3);
     tcase_add_loop_test(tests, priors_of_any_width_lose_no_digits, 0, FG_LENGTH(priors));
     tcase_add_loop_test(tests, states_that_hardly_move_lose_no_digits, 0, 8);
     tcase_add_loop_test(tests, exact_and_nearly_exact_readings_lose_no_digits, 0, 6);

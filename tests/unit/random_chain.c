@@ -135,6 +135,9 @@ static fg_piece make_link(builder *self, size_t first, size_t rows) {
         matrices(self, rows, n, n, 1, recipe->undirected ? spread / 4 : 0),
         matrices(self, rows, n, n, recipe->decay ? -recipe->decay / 2 : -1, recipe->decay * spread),
     };
+    for (size_t i = n; recipe->sparse && i < n * n; i++) {
+        ((double *)ports[GIVEN].data)[i] = i / n == i % n + 1 ? -1 : 0;
+    }
     const fg_rows cov = covariances(self, rows, n, recipe->singular ? 1 : 2, recipe->process);
     const fg_plate *plate = add_plate(self, first + 1, rows, self->problem->states, ports, cov);
     self->problem->plates[self->problem->plate_count - 1].form.child =

@@ -18,10 +18,11 @@ typedef struct {
     size_t gap_first, gap_end; /* steps with no readings at all */
     size_t piece_rows;         /* cuts the plates into pieces so long; 0 leaves them whole */
     bool singular;             /* the process noise has rank one */
-    bool direct;               /* each reading is one component, with noise of its own */
-    bool varying;              /* matrices and offsets differ from row to row */
-    bool controlled;           /* each plate has a known port too */
-    bool undirected;           /* the links have no child */
+    bool sparse;     /* the transition is zero but in its first row and below its diagonal */
+    bool direct;     /* each reading is one component, with noise of its own */
+    bool varying;    /* matrices and offsets differ from row to row */
+    bool controlled; /* each plate has a known port too */
+    bool undirected; /* the links have no child */
     bool adjoints;
 } chain_recipe;
 

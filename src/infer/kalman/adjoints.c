@@ -11,7 +11,7 @@
 typedef struct {
     double *multiplier; /* u */
     double *spread;     /* U */
-    double *complement; /* D, packed */
+    double *complement; /* D - U U', packed */
     double *cross;
 } term;
 
@@ -56,12 +56,14 @@ FG_INLINE void carry_back(const kalman_view *view, size_t height, size_t width, 
     }
     for (size_t j = 0; j < view->count; j++) {
         double *row = out + view->components[j] * width;
-        for (size_t k = 0; k < width; k++) {
-            double sum = view->transform ? 0 : in[j * down + k * across];
-            for (size_t i = 0; view->transform && i < view->count; i++) {
-                sum += view->transform[i * view->count + j] * in[i * down + k * across];
+        const size_t first = view->transform ? 0 : j;
+        const size_t end = view->transform ? view->count : j + 1;
+        for (size_t i = first; i < end; i++) {
+            const double weight = view->transform ? view->transform[i * view->count + j] : 1;
+#pragma omp simd
+            for (size_t k = 0; k < width; k++) {
+                row[k] = (i > first ? row[k] : 0) + weight * in[i * down + k * across];
             }
-            row[k] = sum;
         }
     }
 }
@@ -73,6 +75,12 @@ static void carry_rows_back(size_t n, const kalman_view *view, size_t height, co
 
 static void carry_complement_back(const kalman_adjoints *room, const kalman_view *view,
                                   size_t height, const double *in, size_t stride, double *out) {
+    if (!view->transform && view->count == height) {
+        for (size_t i = 0; i < height; i++) {
+            memcpy(out + i * height, in + i * stride, height * sizeof *out);
+        }
+        return;
+    }
     carry_back(view, height, view->count, in, stride, 1, room->half_turned);
     carry_back(view, height, height, room->half_turned, 1, view->count, out);
 }
@@ -100,16 +108,15 @@ static void add_to_state_port(size_t n, size_t height, const term *own, const do
     }
 }
 
-static void add_to_cov(size_t n, size_t height, const term *own, bool has_spread, double *d_cov) {
+static void add_to_cov(size_t height, const term *own, double *d_cov) {
     const double *u = own->multiplier;
     for (size_t i = 0; i < height; i++) {
-#pragma omp simd
-        for (size_t j = 0; j < height; j++) {
-            d_cov[i * height + j] += (own->complement[i * height + j] - u[i] * u[j]) / 2;
-        }
-        for (size_t j = 0; has_spread && j < height; j++) {
-            d_cov[i * height + j] -=
-                dot(n, own->spread + i * padded(n), own->spread + j * padded(n)) / 2;
+        for (size_t j = 0; j < height; j += FG_WIDTH) {
+            const size_t at = i * height + j;
+            const size_t some = fg_some_of(height - j);
+            const fg_vector twice =
+                fg_load_some(own->complement + at, some, 0) - u[i] * fg_load_some(u + j, some, 0);
+            fg_store_some(d_cov + at, some, fg_load_some(d_cov + at, some, 0) + twice / 2);
         }
     }
 }
@@ -119,7 +126,7 @@ static void add_term(const kalman_pass *pass, const fg_piece *piece, const term 
     const size_t n = pass->model.size;
     const fg_form *form = &piece->plate->form;
     const size_t row = pass->model.step - piece->first;
-    add_to_cov(n, form->height, own, state->has_spread, fg_sum_row(form->d_cov, row));
+    add_to_cov(form->height, own, fg_sum_row(form->d_cov, row));
     for (size_t i = 0; form->d_offset.data && i < form->height; i++) {
         fg_sum_row(form->d_offset, row)[i] -= own->multiplier[i];
     }
@@ -141,27 +148,23 @@ static void add_term(const kalman_pass *pass, const fg_piece *piece, const term 
     }
 }
 
-static bool learns(const fg_piece *piece, int port) {
-    const fg_form *form = &piece->plate->form;
-    return port != form->child && form->ports[port].d_matrix.data != NULL;
-}
-
 /* The next state is A x + drift + Q r, and its cross term is I - N Q - N A P A'. */
 static void find_next_state(kalman_pass *pass, const kalman_smoothed *smoothed) {
     const size_t n = pass->model.size;
     const kalman_transition *transition = &pass->model.transition;
     kalman_adjoints *room = pass->adjoints;
     kalman_estimate *next = &room->next;
-    combine(n, transition->drift, smoothed->posterior.mean, transition->transposed, next->mean);
+    combine(n, transition->drift, smoothed->posterior.mean, transition->transposed.entries,
+            next->mean);
     combine(n, next->mean, smoothed->next.slope, transition->cov, next->mean);
     next->has_spread = smoothed->posterior.has_spread;
     if (next->has_spread) {
-        multiply(n, NULL, 1, transition->matrix, smoothed->posterior.spread, next->spread);
+        apply_map(n, &transition->matrix, smoothed->posterior.spread, next->spread);
         multiply(n, next->spread, 1, transition->cov, smoothed->next.slope_spread, next->spread);
     }
     if (!smoothed->settled) {
         double *cross = pass->matrices[0];
-        multiply(n, NULL, 1, pass->matrices[1], transition->transposed, cross);
+        multiply(n, NULL, 1, pass->matrices[1], transition->transposed.entries, cross);
         multiply(n, cross, -1, smoothed->next.curvature, transition->cov, cross);
         for (size_t i = 0; i < n; i++) {
             cross[i * padded(n) + i] += 1;
@@ -177,15 +180,21 @@ static void add_link(kalman_pass *pass, const kalman_smoothed *smoothed) {
     const kalman_message *message = &smoothed->next;
     const term *own = &pass->adjoints->link;
     carry_back(&transition->view, n, 1, message->slope, 1, 0, own->multiplier);
-    if (smoothed->posterior.has_spread) {
+    const bool learns_matrix = learns(link, link->state) || learns(link, link->next);
+    const double *complement = message->curvature;
+    if (pass->estimate.has_spread) {
+        add_square(n, complement, -1, message->slope_spread, pass->matrices[0], pass->matrices[1]);
+        complement = pass->matrices[1];
+    }
+    if (pass->estimate.has_spread && learns_matrix) {
         carry_rows_back(n, &transition->view, n, message->slope_spread, own->spread);
     }
     if (!smoothed->settled) {
-        carry_complement_back(pass->adjoints, &transition->view, n, message->curvature, padded(n),
+        carry_complement_back(pass->adjoints, &transition->view, n, complement, padded(n),
                               own->complement);
     }
-    if (!smoothed->settled && (learns(link, link->state) || learns(link, link->next))) {
-        multiply(n, NULL, 1, message->curvature, transition->matrix, pass->matrices[0]);
+    if (!smoothed->settled && learns_matrix) {
+        multiply(n, NULL, 1, message->curvature, transition->matrix.entries, pass->matrices[0]);
         multiply(n, NULL, -1, pass->matrices[0], pass->estimate.cov, pass->matrices[1]);
         carry_rows_back(n, &transition->view, n, pass->matrices[1], own->cross);
     }
@@ -230,7 +239,25 @@ static void find_crosses(kalman_pass *pass) {
     }
 }
 
-/* False if the origin's share cancels too much of D. */
+/* Takes U U' from a site's D. False if that cancels too much of it. */
+static bool take_origins_share(size_t n, size_t count, const kalman_update *updates,
+                               const term *seen) {
+    for (size_t i = 0; i < count; i++) {
+        const double *spread = updates[i].multiplier_spread;
+        double *row = seen->complement + i * count;
+        const double given = row[i];
+        for (size_t j = 0; j < count; j++) {
+            row[j] -= dot(n, spread, updates[j].multiplier_spread);
+        }
+        if (!is_accurate(row[i], 0, given)) {
+            return false;
+        }
+        scale(n, 1, spread, seen->spread + i * padded(n));
+    }
+    return true;
+}
+
+/* False as above. */
 static bool add_site(kalman_pass *pass, const kalman_site *site, const term *own,
                      const kalman_smoothed *smoothed) {
     const size_t n = pass->model.size;
@@ -244,22 +271,17 @@ static bool add_site(kalman_pass *pass, const kalman_site *site, const term *own
     carry_back(view, height, 1, seen->multiplier, 1, 0, own->multiplier);
     if (!smoothed->settled) {
         find_complement(pass, site);
+        if (pass->estimate.has_spread && !take_origins_share(n, view->count, updates, seen)) {
+            return false;
+        }
         carry_complement_back(pass->adjoints, view, height, seen->complement, view->count,
                               own->complement);
     }
     if (!smoothed->settled && learns(site->piece, site->piece->state)) {
         carry_rows_back(n, view, height, seen->cross + site->first_reading * padded(n), own->cross);
-    }
-    if (smoothed->posterior.has_spread) {
-        for (size_t j = 0; j < view->count; j++) {
-            const double *spread = updates[j].multiplier_spread;
-            const double given = seen->complement[j * view->count + j];
-            if (!is_accurate(given - dot(n, spread, spread), 0, given)) {
-                return false;
-            }
-            scale(n, 1, spread, seen->spread + j * padded(n));
+        if (pass->estimate.has_spread) {
+            carry_rows_back(n, view, height, seen->spread, own->spread);
         }
-        carry_rows_back(n, view, height, seen->spread, own->spread);
     }
     add_term(pass, site->piece, own, &smoothed->posterior);
     return true;

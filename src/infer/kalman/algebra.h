@@ -255,4 +255,11 @@ FG_INLINE void multiply_symmetric(size_t n, const double *base, double sign, con
     symmetrise(n, out);
 }
 
+/* out = base + sign root root'. `work` is a matrix. */
+FG_INLINE void add_square(size_t n, const double *base, double sign, const double *root,
+                          double *work, double *out) {
+    transpose(n, root, work);
+    multiply_symmetric(n, base, sign, root, work, out);
+}
+
 #endif

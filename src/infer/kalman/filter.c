@@ -40,7 +40,7 @@ static void start(kalman_pass *pass, filter *self) {
     double *variances = self->terms;
     scale(n, 1, model->transition.variances, variances);
     for (size_t round = 1; round < n; round++) {
-        weigh_squares(n, variances, 1, model->transition.transposed, pass->vectors[0]);
+        weigh_squares(n, variances, 1, model->transition.transposed.entries, pass->vectors[0]);
         for (size_t i = 0; i < n; i++) {
             variances[i] = variances[i] > 0 ? variances[i] : pass->vectors[0][i];
         }
@@ -113,15 +113,14 @@ FG_INLINE bool absorb(size_t n, kalman_pass *pass, filter *self, const kalman_re
 FG_INLINE void predict(size_t n, kalman_pass *pass, filter *self) {
     const kalman_transition *transition = &pass->model.transition;
     kalman_estimate *estimate = &pass->estimate;
-    weigh_squares(n, estimate->cov, padded(n) + 1, transition->transposed, self->terms);
+    weigh_squares(n, estimate->cov, padded(n) + 1, transition->transposed.entries, self->terms);
     add_scaled(n, 1, transition->variances, self->terms);
-    multiply(n, NULL, 1, transition->matrix, estimate->cov, pass->matrices[0]);
-    multiply_symmetric(n, transition->cov, 1, pass->matrices[0], transition->transposed,
-                       estimate->cov);
+    apply_to_both_sides(n, &transition->matrix, &transition->transposed, transition->cov,
+                        estimate->cov, pass->matrices, estimate->cov);
     predict_mean(n, transition, estimate->mean, pass->vectors[0]);
     swap_arrays(&estimate->mean, &pass->vectors[0]);
     if (estimate->has_spread) {
-        multiply(n, NULL, 1, transition->matrix, estimate->spread, pass->matrices[0]);
+        apply_map(n, &transition->matrix, estimate->spread, pass->matrices[0]);
         swap_arrays(&estimate->spread, &pass->matrices[0]);
     }
 }

@@ -9,9 +9,8 @@
 #ifndef FG_INFER_KALMAN_MODEL_H
 #define FG_INFER_KALMAN_MODEL_H
 
+#include "infer/kalman/map.h"
 #include "infer/kalman/schedule.h"
-#include "math/dense.h"
-#include "math/simd.h"
 
 /* The rows that the model uses of a form: `transform` times the listed ones. */
 typedef struct {
@@ -45,7 +44,8 @@ typedef struct {
     const fg_piece *piece; /* NULL at the schedule's last step */
     double *target;
     kalman_view view; /* its transform is the inverse of the next state's matrix */
-    double *matrix, *transposed, *cov, *drift;
+    kalman_map matrix, transposed;
+    double *cov, *drift;
     double *variances; /* the diagonal of cov */
     bool varies;       /* the drift differs from step to step */
     double *inverse, *work;

@@ -29,8 +29,8 @@ static bool find_regression(const kalman_pass *pass) {
     const size_t n = pass->model.size;
     const kalman_transition *transition = &pass->model.transition;
     const kalman_regression *room = pass->regression;
-    multiply(n, NULL, 1, transition->matrix, pass->estimate.cov, room->half);
-    multiply(n, transition->cov, 1, room->half, transition->transposed, room->middle);
+    multiply(n, NULL, 1, transition->matrix.entries, pass->estimate.cov, room->half);
+    multiply(n, transition->cov, 1, room->half, transition->transposed.entries, room->middle);
     pack(n, n, room->middle, room->lower);
     if (!fg_cholesky(n, room->lower)) {
         return false;
@@ -68,7 +68,7 @@ bool fg_kalman_regress(kalman_pass *pass, const double *next_cov, double *cov, d
         return false;
     }
     const kalman_regression *room = pass->regression;
-    multiply(n, NULL, -1, transition->transposed, room->gain, room->kept);
+    multiply(n, NULL, -1, transition->transposed.entries, room->gain, room->kept);
     for (size_t i = 0; i < n; i++) {
         room->kept[i * padded(n) + i] += 1;
     }

@@ -52,9 +52,11 @@ static void cover_site(const fg_problem *problem, const fg_piece *site, kalman_s
         schedule->has_readings = true;
         want(schedule, fg_wants_adjoints(form) ? site->first : SIZE_MAX, site->first + read);
     }
+    schedule->wants_means |= learns(site, site->state);
     if (!wants_leaves(problem, site)) {
         return;
     }
+    schedule->wants_covs = true;
     for (size_t row = 0, index; row < site->plate->batch.count; row++) {
         if (fg_kalman_wanted_leaf(problem, site, row, &index)) {
             want(schedule, site->first + row, site->first + row + 1);
@@ -70,17 +72,20 @@ static void find_extent(const fg_problem *problem, kalman_schedule *schedule) {
     schedule->end = 1;
     schedule->smooth_from = SIZE_MAX;
     if (marginals->count > 0) {
+        schedule->wants_covs = true;
         want(schedule, marginals->first, marginals->first + marginals->count);
     }
     for (size_t i = 0; i < chain->link_count; i++) {
         const fg_piece *link = &chain->links[i];
         const fg_form *form = &link->plate->form;
+        schedule->wants_means |= learns(link, link->state) || learns(link, link->next);
         want(schedule, fg_wants_adjoints(form) ? link->first : SIZE_MAX,
              form->child == link->next ? 0 : piece_end(link) + 1);
     }
     for (size_t i = 0; i < chain->site_count; i++) {
         cover_site(problem, &chain->sites[i], schedule);
     }
+    schedule->wants_means |= schedule->wants_covs;
     schedule->smooth_from = fg_min_size(schedule->smooth_from, schedule->end);
 }
 

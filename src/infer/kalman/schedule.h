@@ -28,7 +28,8 @@ typedef struct {
     size_t most_sites, most_rows, most_entries;
 
     bool has_readings;
-    size_t end;         /* the steps from here on change nothing that is wanted */
+    bool wants_means, wants_covs; /* of the state, at any step; most adjoints need neither */
+    size_t end;                   /* the steps from here on change nothing that is wanted */
     size_t smooth_from; /* the first step of which anything is wanted; `end` if there is none */
 } kalman_schedule;
 
@@ -55,6 +56,11 @@ static inline bool is_missing(const fg_piece *site, size_t row, size_t component
 /* What the numbers held for a port's matrix are to be multiplied by. No known port is negated. */
 static inline double sign_of(const fg_piece *piece, int port) {
     return piece->plate->form.ports[port].negated ? -1 : 1;
+}
+
+static inline bool learns(const fg_piece *piece, int port) {
+    const fg_form *form = &piece->plate->form;
+    return port >= 0 && port != form->child && form->ports[port].d_matrix.data != NULL;
 }
 
 static inline bool is_uniform(const fg_piece *piece) {

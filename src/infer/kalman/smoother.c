@@ -58,16 +58,15 @@ FG_INLINE void back_through_transition(size_t n, kalman_pass *pass, smoother *se
     kalman_message *message = &self->message;
     kalman_message *next = &self->step.next;
     swap_arrays(&message->slope, &next->slope);
-    combine(n, NULL, next->slope, transition->matrix, message->slope);
+    combine(n, NULL, next->slope, transition->matrix.entries, message->slope);
     if (!self->step.settled) {
         swap_arrays(&message->curvature, &next->curvature);
-        multiply(n, NULL, 1, next->curvature, transition->matrix, pass->matrices[0]);
-        multiply_symmetric(n, NULL, 1, transition->transposed, pass->matrices[0],
-                           message->curvature);
+        apply_to_both_sides(n, &transition->transposed, &transition->matrix, NULL, next->curvature,
+                            pass->matrices, message->curvature);
     }
     if (pass->estimate.has_spread) {
         swap_arrays(&message->slope_spread, &next->slope_spread);
-        multiply(n, NULL, 1, transition->transposed, next->slope_spread, message->slope_spread);
+        apply_map(n, &transition->transposed, next->slope_spread, message->slope_spread);
     }
 }
 
@@ -76,9 +75,8 @@ FG_INLINE bool complete_cov(size_t n, kalman_pass *pass, smoother *self, const d
     kalman_estimate *posterior = &self->step.posterior;
     self->cov = posterior->cov;
     if (posterior->has_spread) {
-        transpose(n, posterior->spread, pass->matrices[0]);
         self->cov = pass->matrices[1];
-        multiply(n, posterior->cov, 1, posterior->spread, pass->matrices[0], self->cov);
+        add_square(n, posterior->cov, 1, posterior->spread, pass->matrices[0], self->cov);
     }
     const double floor = variance_floor(&pass->model);
     for (size_t i = 0; i < n; i++) {
@@ -106,10 +104,6 @@ FG_INLINE bool join_covs(size_t n, kalman_pass *pass, smoother *self) {
     swap_arrays(&posterior->cov, &self->next_cov);
     multiply(n, NULL, 1, self->message.curvature, filtered->cov, pass->matrices[0]);
     multiply_symmetric(n, filtered->cov, -1, filtered->cov, pass->matrices[0], posterior->cov);
-    if (posterior->has_spread) {
-        multiply(n, filtered->spread, 1, filtered->cov, self->message.slope_spread,
-                 posterior->spread);
-    }
     double *terms = pass->vectors[0];
     weigh_squares(n, self->message.curvature, padded(n) + 1, filtered->cov, terms);
     for (size_t i = 0; i < n; i++) {
@@ -123,7 +117,11 @@ FG_INLINE fg_status give_state(size_t n, kalman_pass *pass, smoother *self) {
     const kalman_estimate *filtered = &pass->estimate;
     kalman_estimate *posterior = &self->step.posterior;
     posterior->has_spread = filtered->has_spread;
-    if (!self->step.settled && !join_covs(n, pass, self)) {
+    if (posterior->has_spread) {
+        multiply(n, filtered->spread, 1, filtered->cov, self->message.slope_spread,
+                 posterior->spread);
+    }
+    if (pass->model.schedule->wants_covs && !self->step.settled && !join_covs(n, pass, self)) {
         FG_TRY(pass->arena->status);
         return fg_kalman_decline(pass, "a smoothed variance loses too many digits");
     }
@@ -265,7 +263,7 @@ FG_INLINE fg_status smooth_step(size_t n, kalman_pass *pass, smoother *self) {
     if (pass->model.transition.piece) {
         back_through_transition(n, pass, self);
     }
-    FG_TRY(give_state(n, pass, self));
+    FG_TRY(pass->model.schedule->wants_means ? give_state(n, pass, self) : FG_OK);
     back_through_readings(n, pass, self);
     return FG_OK;
 }
@@ -327,11 +325,12 @@ static kalman_message new_message(fg_arena *arena, size_t n) {
 
 static fg_status take_room(kalman_pass *pass) {
     const size_t n = pass->model.size;
-    const smoother room = {
+    smoother room = {
         .step = {.posterior = new_estimate(pass->arena, n), .next = new_message(pass->arena, n)},
         .message = new_message(pass->arena, n),
         .next_cov = new_matrix(pass->arena, n),
     };
+    room.cov = room.step.posterior.cov;
     pass->smoother = fg_arena_copy(pass->arena, &room, 1, sizeof room);
     FG_TRY(pass->arena->status);
     return fg_kalman_settling_init(n, pass->arena, &pass->smoother->settling);

@@ -74,7 +74,7 @@ static bool turn_round(size_t n, kalman_transition *transition, const double *ne
     fg_scale(n * n, sign_of(transition->piece, transition->piece->next), inverse);
     fg_fill(n * n, 0, first);
     fg_multiply(n, n, n, 1, inverse, FG_AS_IS, state, FG_AS_IS, first);
-    unpack(n, n, first, transition->matrix);
+    unpack(n, n, first, transition->matrix.entries);
     fg_fill(2 * n * n, 0, transition->work);
     fg_multiply(n, n, n, 1, inverse, FG_AS_IS, cov, FG_AS_IS, first);
     fg_multiply(n, n, n, 1, first, FG_AS_IS, inverse, FG_TRANSPOSED, second);
@@ -97,7 +97,7 @@ FG_INLINE bool move_transition(size_t n, kalman_model *model, bool anew) {
     if (form->child == link->next) {
         transition->view.transform = NULL;
         transition->view.log_det = 0;
-        unpack(n, n, state, transition->matrix);
+        unpack(n, n, state, transition->matrix.entries);
         if (anew || form->cov.stride != 0) {
             unpack(n, n, cov, transition->cov);
         }
@@ -106,10 +106,16 @@ FG_INLINE bool move_transition(size_t n, kalman_model *model, bool anew) {
                            cov)) {
         return false;
     }
-    scale(n * padded(n), -sign_of(link, link->state), transition->matrix, transition->matrix);
-    transpose(n, transition->matrix, transition->transposed);
+    scale(n * padded(n), -sign_of(link, link->state), transition->matrix.entries,
+          transition->matrix.entries);
+    transpose(n, transition->matrix.entries, transition->transposed.entries);
+    const bool lasts = form->ports[link->state].matrix.stride == 0 && form->child == link->next;
+    if (anew || !lasts) {
+        list_entries(n, lasts, &transition->matrix);
+        list_entries(n, lasts, &transition->transposed);
+    }
     double *growths = transition->work;
-    weigh_squares(n, &(double){1}, 0, transition->transposed, growths);
+    weigh_squares(n, &(double){1}, 0, transition->transposed.entries, growths);
     for (size_t i = 0; i < n; i++) {
         transition->variances[i] = diagonal(n, transition->cov, i);
         note_noise(model, transition->variances[i], growths[i] > 1 ? growths[i] : 1);

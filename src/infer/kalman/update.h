@@ -103,7 +103,7 @@ FG_INLINE void condition_spread(size_t n, const kalman_reading *reading, kalman_
 
 FG_INLINE void predict_mean(size_t n, const kalman_transition *transition, const double *mean,
                             double *out) {
-    combine(n, transition->drift, mean, transition->transposed, out);
+    combine(n, transition->drift, mean, transition->transposed.entries, out);
 }
 
 FG_INLINE void swap_arrays(double **a, double **b) {
