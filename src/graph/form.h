@@ -25,6 +25,7 @@ typedef struct {
     fg_rows matrix;   /* linear: height x size */
     fg_sums d_matrix; /* linear */
     bool learns;      /* set by the factor type: pull_back will read d_matrix */
+    bool negated;     /* the matrix is minus what is held; only chains' solvers see such a port */
 } fg_port;
 
 /* A table of logarithms over one port, with a row for each of the plate's, that is never held. Its
@@ -72,5 +73,14 @@ typedef struct {
     fg_sums d_offset;
     fg_sums d_cov;
 } fg_form;
+
+/* Whether it came from a type's `stream`, and so must be replaced if no chain takes it. */
+static inline bool fg_is_for_chains(const fg_form *form) {
+    bool negated = false;
+    for (int i = 0; i < form->port_count; i++) {
+        negated |= form->ports[i].negated;
+    }
+    return negated || form->stream;
+}
 
 #endif
