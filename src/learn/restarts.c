@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/memory.h"
+#include "infer/start/use.h"
 #include "learn/result.h"
 
 enum {
@@ -37,12 +38,19 @@ static bool bends(const fg_objective *o, const fg_factor *factor, const fg_argum
            !dependence.affine;
 }
 
+/* A covariance that is written as a product bends, but has no other minima worth a search. */
+static bool is_noise(const fg_factor *factor, const fg_argument *formula) {
+    const fg_meaning meaning = fg_use_of(factor, formula).meaning;
+    return meaning == FG_AS_VARIANCE || meaning == FG_AS_PRECISION;
+}
+
 static bool fits_a_curve(const fg_objective *o) {
     for (size_t id = 0; o->space.size <= MOST_IN_CURVE && id < fg_factor_slots(o->graphs.whole);
          id++) {
         const fg_factor *factor = fg_factor_at(o->graphs.whole, id);
         for (int i = 0; factor && i < factor->argument_count; i++) {
             if (factor->arguments[i].source == FG_FROM_FORMULA &&
+                !is_noise(factor, &factor->arguments[i]) &&
                 bends(o, factor, &factor->arguments[i])) {
                 return true;
             }
