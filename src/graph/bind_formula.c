@@ -44,8 +44,10 @@ static fg_status add_input(const scope *in, const fg_value *value, fg_binding *b
     fg_argument *input = &inputs[to->input_count++];
     *input = (fg_argument){.channel = in->result->channel, .in_formula = true};
     FG_TRY(fg_bind_numbers(to, value, input));
-    return fg_tape_input(in->tape, (uint32_t)(binding->argument - in->result->first_input),
-                         input->rank, input->shape, out);
+    FG_TRY(fg_tape_input(in->tape, (uint32_t)(binding->argument - in->result->first_input),
+                         input->rank, input->shape, out));
+    out->states = input->states;
+    return FG_OK;
 }
 
 bool fg_subscript_picks_elements(const fg_graph *graph, const fg_value *value) {

@@ -143,3 +143,40 @@ def test_a_reading_that_no_state_can_give_is_named(server):
         graph = client.create("far-reading", chain.document())
         with pytest.raises(factord.Error, match=r"contradict.*\(row 3000\)"):
             graph.infer({}, beliefs=["z"])
+
+
+def counting_chain(chain, formula, rates):
+    return {
+        "variables": [
+            {"name": "z", "type": "discrete", "states": chain.states, "count": chain.steps},
+            {"name": "y", "type": "real", "shape": [chain.size], "count": chain.steps},
+            {"name": "rates", "type": "positive", "shape": rates.shape},
+        ],
+        "factors": [
+            {"type": "prior", "of": "z[0]", "probs": chain.start},
+            {"type": "table", "of": "z[1:]", "given": ["z[:-1]"], "probs": chain.move},
+            {"type": "poisson", "of": "y", "rate": {"formula": formula}},
+            {"type": "optimiser", "of": "rates", "init": rates},
+        ],
+    }
+
+
+@pytest.mark.parametrize("formula", ["rates[z]", "rates[:, z]"])
+def test_a_state_picks_the_rates_of_its_counts(client, formula):
+    chain, rng = Chain(3, 50, size=2), np.random.default_rng(0)
+    rates, counts = rng.uniform(1, 9, (3, 2)), rng.poisson(4, (50, 2)).astype(float)
+    belief, log_z = chain.start, 0
+    for row in counts:
+        joint = belief * stats.poisson.pmf(row, rates).prod(1)
+        belief, log_z = joint @ chain.move / joint.sum(), log_z + np.log(joint.sum())
+    graph = client.create(counting_chain(chain, formula, rates.T if ":" in formula else rates))
+    answer = graph.post("infer", {"data": {"y": counts}, "beliefs": []})
+    assert answer["report"]["method"] == "forward_backward"
+    assert answer["free_energy"] == pytest.approx(-log_z, rel=1e-12)
+
+
+@pytest.mark.parametrize("formula", ["rates[:, z]", "rates[y]", "rates[pi]"])
+def test_an_index_must_have_a_state_for_each_part(client, formula):
+    document = counting_chain(Chain(3, 50, size=2), formula, np.ones((3, 2)))
+    problem = client.put("graphs/misfit-index", document, status=422)
+    assert "a discrete variable with" in problem["detail"]

@@ -32,6 +32,7 @@ typedef struct {
     size_t shape[2];
     size_t size;
     const uint32_t *registers;
+    size_t states; /* if it is a discrete variable, and so may be an index; otherwise 0 */
 } fg_expression;
 
 /* Reads the caller's input with this number. Axes past the second are refused. */

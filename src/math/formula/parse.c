@@ -4,6 +4,7 @@
  *     product = signed (("*" | "/" | "@") signed)*
  *     signed  = ("-" | "+") signed | indexed (("^" | "**") signed)?
  *     indexed = atom ("[" range ("," range)? "]")*
+ *     range   = name | integer | integer? ":" integer?
  *     atom    = number | name | name "(" sum ("," sum)* ")" | "(" sum ")" | "[" sum ("," sum)* "]"
  *
  * The first failure sticks in the tape's status, and everything after it does nothing. */
@@ -178,6 +179,9 @@ static fg_expression parse_range(parser *from, fg_expression value, int *axis) {
     const char *place = from->at;
     if (*axis >= value.rank) {
         return located(from, place, fg_tape_fail(from->tape, "there is no axis left to index"));
+    }
+    if (is_letter(*place)) {
+        return located(from, place, fg_tape_pick(from->tape, value, *axis, parse_name(from)));
     }
     const long length = (long)value.shape[*axis];
     const long start = parse_index(from, length, 0);

@@ -195,6 +195,20 @@ fg_expression fg_tape_matmul(fg_formula_tape *tape, fg_expression x, fg_expressi
     return out;
 }
 
+/* As a product with a vector that is 1 at the index, and 0 elsewhere. */
+fg_expression fg_tape_pick(fg_formula_tape *tape, fg_expression x, int axis, fg_expression index) {
+    if (index.states != x.shape[axis] || index.size != 1) {
+        return fg_tape_fail(tape, "expected a whole index, or a discrete variable with %zu states",
+                            x.shape[axis]);
+    }
+    fg_expression marks;
+    uint32_t *registers = shaped(tape, 1, index.states, 0, &marks);
+    for (size_t i = 0; registers && i < index.states; i++) {
+        registers[i] = apply(tape, FG_OP_EQUAL, *index.registers, constant(tape, (double)i));
+    }
+    return axis == 0 ? fg_tape_matmul(tape, marks, x) : fg_tape_matmul(tape, x, marks);
+}
+
 fg_expression fg_tape_stack(fg_formula_tape *tape, const fg_expression *items, size_t count) {
     if (items[0].rank == 2) {
         return fg_tape_fail(tape, "a literal has at most two axes");

@@ -35,6 +35,7 @@
     X(FG_OP_SUBTRACT, "-", x - z, 1, -1)                                                           \
     X(FG_OP_MULTIPLY, "*", (x) * (z), z, x)                                                        \
     X(FG_OP_DIVIDE, "/", x / z, 1 / z, -y / z)                                                     \
+    X(FG_OP_EQUAL, "=", isnan(x) ? x : x == z, 0, 0)                                               \
     X(FG_OP_POWER, "pow", pow(x, z), z == 0 ? 0 : z * pow(x, z - 1), x > 0 ? y * log(x) : 0)       \
     X(FG_OP_ATAN2, "atan2", atan2(x, z), z / (x * x + z * z), -x / (x * x + z * z))                \
     X(FG_OP_HYPOT, "hypot", hypot(x, z), y > 0 ? x / y : 0, y > 0 ? z / y : 0)                     \
@@ -83,5 +84,8 @@ fg_expression fg_tape_call(fg_formula_tape *tape, const char *name, const fg_exp
 /* Keeps `start` to `stop` of an axis, or with `drop` just `start`, without the axis. */
 fg_expression fg_tape_slice(fg_formula_tape *tape, fg_expression x, int axis, size_t start,
                             size_t stop, bool drop);
+
+/* Drops an axis, keeping the part that a discrete variable's state picks. */
+fg_expression fg_tape_pick(fg_formula_tape *tape, fg_expression x, int axis, fg_expression index);
 
 #endif
