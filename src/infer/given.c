@@ -6,7 +6,7 @@
 bool fg_find_given(const fg_component *component, uint32_t node, fg_given_marginal *given) {
     const fg_state *state = fg_state_of_node(component, node);
     const fg_marginals *wanted = &state->marginals;
-    const size_t element = component->network->nodes[node].element;
+    const size_t element = fg_network_node(component->network, node).element;
     if (!wanted->mean || !fg_is_wanted(wanted, element)) {
         return false;
     }

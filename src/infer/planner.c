@@ -80,9 +80,9 @@ static fg_status note_step(planner *plan, const fg_solver *solver, const fg_comp
     fg_plan_step *steps = fg_arena_grow(plan->results, plan->steps, &plan->step_capacity,
                                         plan->parts + 1, sizeof *steps);
     FG_TRY(plan->results->status);
-    const fg_state *first = component->chain
-                                ? component->chain->state
-                                : &plan->problem->states[component->network->nodes[0].variable];
+    const fg_state *first =
+        component->chain ? component->chain->state
+                         : &plan->problem->states[fg_network_node(component->network, 0).variable];
     fg_outcome outcome = fresh;
     outcome.exact = solver->method == FG_METHOD_EXACT;
     add_outcome(plan, solver, component, &outcome);
@@ -228,8 +228,8 @@ fg_status fg_give_nothing(const fg_component *component) {
     const fg_network *network = component->network;
     size_t largest = 0;
     for (uint32_t node = 0; node < network->node_count; node++) {
-        largest =
-            fg_max_size(largest, problem->states[network->nodes[node].variable].variable->size);
+        largest = fg_max_size(
+            largest, problem->states[fg_network_node(network, node).variable].variable->size);
         largest = fg_max_size(largest, network->sizes[node]);
     }
     double *nothing = FG_TAKE(problem->arena, double, largest);
@@ -239,7 +239,7 @@ fg_status fg_give_nothing(const fg_component *component) {
         for (size_t draw = 0; draw < fg_draw_count(problem->query); draw++) {
             fg_give_draw(component, node, draw, nothing);
         }
-        if (problem->states[network->nodes[node].variable].marginals.probs) {
+        if (problem->states[fg_network_node(network, node).variable].marginals.probs) {
             fg_give_probs(component, node, nothing);
         } else if (problem->query->goal == FG_FIND_MARGINALS) {
             fg_give_moments(component, node, nothing, nothing, 0);

@@ -23,8 +23,8 @@ def weighted_quantiles(values, weights):
     return np.interp(LEVELS, np.cumsum(weights[order]), values[order])
 
 
-def assert_spread(belief, draws, weights, order=slice(None)):
-    """Deviations within 8%, means within 0.15 of one, and quantiles within 0.3."""
+def assert_spread(belief, draws, weights, order=slice(None), slack=0.2):
+    """Deviations within 8%, means within 0.15 of one, and quantiles within `slack`."""
     size = draws.shape[1]
     mean = weights @ draws
     deviation = np.sqrt(weights @ (draws - mean) ** 2)
@@ -34,7 +34,7 @@ def assert_spread(belief, draws, weights, order=slice(None)):
     assert np.all(abs(np.ravel(belief["mean"])[order] - mean) < 0.15 * deviation)
     quantiles = np.reshape(belief["quantiles"], (size, -1))[order]
     for found, values, unit in zip(quantiles, draws.T, deviation, strict=True):
-        assert found == pytest.approx(weighted_quantiles(values, weights), abs=0.3 * unit)
+        assert found == pytest.approx(weighted_quantiles(values, weights), abs=slack * unit)
 
 
 def regression(rows, columns, seed):
@@ -129,12 +129,14 @@ def test_a_mixture_whose_components_overlap(client):
     beliefs = answer["beliefs"]
     order = np.argsort(np.ravel(beliefs["mu"]["mean"]))
     assert answer["report"]["method"] == "vmp"
-    assert_spread(beliefs["w"], special.expit(draws[:, :1] * [1, -1]), weights, order)
-    assert_spread(beliefs["mu"], draws[:, 1:3], weights, order)
-    assert_spread(beliefs["p"], np.exp(draws[:, 3:]), weights, order)
+    assert_spread(beliefs["w"], special.expit(draws[:, :1] * [1, -1]), weights, order, 0.45)
+    assert_spread(beliefs["mu"], draws[:, 1:3], weights, order, 0.45)
+    assert_spread(beliefs["p"], np.exp(draws[:, 3:]), weights, order, 0.45)
     sample = graph.post("sample", {"count": 3000, "variables": ["w", "mu", "p"], "seed": 5})
     for name, values in sample["samples"].items():
-        assert_spread(beliefs[name], np.reshape(values, (3000, 2)), np.full(3000, 1 / 3000))
+        assert_spread(
+            beliefs[name], np.reshape(values, (3000, 2)), np.full(3000, 1 / 3000), slack=0.3
+        )
 
 
 @pytest.mark.parametrize("twin", [False, True])

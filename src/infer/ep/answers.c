@@ -132,7 +132,7 @@ static fg_status add_gradient(const reporter *r, size_t row, const fg_tilt *tilt
                               const fg_tilt_points *points, fg_arena *scratch) {
     const fg_slice *slice = r->group->projection.slice;
     const fg_factor *factor = slice->plate.batch.factor;
-    const size_t whole_row = slice->component->network->terms[slice->terms[row]].row;
+    const size_t whole_row = fg_network_term(slice->component->network, slice->terms[row]).row;
     const fg_batch batch = {factor, points->count,
                             FG_TAKE(scratch, fg_operand, (size_t)factor->argument_count)};
     double *logs = FG_TAKE(scratch, double, points->count);

@@ -256,7 +256,7 @@ static fg_status judge(const iteration *it, fg_outcome *outcome) {
         !isnan(group->walls[2 * row])) {
         const uint32_t term = group->projection.slice->terms[row];
         return fg_impossible(component->problem, fg_plate_of(component, term),
-                             component->network->terms[term].row);
+                             fg_network_term(component->network, term).row);
     }
     const fg_solution solution = translate(it->model, it->kept.solution);
     return fg_judge_solution(component, &solution, outcome);

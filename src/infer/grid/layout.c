@@ -133,8 +133,8 @@ static size_t list_candidates(const chooser *c, candidate *candidates) {
     size_t count = 0;
     for (candidate next = {0}; next.first < network->node_count;
          next = (candidate){.first = next.end, .end = next.end}) {
-        for (; next.end < network->node_count &&
-               network->nodes[next.end].variable == network->nodes[next.first].variable;
+        for (; next.end < network->node_count && fg_network_node(network, next.end).variable ==
+                                                     fg_network_node(network, next.first).variable;
              next.end++) {
             next.coordinates += c->layout->places[next.end] == FG_NOTHING
                                     ? FG_MOST_AXES + 1

@@ -40,7 +40,7 @@ static fg_status open_tally(const summary *s, uint32_t node, fg_arena *arena, ta
     const fg_state *state = fg_state_of_node(component, node);
     const fg_marginals *marginals = &state->marginals;
     const size_t size = marginals->probs ? state->variable->states : state->variable->size;
-    const size_t at = (component->network->nodes[node].element - marginals->first) * size;
+    const size_t at = (fg_network_node(component->network, node).element - marginals->first) * size;
     *t = (tally){.node = node,
                  .size = size,
                  .first = (marginals->probs ? marginals->probs : marginals->mean) + at,

@@ -34,8 +34,14 @@ static fg_status start_network(const fg_network *outer, fg_arena *arena, fg_netw
                    FG_TAKE(arena, uint32_t, edges),
                    FG_TAKE(arena, uint32_t, edges),
                    FG_ZEROS(arena, uint32_t, outer->node_count)};
-    *network =
-        (fg_network){0, 0, b->nodes, b->sizes, b->terms, b->first_edge, b->edge_node, b->edge_port};
+    *network = (fg_network){0,
+                            0,
+                            fg_listed_pairs(b->nodes),
+                            b->sizes,
+                            fg_listed_pairs(b->terms),
+                            b->first_edge,
+                            b->edge_node,
+                            b->edge_port};
     return arena->status;
 }
 
@@ -71,7 +77,7 @@ static void number_nodes(const builder *b, const fg_network *outer) {
     fg_network *network = b->network;
     for (uint32_t node = 0; node < outer->node_count; node++) {
         if (b->renamed[node]) {
-            b->nodes[network->node_count] = outer->nodes[node];
+            b->nodes[network->node_count] = fg_network_node(outer, node);
             b->sizes[network->node_count] = outer->sizes[node];
             b->renamed[node] = network->node_count++;
         }

@@ -237,7 +237,8 @@ static fg_status predict(fg_remainder *r, const fg_slice *slice, const fg_plate 
         }
         const fg_state *state = fg_state_of_node(component, node);
         const size_t size = state->variable->size;
-        const size_t at = (component->network->nodes[node].element - state->marginals.first) * size;
+        const size_t at =
+            (fg_network_node(component->network, node).element - state->marginals.first) * size;
         if (state->marginals.draws) {
             plate->batch.factor->type->draw(&plate->batch, &plate->form, row, &r->random,
                                             state->marginals.draws + at);

@@ -12,7 +12,7 @@
 enum { WORK_PER_ARGUMENT = 10, FORM_ACCOUNTS = 3 };
 
 static size_t whole_row(const fg_slice *slice, size_t row) {
-    return slice->component->network->terms[slice->terms[row]].row;
+    return fg_network_term(slice->component->network, slice->terms[row]).row;
 }
 
 static bool is_contiguous(const fg_slice *slice) {
@@ -40,7 +40,7 @@ static uint32_t find_node(const fg_slice *slice, size_t row, fg_node element) {
     const fg_node sought = fg_representative(slice->component->problem, element);
     const uint32_t *first = &network->first_edge[slice->terms[row]];
     for (uint32_t edge = first[0]; edge < first[1]; edge++) {
-        const fg_node node = network->nodes[network->edge_node[edge]];
+        const fg_node node = fg_network_node(network, network->edge_node[edge]);
         if (node.variable == sought.variable && node.element == sought.element) {
             return network->edge_node[edge];
         }
@@ -101,7 +101,8 @@ static bool is_open_port(const fg_plate *plate, int argument) {
 
 static fg_status make_slice(const fg_component *component, const uint32_t *terms, size_t count,
                             fg_arena *arena, fg_slice *slice) {
-    fg_plate *whole = &component->problem->plates[component->network->terms[terms[0]].plate];
+    fg_plate *whole =
+        &component->problem->plates[fg_network_term(component->network, terms[0]).plate];
     const size_t width = (size_t)whole->batch.factor->argument_count;
     FG_TRY(fg_spend(component->problem->context, WORK_PER_ARGUMENT * (double)(count * width)));
     fg_factor *factor = fg_arena_copy(arena, whole->batch.factor, 1, sizeof *factor);
@@ -136,7 +137,7 @@ fg_status fg_make_slices(const fg_component *component, const uint8_t *class_of,
     FG_TRY(arena->status);
     for (uint32_t first = 0, end = 0; first < network->term_count; first = end) {
         while (end < network->term_count &&
-               network->terms[end].plate == network->terms[first].plate) {
+               fg_network_term(network, end).plate == fg_network_term(network, first).plate) {
             end++;
         }
         for (unsigned class = 0; classes >> class; class ++) {

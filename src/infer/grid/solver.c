@@ -109,7 +109,8 @@ static void place_draws(const fg_grid *grid, uint32_t node, const double *values
     const fg_marginals *to = &state->marginals;
     const size_t size = state->variable->size;
     const uint32_t place = grid->layout.places[node];
-    double *own = to->draws + (component->network->nodes[node].element - to->first) * size;
+    double *own =
+        to->draws + (fg_network_node(component->network, node).element - to->first) * size;
     for (size_t i = 0; i < count; i++) {
         memmove(own + (first + i) * to->count * size,
                 place == FG_NOTHING ? own + i * to->count * size : values + place,

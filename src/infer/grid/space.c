@@ -144,7 +144,7 @@ static fg_status read_gaussian(const fg_space *space, uint32_t term, uint32_t no
                                fg_arena *arena) {
     const fg_form *form = &fg_plate_of(space->component, term)->form;
     const size_t width = space->component->network->sizes[node];
-    const double *cov = fg_row(form->cov, space->component->network->terms[term].row);
+    const double *cov = fg_row(form->cov, fg_network_term(space->component->network, term).row);
     double *matrix = FG_TAKE(arena, double, form->height *(width + 1));
     FG_TRY(arena->status);
     double *offset = matrix + form->height * width;
@@ -255,7 +255,7 @@ static fg_axis axis_of_number(fg_interval interval, const hints *from, size_t at
 
 static void add_axes(fg_space *space, uint32_t node, const hints *from) {
     const fg_variable *variable = fg_state_of_node(space->component, node)->variable;
-    const size_t element = space->component->network->nodes[node].element;
+    const size_t element = fg_network_node(space->component->network, node).element;
     for (size_t i = 0; i < variable->size; i++) {
         const size_t at = space->places[node] + i;
         if (variable->domain == FG_SIMPLEX) {
@@ -337,7 +337,7 @@ static fg_status add_landmarks(fg_space *space, const fg_slices *slices, uint32_
 static void describe_numbers(const fg_space *space, uint32_t node) {
     const fg_state *state = fg_state_of_node(space->component, node);
     const fg_variable *variable = state->variable;
-    const size_t first = space->component->network->nodes[node].element * variable->size;
+    const size_t first = fg_network_node(space->component->network, node).element * variable->size;
     for (size_t i = 0; i < variable->size; i++) {
         const bool is_signed = variable->domain == FG_REAL ||
                                (variable->domain == FG_COVARIANCE &&

@@ -67,7 +67,7 @@ static bool is_wholly_unknown(const fg_vmp_model *model, uint32_t node) {
 
 static fg_status open_group(fg_vmp_model *model, uint32_t term) {
     fg_plate *plate =
-        &model->component->problem->plates[model->component->network->terms[term].plate];
+        &model->component->problem->plates[fg_network_term(model->component->network, term).plate];
     const fg_factor *factor = plate->batch.factor;
     fg_vmp_group *group = &model->groups[model->group_count++];
     *group = (fg_vmp_group){.plate = plate, .first = term, .parameter = -1};
@@ -83,7 +83,8 @@ static fg_status open_group(fg_vmp_model *model, uint32_t term) {
 }
 
 static bool starts_group(const fg_network *network, uint32_t term) {
-    return term == 0 || network->terms[term].plate != network->terms[term - 1].plate;
+    return term == 0 ||
+           fg_network_term(network, term).plate != fg_network_term(network, term - 1).plate;
 }
 
 static fg_status find_groups(fg_vmp_model *model) {

@@ -81,7 +81,7 @@ static inline bool fg_is_law(fg_exponential_family family) {
 
 /* The plate's row that is the group's i-th. */
 static inline size_t fg_vmp_row(const fg_vmp_model *model, const fg_vmp_group *group, size_t i) {
-    return model->component->network->terms[group->first + i].row;
+    return fg_network_term(model->component->network, group->first + i).row;
 }
 
 /* The index of a channel's first argument, or -1. */

@@ -190,7 +190,7 @@ static fg_status solve(const fg_reals *reals, const fg_sink *sink, fg_solution *
     if (solution->impossible_term != FG_NOTHING) {
         const uint32_t term = reals->terms[solution->impossible_term].term;
         return fg_impossible(component->problem, fg_plate_of(component, term),
-                             component->network->terms[term].row);
+                             fg_network_term(component->network, term).row);
     }
     if (solution->flat_node != FG_NOTHING) {
         return FG_FAIL(error, FG_DECLINED, "nothing determines %s; give it a prior",

@@ -51,6 +51,6 @@ fg_status fg_solve_run(const fg_component *component, const fg_node_run *run, co
         solve_chain(component->problem, &(fg_chain){&state, &link, 1, &site, 1}, log_z);
     return status == FG_IMPOSSIBLE_DATA /* the true plate leads to the data */
                ? fg_impossible(component->problem, fg_plate_of(component, run->term),
-                               component->network->terms[run->term].row)
+                               fg_network_term(component->network, run->term).row)
                : status;
 }

@@ -18,7 +18,8 @@ static bool has_parameters(const fg_component *component) {
         const fg_plate *plate = fg_plate_of(component, term);
         const fg_factor *factor = plate->batch.factor;
         if (plate->form.kind != FG_FORM_NONE ||
-            (term > 0 && network->terms[term].plate == network->terms[term - 1].plate)) {
+            (term > 0 &&
+             fg_network_term(network, term).plate == fg_network_term(network, term - 1).plate)) {
             continue;
         }
         found = factor->type->conjugacy && fg_is_law(factor->type->conjugacy(factor).family);
@@ -108,7 +109,7 @@ static fg_status run(const fg_component *component, const void *plan, fg_arena *
     const fg_vmp_model *model = &vmp->model;
     const fg_query *query = component->problem->query;
     /* A sample's seed leaves the start alone, so that a mixture's components keep their order. */
-FG_TRY(fg_vmp_start(vmp, outcome->seed ^ (query->goal == FG_FIND_DRAWS ? query->seed : 0)));
+    FG_TRY(fg_vmp_start(vmp, outcome->seed ^ (query->goal == FG_FIND_DRAWS ? query->seed : 0)));
     FG_TRY(fg_vmp_ascend(vmp, query->sweeps.max_sweeps, query->sweeps.tolerance, true, outcome));
     fg_vmp_response response = {0};
     FG_TRY(model->is_coupled && wants_spread(model) ? fg_vmp_respond(vmp, outcome, &response)

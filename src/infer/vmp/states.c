@@ -241,7 +241,7 @@ static fg_status refuse_node(const fg_states *s, uint32_t node, bool overflowed)
         term += ++edge == outer->first_edge[term + 1];
     }
     return fg_refuse_dead_end(component->problem, fg_plate_of(component, term),
-                              outer->terms[term].row, overflowed);
+                              fg_network_term(outer, term).row, overflowed);
 }
 
 static fg_status refuse(const void *user, uint32_t term, bool overflowed) {
