@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "factord/formats.h"
+#include "graph/revision.h"
 
 /* The numbers of each element referred to, along a leading axis unless it is a single one. */
 static fg_value by_element(fg_arena *arena, const double *numbers, const fg_reference *of, int rank,
@@ -129,6 +130,12 @@ void answer_put_into(fg_builder *record, const question *asked, const fg_answer 
     if (asked->packed) {
         fg_put(record, "packed", pack_beliefs(arena, asked, answer));
     }
+}
+
+fg_value answer_name_element(call *self, const fg_reference *element) {
+    const fg_variable *variable = fg_variable_at(self->revision.graph, element->variable);
+    return fg_text(fg_arena_printf(&self->arena, "%s",
+                                   fg_name_element(variable, fg_element(element, 0)).text));
 }
 
 void answer_put_revision(call *self) {

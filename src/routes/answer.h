@@ -29,6 +29,9 @@ void answer_put_report(fg_builder *record, const fg_report *report);
 /* Adds the text unless it is NULL. */
 void answer_put_text(fg_builder *record, const char *key, const char *text);
 
+/* "x" or "x[3]". */
+fg_value answer_name_element(call *self, const fg_reference *element);
+
 /* Ends a write: adds `revision`, and infers if the input asks for `beliefs`. */
 fg_status answer_write(call *self, const fg_value *input);
 

@@ -38,8 +38,7 @@ fg_status append_privately(call *self, const fg_value *append) {
     const fg_status status =
         fg_graph_edit(&self->context, self->revision.graph, &edit, FG_EDIT_WHAT_IF, &longer);
     FG_TRY(fg_in_field(error, "append", input_unwrap_error(error, "append", status)));
-    fg_graph_release(self->revision.graph);
-    self->revision.graph = longer;
+    revision_set_graph(&self->revision, longer);
     return FG_OK;
 }
 
@@ -62,8 +61,7 @@ static fg_status fold_if_due(call *self, const fg_value *input, size_t keep, fg_
     if (!*folded) {
         return FG_OK;
     }
-    fg_graph_release(self->revision.graph);
-    self->revision.graph = fg_graph_retain(self->base.graph);
+    revision_set_graph(&self->revision, fg_graph_retain(self->base.graph));
     return make_edit(self, edit);
 }
 

@@ -6,7 +6,6 @@
 #include "routes/answer.h"
 #include "routes/append.h"
 #include "routes/input.h"
-#include "routes/joint.h"
 #include "routes/route.h"
 
 static fg_status read_cost(call *self, const fg_value *given, const fg_query *query,
@@ -29,8 +28,10 @@ static fg_status read_cost(call *self, const fg_value *given, const fg_query *qu
 static fg_status read_question(call *self, const fg_value *input, fg_query *query,
                                fg_interest *interest) {
     fg_error *error = &self->context.error;
-    FG_TRY(joint_read_references(self, input, "about", &interest->about, &interest->about_count));
-    FG_TRY(joint_read_references(self, input, "candidates", &query->beliefs, &query->belief_count));
+    FG_TRY(
+        question_read_references(self, input, "about", &interest->about, &interest->about_count));
+    FG_TRY(
+        question_read_references(self, input, "candidates", &query->beliefs, &query->belief_count));
     const fg_value *cost = fg_given(input, "cost");
     FG_TRY(cost ? fg_in_field(error, "cost", read_cost(self, cost, query, &interest->cost))
                 : FG_OK);
@@ -49,7 +50,7 @@ static fg_value name_best(call *self, const fg_value *input, const fg_query *que
     const fg_value given = fg_item(fg_field(input, "candidates"), listed);
     return query->beliefs[listed].single && given.kind == FG_TEXT
                ? given
-               : joint_name_element(self, &ranking->best_element);
+               : answer_name_element(self, &ranking->best_element);
 }
 
 static fg_status information(call *self) {

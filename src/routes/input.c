@@ -52,25 +52,35 @@ static fg_value read_parameter(call *self, const char *name, const char *text) {
     return is_among(name, texts) ? fg_text(text) : read_scalar(text);
 }
 
-static fg_status add_query(call *self, fg_value *input) {
-    const fg_value *query = &self->request.query;
-    if (query->length == 0) {
-        return FG_OK;
-    }
-    fg_builder merged = fg_build(&self->arena, input->length + query->length);
-    for (size_t i = 0; i < input->length; i++) {
-        fg_put(&merged, input->keys[i], input->items[i]);
+static fg_status merge(call *self, fg_value *body, const fg_value *query) {
+    FG_TRY(self->arena.status);
+    fg_builder merged = fg_build(&self->arena, body->length + query->length);
+    for (size_t i = 0; i < body->length; i++) {
+        fg_put(&merged, body->keys[i], body->items[i]);
     }
     for (size_t i = 0; i < query->length; i++) {
-        const char *name = query->keys[i];
-        if (fg_field(input, name)) {
+        if (fg_field(body, query->keys[i])) {
             return FG_FAIL(&self->context.error, FG_MALFORMED,
-                           "\"%s\" is in both the query and the body; give it once", name);
+                           "\"%s\" is in both the query and the body; give it once",
+                           query->keys[i]);
         }
-        fg_put(&merged, name, read_parameter(self, name, query->items[i].text));
+        fg_put(&merged, query->keys[i], query->items[i]);
     }
-    *input = fg_built_record(&merged);
+    *body = fg_built_record(&merged);
     return self->arena.status;
+}
+
+static fg_status add_query(call *self, fg_value *input) {
+    const fg_value *given = &self->request.query;
+    if (given->length == 0) {
+        return FG_OK;
+    }
+    fg_builder read = fg_build(&self->arena, given->length);
+    for (size_t i = 0; i < given->length; i++) {
+        fg_put(&read, given->keys[i], read_parameter(self, given->keys[i], given->items[i].text));
+    }
+    const fg_value query = fg_built_record(&read);
+    return merge(self, input, &query);
 }
 
 static fg_status take_deadline(call *self, fg_value *input) {
@@ -143,16 +153,17 @@ static fg_status read_file_as(call *self, const char *field, file_reader *read,
     if (!format && !(type && strncasecmp(type, "text/csv", strlen("text/csv")) == 0)) {
         return input_read(self, known, input);
     }
-    *input = input_wrap(&self->arena, field, fg_null());
+    fg_value query;
+    FG_TRY(input_read_query(self, NULL, &query));
+    const fg_columns columns = columns_of(&self->arena, fg_field(&query, "columns"));
+    query = input_without(&self->arena, &query, NAMES("format", "columns"));
     FG_TRY(self->arena.status);
-    FG_TRY(complete(self, NULL, input));
-    const fg_columns columns = columns_of(&self->arena, fg_field(input, "columns"));
-    *input = input_without(&self->arena, input, NAMES("format", "columns"));
-    FG_TRY(self->arena.status);
-    FG_TRY(fg_check_fields(&self->context.error, input, known));
-    /* The record is this call's own, and the field is still its first. */
-    return read(&self->context, format ? format : "csv", self->revision.graph, input_file(self),
-                columns, &self->arena, (fg_value *)input->items);
+    FG_TRY(fg_check_fields(&self->context.error, &query, known));
+    fg_value contents;
+    FG_TRY(read(&self->context, format ? format : "csv", self->revision.graph, input_file(self),
+                columns, &self->arena, &contents));
+    *input = input_wrap(&self->arena, field, contents);
+    return merge(self, input, &query);
 }
 
 fg_status input_read_data(call *self, const char *const *known, fg_value *input) {

@@ -37,7 +37,7 @@ static fg_status find_job(call *self, job **found) {
 /* Ending a job takes the rights that starting it took. */
 static fg_status find_job_to_end(call *self, job **found) {
     FG_TRY(find_job(self, found));
-    const bool writes = (*found)->round->operation->kind != OPERATION_READ;
+    const bool writes = operation_writes((*found)->round->operation);
     return grant_check(&self->request.grant, self->request.graph, writes, &self->context.error);
 }
 

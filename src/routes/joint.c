@@ -4,31 +4,6 @@
 #include "graph/revision.h"
 #include "routes/answer.h"
 
-fg_status joint_read_references(call *self, const fg_value *input, const char *field,
-                                const fg_reference **references, size_t *count) {
-    fg_error *error = &self->context.error;
-    FG_TRY(fg_require(error, input, field));
-    const fg_value *list = fg_field(input, field);
-    *count = fg_length(list);
-    FG_TRY(fg_spend(&self->context, 200 * (double)*count));
-    fg_reference *read = FG_TAKE(&self->arena, fg_reference, *count);
-    FG_TRY(self->arena.status);
-    for (size_t i = 0; i < *count; i++) {
-        const fg_value item = fg_item(list, i);
-        const fg_status status =
-            fg_reference_read(&self->context, self->revision.graph, &item, &self->arena, &read[i]);
-        FG_TRY(fg_in_field(error, field, fg_in_item(error, i, status)));
-    }
-    *references = read;
-    return FG_OK;
-}
-
-fg_value joint_name_element(call *self, const fg_reference *element) {
-    const fg_variable *variable = fg_variable_at(self->revision.graph, element->variable);
-    return fg_text(fg_arena_printf(&self->arena, "%s",
-                                   fg_name_element(variable, fg_element(element, 0)).text));
-}
-
 static fg_value describe(call *self, const fg_joint *joint) {
     fg_arena *arena = &self->arena;
     fg_builder names = fg_build(arena, joint->element_count);
@@ -36,7 +11,7 @@ static fg_value describe(call *self, const fg_joint *joint) {
     for (size_t i = 0; i < joint->element_count; i++) {
         const fg_value *labels =
             fg_variable_at(self->revision.graph, joint->elements[i].variable)->labels;
-        fg_push(&names, joint_name_element(self, &joint->elements[i]));
+        fg_push(&names, answer_name_element(self, &joint->elements[i]));
         fg_push(&states, labels ? *labels : fg_null());
     }
     fg_builder record = fg_build(arena, 4);
@@ -58,7 +33,7 @@ fg_status joint_put(call *self, const fg_value *input, const fg_value *data, con
         return FG_OK;
     }
     fg_query asked = *query;
-    FG_TRY(joint_read_references(self, input, "joint", &asked.beliefs, &asked.belief_count));
+    FG_TRY(question_read_references(self, input, "joint", &asked.beliefs, &asked.belief_count));
     const fg_graph *supposed;
     FG_TRY(fg_suppose(&self->context, self->revision.graph, data, &self->arena, &supposed));
     fg_joint joint;

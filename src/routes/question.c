@@ -23,18 +23,27 @@ static size_t refer_to_all(const fg_graph *graph, fg_reference *references, cons
     return count;
 }
 
-static fg_status refer_to_listed(call *self, const fg_value *list, fg_reference *references,
-                                 const char **keys) {
-    const fg_graph *graph = self->revision.graph;
+static fg_status refer_to_listed(call *self, const fg_value *list, fg_reference *references) {
     for (size_t i = 0; i < fg_length(list); i++) {
         const fg_value item = fg_item(list, i);
-        FG_TRY(fg_in_item(
-            &self->context.error, i,
-            fg_reference_read(&self->context, graph, &item, &self->arena, &references[i])));
-        keys[i] =
-            item.kind == FG_TEXT ? item.text : fg_variable_at(graph, references[i].variable)->name;
+        const fg_status status = fg_reference_read(&self->context, self->revision.graph, &item,
+                                                   &self->arena, &references[i]);
+        FG_TRY(fg_in_item(&self->context.error, i, status));
     }
     return FG_OK;
+}
+
+fg_status question_read_references(call *self, const fg_value *input, const char *field,
+                                   const fg_reference **references, size_t *count) {
+    fg_error *error = &self->context.error;
+    FG_TRY(fg_require(error, input, field));
+    const fg_value *list = fg_field(input, field);
+    *count = fg_length(list);
+    FG_TRY(fg_spend(&self->context, BELIEF_WORK * (double)*count));
+    fg_reference *read = FG_TAKE(&self->arena, fg_reference, *count);
+    FG_TRY(self->arena.status);
+    *references = read;
+    return fg_in_field(error, field, refer_to_listed(self, list, read));
 }
 
 static int by_key_then_place(const void *a, const void *b, void *keys) {
@@ -74,7 +83,13 @@ static fg_status mark_repeats(call *self, const fg_value *list, const char **key
 
 static fg_status read_list(call *self, const fg_value *list, fg_reference *references,
                            const char **keys, size_t *count) {
-    FG_TRY(refer_to_listed(self, list, references, keys));
+    FG_TRY(refer_to_listed(self, list, references));
+    for (size_t i = 0; i < fg_length(list); i++) {
+        const fg_value item = fg_item(list, i);
+        keys[i] = item.kind == FG_TEXT
+                      ? item.text
+                      : fg_variable_at(self->revision.graph, references[i].variable)->name;
+    }
     FG_TRY(mark_repeats(self, list, keys));
     *count = 0;
     for (size_t i = 0; i < fg_length(list); i++) {
@@ -143,8 +158,7 @@ fg_status question_read_training(fg_error *error, const fg_value *input,
 fg_status question_suppose(call *self, const fg_value *data) {
     const fg_graph *supposed;
     FG_TRY(fg_suppose(&self->context, self->revision.graph, data, &self->arena, &supposed));
-    fg_graph_release(self->revision.graph);
-    self->revision.graph = supposed;
+    revision_set_graph(&self->revision, supposed);
     return FG_OK;
 }
 

@@ -25,6 +25,10 @@ question question_default(void);
 fg_status question_read_beliefs(call *self, const fg_value *input, const char *field, bool all,
                                 question *asked);
 
+/* Reads a field that must be there, on the call's revision, keeping its order and its repeats. */
+fg_status question_read_references(call *self, const fg_value *input, const char *field,
+                                   const fg_reference **references, size_t *count);
+
 /* Reads those of METHOD_FIELDS that are given. */
 fg_status question_read_method(fg_error *error, const fg_value *input, fg_method *method,
                                fg_sweep_options *sweeps);
@@ -39,7 +43,7 @@ fg_status question_suppose(call *self, const fg_value *data);
 /* Reads `seed`, if it is given. */
 fg_status question_read_seed(fg_error *error, const fg_value *input, uint64_t *seed);
 
-/* All of the above, and `quantiles`. Without that field it asks for every variable. */
+/* Reads the method, `seed`, `quantiles`, and the beliefs in that field: without it, all of them. */
 fg_status question_read(call *self, const fg_value *input, const char *field, question *asked);
 
 #endif

@@ -3,7 +3,6 @@
 #include <limits.h>
 #include <math.h>
 #include <netinet/tcp.h>
-#include <stdlib.h>
 #include <sys/epoll.h>
 
 #include "base/memory.h"
@@ -174,7 +173,8 @@ static void watch_for_hangup(connection *self) {
 }
 
 static connection *welcome(server *owner, struct MHD_Connection *link) {
-    connection *self = malloc(sizeof *self);
+    fg_error ignored;
+    connection *self = fg_allocate(NULL, sizeof *self, &ignored);
     if (self) {
         *self = (connection){
             .server = owner,
@@ -203,6 +203,6 @@ void connection_notify(void *owner, struct MHD_Connection *link, void **context,
         self->server->service.metrics.connections -= !self->surplus;
         set_unprompted(self, false);
         LIST_REMOVE(self, in_all);
-        free(self);
+        fg_deallocate(NULL, self, sizeof *self);
     }
 }

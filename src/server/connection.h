@@ -34,9 +34,9 @@ typedef struct {
     const char *allow;  /* the path's methods, where the reply lists them */
     bool from_browser;
     char *body;
-    size_t most, capacity, received, discarded; /* bytes of the body */
-    double began;                               /* on fg_clock */
-    int status;                                 /* as sent */
+    size_t limit, capacity, received, discarded; /* bytes of the body */
+    double began;                                /* on fg_clock */
+    int status;                                  /* as sent */
     subscription events;
     bool heartbeat_due;
     bool abandoned; /* its call is being cancelled, or its stream ended */
@@ -46,11 +46,11 @@ typedef struct connection {
     struct server *server;
     struct MHD_Connection *link;
     int socket;
-    double deadline; /* in seconds of uv_now: the socket is shut then, unless it is a stream's
-                        heartbeat */
-    bool surplus, suspended;
+    double deadline; /* in seconds of uv_now; then it is shut, or a stream sends a heartbeat */
+    bool surplus;    /* it is past the limit, and will be refused */
+    bool suspended;
     bool hung_up;    /* the client will send no more */
-    bool unprompted; /* it is in the set's list of those */
+    bool unprompted; /* its head has come, and connections_prompt_uploads has yet to see it */
     LIST_ENTRY(connection) in_all, in_unprompted;
     exchange exchange;
 } connection;

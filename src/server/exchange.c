@@ -37,7 +37,7 @@ static const char *request_id(server *owner, const char *offered, fg_arena *aren
 static fg_status reserve_body(connection *self, size_t length) {
     exchange *current = &self->exchange;
     call *target = current->call;
-    const size_t limit = current->most;
+    const size_t limit = current->limit;
     if (length > limit) {
         return FG_FAIL(&target->context.error, FG_TOO_LARGE,
                        "the body is over the limit of %zu bytes; %s", limit,
@@ -107,7 +107,7 @@ static fg_status admit(connection *self, const char *url, const head *headers) {
     FG_TRY(head_read_headers(target, headers));
     const bool needs_none =
         found->operation.kind == OPERATION_SERVICE || found->operation.essential;
-    current->most = needs_none ? STRAY_BODY : owner->options->max_body;
+    current->limit = needs_none ? STRAY_BODY : owner->options->max_body;
     return reserve_body(self, head_declared_length(headers));
 }
 

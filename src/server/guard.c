@@ -105,5 +105,5 @@ fg_status guard_authorise(const tokens *known, const head *headers, const route 
             "a graph's name is 1 to %d letters, digits and _-.:@~, not starting with a dot",
             MAX_GRAPH_NAME);
     }
-    return grant_check(&asked->grant, asked->graph, kind >= OPERATION_WRITE, error);
+    return grant_check(&asked->grant, asked->graph, operation_writes(&wanted->operation), error);
 }

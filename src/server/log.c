@@ -1,8 +1,9 @@
 #include "server/log.h"
 
-#include <stdlib.h>
+#include <stdio.h>
 #include <unistd.h>
 
+#include "base/memory.h"
 #include "service/timestamp.h"
 #include "wire/write.h"
 
@@ -13,16 +14,18 @@ struct logger {
     uv_fs_t request;
     bool writing, closing;
     size_t dropped;
-    uv_buf_t lines; /* that are being written */
-    int filling;    /* the page that takes new lines, while the other is written */
-    size_t length;  /* of those lines */
-    char pages[2][PAGE_BYTES];
+    uv_buf_t lines;           /* that are being written */
+    int filling;              /* the page that takes new lines, while the other is written */
+    size_t length;            /* of those lines */
+    char pages[][PAGE_BYTES]; /* two, which take no memory until they are written to */
 };
+
+enum { LOGGER_BYTES = sizeof(logger) + (size_t)2 * PAGE_BYTES };
 
 static void flush(logger *log);
 
 static void free_logger(uv_handle_t *timer) {
-    free(timer->data);
+    fg_deallocate(NULL, timer->data, LOGGER_BYTES);
 }
 
 static void on_timer(uv_timer_t *timer) {
@@ -68,10 +71,11 @@ static void flush(logger *log) {
 }
 
 logger *log_open(uv_loop_t *loop) {
-    logger *log = calloc(1, sizeof *log);
+    fg_error ignored;
+    logger *log = fg_allocate(NULL, LOGGER_BYTES, &ignored);
     if (log) {
+        *log = (logger){.timer.data = log, .request.data = log};
         uv_timer_init(loop, &log->timer);
-        log->timer.data = log->request.data = log;
     }
     return log;
 }

@@ -3,9 +3,9 @@
 #include <gnutls/crypto.h>
 #include <gnutls/gnutls.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "server/secret.h"
 
 enum { DIGEST_BYTES = 32, SHORTEST_TOKEN = 16, MOST_WORDS = 4 };
@@ -16,7 +16,7 @@ typedef struct {
 } token_entry;
 
 struct tokens {
-    size_t count;
+    size_t bytes, count;
     token_entry entries[];
 };
 
@@ -91,9 +91,12 @@ static size_t count_lines(const char *text) {
 fg_status tokens_load(const char *path, tokens **loaded, fg_error *error) {
     secret file;
     FG_TRY(secret_load(path, &file, error));
-    tokens *known = calloc(1, sizeof *known + count_lines(file.text) * sizeof(token_entry));
-    const fg_status status = known ? add_lines(known, path, file.text, error)
-                                   : FG_FAIL(error, FG_OVERLOADED, "no memory for %s", path);
+    const size_t bytes = sizeof(tokens) + count_lines(file.text) * sizeof(token_entry);
+    tokens *known = fg_allocate(NULL, bytes, error);
+    if (known) {
+        *known = (tokens){.bytes = bytes};
+    }
+    const fg_status status = known ? add_lines(known, path, file.text, error) : error->status;
     secret_free(&file);
     if (status != FG_OK) {
         tokens_free(known);
@@ -104,7 +107,9 @@ fg_status tokens_load(const char *path, tokens **loaded, fg_error *error) {
 }
 
 void tokens_free(tokens *known) {
-    free(known);
+    if (known) {
+        fg_deallocate(NULL, known, known->bytes);
+    }
 }
 
 const grant *tokens_find(const tokens *known, const char *token) {

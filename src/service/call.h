@@ -41,6 +41,10 @@ typedef struct {
     bool essential; /* is small, and must work when the memory budget is spent */
 } operation;
 
+static inline bool operation_writes(const operation *wanted) {
+    return wanted->kind == OPERATION_WRITE || wanted->kind == OPERATION_CREATE;
+}
+
 /* What a write asks the service to commit. */
 typedef struct {
     store_change kind;
@@ -79,25 +83,32 @@ struct call {
     call_step *on_finish;
     void *owner;
 
-    /* The service's own. */
-    fg_arena head; /* outside the budget, for as long as the call lasts: the request's texts */
-    fg_arena kept; /* what `prepare` made, or the reply that an idempotency key recalled */
-    fg_arena upload, parsed; /* the request's body, and its document */
+    /* The rest is the service's own. First, what outlasts a try. */
+    fg_arena head;   /* outside the budget: the request's texts */
+    fg_arena upload; /* the request's body */
+    fg_arena parsed; /* and its document */
     fg_value document;
+    fg_arena kept;        /* what `prepare` made, or the reply that an idempotency key recalled */
     call *asker, *lender; /* unless NULL, these hold the request's memory and the reply's */
     graph_entry *entry;
-    revision base;     /* as pinned, before the call's change */
-    revision snapshot; /* what `prepare` worked on */
-    uint64_t next_number, rollbacks;
+    revision base; /* as pinned, before the call's change */
+
+    /* A write: see writes.h. */
+    revision snapshot;    /* what `prepare` worked on */
+    uint64_t next_number; /* the revision that its change will take */
+    uint64_t rollbacks;   /* the entry's count of them when its turn came */
     change change;
-    const char *key;         /* the idempotency key, within its graph and holder */
-    const char *fingerprint; /* of a request that has a key */
-    fg_value record;         /* kept under that key */
-    store_write write;
-    store_read recall;
-    letter stored;
+    store_write write; /* with no name until it is sent */
+    letter stored;     /* comes when the store has answered */
     bool at_store;
 
+    /* Its idempotency key, if it has one: see idempotency.h. */
+    const char *key; /* within its graph and holder */
+    const char *fingerprint;
+    fg_value record; /* to be kept under the key */
+    store_read recall;
+
+    /* As call_run and call_offload were given them. */
     call_handler *stage;
     call_step *errand, *then;
     scheduler_task task;
@@ -106,12 +117,15 @@ struct call {
 
     pthread_mutex_t progress_lock;
     fg_progress progress; /* the latest; no stage until there is one */
-    size_t reports, reports_told;
+    size_t reports;       /* how many there have been */
+    size_t reports_told;  /* and had been when the graph's listeners were last told */
 
     struct call_queue followers; /* wait for this call, to share its reply or for its key */
     struct call_queue *queue;    /* the one that it waits in, if it may still leave that */
-    TAILQ_ENTRY(call) link, active_link;
-    bool active, following;
+    TAILQ_ENTRY(call) link;      /* in that queue, or among its entry's settling writes */
+    TAILQ_ENTRY(call) active_link;
+    bool active; /* from service_submit to service_finish */
+    bool following;
 };
 
 /* NULL if there is no memory. */

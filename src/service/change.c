@@ -42,8 +42,7 @@ static void move_on(call *self, change made, const fg_graph *graph) {
     if (made.kind != STORE_EDIT) {
         change_messages(self, NULL);
     }
-    fg_graph_release(self->revision.graph);
-    self->revision.graph = graph;
+    revision_set_graph(&self->revision, graph);
     self->revision.number = self->next_number;
     self->change = made;
 }

@@ -48,8 +48,8 @@ static fg_status admit(call *self) {
         revision_assign(&self->base, published);
     }
     /* The first reply may be on record though the graph has since gone. */
-    const bool may_be_repeat = self->operation->kind >= OPERATION_WRITE &&
-                               self->request.idempotency_key && !self->request.async;
+    const bool may_be_repeat =
+        operation_writes(self->operation) && self->request.idempotency_key && !self->request.async;
     if (!published->graph && !call_may_create(self) && !may_be_repeat) {
         return registry_refuse_missing(self->request.graph, error);
     }

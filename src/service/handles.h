@@ -1,4 +1,4 @@
-/* For structs that embed libuv's handles, or other things whose callbacks get only the member. */
+/* Helpers for libuv's handles, and for the structs that embed them. */
 #ifndef SERVICE_HANDLES_H
 #define SERVICE_HANDLES_H
 
@@ -18,7 +18,7 @@ static inline void close_if_open(void *handle) {
 }
 
 /* Takes over a descriptor, which is -1 if it could not be made, and calls back while it is
- * readable. Returns false, with the descriptor closed, if that cannot be done. */
+ * readable. Returns false if that cannot be done. */
 static inline bool watch_descriptor(uv_loop_t *loop, uv_poll_t *watch, int descriptor,
                                     uv_poll_cb on_readable) {
     if (descriptor >= 0 && uv_poll_init(loop, watch, descriptor) == 0) {

@@ -183,7 +183,7 @@ void jobs_end_rounds(job_table *jobs, const char *graph) {
 bool jobs_visible(const job *known, const request *asked) {
     const call *round = known->round;
     return strcmp(round->request.graph, asked->graph) == 0 &&
-           (round->operation->kind != OPERATION_READ ||
+           (operation_writes(round->operation) ||
             strcmp(round->request.grant.holder, asked->grant.holder) == 0);
 }
 

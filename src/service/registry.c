@@ -1,6 +1,5 @@
 #include "service/registry.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -21,6 +20,11 @@ void revision_clear(revision *held) {
     revision_assign(held, &(revision){0});
 }
 
+void revision_set_graph(revision *held, const fg_graph *graph) {
+    fg_graph_release(held->graph);
+    held->graph = graph;
+}
+
 void registry_init(registry *all) {
     *all = (registry){.lock = PTHREAD_MUTEX_INITIALIZER};
 }
@@ -36,11 +40,15 @@ static void free_entry(graph_entry *entry) {
     fg_deallocate(NULL, entry, entry_bytes(entry->name));
 }
 
+static void free_list(registry *all) {
+    fg_deallocate(NULL, (void *)all->entries, all->capacity * sizeof(graph_entry *));
+}
+
 void registry_free(registry *all) {
     for (size_t i = 0; i < all->count; i++) {
         free_entry(all->entries[i]);
     }
-    free((void *)all->entries);
+    free_list(all);
     pthread_mutex_destroy(&all->lock);
 }
 
@@ -69,21 +77,29 @@ graph_entry *registry_find_held(const registry *all, const char *name) {
     return entry && entry->published.graph ? entry : NULL;
 }
 
-static bool insert(registry *all, graph_entry *entry) {
-    if (all->count == all->capacity) {
-        const size_t wider = 2 * all->capacity + 16;
-        void *moved = reallocarray((void *)all->entries, wider, sizeof(graph_entry *));
-        if (!moved) {
-            return false;
-        }
-        all->entries = (graph_entry **)moved;
-        all->capacity = wider;
+static fg_status widen(registry *all, fg_error *error) {
+    const size_t capacity = 2 * all->capacity + 16;
+    graph_entry **wider =
+        (graph_entry **)fg_allocate(NULL, capacity * sizeof(graph_entry *), error);
+    if (!wider) {
+        return error->status;
     }
+    for (size_t i = 0; i < all->count; i++) {
+        wider[i] = all->entries[i];
+    }
+    free_list(all);
+    all->entries = wider;
+    all->capacity = capacity;
+    return FG_OK;
+}
+
+static fg_status insert(registry *all, graph_entry *entry, fg_error *error) {
+    FG_TRY(all->count == all->capacity ? widen(all, error) : FG_OK);
     const size_t place = place_of(all, entry->name);
     memmove((void *)&all->entries[place + 1], (void *)&all->entries[place],
             (all->count++ - place) * sizeof(graph_entry *));
     all->entries[place] = entry;
-    return true;
+    return FG_OK;
 }
 
 static graph_entry *add(registry *all, const char *name, fg_error *error) {
@@ -97,11 +113,10 @@ static graph_entry *add(registry *all, const char *name, fg_error *error) {
     TAILQ_INIT(&entry->settling);
 
     pthread_mutex_lock(&all->lock);
-    const bool inserted = insert(all, entry);
+    const fg_status status = insert(all, entry, error);
     pthread_mutex_unlock(&all->lock);
-    if (!inserted) {
+    if (status != FG_OK) {
         free_entry(entry);
-        fg_error_set(error, FG_OVERLOADED, "there is no memory for another graph; try again");
         return NULL;
     }
     return entry;

@@ -19,6 +19,9 @@ typedef struct {
 void revision_assign(revision *to, const revision *from);
 void revision_clear(revision *held);
 
+/* Takes over the caller's reference. */
+void revision_set_graph(revision *held, const fg_graph *graph);
+
 TAILQ_HEAD(call_queue, call);
 
 typedef struct graph_entry {

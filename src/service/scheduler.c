@@ -2,9 +2,8 @@
 
 #include <assert.h>
 #include <math.h>
-#include <stdlib.h>
 
-#include "factord/context.h"
+#include "base/memory.h"
 
 enum { MAX_WORKERS = 512 };
 
@@ -153,16 +152,15 @@ static void *work(void *argument) {
 }
 
 scheduler *scheduler_new(int cores, mailbox *box) {
-    scheduler *self = calloc(1, sizeof *self);
+    fg_error ignored;
+    scheduler *self = fg_allocate(NULL, sizeof *self, &ignored);
     if (!self) {
         return NULL;
     }
-    self->box = box;
-    self->cores = (size_t)cores;
-    self->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    *self = (scheduler){.box = box, .cores = (size_t)cores, .lock = PTHREAD_MUTEX_INITIALIZER};
     TAILQ_INIT(&self->waiting);
     if (!hire(self)) { /* with one thread, every task is sure to run in the end */
-        free(self);
+        fg_deallocate(NULL, self, sizeof *self);
         return NULL;
     }
     return self;
@@ -182,7 +180,7 @@ void scheduler_free(scheduler *self) {
         pthread_cond_destroy(&self->workers[i].granted);
     }
     pthread_mutex_destroy(&self->lock);
-    free(self);
+    fg_deallocate(NULL, self, sizeof *self);
 }
 
 void scheduler_submit(scheduler *self, scheduler_task *task) {

@@ -21,7 +21,7 @@ static void tick(uv_timer_t *clock) {
     service *self = clock->data;
     call *active;
     TAILQ_FOREACH (active, &self->active, active_link) {
-        if (active->on_worker && active->operation->kind >= OPERATION_WRITE) {
+        if (active->on_worker && operation_writes(active->operation)) {
             service_tell_progress(active);
         }
     }

@@ -2,7 +2,7 @@
  *
  * Only RFC 8259 JSON is accepted, with or without a byte order mark. Also refused, as FG_MALFORMED:
  * a key that appears twice in an object, \u0000, a number that no double can hold, and nesting past
- * WIRE_MAX_DEPTH. An error in the syntax gives the line and column; any other gives a pointer.
+ * WIRE_MAX_DEPTH. An error in the syntax gives the line and column, and any other a pointer.
  *
  * All the work is announced to fg_spend, and all the memory is charged to the budget, before it is
  * done or taken. */

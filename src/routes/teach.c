@@ -1,7 +1,5 @@
-/* POST /teach, which trains an Inferencer on other graphs, and POST /messages/explain, which runs
- * message passing backwards. */
+/* POST /teach, which trains an Inferencer on other graphs. */
 #include "factord/inferencer.h"
-#include "factord/messages.h"
 #include "routes/answer.h"
 #include "routes/input.h"
 #include "routes/route.h"
@@ -81,38 +79,6 @@ static fg_status publish(call *self) {
     return FG_OK;
 }
 
-static fg_status explain(call *self) {
-    fg_error *error = &self->context.error;
-    fg_value input;
-    FG_TRY(input_read(
-        self, NAMES("variable", "marginal", "schedule", "damping", "tolerance", "max_sweeps"),
-        &input));
-    FG_TRY(fg_require(error, &input, "variable"));
-    FG_TRY(fg_require(error, &input, "marginal"));
-    fg_query query = fg_query_default();
-    FG_TRY(question_read_method(error, &input, &query.method, &query.sweeps));
-    fg_reference element;
-    FG_TRY(fg_in_field(error, "variable",
-                       fg_reference_read(&self->context, self->revision.graph,
-                                         fg_field(&input, "variable"), &self->arena, &element)));
-    if (element.count != 1) {
-        return fg_in_field(error, "variable",
-                           FG_FAIL(error, FG_INVALID, "name one element, as in \"x[0]\""));
-    }
-    fg_value message;
-    fg_report report;
-    FG_TRY(fg_messages_explain(&self->context, self->revision.graph, &element,
-                               fg_field(&input, "marginal"), &query.sweeps, &self->arena, &message,
-                               &report));
-    answer_put_revision(self);
-    fg_put(&self->fields, "message", message);
-    answer_put_report(&self->fields, &report);
-    return FG_OK;
-}
-
 const route teach_route = {
     "POST", GRAPH_PATH "/teach",
     .operation = {"teach", OPERATION_WRITE, .run = publish, .prepare = teach}};
-
-const route explain_route = {"POST", GRAPH_PATH "/messages/explain",
-                             .operation = {"explain", OPERATION_READ, .run = explain}};
