@@ -36,7 +36,7 @@ void fg_blend_add(fg_blend *blend, double weight, const double *mean, const doub
 static fg_status give_quantiles(const fg_blend *blend) {
     const fg_problem *problem = blend->component->problem;
     const fg_query *query = problem->query;
-    const fg_node node = blend->component->network->nodes[blend->node];
+    const fg_node node = fg_network_node(blend->component->network, blend->node);
     const fg_state *state = &problem->states[node.variable];
     const size_t size = state->variable->size;
     const double *parts = blend->parts;

@@ -11,7 +11,7 @@ void fg_isolate_case(const fg_mixed *model, const fg_relation *relation, const f
     lone->first_edge[1] = relation->reals.count;
     lone->network = *model->component.network;
     lone->network.term_count = 1;
-    lone->network.terms = &which->term;
+    lone->network.terms = fg_listed_pairs(&which->term);
     lone->network.first_edge = lone->first_edge;
     lone->network.edge_node = relation->reals.nodes;
     lone->network.edge_port = relation->ports;

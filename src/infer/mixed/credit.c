@@ -7,7 +7,7 @@
 
 static fg_plate *source_of(const fg_mixed *model, const fg_relation *relation) {
     const fg_component *component = &model->component;
-    return &component->problem->plates[component->network->terms[relation->term].plate];
+    return &component->problem->plates[fg_network_term(component->network, relation->term).plate];
 }
 
 /* The energy of a plate that has a form is read off its adjoints. */

@@ -44,11 +44,11 @@ static uint32_t node_at(const reader *r, uint32_t term, const fg_plate *plate, i
         return FG_NOTHING;
     }
     const fg_node element = {reference->variable,
-                             (uint32_t)fg_element(reference, network->terms[term].row)};
+                             (uint32_t)fg_element(reference, fg_network_term(network, term).row)};
     const fg_node sought = fg_representative(r->model->component.problem, element);
     for (uint32_t edge = network->first_edge[term]; edge < network->first_edge[term + 1]; edge++) {
-        const fg_node *node = &network->nodes[network->edge_node[edge]];
-        if (node->variable == sought.variable && node->element == sought.element) {
+        const fg_node node = fg_network_node(network, network->edge_node[edge]);
+        if (node.variable == sought.variable && node.element == sought.element) {
             return network->edge_node[edge];
         }
     }
@@ -100,16 +100,17 @@ static fg_status lower_variant(reader *r, size_t rows, size_t variant) {
 /* Starts a run at this term, and gives the term after its last. A plate that is linear as it stands
  * is its own one variant. */
 static fg_status lower_run(reader *r, uint32_t first, uint32_t *end) {
-    const fg_term *terms = r->network->terms;
+    const fg_term start = fg_network_term(r->network, first);
     r->plate = fg_plate_of(&r->model->component, first);
     r->first_variant = r->model->lowered.plate_count;
     const bool is_linear = r->plate->form.kind == FG_FORM_LINEAR;
     *end = first + 1;
-    while (*end < r->network->term_count && terms[*end].plate == terms[first].plate &&
-           (is_linear || terms[*end].row == terms[*end - 1].row + 1)) {
+    while (*end < r->network->term_count &&
+           fg_network_term(r->network, *end).plate == start.plate &&
+           (is_linear || fg_network_term(r->network, *end).row == start.row + (*end - first))) {
         ++*end;
     }
-    r->first_row = is_linear ? 0 : terms[first].row;
+    r->first_row = is_linear ? 0 : start.row;
     if (is_linear) {
         fg_plate *copy;
         FG_TRY(add_lowered(r, &copy));
@@ -187,7 +188,7 @@ static size_t variant_of(const reader *r, const fg_relation *relation, size_t in
         }
         if (place == relation->switches.count) {
             state = (size_t)*fg_row(fg_port_operand(plate, port)->values,
-                                    r->network->terms[relation->term].row);
+                                    fg_network_term(r->network, relation->term).row);
         }
         variant = variant * states + state % states;
     }
@@ -207,7 +208,7 @@ static fg_status add_relation(reader *r, uint32_t term) {
     for (size_t i = 0; i < relation->case_count; i++) {
         relation->cases[i].term =
             (fg_term){(uint32_t)(r->first_variant + variant_of(r, relation, i)),
-                      (uint32_t)(r->network->terms[term].row - r->first_row)};
+                      (uint32_t)(fg_network_term(r->network, term).row - r->first_row)};
         FG_TRY(fg_read_case(model, relation, last && i < last->case_count ? &last->cases[i] : NULL,
                             &relation->cases[i]));
     }

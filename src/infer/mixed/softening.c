@@ -8,7 +8,7 @@ static void note_row(const fg_network *network, const fg_relation *relation, con
                      double *sharpness) {
     for (uint32_t i = 0; i < relation->reals.count; i++) {
         const uint32_t node = relation->reals.nodes[i];
-        double *most = &sharpness[network->nodes[node].variable];
+        double *most = &sharpness[fg_network_node(network, node).variable];
         *most = fmax(*most, fg_largest_magnitude(network->sizes[node], row));
         row += network->sizes[node];
     }
@@ -45,7 +45,8 @@ double fg_sharpest_noise(const fg_mixed *model, const double *sharpness,
     for (uint32_t i = 0; i < relation->reals.count; i++) {
         const uint32_t node = relation->reals.nodes[i];
         const double slope = fg_largest_magnitude(network->sizes[node], row);
-        noise = slope > 0 ? fmin(noise, slope / sharpness[network->nodes[node].variable]) : noise;
+        noise = slope > 0 ? fmin(noise, slope / sharpness[fg_network_node(network, node).variable])
+                          : noise;
         row += network->sizes[node];
     }
     return isfinite(noise) ? noise : 0;

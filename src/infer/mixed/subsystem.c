@@ -175,5 +175,5 @@ fg_status fg_subsystem_refuse(const fg_subsystem *s, const fg_subsolution *solut
     const fg_component *component = &s->model->component;
     const uint32_t term = s->relations[solution->impossible_term]->term;
     return fg_impossible(component->problem, fg_plate_of(component, term),
-                         component->network->terms[term].row);
+                         fg_network_term(component->network, term).row);
 }

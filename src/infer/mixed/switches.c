@@ -72,7 +72,7 @@ static fg_status refuse(const void *user, uint32_t term, bool overflowed) {
         }
     }
     return fg_refuse_dead_end(component->problem, fg_plate_of(component, blamed),
-                              outer->terms[blamed].row, overflowed);
+                              fg_network_term(outer, blamed).row, overflowed);
 }
 
 static fg_status list_nodes(fg_switches *s, fg_arena *arena) {

@@ -145,9 +145,10 @@ static fg_status rank_roots(const orderer *o, fg_arena *scratch, fg_buckets *roo
     uint32_t *keys = FG_TAKE(scratch, uint32_t, count);
     FG_TRY(scratch->status);
     for (uint32_t node = 0; node < count; node++) {
-        keys[node] = is_hub(o, node)
-                         ? count
-                         : (uint32_t)fg_min_size(o->network->nodes[node].element, count - 1);
+        keys[node] =
+            is_hub(o, node)
+                ? count
+                : (uint32_t)fg_min_size(fg_network_node(o->network, node).element, count - 1);
     }
     return fg_buckets_fill(scratch, keys, count, count + 1, roots);
 }
