@@ -135,8 +135,8 @@ static fg_status check_determined(const fg_problem *problem, const fg_reference 
 
 fg_status fg_collect_beliefs(const fg_problem *problem, fg_arena *results, fg_answer *answer) {
     const fg_query *query = problem->query;
-    FG_TRY(fg_predict_integrated(problem));
     fg_share_marginals(problem);
+    FG_TRY(fg_predict_integrated(problem));
     for (size_t id = 0; id < problem->state_count; id++) {
         FG_TRY(problem->states[id].marginals.count > 0 ? complete(problem, &problem->states[id])
                                                        : FG_OK);

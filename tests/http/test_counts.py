@@ -82,3 +82,30 @@ def test_a_gaussian_log_rate(client):
     assert best["energy"] == pytest.approx(-joint.max(), abs=1e-4)
     assert best["assignment"]["n"][1] == joint.max(0).argmax()
     assert best["assignment"]["w"] == pytest.approx(w[joint.max(1).argmax()], abs=1e-3)
+
+
+def test_a_missing_count_follows_a_hidden_state(client):
+    rates, stay = np.array([1, 6]), np.array([[0.9, 0.1], [0.2, 0.8]])
+    graph = build(
+        client,
+        [variable("z", "discrete", states=2, count=3), variable("n", count=3)],
+        [
+            factor("prior", "z[0]", probs=[0.5, 0.5]),
+            factor("table", "z[1:]", given="z[:-1]", probs=stay),
+            factor("poisson", "n", rate={"formula": "1 + 5 * z"}),
+        ],
+        n=[0, 4, None],
+    )
+    last = (0.5 * stats.poisson.pmf(0, rates) @ stay * stats.poisson.pmf(4, rates)) @ stay
+    probs = last / last.sum()
+    answer = graph.post("infer", {})
+    assert answer["report"]["exact"]
+    assert answer["free_energy"] == pytest.approx(-np.log(last.sum()))
+    assert answer["beliefs"]["n"]["mean"] == pytest.approx([0, 4, probs @ rates])
+    assert answer["beliefs"]["n"]["cov"][2] == pytest.approx(probs @ rates + 25 * probs.prod())
+    below = stats.poisson.cdf(np.arange(30)[:, None], rates) @ probs
+    assert quantiles(graph) == list(np.searchsorted(below, LEVELS))
+
+    draws = graph.post("sample", {"count": 4000, "seed": 1}, binary=True)["samples"]
+    for state, rate in enumerate(rates):
+        assert draws["n"][draws["z"][:, 2] == state, 2].mean() == pytest.approx(rate, abs=0.25)
