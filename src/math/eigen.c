@@ -32,8 +32,7 @@ static bool annul(size_t n, size_t p, size_t q, double *a, double *vectors) {
     return true;
 }
 
-/* Leaves the eigenvalues on the diagonal of `a`, and the eigenvectors in the rows of `vectors`. */
-static void diagonalise(size_t n, double *a, double *vectors) {
+void fg_diagonalise(size_t n, double *a, double *vectors) {
     fg_identity(n, vectors);
     bool moved = true;
     for (int sweep = 0; sweep < MOST_SWEEPS && moved; sweep++) {
@@ -54,7 +53,7 @@ void fg_raise_eigenvalues(size_t n, double least, double *a, double *values, dou
     if (fg_cholesky(n, values)) {
         return;
     }
-    diagonalise(n, memcpy(values, a, n * n * sizeof *a), vectors);
+    fg_diagonalise(n, memcpy(values, a, n * n * sizeof *a), vectors);
     for (size_t i = 0; i < n; i++) {
         const double *vector = vectors + i * n;
         fg_multiply(n, n, 1, fmax(least - values[i * n + i], 0), vector, FG_AS_IS, vector, FG_AS_IS,
