@@ -352,3 +352,16 @@ def test_a_frame_of_cases_has_each_case_s_own_beliefs(create, accept):
     assert frame["y", "sd"].tolist() == pytest.approx([0, 2, 0])
     assert np.stack(frame["x", "mean.0"]) == pytest.approx(np.outer([1, 0, -2], [0, 1, 0]))
     assert answer.cases is answer.cases
+
+
+def test_long_lists_mean_what_short_ones_do(create):
+    model = factord.Model()
+    model.real("y", 2, count=300)
+    model.discrete("state", 3, count=300)
+    graph = create(model)
+    rows = [[i / 7, None if i % 9 == 0 else i] for i in range(300)]
+    graph.clamp({"y": rows})
+    assert graph.export()["data"]["y"] == rows
+    for odd in ("1", True, -1.0):
+        with pytest.raises(factord.Invalid):
+            graph.clamp({"state": [1.0] * 299 + [odd]})

@@ -33,7 +33,7 @@ _PREPARE = {"data": as_data, "cases": as_cases}
 def _split_file(fields: dict[str, Any]) -> tuple[Any, dict[str, Any] | None]:
     """The body and the query. Where data or cases are a file, the rest goes in the query."""
     for key, prepare in _PREPARE.items():
-        if key not in fields or type(fields[key]) is dict:
+        if key not in fields:
             continue
         if isinstance(fields[key], (str, os.PathLike)):
             content, format = read_file(fields.pop(key))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import math
 import sys
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 
 SPLIT_HEADER = "Inference-Header-Content-Length"
 DTYPES = {"f64": "<f8", "f32": "<f4", "i32": "<i4", "i64": "<i8", "u8": "|u1"}
+LONG_LIST = 200
 _DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
 
@@ -45,6 +47,22 @@ def _from_pandas(values: Any) -> NDArray[Any]:
     return objects
 
 
+def _array_for(items: list[Any]) -> Any:
+    """A long list of floats and Nones, or of rows of them, as an array; or else the list itself.
+
+    To spell a float takes ten times as long as to copy it. A list with -1 in it stays as it is, as
+    among raw states that would stand for a gap.
+    """
+    if len(items) < LONG_LIST:
+        return items
+    rows = set(map(type, items)) == {list} and len(set(map(len, items))) == 1
+    kinds = set(map(type, itertools.chain.from_iterable(items) if rows else items))
+    if float not in kinds or not kinds <= {float, int, type(None)}:
+        return items
+    array = np.array(items, float)
+    return items if (array == -1).any() else array
+
+
 def _plain(value: Any) -> Any:
     """What JSON's own encoder cannot be taught: NaN as null, and keys that are references."""
     if isinstance(value, float):
@@ -53,6 +71,8 @@ def _plain(value: Any) -> Any:
         return None if math.isnan(value) else value
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list) and (array := _array_for(value)) is not value:
+        return array
     if isinstance(value, (list, tuple)):
         return [_plain(item) for item in value]
     return value
@@ -131,7 +151,11 @@ def as_data(data: Any) -> Any:
         return {str(name): column for name, column in data.items()}
     if is_pandas(data, "Series"):
         return data.dropna().to_dict()
-    return {str(key): value for key, value in data.items()} if isinstance(data, dict) else data
+    if not isinstance(data, dict):
+        return data
+    return {
+        str(key): _array_for(item) if type(item) is list else item for key, item in data.items()
+    }
 
 
 def as_cases(cases: Any) -> Any:
