@@ -27,13 +27,16 @@ static fg_status add_variable(fg_draft *draft, const fg_graph *graph, size_t id)
         FG_TRY(
             add_factor(draft, graph, fg_factor_named(graph, holdings->parameter->optimiser->name)));
     }
-    return fg_share_holdings(draft, draft->graph->variable_count - 1, holdings);
+    const fg_holdings hard = {.data = holdings->data, .parameter = holdings->parameter};
+    return fg_share_holdings(draft, draft->graph->variable_count - 1, &hard);
 }
 
-static fg_status add_all(fg_draft *draft, const fg_graph *graph, const uint32_t *slots,
-                         size_t count) {
-    for (size_t k = 0; k < count; k++) {
-        const fg_factor *factor = fg_factor_at(graph, slots[k]);
+static fg_status add_all(fg_draft *draft, const fg_graph *graph, const fg_extract *chosen) {
+    for (size_t k = 0; k < chosen->variable_count; k++) {
+        FG_TRY(add_variable(draft, graph, chosen->variables[k]));
+    }
+    for (size_t k = 0; k < chosen->slot_count; k++) {
+        const fg_factor *factor = fg_factor_at(graph, chosen->slots[k]);
         for (int i = 0; i < factor->argument_count; i++) {
             const fg_argument *argument = &factor->arguments[i];
             if (argument->source == FG_FROM_VARIABLE) {
@@ -45,11 +48,10 @@ static fg_status add_all(fg_draft *draft, const fg_graph *graph, const uint32_t 
     return fg_renew_structure_memo(draft);
 }
 
-fg_status fg_subgraph(fg_context *context, const fg_graph *graph, const uint32_t *slots,
-                      size_t count, fg_arena *scratch, const fg_graph **subgraph) {
+fg_status fg_subgraph(fg_context *context, const fg_graph *graph, const fg_extract *chosen,
+                      fg_arena *scratch, const fg_graph **subgraph) {
     fg_draft draft = {context, scratch, .graph = fg_graph_branch(context, NULL)};
-    const fg_status status =
-        draft.graph ? add_all(&draft, graph, slots, count) : context->error.status;
+    const fg_status status = draft.graph ? add_all(&draft, graph, chosen) : context->error.status;
     *subgraph = status == FG_OK ? fg_graph_retain(draft.graph) : NULL;
     fg_graph_release(draft.graph);
     return status;

@@ -4,9 +4,16 @@
 
 #include "graph/revision.h"
 
-/* The factors in these slots, none of them an optimiser or data, with the variables that they are
- * on and those variables' data and parameters. Its cost follows its own size. */
-fg_status fg_subgraph(fg_context *context, const fg_graph *graph, const uint32_t *slots,
-                      size_t count, fg_arena *scratch, const fg_graph **subgraph);
+typedef struct {
+    uint32_t *slots; /* of factors, none of them an optimiser or data */
+    size_t slot_count;
+    uint32_t *variables; /* besides those that the factors are on */
+    size_t variable_count;
+} fg_extract;
+
+/* The variables keep their data and parameters, but not their soft evidence, which is in effect one
+ * more factor. The cost follows the subgraph's own size. */
+fg_status fg_subgraph(fg_context *context, const fg_graph *graph, const fg_extract *chosen,
+                      fg_arena *scratch, const fg_graph **subgraph);
 
 #endif

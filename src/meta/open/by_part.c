@@ -1,28 +1,44 @@
 /* Free energy by part. With B the unknowns that the first k parts share with the later ones, and
  * Z_k(B) what those k parts integrate to, their free energies come to
  *
- *     E[-log Z_k(B)] = F(the k parts alone) + the cross-entropy from B's belief to theirs alone.
+ *     E[-log Z_k(B)] = F(the k parts alone) + the cross-entropy from B's belief to theirs alone,
  *
- * A part's share is the step from one such sum to the next, so the shares add up whatever happens.
- * The cross-entropy is between joint beliefs where those are exact and small, and otherwise taken
- * element by element. Where the parts alone have no distribution, their entropy goes to the next
- * part.
+ * and a part's share is the step from one such sum to the next. The last part has what is left, so
+ * the shares add up whatever happens.
  *
- * Where B is empty, or is one variable whose belief is a table or a Gaussian, that belief stands in
- * for the k parts from then on. So a chain of parts takes time in proportion to its length. */
+ * The parts are eliminated in their order. Each is solved in a window (window.h) with the summaries
+ * of the earlier parts that it depends on, and leaves summaries in its turn. So its share is the
+ * window's F, plus the worth of the summaries that it leaves, less the worth of those that it uses.
+ * A summary is the window's belief about its boundary, wherever a table or a Gaussian says all of
+ * that. Elsewhere it is the window's very contents, until those grow long and give way to a belief
+ * for each element. So the time is in proportion to the number of parts, where those meet in
+ * discrete and real variables. */
 #include <math.h>
 #include <string.h>
 
 #include "base/memory.h"
 #include "factord/queries.h"
-#include "graph/open/assembly.h"
-#include "graph/private.h"
-#include "graph/subgraph.h"
+#include "graph/open/interface.h"
 #include "infer/densities.h"
 #include "infer/queries/selection.h"
 #include "infer/solver.h"
 #include "math/dense.h"
-#include "meta/open/division.h"
+#include "meta/open/window.h"
+
+enum { MOST_PARTS_KEPT = 16, MOST_JOINT_STATES = 1 << 16, MOST_JOINT_DISCRETE = 16 };
+
+/* Parts that leave an unknown flat get a prior with this many times its posterior variance. The
+ * shares are then off by about the reciprocal. */
+static const double diffuseness = 1e8;
+
+typedef struct fg_summary {
+    fg_contents contents;
+    double worth; /* a cross-entropy; and, if the contents have parts, their free energy */
+    fg_law joint; /* if it has elements, its cross-entropy is still to be added */
+    uint32_t made_by, used_by;
+    const struct fg_summary *heir; /* see pass_on */
+    struct fg_summary *older;
+} summary;
 
 typedef struct {
     fg_context *context;
@@ -30,220 +46,300 @@ typedef struct {
     fg_division division;
     const fg_belief *posterior; /* for each of its `joints` */
     bool exact;
-
-    /* The parts before this one have been summed up. */
-    uint32_t first;
-    double free_energy;
-    fg_builder stand_in; /* an edit */
+    fg_part_share *shares; /* their `free_energy` is summed up here, with no losses */
+    uint32_t last;
+    summary *newest;
 } pass;
 
-/* The parts from the pass's first up to one, as a graph. */
+/* One part's turn. */
 typedef struct {
     uint32_t part;
-    const fg_graph *graph;
     fg_arena scratch;
-    fg_query query; /* for B */
+    fg_contents contents;
+    summary **used;
+    size_t used_count, used_capacity;
+    fg_window window;
     fg_answer answer;
-    size_t open_count; /* its variables that later parts touch */
-} window;
+} turn;
 
-/* A table, or a Gaussian. */
-typedef struct {
-    size_t size;
-    const double *probs, *mean, *cov;
-} law;
-
-/* One of a pose, whose covariance is over other coordinates, has no size. */
-static law law_of_element(const fg_belief *belief, size_t i) {
-    const size_t states = belief->variable->states;
-    const size_t n =
-        belief->variable->dimension == belief->variable->size ? belief->variable->size : 0;
-    return states > 0 ? (law){states, .probs = belief->probs + i * states}
-                      : (law){n, .mean = belief->mean + i * n, .cov = belief->cov + i * n * n};
+static fg_touch *touch_of(const pass *self, const fg_reference *element) {
+    return &self->division.variables[element->variable].elements[element->start];
 }
 
-/* Adds the mean under `belief` of -log of `other`. Directions in which that has no spread count as
- * 0. */
-static fg_status add_cross_entropy(law belief, law other, double *sum, fg_arena *scratch) {
-    const size_t n = belief.size;
-    for (size_t state = 0; belief.probs && state < n; state++) {
-        *sum -= belief.probs[state] > 0 ? belief.probs[state] * log(other.probs[state]) : 0;
+static fg_law posterior_of(const pass *self, const fg_reference *element) {
+    const fg_belief *joints = &self->posterior[self->division.variables[element->variable].joints];
+    return fg_law_of(joints, touch_of(self, element)->place, element);
+}
+
+static fg_status use_summary(pass *self, turn *at, summary *used) {
+    at->used = fg_arena_grow(&at->scratch, at->used, &at->used_capacity, at->used_count + 1,
+                             sizeof(summary *));
+    FG_TRY(at->scratch.status);
+    at->used[at->used_count++] = used;
+    used->used_by = at->part;
+    for (size_t i = 0; i < used->contents.part_count; i++) {
+        fg_contents_add_part(&at->contents, used->contents.parts[i], &at->scratch);
     }
-    if (belief.probs || n == 0) {
-        return FG_OK;
+    for (size_t i = 0; i < used->contents.law_count; i++) {
+        fg_contents_add_law(&at->contents, used->contents.laws[i], &at->scratch);
     }
-    double *transform = FG_TAKE(scratch, double, n *n);
-    double *spread = FG_TAKE(scratch, double, n *n);
-    FG_TRY(scratch->status);
-    fg_whitening whitening;
-    fg_whiten(n, other.cov, transform, spread, &whitening);
-    fg_fill(n * n, 0, spread);
-    fg_multiply(n, n, n, 1, transform, FG_AS_IS, belief.cov, FG_AS_IS, spread);
-    *sum -= whitening.log_det;
-    for (const double *row = transform; row < transform + whitening.rank * n; row += n) {
-        const double offset = fg_dot(n, row, belief.mean) - fg_dot(n, row, other.mean);
-        *sum +=
-            0.5 * (FG_LOG_TWO_PI + offset * offset + fg_dot(n, row, spread + (row - transform)));
+    return fg_spend(self->context, 100 + 20 * (double)used->contents.law_count);
+}
+
+static fg_status use_summaries_on(pass *self, turn *at, const fg_reference *reference) {
+    const fg_touch *touches = self->division.variables[reference->variable].elements;
+    for (size_t i = 0; touches && i < reference->count; i++) {
+        summary *found = touches[fg_element(reference, i)].summary;
+        FG_TRY(found && found->used_by > at->part ? use_summary(self, at, found) : FG_OK);
     }
     return FG_OK;
 }
 
-static const fg_touched *touches_of(const pass *self, const fg_variable *in_window) {
-    return &self->division.variables[fg_variable_named(self->division.graph, in_window->name)->id];
+static fg_status gather(pass *self, turn *at) {
+    const fg_buckets *factors = &self->division.factors;
+    for (uint32_t k = factors->first[at->part]; k < factors->first[at->part + 1]; k++) {
+        const fg_factor *factor = fg_factor_at(self->division.graph, factors->items[k]);
+        for (int i = 0; i < factor->argument_count; i++) {
+            const fg_argument *argument = &factor->arguments[i];
+            FG_TRY(argument->source == FG_FROM_VARIABLE
+                       ? use_summaries_on(self, at, &argument->reference)
+                       : FG_OK);
+        }
+    }
+    fg_contents_add_part(&at->contents, at->part, &at->scratch);
+    return at->scratch.status;
 }
 
-static fg_status find_boundary(const pass *self, window *at) {
-    fg_reference *lists = FG_TAKE(&at->scratch, fg_reference, fg_variable_slots(at->graph));
-    at->query = fg_query_default();
-    at->query.beliefs = lists;
-    for (uint32_t id = 0; id < fg_variable_slots(at->graph); id++) {
-        const fg_variable *variable = fg_variable_at(at->graph, id);
-        const fg_touched *touched = touches_of(self, variable);
-        if (touched->last <= at->part) {
+/* A new summary for these elements, with nothing in it yet. NULL if memory runs out. */
+static summary *leave_summary(pass *self, const turn *at, const fg_reference *elements,
+                              size_t count) {
+    summary *made = FG_TAKE(self->arena, summary, 1);
+    if (made) {
+        *made = (summary){.made_by = at->part, .used_by = self->last, .older = self->newest};
+        self->newest = made;
+    }
+    for (size_t i = 0; i < count; i++) {
+        touch_of(self, &elements[i])->summary = made;
+    }
+    return made;
+}
+
+/* Leaves the free energy NaN if the window has none. */
+static fg_status solve(pass *self, turn *at) {
+    fg_graph_release(at->window.graph);
+    fg_status status = fg_window_open(self->context, &self->division, &at->contents, at->part,
+                                      &at->scratch, &at->window);
+    if (status == FG_OK) {
+        status = fg_infer_densities(self->context, at->window.graph, &at->window.query,
+                                    &at->scratch, &at->answer);
+    }
+    if (status == FG_UNDERDETERMINED || status == FG_POLARITY) {
+        at->answer.free_energy = NAN;
+        return FG_OK;
+    }
+    return status;
+}
+
+/* Whether a Gaussian or a table on the element can be a factor beside its data. */
+static bool can_be_stated(const pass *self, const fg_reference *element) {
+    const fg_graph *graph = self->division.graph;
+    const fg_variable *variable = fg_variable_at(graph, element->variable);
+    return variable->domain == FG_DISCRETE ||
+           (variable->domain == FG_REAL && variable->rank <= 1 &&
+            (variable->size == 1 || !fg_has_data(graph, variable->id)));
+}
+
+/* The priors join the window's contents, and their expected energy is taken off again. */
+static fg_status add_diffuse_priors(pass *self, turn *at, double *energy) {
+    for (size_t i = 0; i < at->window.count; i++) {
+        const fg_law posterior = posterior_of(self, &at->window.boundary[i]);
+        if (posterior.probs || !can_be_stated(self, posterior.elements)) {
             continue;
         }
-        uint32_t *elements = FG_TAKE(&at->scratch, uint32_t, variable->count);
-        FG_TRY(at->scratch.status);
-        size_t count = 0;
-        for (uint32_t element = 0; element < variable->count; element++) {
-            const fg_touch *touch = &touched->elements[element];
-            elements[count] = element;
-            count += touch->first <= at->part && at->part < touch->last;
-        }
-        lists[at->query.belief_count] =
-            (fg_reference){.variable = id, .count = count, .index = elements};
-        at->query.belief_count += count > 0;
-        at->open_count++;
+        const fg_law prior = fg_law_copy(posterior, self->arena);
+        FG_TRY(self->arena->status);
+        fg_scale(prior.size * prior.size, diffuseness, (double *)prior.cov);
+        double own;
+        FG_TRY(fg_cross_entropy(posterior, prior, &at->scratch, &own));
+        *energy += own;
+        fg_contents_add_law(&at->contents, prior, &at->scratch);
     }
     return at->scratch.status;
 }
 
-static fg_status add_one_by_one(const pass *self, window *at, double *sum) {
-    for (size_t k = 0; k < at->query.belief_count; k++) {
-        const fg_reference *list = &at->query.beliefs[k];
-        const fg_belief *alone = &at->answer.beliefs[k];
-        const fg_touched *touched = touches_of(self, alone->variable);
-        for (size_t j = 0; j < list->count; j++) {
-            const law posterior = law_of_element(&self->posterior[touched->joints],
-                                                 touched->elements[list->index[j]].place);
-            FG_TRY(add_cross_entropy(posterior, law_of_element(alone, j), sum, &at->scratch));
-        }
-    }
-    return FG_OK;
-}
-
-static bool has_joint(const pass *self, const window *at) {
-    enum { MOST_STATES = 1 << 16, MOST_DISCRETE = 16 };
-    const fg_tally tally = fg_tally_of(at->graph, at->query.beliefs, at->query.belief_count);
+static bool has_joint(const pass *self, const turn *at) {
+    const fg_tally tally = fg_tally_of(self->division.graph, at->window.boundary, at->window.count);
     const bool small = tally.all_real ? tally.numbers <= FG_MAX_JOINT_NUMBERS
                                       : tally.discrete_elements == tally.elements &&
-                                            tally.elements <= MOST_DISCRETE &&
-                                            tally.joint_states <= MOST_STATES;
+                                            tally.elements <= MOST_JOINT_DISCRETE &&
+                                            tally.joint_states <= MOST_JOINT_STATES;
     return self->exact && at->answer.report.exact && tally.elements > 1 && small;
 }
 
-static fg_status add_jointly(const pass *self, window *at, double *sum) {
-    const fg_graph *graph = self->division.graph;
-    fg_query query = at->query;
-    fg_reference *lists =
-        fg_arena_copy(&at->scratch, query.beliefs, query.belief_count, sizeof *lists);
-    FG_TRY(at->scratch.status);
-    for (size_t k = 0; k < query.belief_count; k++) {
-        lists[k].variable = fg_variable_named(graph, at->answer.beliefs[k].variable->name)->id;
+static bool are_correlated(const pass *self, fg_law joint) {
+    for (size_t i = 0, row = 0; i < joint.count; i++) {
+        const size_t end =
+            row + fg_variable_at(self->division.graph, joint.elements[i].variable)->size;
+        for (; row < end; row++) {
+            const double *later = joint.cov + row * joint.size + end;
+            if (fg_dot(joint.size - end, later, later) > 0) {
+                return true;
+            }
+        }
     }
-    query.beliefs = lists;
-    fg_joint posterior;
-    fg_joint alone;
-    FG_TRY(fg_infer_joint(self->context, graph, &query, &at->scratch, &posterior));
-    FG_TRY(fg_infer_joint(self->context, at->graph, &at->query, &at->scratch, &alone));
-    return add_cross_entropy((law){posterior.size, posterior.probs, posterior.mean, posterior.cov},
-                             (law){alone.size, alone.probs, alone.mean, alone.cov}, sum,
-                             &at->scratch);
+    return false;
 }
 
-/* Whether the window's belief about its one open variable says all that the window does. */
-static fg_status can_stand_in(const pass *self, window *at, bool *can) {
-    const fg_variable *variable = at->answer.beliefs->variable;
-    *can = at->answer.report.exact && variable->count == 1 && variable->rank <= 1 &&
-           !fg_has_data(at->graph, variable->id) && !fg_has_likelihood(at->graph, variable->id);
-    if (!*can || variable->states > 0) {
+/* The window's joint belief about its boundary, or else a law of no elements. *apart says whether
+ * each element's own belief is known to tell as much. */
+static fg_status find_joint(pass *self, turn *at, fg_law *law, bool *apart) {
+    *law = (fg_law){0};
+    *apart = at->window.count == 1;
+    if (!has_joint(self, at)) {
         return FG_OK;
     }
-    fg_query query = at->query;
+    fg_joint joint;
+    FG_TRY(
+        fg_infer_joint(self->context, at->window.graph, &at->window.query, &at->scratch, &joint));
+    const fg_law found = {at->window.boundary, at->window.count, joint.size,
+                          joint.probs,         joint.mean,       joint.cov};
+    *apart = !found.probs && !are_correlated(self, found);
+    *law = *apart ? *law : fg_law_copy(found, self->arena);
+    return self->arena->status;
+}
+
+/* Whether the window's belief about its boundary is exactly a table, or exactly a Gaussian. */
+static fg_status is_plain(const pass *self, turn *at, bool *plain) {
+    *plain = at->answer.report.exact;
+    if (!*plain || at->answer.beliefs->variable->states > 0) {
+        return FG_OK;
+    }
+    fg_query query = at->window.query;
     query.goal = FG_FIND_PLAN;
     fg_answer planned;
-    FG_TRY(fg_infer_densities(self->context, at->graph, &query, &at->scratch, &planned));
-    *can = variable->domain == FG_REAL;
+    FG_TRY(fg_infer_densities(self->context, at->window.graph, &query, &at->scratch, &planned));
     for (size_t i = 0; i < planned.step_count; i++) {
-        *can &= strcmp(planned.plan[i].method, fg_kalman_solver.name) == 0 ||
-                strcmp(planned.plan[i].method, fg_elimination_solver.name) == 0;
+        *plain &= strcmp(planned.plan[i].method, fg_kalman_solver.name) == 0 ||
+                  strcmp(planned.plan[i].method, fg_elimination_solver.name) == 0;
     }
     return FG_OK;
 }
 
-static void state_belief(pass *self, const fg_belief *belief) {
-    fg_arena *arena = self->arena;
-    const fg_variable *variable = fg_variable_named(self->division.graph, belief->variable->name);
-    const size_t square[] = {variable->size, variable->size};
-    size_t counter = 0;
-    fg_builder factor = fg_build(arena, 5);
-    fg_put(&factor, "name", fg_text(fg_private_name(self->division.graph, "", &counter, arena)));
-    fg_put(&factor, "type", fg_text(variable->states > 0 ? "prior" : "gaussian"));
-    const fg_home home = fg_home_like(variable, variable->name);
-    fg_put(&factor, "of", fg_run_in_home(arena, &home, 0, 1, true));
-    if (variable->states > 0) {
-        fg_put(&factor, "probs", fg_tensor(belief->probs, 1, &variable->states));
-    } else {
-        fg_put(&factor, "mean", fg_tensor(belief->mean, variable->rank, square));
-        fg_put(&factor, "cov", fg_tensor(belief->cov, 2 * variable->rank, square));
-    }
-    const fg_value borrowed = fg_built_record(&factor);
-    fg_put(&self->stand_in, "variables", fg_variable_declaration(variable, arena));
-    fg_put(&self->stand_in, "factors",
-           arena->status == FG_OK ? fg_value_copy(arena, &borrowed) : fg_null());
+static fg_status score_element(const pass *self, turn *at, size_t i, double *entropy) {
+    const fg_reference *element = &at->window.boundary[i];
+    return fg_cross_entropy(posterior_of(self, element),
+                            fg_law_of(&at->answer.beliefs[i], 0, element), &at->scratch, entropy);
 }
 
-static fg_status score(pass *self, window *at, double *sum) {
-    FG_TRY(find_boundary(self, at));
-    FG_TRY(fg_infer_densities(self->context, at->graph, &at->query, &at->scratch, &at->answer));
-    const double alone = *sum = self->free_energy + at->answer.free_energy;
-    FG_TRY(has_joint(self, at) ? add_jointly(self, at, sum) : add_one_by_one(self, at, sum));
-    bool sums_up = at->open_count == 0;
-    if (at->open_count == 1 && at->query.belief_count == 1) {
-        FG_TRY(can_stand_in(self, at, &sums_up));
-    }
-    if (sums_up && isfinite(alone)) {
-        self->first = at->part + 1;
-        self->free_energy = alone;
-        self->stand_in = fg_build(self->arena, 2);
-        if (at->open_count == 1) {
-            state_belief(self, at->answer.beliefs);
-        }
+static fg_status leave_each_element(pass *self, turn *at) {
+    for (size_t i = 0; i < at->window.count; i++) {
+        const fg_reference *element = &at->window.boundary[i];
+        summary *made = leave_summary(self, at, element, 1);
+        FG_TRY(self->arena->status);
+        const fg_law law = fg_law_copy(fg_law_of(&at->answer.beliefs[i], 0, element), self->arena);
+        fg_contents_add_law(&made->contents, law, self->arena);
+        FG_TRY(score_element(self, at, i, &made->worth));
     }
     return self->arena->status;
 }
 
-/* The free energy, less losses, of the parts up to this one; NaN if they have none alone. */
-static fg_status sum_up_to(pass *self, uint32_t part, double *sum) {
-    const fg_buckets *factors = &self->division.factors;
-    const uint32_t start = factors->first[self->first];
-    window at = {.part = part};
-    fg_arena_init(&at.scratch, self->context);
-    const fg_graph *parts;
-    fg_status status = fg_subgraph(self->context, self->division.graph, factors->items + start,
-                                   factors->first[part + 1] - start, &at.scratch, &parts);
-    if (status == FG_OK) {
-        status = fg_edit_built(self->context, parts, &self->stand_in, &at.graph);
+/* The window's free energy is part of the summary's worth, since a later window will have it again.
+ */
+static fg_status leave_contents(pass *self, turn *at, summary *made) {
+    const fg_contents *all = &at->contents;
+    made->contents = (fg_contents){
+        .parts = fg_arena_copy(self->arena, all->parts, all->part_count, sizeof *all->parts),
+        .part_count = all->part_count,
+        .laws = fg_arena_copy(self->arena, all->laws, all->law_count, sizeof *all->laws),
+        .law_count = all->law_count};
+    self->shares[at->part].free_energy -= at->answer.free_energy;
+    made->worth += at->answer.free_energy;
+    return self->arena->status;
+}
+
+static fg_status summarise(pass *self, turn *at) {
+    bool can_state = true;
+    for (size_t i = 0; i < at->window.count; i++) {
+        can_state &= can_be_stated(self, &at->window.boundary[i]);
     }
-    status = status == FG_OK ? score(self, &at, sum) : status;
-    fg_graph_release(at.graph);
-    fg_graph_release(parts);
-    fg_arena_free(&at.scratch);
-    if (status == FG_UNDERDETERMINED || status == FG_POLARITY) {
-        *sum = NAN;
-        return FG_OK;
+    fg_law joint;
+    bool apart;
+    bool plain = false;
+    FG_TRY(find_joint(self, at, &joint, &apart));
+    FG_TRY(can_state && (apart || joint.count > 0) ? is_plain(self, at, &plain) : FG_OK);
+    const bool as_law = plain || (can_state && at->contents.part_count >= MOST_PARTS_KEPT);
+    if (as_law && joint.count == 0) {
+        return leave_each_element(self, at);
     }
-    return status;
+    summary *made = leave_summary(self, at, at->window.boundary, at->window.count);
+    FG_TRY(self->arena->status);
+    made->joint = joint;
+    if (as_law) {
+        fg_contents_add_law(&made->contents, joint, self->arena);
+        return self->arena->status;
+    }
+    for (size_t i = 0; joint.count == 0 && i < at->window.count; i++) {
+        double entropy;
+        FG_TRY(score_element(self, at, i, &entropy));
+        made->worth += entropy;
+    }
+    return leave_contents(self, at, made);
+}
+
+/* A part whose window has no free energy has its energy alone, and passes its entropy on. The
+ * summaries that it used are then paid for by the part that uses its own. */
+static fg_status pass_on(pass *self, turn *at) {
+    summary *made = leave_summary(self, at, at->window.boundary, at->window.count);
+    FG_TRY(self->arena->status);
+    for (size_t i = 0; i < at->used_count; i++) {
+        at->used[i]->heir = made;
+    }
+    at->answer.free_energy = self->shares[at->part].free_energy = self->shares[at->part].energy;
+    return leave_contents(self, at, made);
+}
+
+static fg_status take_turn(pass *self, turn *at) {
+    FG_TRY(gather(self, at));
+    FG_TRY(solve(self, at));
+    double priors = 0;
+    const size_t laws = at->contents.law_count;
+    if (!isfinite(at->answer.free_energy)) {
+        FG_TRY(add_diffuse_priors(self, at, &priors));
+        FG_TRY(at->contents.law_count > laws ? solve(self, at) : FG_OK);
+    }
+    if (!isfinite(at->answer.free_energy)) {
+        at->contents.law_count = laws;
+        return pass_on(self, at);
+    }
+    self->shares[at->part].free_energy = at->answer.free_energy - priors;
+    return at->window.count > 0 ? summarise(self, at) : FG_OK;
+}
+
+static fg_status score_joints(pass *self) {
+    fg_contents joints = {0};
+    for (const summary *made = self->newest; made; made = made->older) {
+        if (made->joint.count > 0) {
+            fg_contents_add_law(&joints, made->joint, self->arena);
+        }
+    }
+    double *entropies = FG_TAKE(self->arena, double, joints.law_count);
+    FG_TRY(self->arena->status);
+    FG_TRY(joints.law_count > 0
+               ? fg_cross_entropies(self->context, self->division.graph, joints.laws,
+                                    joints.law_count, self->arena, entropies)
+               : FG_OK);
+    for (summary *made = self->newest; made; made = made->older) {
+        made->worth += made->joint.count > 0 ? *entropies++ : 0;
+    }
+    return FG_OK;
+}
+
+static void settle(pass *self) {
+    for (summary *made = self->newest; made; made = made->older) {
+        made->used_by = made->heir ? made->heir->used_by : made->used_by;
+        self->shares[made->made_by].free_energy += made->worth;
+        self->shares[made->used_by].free_energy -= made->worth;
+    }
 }
 
 static fg_status find_posterior(pass *self) {
@@ -276,27 +372,38 @@ static size_t add_energies(const fg_division *division, const fg_answer *answer,
     return fg_max_size(count, 1);
 }
 
+static fg_status split(pass *self) {
+    FG_TRY(find_posterior(self));
+    for (uint32_t part = 0; part < self->last; part++) {
+        turn at = {.part = part};
+        fg_arena_init(&at.scratch, self->context);
+        const fg_status status = take_turn(self, &at);
+        fg_graph_release(at.window.graph);
+        fg_arena_free(&at.scratch);
+        FG_TRY(status);
+    }
+    FG_TRY(score_joints(self));
+    settle(self);
+    return FG_OK;
+}
+
 fg_status fg_free_energy_by_part(fg_context *context, const fg_graph *graph,
                                  const fg_answer *answer, fg_arena *arena,
                                  const fg_part_share **shares, size_t *count) {
-    pass self = {
-        .context = context, .arena = arena, .exact = answer->report.exact, .stand_in.arena = arena};
+    pass self = {.context = context, .arena = arena, .exact = answer->report.exact};
     FG_TRY(fg_divide(context, graph, arena, &self.division));
-    fg_part_share *parts = FG_ZEROS(arena, fg_part_share, self.division.count);
+    *shares = self.shares = FG_ZEROS(arena, fg_part_share, self.division.count);
     FG_TRY(arena->status);
-    FG_TRY(isnan(answer->log_z) ? FG_OK : find_posterior(&self));
-    *shares = parts;
-    *count = add_energies(&self.division, answer, parts);
-    double before = 0;
-    for (uint32_t part = 0; part < *count; part++) {
-        double sum = -answer->log_z;
-        if (part + 1 < *count && !isnan(sum)) {
-            FG_TRY(sum_up_to(&self, part, &sum));
-            sum = isfinite(sum) ? sum : before + parts[part].energy;
-        }
-        parts[part].entropy = parts[part].energy - (sum - before);
-        parts[part].free_energy = sum - before + parts[part].loss;
-        before = sum;
+    *count = add_energies(&self.division, answer, self.shares);
+    self.last = (uint32_t)*count - 1;
+    FG_TRY(isnan(answer->log_z) ? FG_OK : split(&self));
+    double rest = -answer->log_z;
+    for (uint32_t part = 0; part <= self.last; part++) {
+        fg_part_share *share = &self.shares[part];
+        const double own = part == self.last || isnan(rest) ? rest : share->free_energy;
+        rest -= own;
+        share->entropy = share->energy - own;
+        share->free_energy = own + share->loss;
     }
     return FG_OK;
 }

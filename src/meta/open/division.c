@@ -1,5 +1,7 @@
 #include "meta/open/division.h"
 
+#include <math.h>
+
 #include "graph/open/interface.h"
 
 static bool shapes_beliefs(const fg_factor *factor) {
@@ -47,23 +49,32 @@ static fg_status note_touches(fg_context *context, const fg_division *division,
             touched->elements[element] = (fg_touch){.first = UINT32_MAX};
         }
     }
-    touched->last = part;
     for (size_t i = 0; i < reference->count; i++) {
-        fg_touch *touch = &touched->elements[fg_element(reference, i)];
-        touch->first = touch->first < part ? touch->first : part;
-        touch->last = part;
+        const size_t element = fg_element(reference, i);
+        fg_touch *touch = &touched->elements[element];
+        if (fg_has_gaps(graph, id, (fg_extent){element, element + 1})) {
+            touch->first = touch->first < part ? touch->first : part;
+            touch->last = part;
+        }
     }
-    return fg_spend(context, 100 + 5 * (double)reference->count);
+    return fg_spend(context, 100 + 20 * (double)reference->count);
 }
 
 static fg_status list_joints(fg_division *division, uint32_t id, fg_arena *arena) {
     fg_touched *touched = &division->variables[id];
     const size_t count = touched->elements ? fg_variable_at(division->graph, id)->count : 0;
     uint32_t *elements = FG_TAKE(arena, uint32_t, count);
+    const bool may_be_soft = fg_has_likelihood(division->graph, id);
+    double *weights =
+        FG_TAKE(arena, double, may_be_soft ? fg_variable_at(division->graph, id)->states : 0);
     FG_TRY(arena->status);
     uint32_t listed = 0;
     for (uint32_t element = 0; element < count; element++) {
         fg_touch *touch = &touched->elements[element];
+        if (may_be_soft) {
+            fg_read_likelihood(division->graph, id, element, 1, weights);
+            touch->last = isnan(weights[0]) ? touch->last : division->count - 1;
+        }
         if (touch->first < touch->last) {
             touch->place = listed;
             elements[listed++] = element;

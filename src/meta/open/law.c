@@ -1,0 +1,240 @@
+#include "meta/open/law.h"
+
+#include <math.h>
+
+#include "graph/draft.h"
+#include "graph/private.h"
+#include "infer/densities.h"
+#include "infer/queries/selection.h"
+#include "math/dense.h"
+
+fg_law fg_law_of(const fg_belief *belief, size_t i, const fg_reference *element) {
+    const fg_variable *variable = belief->variable;
+    const size_t n = variable->dimension == variable->size ? variable->size : 0;
+    return variable->states > 0 ? (fg_law){element, 1, variable->states,
+                                           .probs = belief->probs + i * variable->states}
+                                : (fg_law){element, 1, n, .mean = belief->mean + i * n,
+                                           .cov = belief->cov + i * n * n};
+}
+
+fg_law fg_law_copy(fg_law law, fg_arena *arena) {
+    law.elements = fg_arena_copy(arena, law.elements, law.count, sizeof *law.elements);
+    if (law.probs) {
+        law.probs = fg_arena_copy(arena, law.probs, law.size, sizeof(double));
+    } else {
+        law.mean = fg_arena_copy(arena, law.mean, law.size, sizeof(double));
+        law.cov = fg_arena_copy(arena, law.cov, law.size * law.size, sizeof(double));
+    }
+    return law;
+}
+
+/* A factor whose `channel` lists the law's elements. */
+static fg_builder start_factor(const fg_graph *graph, fg_law law, const char *name,
+                               const char *type, const char *channel, fg_arena *arena) {
+    fg_builder elements = fg_build(arena, law.count);
+    for (size_t i = 0; i < law.count; i++) {
+        fg_push(&elements, fg_reference_document(arena, graph, &law.elements[i]));
+    }
+    fg_builder factor = fg_build(arena, 7);
+    fg_put(&factor, "name", fg_text(name));
+    fg_put(&factor, "type", fg_text(type));
+    fg_put(&factor, channel, fg_built_list(&elements));
+    return factor;
+}
+
+static fg_value potential(const fg_graph *graph, fg_law law, const char *name, const char *channel,
+                          const double *entries, fg_arena *arena) {
+    size_t *shape = FG_TAKE(arena, size_t, law.count);
+    for (size_t i = 0; shape && i < law.count; i++) {
+        shape[i] = fg_variable_at(graph, law.elements[i].variable)->states;
+    }
+    fg_builder factor = start_factor(graph, law, name, "potential", "over", arena);
+    fg_put(&factor, channel, shape ? fg_tensor(entries, (int)law.count, shape) : fg_null());
+    return fg_built_record(&factor);
+}
+
+/* The first rows of a square matrix over the law's numbers, or of the identity if it is NULL, as a
+ * block for each element. */
+static fg_value blocks_of(const fg_graph *graph, fg_law law, const double *matrix, size_t rows,
+                          fg_arena *arena) {
+    fg_builder blocks = fg_build(arena, law.count);
+    for (size_t i = 0, first = 0; i < law.count; i++) {
+        const size_t width = fg_variable_at(graph, law.elements[i].variable)->size;
+        double *block = FG_TAKE(arena, double, rows *width);
+        for (size_t at = 0; block && at < rows * width; at++) {
+            const size_t column = first + at % width;
+            block[at] = matrix ? matrix[at / width * law.size + column] : at / width == column;
+        }
+        fg_push(&blocks, fg_stack(arena, block, rows, 1, &width));
+        first += width;
+    }
+    return fg_built_list(&blocks);
+}
+
+fg_value fg_law_as_factor(const fg_graph *graph, fg_law law, const char *name, fg_arena *arena) {
+    if (law.probs) {
+        return potential(graph, law, name, "values", law.probs, arena);
+    }
+    fg_builder factor = start_factor(graph, law, name, "constraint", "over", arena);
+    fg_put(&factor, "A", blocks_of(graph, law, NULL, law.size, arena));
+    fg_put(&factor, "equals", fg_stack(arena, law.mean, law.size, 0, NULL));
+    fg_put(&factor, "cov", fg_stack(arena, law.cov, law.size, 1, &law.size));
+    return fg_built_record(&factor);
+}
+
+/* With T the transform, -log N(x; mean, cov) = constant + |the first `rank` of T (x - mean)|^2 / 2.
+ */
+typedef struct {
+    double *transform;
+    size_t rank;
+    double constant;
+} whitened;
+
+static fg_status whiten(fg_law law, fg_arena *arena, whitened *out) {
+    out->transform = FG_TAKE(arena, double, law.size *law.size);
+    double *work = FG_TAKE(arena, double, law.size *law.size);
+    FG_TRY(arena->status);
+    fg_whitening whitening;
+    fg_whiten(law.size, law.cov, out->transform, work, &whitening);
+    out->rank = whitening.rank;
+    out->constant = 0.5 * FG_LOG_TWO_PI * (double)whitening.rank - whitening.log_det;
+    return FG_OK;
+}
+
+/* A state that the law rules out has no posterior either, unless that is approximate. */
+static double surprise(double probability) {
+    return probability > 0 ? -log(probability) : 0;
+}
+
+fg_status fg_cross_entropy(fg_law belief, fg_law law, fg_arena *scratch, double *entropy) {
+    const size_t n = law.size;
+    *entropy = 0;
+    for (size_t state = 0; law.probs && state < n; state++) {
+        *entropy += belief.probs[state] * surprise(law.probs[state]);
+    }
+    if (law.probs || n == 0) {
+        return FG_OK;
+    }
+    whitened form;
+    FG_TRY(whiten(law, scratch, &form));
+    *entropy = form.constant;
+    for (const double *row = form.transform; row < form.transform + form.rank * n; row += n) {
+        const double offset = fg_dot(n, row, belief.mean) - fg_dot(n, row, law.mean);
+        *entropy += 0.5 * offset * offset;
+        for (size_t i = 0; i < n; i++) {
+            *entropy += 0.5 * row[i] * fg_dot(n, belief.cov + i * n, row);
+        }
+    }
+    return FG_OK;
+}
+
+/* Factors that move no belief, and from which the cross-entropies can be read. */
+typedef struct {
+    const fg_graph *graph;
+    fg_arena *arena;
+    size_t names;
+    fg_builder variables, factors;
+} probes;
+
+/* The table, whose energy is what is wanted, and its reciprocal. */
+static fg_status probe_table(probes *to, fg_law law, const char *name) {
+    double *logs = FG_TAKE(to->arena, double, 2 * law.size);
+    const char *other = fg_private_name(to->graph, "", &to->names, to->arena);
+    FG_TRY(to->arena->status);
+    for (size_t i = 0; i < law.size; i++) {
+        logs[law.size + i] = surprise(law.probs[i]);
+        logs[i] = -logs[law.size + i];
+    }
+    fg_push(&to->factors, potential(to->graph, law, name, "log_values", logs, to->arena));
+    fg_push(&to->factors,
+            potential(to->graph, law, other, "log_values", logs + law.size, to->arena));
+    return to->arena->status;
+}
+
+/* A child y ~ N(T (x - mean), I), so that E|T (x - mean)|^2 = E|y|^2 - rank. Gives all of the
+ * cross-entropy but E|y|^2 / 2. */
+static fg_status probe_gaussian(probes *to, fg_law law, const char *name, double *entropy) {
+    whitened form;
+    FG_TRY(whiten(law, to->arena, &form));
+    *entropy = form.constant - 0.5 * (double)form.rank;
+    double *offset = FG_TAKE(to->arena, double, form.rank);
+    if (form.rank == 0 || !offset) {
+        return to->arena->status;
+    }
+    for (size_t i = 0; i < form.rank; i++) {
+        offset[i] = -fg_dot(law.size, form.transform + i * law.size, law.mean);
+    }
+    const fg_variable child = {.name = name, .domain = FG_REAL, .rank = 1, .shape = &form.rank};
+    fg_push(&to->variables, fg_variable_declaration(&child, to->arena));
+    fg_builder factor = start_factor(to->graph, law, name, "gaussian", "given", to->arena);
+    fg_put(&factor, "of", fg_text(name));
+    fg_put(&factor, "A", blocks_of(to->graph, law, form.transform, form.rank, to->arena));
+    fg_put(&factor, "mean", fg_stack(to->arena, offset, form.rank, 0, NULL));
+    fg_put(&factor, "cov", fg_number(1));
+    fg_push(&to->factors, fg_built_record(&factor));
+    return to->arena->status;
+}
+
+static double half_mean_square(const fg_belief *belief) {
+    const size_t n = belief->variable->size;
+    double sum = fg_dot(n, belief->mean, belief->mean);
+    for (size_t i = 0; i < n; i++) {
+        sum += belief->cov[i * n + i];
+    }
+    return 0.5 * sum;
+}
+
+/* Each law's probe goes by its name, as a factor and as any variable. */
+static fg_status read_probes(fg_context *context, const fg_graph *probed, const char *const *names,
+                             size_t count, fg_arena *scratch, double *entropies) {
+    fg_query query = fg_query_default();
+    fg_reference *children = FG_TAKE(scratch, fg_reference, count);
+    double *energies = FG_ZEROS(scratch, double, fg_factor_slots(probed));
+    FG_TRY(scratch->status);
+    query.beliefs = children;
+    for (size_t i = 0; i < count; i++) {
+        const fg_variable *child = fg_variable_named(probed, names[i]);
+        if (child) {
+            children[query.belief_count++] = fg_reference_whole(child);
+        }
+    }
+    query.parts = query.belief_count < count;
+    fg_answer answer;
+    FG_TRY(fg_infer_densities(context, probed, &query, scratch, &answer));
+    for (size_t i = 0; query.parts && i < answer.share_count; i++) {
+        const size_t slot = fg_factor_id(probed, answer.shares[i].factor);
+        if (slot != FG_NO_ID) {
+            energies[slot] = answer.shares[i].energy;
+        }
+    }
+    for (size_t i = 0; i < count; i++) {
+        const size_t slot = fg_factor_id(probed, names[i]);
+        entropies[i] += fg_variable_named(probed, names[i]) ? half_mean_square(answer.beliefs++)
+                        : slot != FG_NO_ID                  ? energies[slot]
+                                                            : 0;
+    }
+    return FG_OK;
+}
+
+fg_status fg_cross_entropies(fg_context *context, const fg_graph *graph, const fg_law *laws,
+                             size_t count, fg_arena *scratch, double *entropies) {
+    probes to = {graph, scratch, 0, fg_build(scratch, count), fg_build(scratch, count)};
+    const char **names = FG_TAKE(scratch, const char *, count);
+    FG_TRY(scratch->status);
+    for (size_t i = 0; i < count; i++) {
+        const double size = (double)laws[i].size;
+        FG_TRY(fg_spend(context, 500 + (laws[i].probs ? 10 * size : size * size * size)));
+        names[i] = fg_private_name(graph, "", &to.names, scratch);
+        entropies[i] = 0;
+        FG_TRY(laws[i].probs ? probe_table(&to, laws[i], names[i])
+                             : probe_gaussian(&to, laws[i], names[i], &entropies[i]));
+    }
+    fg_builder edit = fg_build(scratch, 2);
+    fg_put(&edit, "variables", fg_built_list(&to.variables));
+    fg_put(&edit, "factors", fg_built_list(&to.factors));
+    const fg_graph *probed;
+    FG_TRY(fg_edit_built(context, graph, &edit, &probed));
+    const fg_status status = read_probes(context, probed, names, count, scratch, entropies);
+    fg_graph_release(probed);
+    return status;
+}

@@ -1,0 +1,31 @@
+/* A belief about some elements, as a table or a Gaussian: stated as a factor, and scored against
+ * the posterior. Private to this folder. */
+#ifndef FG_META_LAW_H
+#define FG_META_LAW_H
+
+#include "factord/infer.h"
+
+typedef struct {
+    const fg_reference *elements; /* each a single one */
+    size_t count;
+    size_t size;              /* entries of the table, or numbers in all the elements */
+    const double *probs;      /* if they are discrete */
+    const double *mean, *cov; /* otherwise */
+} fg_law;
+
+/* Of the i-th element of a belief. That of a pose, whose covariance is over other coordinates, has
+ * no size. */
+fg_law fg_law_of(const fg_belief *belief, size_t i, const fg_reference *element);
+
+/* These borrow from the arena, in whose status a failure shows. */
+fg_law fg_law_copy(fg_law law, fg_arena *arena);
+fg_value fg_law_as_factor(const fg_graph *graph, fg_law law, const char *name, fg_arena *arena);
+
+/* The mean under `belief` of -log of `law`. Directions in which that has no spread count as 0. */
+fg_status fg_cross_entropy(fg_law belief, fg_law law, fg_arena *scratch, double *entropy);
+
+/* The same under the graph's joint beliefs, for any number of laws in one inference. */
+fg_status fg_cross_entropies(fg_context *context, const fg_graph *graph, const fg_law *laws,
+                             size_t count, fg_arena *scratch, double *entropies);
+
+#endif
