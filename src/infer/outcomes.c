@@ -18,11 +18,11 @@ bool fg_lacks_outcome(const fg_plate *plate, size_t row) {
 
 bool fg_is_missing_outcome(const fg_component *component, uint32_t term, uint32_t node) {
     const fg_plate *plate = fg_plate_of(component, term);
-    const size_t row = component->network->terms[term].row;
+    const size_t row = fg_network_term(component->network, term).row;
     if (component->problem->aliases || !fg_lacks_outcome(plate, row)) {
         return false;
     }
-    const fg_node element = component->network->nodes[node];
+    const fg_node element = fg_network_node(component->network, node);
     for (int port = 1; port < plate->form.port_count; port++) {
         if (fg_port_reference(plate, port)->variable == element.variable) {
             return false;

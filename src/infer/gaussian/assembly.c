@@ -126,9 +126,6 @@ FG_INLINE void fetch_ahead(const fg_reader *reader, size_t at) {
         const uint32_t edge = network->first_edge[terms[at + NEAR_AHEAD]];
         __builtin_prefetch(&network->first_edge[terms[at + FAR_AHEAD]]);
         __builtin_prefetch(&reader->fronts->edge_column[edge]);
-        if (network->terms) {
-            __builtin_prefetch(&network->terms[terms[at + FAR_AHEAD]]);
-        }
     }
 }
 

@@ -70,23 +70,23 @@ static fg_status whiten_terms(adapter *a, fg_arena *scratch) {
     FG_TRY(scratch->status);
     double log_det = 0;
     size_t soft_rows = 0;
-    for (const fg_term *term = network->terms; term < network->terms + network->term_count;
-         term++) {
-        const fg_plate *plate = &problem->plates[term->plate];
-        plate_noise *noise = &a->noises[term->plate];
+    for (uint32_t i = 0; i < network->term_count; i++) {
+        const fg_term term = fg_network_term(network, i);
+        const fg_plate *plate = &problem->plates[term.plate];
+        plate_noise *noise = &a->noises[term.plate];
         const bool is_first = !noise->transforms;
         if (is_first) {
             FG_TRY(meet_plate(a, plate, scratch, noise));
         }
         if (is_first || plate->form.cov.stride > 0) {
-            FG_TRY(whiten_row(a, plate, term->row, noise));
+            FG_TRY(whiten_row(a, plate, term.row, noise));
         }
         log_det += noise->log_det;
         if (fabs(log_det) > most_partial_sum) {
             a->log_det += log_det;
             log_det = 0;
         }
-        soft_rows += noise->ranks[noise_index(&plate->form, term->row)];
+        soft_rows += noise->ranks[noise_index(&plate->form, term.row)];
     }
     a->log_det += log_det;
     a->soft_rows = soft_rows;
@@ -111,7 +111,7 @@ static void measure_offset(const fg_plate *plate, size_t row, double *sizes) {
 
 static void read_term(void *user, uint32_t term, fg_equations *equations) {
     const adapter *a = user;
-    const fg_term at = a->component->network->terms[term];
+    const fg_term at = fg_network_term(a->component->network, term);
     const fg_plate *plate = fg_plate_of(a->component, term);
     const plate_noise *noise = &a->noises[at.plate];
     const size_t height = plate->form.height;
@@ -178,7 +178,8 @@ static fg_status solve(const adapter *a, const fg_sink *sink, fg_outcome *outcom
 /* A component that is all of one array's wanted elements has that array's marginals to itself. */
 static void lend_results(const adapter *a) {
     const fg_network *network = a->component->network;
-    const fg_node first = network->nodes[0], last = network->nodes[network->node_count - 1];
+    const fg_node first = fg_network_node(network, 0),
+                  last = fg_network_node(network, network->node_count - 1);
     const fg_marginals *results = &a->component->problem->states[first.variable].marginals;
     if (first.variable == last.variable && results->count == network->node_count &&
         first.element == results->first && last.element + 1 == results->first + results->count) {

@@ -14,7 +14,7 @@ fg_status fg_judge_solution(const fg_component *component, const fg_solution *so
     fg_arena *arena = component->problem->arena;
     if (solution->impossible_term != FG_NOTHING) {
         return fg_impossible(component->problem, fg_plate_of(component, solution->impossible_term),
-                             component->network->terms[solution->impossible_term].row);
+                             fg_network_term(component->network, solution->impossible_term).row);
     }
     if (solution->flat_node != FG_NOTHING) {
         outcome->undefined = fg_arena_printf(

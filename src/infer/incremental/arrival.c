@@ -71,7 +71,7 @@ static void recall(const fg_anchors *anchors, uint32_t site, bool is_anchored,
 static bool recall_predecessor(const fg_mirror *mirror, const fg_estimate *estimate,
                                uint32_t node) {
     const fg_excerpt *excerpt = fg_excerpt_of(estimate->component);
-    const fg_node element = fg_original_of(excerpt, excerpt->network.nodes[node]);
+    const fg_node element = fg_original_of(excerpt, fg_network_node(&excerpt->network, node));
     const uint32_t site =
         element.element == 0
             ? FG_NO_SITE

@@ -324,7 +324,8 @@ static fg_status drop_missing_outcomes(fg_excerpt *x) {
     uint32_t *part_of = NULL;
     for (uint32_t term = 0; term < network->term_count; term++) {
         const uint32_t node = network->edge_node[network->first_edge[term]];
-        if (fg_is_missing_outcome(&x->component, term, node) && is_leaf(x, network->nodes[node])) {
+        if (fg_is_missing_outcome(&x->component, term, node) &&
+            is_leaf(x, fg_network_node(network, node))) {
             part_of = part_of ? part_of : FG_ZEROS(x->problem.arena, uint32_t, network->node_count);
             FG_TRY(x->problem.arena->status);
             part_of[node] = FG_DROPPED;
@@ -341,7 +342,8 @@ static fg_status expand(fg_excerpt *x) {
         x->network.node_count > 0 ? fg_kind_of(&x->problem, &x->network) : FG_FORM_NONE;
     x->sites = FG_TAKE(x->problem.arena, uint32_t, x->network.node_count);
     for (uint32_t node = 0; x->sites && node < x->network.node_count; node++) {
-        x->sites[node] = fg_site_of(x->ledger, fg_original_of(x, x->network.nodes[node]));
+        x->sites[node] =
+            fg_site_of(x->ledger, fg_original_of(x, fg_network_node(&x->network, node)));
     }
     return of_known_rows.undefined ? FG_DECLINED : x->problem.arena->status;
 }

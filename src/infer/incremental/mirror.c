@@ -47,7 +47,8 @@ fg_status fg_list_terms(const fg_algebra *algebra, const fg_excerpt *excerpt,
     for (uint32_t i = 0; i < network->term_count; i++) {
         const uint32_t first = network->first_edge[i];
         fg_tree_term term = stated[i];
-        term.id = excerpt->terms[network->terms[i].plate][network->terms[i].row];
+        term.id =
+            excerpt->terms[fg_network_term(network, i).plate][fg_network_term(network, i).row];
         term.nodes = sites + first;
         term.node_count = network->first_edge[i + 1] - first;
         list->terms[list->count++] = (fg_new_term){term, sizes + first};
@@ -66,12 +67,13 @@ fg_status fg_list_terms(const fg_algebra *algebra, const fg_excerpt *excerpt,
 /* The rows that have no unknowns, or that sum to one. The network has the others, in the same
  * order. */
 static fg_status list_constants(fg_excerpt *excerpt, fg_term_list *list) {
-    const fg_term *next = excerpt->network.terms;
-    const fg_term *end = next + excerpt->network.term_count;
+    const fg_network *network = &excerpt->network;
+    uint32_t next = 0;
     for (uint32_t index = 0; index < excerpt->problem.plate_count; index++) {
         fg_plate *plate = &excerpt->problem.plates[index];
         for (uint32_t row = 0; row < plate->batch.count; row++) {
-            if (next < end && next->plate == index && next->row == row) {
+            if (next < network->term_count && fg_network_term(network, next).plate == index &&
+                fg_network_term(network, next).row == row) {
                 next++;
                 continue;
             }
@@ -102,7 +104,8 @@ static void choose_newest(fg_mirror *mirror, const fg_excerpt *excerpt, uint32_t
     for (uint32_t node = network->node_count;
          node-- > 0 && mirror->newest_count < FG_MOST_NEWEST;) {
         if (network->node_count <= FG_MOST_NEWEST || node + 1 == network->node_count ||
-            network->nodes[node + 1].variable != network->nodes[node].variable) {
+            fg_network_node(network, node + 1).variable !=
+                fg_network_node(network, node).variable) {
             mirror->newest[mirror->newest_count++] = excerpt->sites[node];
         }
     }

@@ -6,12 +6,12 @@
 enum { WORK_PER_NODE = 30 };
 
 static const fg_state *state_of(const fg_component *component, uint32_t node) {
-    return &component->problem->states[component->network->nodes[node].variable];
+    return &component->problem->states[fg_network_node(component->network, node).variable];
 }
 
 fg_chart fg_chart_of_node(const fg_component *component, uint32_t node, double *scratch) {
     const fg_state *state = state_of(component, node);
-    const size_t at = component->network->nodes[node].element * state->variable->size;
+    const size_t at = fg_network_node(component->network, node).element * state->variable->size;
     return fg_chart_for(state->variable, state->values ? state->values + at : NULL,
                         component->network->sizes[node], scratch);
 }

@@ -21,12 +21,12 @@ static bool has_volume(const fg_fit *fit, uint32_t place) {
 }
 
 static fg_status make_groups(fg_fit *fit) {
-    const fg_term *terms = fit->estimate->component->network->terms;
+    const fg_component *component = fit->estimate->component;
     const uint32_t *origins = fit->selection.terms;
     size_t capacity = 0;
     for (uint32_t first = 0, end = 0; first < fit->selection.term_count; first = end) {
         while (end < fit->selection.term_count &&
-               terms[origins[end]].plate == terms[origins[first]].plate) {
+               fg_plate_of(component, origins[end]) == fg_plate_of(component, origins[first])) {
             end++;
         }
         fit->groups = fg_arena_grow(&fit->arena, fit->groups, &capacity, fit->group_count + 1,

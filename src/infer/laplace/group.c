@@ -56,8 +56,8 @@ static fg_binding bind(const fg_group *group, size_t row, const fg_slot *slot) {
     for (uint32_t edge = first[0]; edge < first[1]; edge++) {
         const uint32_t node = network->edge_node[edge];
         const bool is_free = estimate->places[node] != FG_NOTHING;
-        if (network->nodes[node].variable == element.variable &&
-            network->nodes[node].element == element.element) {
+        if (fg_network_node(network, node).variable == element.variable &&
+            fg_network_node(network, node).element == element.element) {
             return (fg_binding){fg_value_at(estimate, node), node,
                                 is_free ? (uint32_t)column : FG_NOTHING};
         }
@@ -245,12 +245,12 @@ static fg_status classify(fg_group *group) {
 fg_status fg_group_init(fg_group *group, const fg_estimate *estimate, const uint32_t *origins,
                         size_t count, fg_arena *arena) {
     const fg_component *component = estimate->component;
-    *group =
-        (fg_group){.estimate = estimate,
-                   .plate = &component->problem->plates[component->network->terms[*origins].plate],
-                   .origins = origins,
-                   .row_count = count,
-                   .term_count = count};
+    *group = (fg_group){
+        .estimate = estimate,
+        .plate = &component->problem->plates[fg_network_term(component->network, *origins).plate],
+        .origins = origins,
+        .row_count = count,
+        .term_count = count};
     if (group->plate->form.kind != FG_FORM_LINEAR) {
         FG_TRY(list_slots(group, arena));
         FG_TRY(find_free(group));

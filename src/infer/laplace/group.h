@@ -144,7 +144,7 @@ static inline const fg_binding *fg_bindings_of(const fg_group *group, size_t row
 }
 
 static inline size_t fg_plate_row(const fg_group *group, size_t row) {
-    return group->estimate->component->network->terms[group->origins[row]].row;
+    return fg_network_term(group->estimate->component->network, group->origins[row]).row;
 }
 
 /* The three poses of one row of a relation, whether they are slots or known. */

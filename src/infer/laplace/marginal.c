@@ -29,7 +29,7 @@ static double *cov_of_value(const fg_chart *chart, const double *value, const do
 static void give_quantiles(const fg_component *component, uint32_t node, const double *values,
                            const double *cov) {
     const fg_problem *problem = component->problem;
-    const fg_node element = component->network->nodes[node];
+    const fg_node element = fg_network_node(component->network, node);
     const fg_marginals *marginals = &problem->states[element.variable].marginals;
     const fg_variable *variable = problem->states[element.variable].variable;
     const size_t count = problem->query->quantile_count;

@@ -38,7 +38,7 @@ static void follow_relation(const fg_estimate *estimate, uint32_t term, bool onl
     if (!relation.poses[FG_POSE_MEAN].known || !relation.noise.input.known) {
         return;
     }
-    const size_t row = network->terms[term].row;
+    const size_t row = fg_network_term(network, term).row;
     const double *of = fg_row(relation.poses[FG_POSE_OF].values, row);
     const double *given = fg_row(relation.poses[FG_POSE_GIVEN].values, row);
     const size_t size = relation.space->size;

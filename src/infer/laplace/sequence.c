@@ -23,10 +23,10 @@ static uint32_t find_sequence(const fg_estimate *estimate, const bool *started) 
             if (started[node] || fg_chart_at(estimate, node)->variable->count <= BLOCK) {
                 continue;
             }
-            if (network->nodes[node].variable == last) {
+            if (fg_network_node(network, node).variable == last) {
                 return last;
             }
-            last = network->nodes[node].variable;
+            last = fg_network_node(network, node).variable;
         }
     }
     return FG_NOTHING;
@@ -57,7 +57,7 @@ static void date_nodes(const fg_estimate *estimate, size_t length, uint32_t *nod
     const fg_network *network = estimate->component->network;
     for (uint32_t node = 0; node < network->node_count; node++) {
         const bool beside = runs_beside(fg_chart_at(estimate, node)->variable, length);
-        node_blocks[node] = beside ? network->nodes[node].element / BLOCK : FG_NOTHING;
+        node_blocks[node] = beside ? fg_network_node(network, node).element / BLOCK : FG_NOTHING;
     }
     for (uint32_t term = 0; term < network->term_count; term++) {
         term_blocks[term] = latest_block(network, term, node_blocks);

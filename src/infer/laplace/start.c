@@ -156,8 +156,8 @@ static fg_status take_prior_means(fg_estimate *estimate, fg_selection priors, fg
         }
         if (mean) {
             FG_TRY(plate->batch.factor->type->predict(estimate->context, &plate->batch, &form,
-                                                      network->terms[*term].row, scratch, mean,
-                                                      mean + size));
+                                                      fg_network_term(network, *term).row, scratch,
+                                                      mean, mean + size));
             if (isfinite(fg_dot(size, mean, mean))) {
                 memcpy(fg_value_at(estimate, node), mean, size * sizeof *mean);
             }
@@ -211,7 +211,7 @@ bool fg_take_start(const fg_estimate *estimate, uint32_t node) {
         return false;
     }
     const double *start =
-        chart->variable->start + estimate->component->network->nodes[node].element * size;
+        chart->variable->start + fg_network_node(estimate->component->network, node).element * size;
     const bool by_component =
         chart->variable->domain == FG_REAL || chart->variable->domain == FG_POSITIVE;
     if (fg_count_nan(size, start) > (by_component ? size - 1 : 0)) {
