@@ -53,12 +53,12 @@ typedef struct {
 
     void (*give_marginal)(void *self, uint32_t node, const double *belief);
     void (*give_adjoints)(void *self, uint32_t term, const double *cavities);
-} fg_algebra;
+} fg_message_algebra;
 
 /* Messages are weights (discrete/weights.h) that sum to one. */
-extern const fg_algebra fg_discrete_algebra;
+extern const fg_message_algebra fg_discrete_algebra;
 
 /* Messages are equations (gaussian/equations.h). */
-extern const fg_algebra fg_gaussian_algebra;
+extern const fg_message_algebra fg_gaussian_algebra;
 
 #endif

@@ -16,7 +16,7 @@ enum { WORK_PER_EDGE = 40 };
 /* Leaves the product of a node's messages in `cavities`, and gives the log of the scale that it
  * lacks, if that is wanted. Returns an edge at which they contradict each other, or NULL. */
 static const uint32_t *multiply_all(fg_passing *passing, uint32_t node, long double *log_scale) {
-    const fg_algebra *algebra = passing->algebra;
+    const fg_message_algebra *algebra = passing->algebra;
     const size_t size = passing->network->sizes[node];
     const uint32_t *edge = passing->edges_at.items + passing->edges_at.first[node];
     const uint32_t *end = passing->edges_at.items + passing->edges_at.first[node + 1];
@@ -70,7 +70,7 @@ static fg_status weigh_node(fg_passing *passing, uint32_t node, long double *log
 
 static fg_status weigh_term(fg_passing *passing, uint32_t term, long double *log_z,
                             fg_outcome *outcome) {
-    const fg_algebra *algebra = passing->algebra;
+    const fg_message_algebra *algebra = passing->algebra;
     const fg_network *network = passing->network;
     FG_TRY(fg_spend(passing->context, 2 * fg_work_of(passing, term)));
     FG_TRY(fg_passing_gather(passing, term, passing->cavities));

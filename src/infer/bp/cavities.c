@@ -86,7 +86,7 @@ void fg_passing_start_product(const fg_passing *passing, uint32_t node, double *
 
 static bool multiply_all(const fg_passing *passing, size_t size, const double *const *messages,
                          size_t count, double *product) {
-    const fg_algebra *algebra = passing->algebra;
+    const fg_message_algebra *algebra = passing->algebra;
     if (count == 0) {
         algebra->flatten(size, product);
         return true;

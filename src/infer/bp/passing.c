@@ -113,7 +113,7 @@ fg_status fg_passing_gather(fg_passing *passing, uint32_t term, double *cavities
 
 fg_status fg_passing_send(fg_passing *passing, uint32_t term, const double *cavities,
                           double damping, double *residual) {
-    const fg_algebra *algebra = passing->algebra;
+    const fg_message_algebra *algebra = passing->algebra;
     FG_TRY(fg_spend(passing->context, fg_work_of(passing, term)));
     const bool shaped = fg_is_shaped_term(passing, term);
     if (!(shaped ? fg_shaping_send(passing, term, cavities, passing->proposals)

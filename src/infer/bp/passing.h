@@ -18,7 +18,7 @@ typedef struct {
     const fg_network *network;
     fg_context *context;
     fg_arena *arena;
-    const fg_algebra *algebra;
+    const fg_message_algebra *algebra;
     void *self; /* the algebra's */
     bool forest;
 

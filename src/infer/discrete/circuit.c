@@ -6,7 +6,7 @@
 
 #include "base/cache.h"
 #include "base/memory.h"
-#include "infer/discrete/greedy.h"
+#include "infer/discrete/ordering/greedy.h"
 
 #define ZERO UINT16_MAX /* is no wire */
 #define NO_NODE UINT32_MAX

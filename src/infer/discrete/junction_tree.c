@@ -13,8 +13,8 @@
 
 #include "base/memory.h"
 #include "base/parallel.h"
-#include "infer/discrete/clique.h"
-#include "infer/discrete/junction_draws.h"
+#include "infer/discrete/junction/clique.h"
+#include "infer/discrete/junction/draws.h"
 #include "infer/discrete/range_flags.h"
 #include "math/dense.h"
 #include "math/vector.h"

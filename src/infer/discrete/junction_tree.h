@@ -1,9 +1,12 @@
 /* The junction tree on any network of tables, which callbacks supply, so that a solver may bring
- * tables of its own making. Only the network's sizes and edges are read. */
+ * tables of its own making. Only the network's sizes and edges are read.
+ *
+ * Its parts are in junction/, and the search for an elimination order in ordering/. A network
+ * without loops needs neither, and goes to forest/. */
 #ifndef FG_INFER_DISCRETE_JUNCTION_TREE_H
 #define FG_INFER_DISCRETE_JUNCTION_TREE_H
 
-#include "infer/discrete/junction_plan.h"
+#include "infer/discrete/junction/plan.h"
 
 /* Each is as its namesake in component.h, and all but the last two may run on any thread. */
 typedef struct {

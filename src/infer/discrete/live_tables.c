@@ -9,7 +9,7 @@
 #include <math.h>
 
 #include "base/memory.h"
-#include "infer/discrete/ordering.h"
+#include "infer/discrete/ordering/search.h"
 #include "infer/discrete/table_kernels.h"
 #include "math/dense.h"
 #include "math/vector.h"

@@ -152,7 +152,7 @@ static void give_marginal(void *opened, uint32_t node, const double *belief) {
     fg_give_probs(self->component, node, self->out);
 }
 
-const fg_algebra fg_discrete_algebra = {
+const fg_message_algebra fg_discrete_algebra = {
     .width = width,
     .flatten = flatten,
     .log_of_flat = log_of_flat,

@@ -18,7 +18,7 @@ typedef struct {
     void (*move)(size_t size, const double *point, double *scratch, double *message);
 
     /* Fills in the survey's certainties and transfers, for which it has the room. */
-    fg_status (*find_transfers)(const fg_survey *survey, fg_arena *arena);
+    fg_status (*find_transfers)(const fg_edge_survey *survey, fg_arena *arena);
 } fg_shaping_algebra;
 
 extern const fg_shaping_algebra fg_discrete_shaping, fg_gaussian_shaping;

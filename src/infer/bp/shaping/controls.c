@@ -94,7 +94,8 @@ static void leave_plain(const fg_controls *controls, fg_control control, const f
 }
 
 /* With a survey it sets the controls that are not live, and without one the others. */
-static fg_status set_run(const fg_controls *controls, const fg_survey *survey, fg_edge_run *run) {
+static fg_status set_run(const fg_controls *controls, const fg_edge_survey *survey,
+                         fg_edge_run *run) {
     const bool live = !survey;
     const size_t first_term = controls->edge_term[run->first];
     const size_t terms = controls->edge_term[run->first + run->count - 1] + 1 - first_term;
@@ -123,7 +124,7 @@ static fg_status set_run(const fg_controls *controls, const fg_survey *survey, f
     return fg_spend(controls->component->problem->context, 5 * (double)run->count);
 }
 
-static fg_status set_all(const fg_controls *controls, const fg_survey *survey) {
+static fg_status set_all(const fg_controls *controls, const fg_edge_survey *survey) {
     const size_t count = edge_count_of(controls);
     for (size_t first = 0; first < count; first += FG_EDGES_AT_ONCE) {
         fg_edge_run run = {.first = first, .count = fg_min_size(FG_EDGES_AT_ONCE, count - first)};
@@ -205,9 +206,9 @@ static fg_status take_arrays(fg_controls *controls, fg_arena *arena) {
 static fg_status set_from_terms(const fg_controls *controls, const fg_passing *passing,
                                 fg_arena *scratch) {
     FG_TRY(find_loops(controls, scratch));
-    fg_survey survey = {
+    fg_edge_survey survey = {
         .component = controls->component, .passing = passing, .edge_term = controls->edge_term};
-    FG_TRY(fg_survey_network(&survey, controls->shaper->reads, scratch));
+    FG_TRY(fg_survey_edges(&survey, controls->shaper->reads, scratch));
     return set_all(controls, &survey);
 }
 

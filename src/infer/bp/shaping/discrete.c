@@ -64,7 +64,7 @@ static void add_unary(const fg_component *component, uint32_t term, size_t state
     }
 }
 
-static fg_status find_local_beliefs(const fg_survey *survey, fg_arena *arena, double **local) {
+static fg_status find_local_beliefs(const fg_edge_survey *survey, fg_arena *arena, double **local) {
     const fg_network *network = survey->component->network;
     size_t total = 0;
     for (uint32_t node = 0; node < network->node_count; node++) {
@@ -127,7 +127,8 @@ static void fill_transfer(const crossing *way, double *columns, double *transfer
 }
 
 /* `room` holds the link's table and two of its columns. */
-static void cross_link(const fg_survey *survey, uint32_t term, double *const *local, double *room) {
+static void cross_link(const fg_edge_survey *survey, uint32_t term, double *const *local,
+                       double *room) {
     const fg_network *network = survey->component->network;
     const uint32_t edge = network->first_edge[term];
     const uint32_t *nodes = network->edge_node + edge;
@@ -149,7 +150,7 @@ static void cross_link(const fg_survey *survey, uint32_t term, double *const *lo
                   room + rows * columns, survey->transfers[edge + 1]);
 }
 
-static fg_status find_transfers(const fg_survey *survey, fg_arena *arena) {
+static fg_status find_transfers(const fg_edge_survey *survey, fg_arena *arena) {
     const fg_network *network = survey->component->network;
     const size_t states = survey->most_freedom + 1;
     double **local = FG_TAKE(arena, double *, network->node_count);

@@ -7,7 +7,7 @@
  * which keeps a sweep's reads close together. A scan takes those that are next to a numbered node,
  * each followed, breadth first, by any that it reaches and that the scan had to pass over. */
 typedef struct {
-    const fg_survey *survey;
+    const fg_edge_survey *survey;
     fg_buckets edges_at; /* by node */
     bool *reached;       /* by node */
     bool *crossed;       /* by term */
@@ -30,7 +30,7 @@ static void explore(numbering *self, uint32_t from) {
     }
 }
 
-static fg_status find_places(fg_survey *survey, fg_arena *arena) {
+static fg_status find_places(fg_edge_survey *survey, fg_arena *arena) {
     const fg_network *network = survey->component->network;
     const uint32_t nodes = network->node_count;
     numbering self = {.survey = survey,
@@ -62,7 +62,7 @@ static size_t transfer_size(const fg_component *component, uint32_t first_edge) 
     return fg_freedom_at(component, first_edge) * fg_freedom_at(component, first_edge + 1);
 }
 
-static fg_status take_transfers(fg_survey *survey, fg_arena *arena) {
+static fg_status take_transfers(fg_edge_survey *survey, fg_arena *arena) {
     const fg_component *component = survey->component;
     const fg_network *network = component->network;
     size_t total = 0;
@@ -108,8 +108,8 @@ static bool any_wanted(const bool *wanted, fg_feature first) {
     return any;
 }
 
-fg_status fg_survey_network(fg_survey *survey, const bool wanted[FG_FEATURE_COUNT],
-                            fg_arena *arena) {
+fg_status fg_survey_edges(fg_edge_survey *survey, const bool wanted[FG_FEATURE_COUNT],
+                          fg_arena *arena) {
     const fg_network *network = survey->component->network;
     const uint32_t edges = network->first_edge[network->term_count];
     survey->room = FG_TAKE(arena, double, (size_t)FG_MESSAGE_MEAN *FG_EDGES_AT_ONCE);
@@ -143,7 +143,7 @@ static inline double value_at(const fg_network *network, quantity it, size_t edg
     return (it.by_node ? it.by_node[network->edge_node[edge]] : 0) - (it.less ? it.less[edge] : 0);
 }
 
-static const double *ahead(const fg_survey *survey, quantity it, const fg_edge_run *run,
+static const double *ahead(const fg_edge_survey *survey, quantity it, const fg_edge_run *run,
                            double *out) {
     for (size_t i = 0; i < run->count; i++) {
         out[i] = value_at(survey->component->network, it, run->first + i);
@@ -152,7 +152,7 @@ static const double *ahead(const fg_survey *survey, quantity it, const fg_edge_r
 }
 
 /* `scale` times the mean over the term's other edges. */
-static const double *behind(const fg_survey *survey, quantity it, double scale,
+static const double *behind(const fg_edge_survey *survey, quantity it, double scale,
                             const fg_edge_run *run, double *out) {
     const fg_network *network = survey->component->network;
     const size_t end = run->first + run->count;
@@ -171,7 +171,7 @@ static const double *behind(const fg_survey *survey, quantity it, double scale,
     return out;
 }
 
-static const double *inward(const fg_survey *survey, const fg_edge_run *run, double *out) {
+static const double *inward(const fg_edge_survey *survey, const fg_edge_run *run, double *out) {
     const quantity place = {survey->place, NULL};
     behind(survey, place, 1, run, out);
     for (size_t i = 0; i < run->count; i++) {
@@ -182,7 +182,8 @@ static const double *inward(const fg_survey *survey, const fg_edge_run *run, dou
     return out;
 }
 
-const double *fg_read_feature(const fg_survey *survey, fg_feature feature, const fg_edge_run *run) {
+const double *fg_read_feature(const fg_edge_survey *survey, fg_feature feature,
+                              const fg_edge_run *run) {
     const quantity other_strengths = {survey->strength_at, survey->strength};
     const quantity other_loops = {survey->loops_at, survey->loops};
     const quantity certainty = {survey->certainty, NULL};

@@ -26,7 +26,7 @@ typedef struct {
     double *place; /* by node: in a connected order, from above 0 to 1 */
 
     double *room; /* for each feature of one run of edges */
-} fg_survey;
+} fg_edge_survey;
 
 /* The directions in which a node's belief can move: probabilities lose one to their sum. */
 static inline size_t fg_freedom_at(const fg_component *component, uint32_t edge) {
@@ -35,23 +35,24 @@ static inline size_t fg_freedom_at(const fg_component *component, uint32_t edge)
 }
 
 /* The other edge of a link. */
-static inline uint32_t fg_opposite(const fg_survey *survey, uint32_t edge) {
+static inline uint32_t fg_opposite(const fg_edge_survey *survey, uint32_t edge) {
     return 2 * survey->component->network->first_edge[survey->edge_term[edge]] + 1 - edge;
 }
 
 /* features.c */
 
 /* Given the survey's first three fields, fills in what the wanted features need of the rest. */
-fg_status fg_survey_network(fg_survey *survey, const bool wanted[FG_FEATURE_COUNT],
-                            fg_arena *arena);
+fg_status fg_survey_edges(fg_edge_survey *survey, const bool wanted[FG_FEATURE_COUNT],
+                          fg_arena *arena);
 
 /* One that was wanted, and is not live. The numbers last until it is next read. */
-const double *fg_read_feature(const fg_survey *survey, fg_feature feature, const fg_edge_run *run);
+const double *fg_read_feature(const fg_edge_survey *survey, fg_feature feature,
+                              const fg_edge_run *run);
 
 /* short_loops.c */
 
 /* Each follows from the transfers. The second adds to `loops`, `absolute` and `squared`. */
-void fg_find_strengths(const fg_survey *survey);
-fg_status fg_find_short_loops(const fg_survey *survey, fg_arena *arena);
+void fg_find_strengths(const fg_edge_survey *survey);
+fg_status fg_find_short_loops(const fg_edge_survey *survey, fg_arena *arena);
 
 #endif

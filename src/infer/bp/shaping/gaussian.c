@@ -104,7 +104,7 @@ static void move(size_t size, const double *point, double *scratch, double *mess
 
 static fg_status find_local_beliefs(const fg_passing *passing, fg_arena *arena, double **local) {
     const fg_network *network = passing->network;
-    const fg_algebra *algebra = passing->algebra;
+    const fg_message_algebra *algebra = passing->algebra;
     for (uint32_t node = 0; node < network->node_count; node++) {
         local[node] = FG_TAKE(arena, double, algebra->width(network->sizes[node]));
         FG_TRY(arena->status);
@@ -125,7 +125,7 @@ static fg_status find_local_beliefs(const fg_passing *passing, fg_arena *arena, 
     return FG_OK;
 }
 
-static fg_status find_transfers(const fg_survey *survey, fg_arena *arena) {
+static fg_status find_transfers(const fg_edge_survey *survey, fg_arena *arena) {
     const fg_passing *passing = survey->passing;
     const fg_network *network = passing->network;
     const size_t unknowns = 2 * survey->most_freedom;

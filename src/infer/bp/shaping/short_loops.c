@@ -25,7 +25,7 @@ typedef struct {
 } path;
 
 typedef struct {
-    const fg_survey *survey;
+    const fg_edge_survey *survey;
     const uint32_t *edge_node;
     fg_buckets steps_from; /* by node: to others that are searched through */
     uint32_t *last_path;   /* by node: that ends there, or NONE */
@@ -46,7 +46,7 @@ static double trace_of_product(size_t rows, size_t columns, const double *a, con
     return trace;
 }
 
-void fg_find_strengths(const fg_survey *survey) {
+void fg_find_strengths(const fg_edge_survey *survey) {
     const fg_component *component = survey->component;
     const fg_network *network = component->network;
     for (uint32_t term = 0; term < network->term_count; term++) {
@@ -87,7 +87,7 @@ static double matrix_gain(const search *self, const uint32_t *steps, int length)
 
 /* Out along one path, and back along the other. */
 static void add_loop(search *self, const path *out, const path *back) {
-    const fg_survey *survey = self->survey;
+    const fg_edge_survey *survey = self->survey;
     uint32_t steps[LONGEST_LOOP] = {out->first, out->second};
     int length = out->second == NONE ? 1 : 2;
     if (back->second != NONE) {
@@ -153,7 +153,7 @@ static void search_from(search *self, uint32_t home) {
 }
 
 static fg_status list_steps(search *self, fg_arena *arena) {
-    const fg_survey *survey = self->survey;
+    const fg_edge_survey *survey = self->survey;
     const fg_network *network = survey->component->network;
     const uint32_t edges = network->first_edge[network->term_count];
     uint32_t *links = FG_ZEROS(arena, uint32_t, network->node_count);
@@ -172,7 +172,7 @@ static fg_status list_steps(search *self, fg_arena *arena) {
     return fg_buckets_fill(arena, origin, edges, network->node_count, &self->steps_from);
 }
 
-fg_status fg_find_short_loops(const fg_survey *survey, fg_arena *arena) {
+fg_status fg_find_short_loops(const fg_edge_survey *survey, fg_arena *arena) {
     const fg_network *network = survey->component->network;
     const size_t most = survey->most_freedom;
     search self = {

@@ -22,7 +22,7 @@
 #include "math/vector.h"
 
 /* The most that one term has. On larger tables, the junction tree's vectors are quicker. */
-enum { FG_BRANCH_ENTRIES = 256, FG_BRANCH_EDGES = 8 };
+enum { FG_BRANCH_ENTRIES = 600, FG_BRANCH_EDGES = 8 };
 
 enum { FG_FOREST_WORK_PER_TERM = 30, FG_FOREST_TERMS_PER_SPEND = 256, FG_FOREST_LOOK_AHEAD = 8 };
 

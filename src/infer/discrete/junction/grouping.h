@@ -2,8 +2,8 @@
  * table. Where several operands involve only a few of its members, they are moved to a new and
  * small clique of those members, which has no nodes of its own and is one operand in their place.
  */
-#ifndef FG_INFER_DISCRETE_GROUPING_H
-#define FG_INFER_DISCRETE_GROUPING_H
+#ifndef FG_INFER_DISCRETE_JUNCTION_GROUPING_H
+#define FG_INFER_DISCRETE_JUNCTION_GROUPING_H
 
 #include "infer/clique_tree.h"
 

@@ -1,10 +1,10 @@
-#include "infer/discrete/ordering.h"
+#include "infer/discrete/ordering/search.h"
 
 #include <math.h>
 #include <string.h>
 
 #include "base/memory.h"
-#include "infer/discrete/subnetwork.h"
+#include "infer/discrete/ordering/subnetwork.h"
 
 /* Further attempts seldom gain a factor of a hundred on the first few. */
 static const double hopeless_entries = 100 * FG_MOST_ENTRIES;

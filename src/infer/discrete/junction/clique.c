@@ -1,4 +1,4 @@
-#include "infer/discrete/clique.h"
+#include "infer/discrete/junction/clique.h"
 
 #include <math.h>
 

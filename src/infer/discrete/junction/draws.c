@@ -1,6 +1,6 @@
 /* Draws go through the tree in batches, and those that agree on a separator share the work of
  * forming the slice of the potential that they choose from. */
-#include "infer/discrete/junction_draws.h"
+#include "infer/discrete/junction/draws.h"
 
 #include <float.h>
 #include <math.h>

@@ -1,4 +1,4 @@
-#include "infer/discrete/fill_graph.h"
+#include "infer/discrete/ordering/fill_graph.h"
 
 #include <math.h>
 

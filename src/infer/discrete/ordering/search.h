@@ -1,9 +1,9 @@
 /* The search for an elimination order with small cliques. Its effort follows the cost of the best
  * order so far, and is counted, not timed, so a network always gets the same order. */
-#ifndef FG_INFER_DISCRETE_ORDERING_H
-#define FG_INFER_DISCRETE_ORDERING_H
+#ifndef FG_INFER_DISCRETE_ORDERING_SEARCH_H
+#define FG_INFER_DISCRETE_ORDERING_SEARCH_H
 
-#include "infer/discrete/greedy.h"
+#include "infer/discrete/ordering/greedy.h"
 
 /* An order whose cliques have more entries than this, in all, is not worth running. */
 #define FG_MOST_ENTRIES 2e9

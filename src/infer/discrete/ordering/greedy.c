@@ -1,9 +1,9 @@
-#include "infer/discrete/greedy.h"
+#include "infer/discrete/ordering/greedy.h"
 
 #include <math.h>
 
 #include "base/random.h"
-#include "infer/discrete/fill_graph.h"
+#include "infer/discrete/ordering/fill_graph.h"
 
 #define UNQUEUED UINT32_MAX
 #define CHOSEN (UINT32_MAX - 1)

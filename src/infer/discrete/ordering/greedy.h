@@ -1,7 +1,7 @@
 /* One greedy attempt at an elimination order. Whatever the rule, a node whose neighbours are all
  * joined goes first, since that can do no harm; it takes constant time, so trees take linear. */
-#ifndef FG_INFER_DISCRETE_GREEDY_H
-#define FG_INFER_DISCRETE_GREEDY_H
+#ifndef FG_INFER_DISCRETE_ORDERING_GREEDY_H
+#define FG_INFER_DISCRETE_ORDERING_GREEDY_H
 
 #include "infer/component.h"
 

@@ -3,7 +3,7 @@
 #ifndef FG_INFER_DISCRETE_JUNCTION_DRAWS_H
 #define FG_INFER_DISCRETE_JUNCTION_DRAWS_H
 
-#include "infer/discrete/clique.h"
+#include "infer/discrete/junction/clique.h"
 
 fg_status fg_junction_draw(fg_context *context, const fg_calibration *run, fg_arena *scratch);
 

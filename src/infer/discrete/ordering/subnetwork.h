@@ -1,7 +1,7 @@
 /* Parts of a network and distances in it, in linear time. Only its structure is read or made: the
  * counts, sizes, first_edge and edge_node. */
-#ifndef FG_INFER_DISCRETE_SUBNETWORK_H
-#define FG_INFER_DISCRETE_SUBNETWORK_H
+#ifndef FG_INFER_DISCRETE_ORDERING_SUBNETWORK_H
+#define FG_INFER_DISCRETE_ORDERING_SUBNETWORK_H
 
 #include "infer/component.h"
 

@@ -1,4 +1,4 @@
-#include "infer/discrete/grouping.h"
+#include "infer/discrete/junction/grouping.h"
 
 #include "base/buckets.h"
 

@@ -1,9 +1,9 @@
-/* One clique of a junction tree at work, tile by tile (see junction_plan.h).
+/* One clique of a junction tree at work, tile by tile (see plan.h).
  *
  * Its potential is the product of its terms and of its children's messages, held as probabilities
  * or as their logarithms. Everything here may run on any thread, with that thread's lane. */
-#ifndef FG_INFER_DISCRETE_CLIQUE_H
-#define FG_INFER_DISCRETE_CLIQUE_H
+#ifndef FG_INFER_DISCRETE_JUNCTION_CLIQUE_H
+#define FG_INFER_DISCRETE_JUNCTION_CLIQUE_H
 
 #include "infer/discrete/junction_tree.h"
 #include "infer/discrete/table_kernels.h"

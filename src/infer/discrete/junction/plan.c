@@ -1,12 +1,12 @@
-#include "infer/discrete/junction_plan.h"
+#include "infer/discrete/junction/plan.h"
 
 #include <math.h>
 
 #include "base/cache.h"
 #include "base/memory.h"
 #include "base/parallel.h"
-#include "infer/discrete/grouping.h"
-#include "infer/discrete/ordering.h"
+#include "infer/discrete/junction/grouping.h"
+#include "infer/discrete/ordering/search.h"
 #include "infer/discrete/table_kernels.h"
 
 enum {

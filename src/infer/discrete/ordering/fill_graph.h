@@ -1,8 +1,8 @@
 /* The graph of a network while its nodes are eliminated. For every node it keeps, exactly, the size
  * of the clique that eliminating it would make and the weight of the edges that this would add.
  * Adding an edge costs the lesser degree of its ends, so hubs cost nothing extra. */
-#ifndef FG_INFER_DISCRETE_FILL_GRAPH_H
-#define FG_INFER_DISCRETE_FILL_GRAPH_H
+#ifndef FG_INFER_DISCRETE_ORDERING_FILL_GRAPH_H
+#define FG_INFER_DISCRETE_ORDERING_FILL_GRAPH_H
 
 #include "infer/component.h"
 

@@ -1,4 +1,4 @@
-#include "infer/discrete/subnetwork.h"
+#include "infer/discrete/ordering/subnetwork.h"
 
 #include "base/buckets.h"
 
