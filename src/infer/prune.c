@@ -2,6 +2,7 @@
  * else touches, sums to one: dropping both changes neither Z, nor a gradient, nor any other belief,
  * and may leave the factor's parents barren in turn. */
 #include "infer/lower.h"
+#include "infer/outcomes.h"
 
 typedef struct {
     const fg_component *component;
@@ -40,7 +41,8 @@ static bool is_child(const fg_component *component, uint32_t term, uint32_t node
 
 static bool is_barren(const pruning *work, uint32_t node) {
     return work->degrees[node] == 1 && !fg_node_wanted(work->component, node) &&
-           is_child(work->component, work->mixed[node], node);
+           (is_child(work->component, work->mixed[node], node) ||
+            fg_is_missing_outcome(work->component, work->mixed[node], node));
 }
 
 static void toggle_term(const pruning *work, uint32_t term, uint32_t change) {
