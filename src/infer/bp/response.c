@@ -20,19 +20,19 @@ typedef struct {
     fg_passing *passing;
     fg_outcome *outcome;
     double *fixed_point;
-    fg_equations system;
+    fg_system system;
     double *belief, *tilt;
-    double *solution, *moved; /* as fg_equations_solve gives them: untilted, and tilted */
+    double *solution, *moved; /* as fg_system_solve gives them: untilted, and tilted */
     double *shifts;           /* D', and then inverse(I - M) D' */
     double *complement;       /* I - M */
     double *mean, *cov;
 } responder;
 
 static void solve_belief(responder *self, size_t size, const double *belief, double *solution) {
-    fg_equations_clear(&self->system, size);
-    fg_equations_add_message(&self->system, belief, 0, size);
-    fg_equations_eliminate(&self->system, 0, size);
-    fg_equations_solve(&self->system, solution);
+    fg_system_clear(&self->system, size);
+    fg_system_add_message(&self->system, belief, 0, size);
+    fg_system_eliminate(&self->system, 0, size);
+    fg_system_solve(&self->system, solution);
 }
 
 static fg_status find_shift(responder *self, uint32_t node, size_t row, double *shift) {
@@ -141,7 +141,7 @@ static fg_status respond_all(fg_passing *passing, fg_outcome *outcome) {
         .outcome = outcome,
         .fixed_point = fg_arena_copy(arena, passing->messages,
                                      fg_offset_at(passing, passing->edge_count), sizeof(double)),
-        .system = fg_equations_new(arena, size, size),
+        .system = fg_system_new(arena, size, size),
         .belief = FG_TAKE(arena, double, width),
         .tilt = FG_TAKE(arena, double, width),
         .solution = FG_TAKE(arena, double, width),

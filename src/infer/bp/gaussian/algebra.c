@@ -25,9 +25,9 @@ static double log_of_flat(size_t size) {
     return 0;
 }
 
-static fg_equations *system_of(fg_gaussian_terms *self, size_t size, const double *message) {
-    fg_equations_clear(&self->node_system, size);
-    fg_equations_add_message(&self->node_system, message, 0, size);
+static fg_system *system_of(fg_gaussian_terms *self, size_t size, const double *message) {
+    fg_system_clear(&self->node_system, size);
+    fg_system_add_message(&self->node_system, message, 0, size);
     return &self->node_system;
 }
 
@@ -53,9 +53,9 @@ static bool multiply(void *self, size_t size, const double *a, const double *b, 
         }
         return true;
     }
-    fg_equations *system = system_of(self, size, a);
-    fg_equations_add_message(system, b, 0, size);
-    return fg_equations_to_message(system, product, log_scale);
+    fg_system *system = system_of(self, size, a);
+    fg_system_add_message(system, b, 0, size);
+    return fg_system_to_message(system, product, log_scale);
 }
 
 /* Entry (i, j) of [a b]' [a b] over the hard equations or the soft ones. For soft ones that is the
@@ -137,36 +137,35 @@ static void damp(void *opened, size_t size, double share, const double *old, dou
         fg_put_information(sum, message);
         return;
     }
-    fg_equations *system = &((fg_gaussian_terms *)opened)->node_system;
+    fg_system *system = &((fg_gaussian_terms *)opened)->node_system;
     const fg_gaussian_message a = fg_read_gaussian(size, old);
     const fg_gaussian_message b = fg_read_gaussian(size, message);
     if (a.hard != b.hard) {
         return;
     }
-    fg_equations_clear(system, size);
+    fg_system_clear(system, size);
     for (size_t i = 0; i < b.count; i++) {
         const double *row = message + i * (size + 1);
-        fg_equations_add(system, i < b.hard, i < b.hard ? 1 : sqrt(1 - share), row, 0, size,
-                         row[size]);
+        fg_system_add(system, i < b.hard, i < b.hard ? 1 : sqrt(1 - share), row, 0, size,
+                      row[size]);
     }
     for (size_t i = a.hard; i < a.count; i++) {
         const double *row = old + i * (size + 1);
-        fg_equations_add(system, false, sqrt(share), row, 0, size, row[size]);
+        fg_system_add(system, false, sqrt(share), row, 0, size, row[size]);
     }
-    fg_equations_to_message(system, message, NULL);
+    fg_system_to_message(system, message, NULL);
 }
 
 static double weigh(void *self, size_t size, const double *message) {
     if (size == 1 && message[0] > 0) {
         return FG_LOG_TWO_PI / 2 - log(message[0]);
     }
-    fg_equations *system = system_of(self, size, message);
-    return fg_equations_eliminate(system, 0, size) < size ? INFINITY
-                                                          : fg_equations_log_volume(system);
+    fg_system *system = system_of(self, size, message);
+    return fg_system_eliminate(system, 0, size) < size ? INFINITY : fg_system_log_volume(system);
 }
 
 /* A component is undetermined if it depends on an unknown that no equation settles. */
-static bool is_determined(const fg_equations *system, const double *sources) {
+static bool is_determined(const fg_system *system, const double *sources) {
     size_t open = 0;
     for (size_t j = 0; j < system->unknowns; j++) {
         open += sources[j] != 0;
@@ -185,9 +184,9 @@ static void give_marginal(void *opened, uint32_t node, const double *belief) {
                         &(double){1 / (belief[0] * belief[0])}, 1);
         return;
     }
-    fg_equations *system = system_of(self, size, belief);
-    fg_equations_eliminate(system, 0, size);
-    fg_equations_solve(system, self->solution);
+    fg_system *system = system_of(self, size, belief);
+    fg_system_eliminate(system, 0, size);
+    fg_system_solve(system, self->solution);
     for (size_t i = 0; i < size; i++) {
         const double *sources = self->solution + i * (size + 1);
         self->mean[i] = is_determined(system, sources) ? sources[size] : NAN;

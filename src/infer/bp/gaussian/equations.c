@@ -9,14 +9,14 @@
 /* Hard equations that agree this closely are one equation. */
 static const double agreed = 1e-9;
 
-fg_equations fg_equations_new(fg_arena *arena, size_t count, size_t unknowns) {
-    return (fg_equations){.numbers = FG_TAKE(arena, double, fg_multiply_sizes(count, unknowns + 1)),
-                          .equations = FG_TAKE(arena, fg_equation, count)};
+fg_system fg_system_new(fg_arena *arena, size_t count, size_t unknowns) {
+    return (fg_system){.numbers = FG_TAKE(arena, double, fg_multiply_sizes(count, unknowns + 1)),
+                       .equations = FG_TAKE(arena, fg_equation, count)};
 }
 
-double *fg_equations_add(fg_equations *system, bool hard, double scale, const double *a,
-                         size_t first, size_t size, double b) {
-    double *row = fg_equations_row(system, system->count);
+double *fg_system_add(fg_system *system, bool hard, double scale, const double *a, size_t first,
+                      size_t size, double b) {
+    double *row = fg_system_row(system, system->count);
     for (size_t j = 0; j < system->unknowns; j++) {
         row[j] = j - first < size ? scale * a[j - first] : 0;
     }
@@ -42,10 +42,9 @@ fg_gaussian_message fg_read_gaussian(size_t size, const double *message) {
     return read;
 }
 
-void fg_equations_add_message(fg_equations *system, const double *message, size_t first,
-                              size_t size) {
+void fg_system_add_message(fg_system *system, const double *message, size_t first, size_t size) {
     for (size_t i = 0; i < size && says_anything(size, message); i++, message += size + 1) {
-        fg_equations_add(system, signbit(*message), 1, message, first, size, message[size]);
+        fg_system_add(system, signbit(*message), 1, message, first, size, message[size]);
     }
 }
 
@@ -55,12 +54,12 @@ static double difference(double a, double b) {
 
 /* Brings the open equation of this kind with the largest coefficient to the front of the open ones,
  * and notes its pivot. False if all are zero. */
-static bool choose_pivot(fg_equations *system, bool hard, size_t first, size_t end) {
+static bool choose_pivot(fg_system *system, bool hard, size_t first, size_t end) {
     double largest = 0;
     size_t best = 0;
     size_t pivot = 0;
     for (size_t i = system->settled; i < system->count; i++) {
-        const double *row = fg_equations_row(system, i);
+        const double *row = fg_system_row(system, i);
         for (size_t j = first; j < end && system->equations[i].hard == hard; j++) {
             if (fabs(row[j]) > largest) {
                 largest = fabs(row[j]);
@@ -72,8 +71,8 @@ static bool choose_pivot(fg_equations *system, bool hard, size_t first, size_t e
     if (largest == 0) {
         return false;
     }
-    double *front = fg_equations_row(system, system->settled);
-    double *chosen = fg_equations_row(system, best);
+    double *front = fg_system_row(system, system->settled);
+    double *chosen = fg_system_row(system, best);
     for (size_t j = 0; front != chosen && j <= system->unknowns; j++) {
         const double kept = front[j];
         front[j] = chosen[j];
@@ -105,12 +104,12 @@ static void rotate(size_t n, double *soft, size_t pivot, double *row) {
     }
 }
 
-static void settle(fg_equations *system) {
+static void settle(fg_system *system) {
     const fg_equation *equation = &system->equations[system->settled];
     const size_t pivot = equation->pivot;
-    double *own = fg_equations_row(system, system->settled++);
+    double *own = fg_system_row(system, system->settled++);
     for (size_t i = system->settled; i < system->count; i++) {
-        double *row = fg_equations_row(system, i);
+        double *row = fg_system_row(system, i);
         if (row[pivot] == 0) {
             continue;
         }
@@ -125,7 +124,7 @@ static void settle(fg_equations *system) {
     }
 }
 
-size_t fg_equations_eliminate(fg_equations *system, size_t first, size_t end) {
+size_t fg_system_eliminate(fg_system *system, size_t first, size_t end) {
     const size_t before = system->settled;
     const size_t most = fg_min_size(system->count, before + end - first);
     while (system->settled < most && choose_pivot(system, true, first, end)) {
@@ -137,29 +136,29 @@ size_t fg_equations_eliminate(fg_equations *system, size_t first, size_t end) {
     return system->settled - before;
 }
 
-double fg_equations_log_volume(const fg_equations *system) {
+double fg_system_log_volume(const fg_system *system) {
     double sum = 0;
     for (size_t i = 0; i < system->settled; i++) {
-        sum -= log(fabs(fg_equations_row(system, i)[system->equations[i].pivot]));
+        sum -= log(fabs(fg_system_row(system, i)[system->equations[i].pivot]));
         sum += system->equations[i].hard ? 0 : FG_LOG_TWO_PI / 2;
     }
     return sum;
 }
 
-void fg_equations_drop_settled(fg_equations *system) {
+void fg_system_drop_settled(fg_system *system) {
     system->count -= system->settled;
-    memmove(system->numbers, fg_equations_row(system, system->settled),
+    memmove(system->numbers, fg_system_row(system, system->settled),
             system->count * (system->unknowns + 1) * sizeof(double));
     memmove(system->equations, system->equations + system->settled,
             system->count * sizeof(fg_equation));
     system->settled = 0;
 }
 
-double fg_equations_log_remainder(const fg_equations *system) {
+double fg_system_log_remainder(const fg_system *system) {
     double squares = 0;
     bool redundant = false;
     for (size_t i = system->settled; i < system->count; i++) {
-        const double b = fg_equations_row(system, i)[system->unknowns];
+        const double b = fg_system_row(system, i)[system->unknowns];
         if (!system->equations[i].hard) {
             squares += b * b;
         } else if (fabs(b) > agreed * system->equations[i].reach) {
@@ -172,12 +171,12 @@ double fg_equations_log_remainder(const fg_equations *system) {
 }
 
 /* Hard equations are scaled to a pivot of size one, or they would drift along a chain. */
-bool fg_equations_to_message(fg_equations *system, double *message, double *log_scale) {
+bool fg_system_to_message(fg_system *system, double *message, double *log_scale) {
     const size_t n = system->unknowns;
-    fg_equations_eliminate(system, 0, n);
-    double log_rest = fg_equations_log_remainder(system);
+    fg_system_eliminate(system, 0, n);
+    double log_rest = fg_system_log_remainder(system);
     for (size_t i = 0; i < system->settled; i++) {
-        const double *row = fg_equations_row(system, i);
+        const double *row = fg_system_row(system, i);
         double scale = 1;
         if (system->equations[i].hard) {
 
@@ -196,14 +195,14 @@ bool fg_equations_to_message(fg_equations *system, double *message, double *log_
     return log_rest > -INFINITY;
 }
 
-void fg_equations_solve(const fg_equations *system, double *solution) {
+void fg_system_solve(const fg_system *system, double *solution) {
     const size_t n = system->unknowns;
     fg_fill(n * (n + 1), 0, solution);
     for (size_t j = 0; j < n; j++) {
         solution[j * (n + 1) + j] = 1;
     }
     for (size_t i = system->settled; i-- > 0;) {
-        const double *row = fg_equations_row(system, i);
+        const double *row = fg_system_row(system, i);
         const size_t pivot = system->equations[i].pivot;
         double *own = solution + pivot * (n + 1);
         own[pivot] = system->equations[i].hard ? 0 : 1;

@@ -11,7 +11,7 @@
 
 /* For adjoints. */
 struct fg_term_scratch {
-    fg_equations whole;
+    fg_system whole;
     double *solution, *multiplier, *complement, *mean, *cross;
 };
 
@@ -48,7 +48,7 @@ static fg_status take_scratch(fg_gaussian_terms *self, extent all, extent learni
     for (uint32_t node = 0; node < self->component->network->node_count; node++) {
         size = fg_max_size(size, self->component->network->sizes[node]);
     }
-    self->node_system = fg_equations_new(arena, 2 * size, size);
+    self->node_system = fg_system_new(arena, 2 * size, size);
     self->solution = FG_TAKE(arena, double, size *(size + 1));
     self->mean = FG_TAKE(arena, double, size);
     self->cov = FG_TAKE(arena, double, size *size);
@@ -57,16 +57,16 @@ static fg_status take_scratch(fg_gaussian_terms *self, extent all, extent learni
     for (size_t edges = 1; edges < all.edges; edges *= 2) {
         depths++;
     }
-    self->halves = FG_TAKE(arena, fg_equations, depths + 1);
+    self->halves = FG_TAKE(arena, fg_system, depths + 1);
     self->scratch = FG_TAKE(arena, struct fg_term_scratch, 1);
     FG_TRY(arena->status);
     for (size_t depth = 0; depth <= depths; depth++) {
-        self->halves[depth] = fg_equations_new(arena, all.height + size, all.unknowns);
+        self->halves[depth] = fg_system_new(arena, all.height + size, all.unknowns);
     }
     const size_t whole = learning.unknowns + learning.height;
     *self->scratch = (struct fg_term_scratch){
 
-        .whole = fg_equations_new(arena, whole, whole),
+        .whole = fg_system_new(arena, whole, whole),
         .solution = FG_TAKE(arena, double, fg_multiply_sizes(whole, whole + 1)),
         .multiplier = FG_TAKE(arena, double, learning.height),
         .complement = FG_TAKE(arena, double, learning.height *learning.height),
@@ -107,29 +107,29 @@ double fg_gaussian_work(const fg_component *component, uint32_t term) {
     return 50 + 4 * n * n * (height + n / (edges[1] - edges[0]));
 }
 
-static fg_equations *load_term(fg_equations *system, const fg_white_term *white, size_t unknowns) {
+static fg_system *load_term(fg_system *system, const fg_white_term *white, size_t unknowns) {
     const size_t n = white->unknowns;
-    fg_equations_clear(system, unknowns);
+    fg_system_clear(system, unknowns);
     for (size_t i = 0; i < white->height; i++) {
         const double *row = white->numbers + i * (n + 1);
-        fg_equations_add(system, i >= white->soft, 1, row, 0, n, row[n]);
+        fg_system_add(system, i >= white->soft, 1, row, 0, n, row[n]);
     }
     return system;
 }
 
 /* Integrates out a span's unknowns, which start at `first`, against their cavities. Unless it is
  * NULL, *log_mass gains the log of the constant that comes out. */
-static void integrate(const fg_gaussian_terms *self, fg_equations *system, span edges, size_t first,
+static void integrate(const fg_gaussian_terms *self, fg_system *system, span edges, size_t first,
                       const double *cavities, double *log_mass) {
     const size_t height = system->count;
     for (uint32_t edge = edges.first; edge < edges.end; edge++) {
         const size_t size = size_at(self, edge);
-        fg_equations_add_message(system, cavities + edges.at, first, size);
-        const size_t rank = fg_equations_eliminate(system, first, first + size);
+        fg_system_add_message(system, cavities + edges.at, first, size);
+        const size_t rank = fg_system_eliminate(system, first, first + size);
         if (log_mass) {
-            *log_mass += rank < size ? INFINITY : fg_equations_log_volume(system);
+            *log_mass += rank < size ? INFINITY : fg_system_log_volume(system);
         }
-        fg_equations_drop_settled(system);
+        fg_system_drop_settled(system);
 
         /* A cavity's equations are independent, so only rounding could leave more than this. */
         system->count = fg_min_size(system->count, height);
@@ -139,21 +139,21 @@ static void integrate(const fg_gaussian_terms *self, fg_equations *system, span 
 }
 
 /* `to` becomes `from`, as a system in `size` of its unknowns alone. */
-static void copy_part(const fg_equations *from, size_t first, size_t size, fg_equations *to) {
-    fg_equations_clear(to, size);
+static void copy_part(const fg_system *from, size_t first, size_t size, fg_system *to) {
+    fg_system_clear(to, size);
     for (size_t i = 0; i < from->count; i++) {
-        const double *row = fg_equations_row(from, i);
-        fg_equations_add(to, from->equations[i].hard, 1, row + first, 0, size, row[from->unknowns]);
+        const double *row = fg_system_row(from, i);
+        fg_system_add(to, from->equations[i].hard, 1, row + first, 0, size, row[from->unknowns]);
         to->equations[i].reach = from->equations[i].reach;
     }
 }
 
 /* Sends along a span, given the system in its unknowns. Each half is integrated out once for all
  * the edges of the other, so k edges cost k^2 and not k^3. */
-static bool send_along(fg_gaussian_terms *self, fg_equations *system, span edges,
+static bool send_along(fg_gaussian_terms *self, fg_system *system, span edges,
                        const double *cavities, double *messages) {
     if (edges.end - edges.first == 1) {
-        return fg_equations_to_message(system, messages + edges.at, NULL);
+        return fg_system_to_message(system, messages + edges.at, NULL);
     }
     const span left = {edges.first, edges.first + (edges.end - edges.first) / 2, edges.at};
     span right = {left.end, edges.end, edges.at};
@@ -162,7 +162,7 @@ static bool send_along(fg_gaussian_terms *self, fg_equations *system, span edges
         split += size_at(self, edge);
         right.at += fg_gaussian_width(size_at(self, edge));
     }
-    fg_equations *spare = self->halves;
+    fg_system *spare = self->halves;
     copy_part(system, 0, system->unknowns, spare);
     integrate(self, spare, right, split, cavities, NULL);
     copy_part(spare, 0, split, system + 1);
@@ -195,10 +195,10 @@ bool fg_gaussian_send(void *opened, uint32_t term, const double *cavities, doubl
 double fg_gaussian_weigh_term(void *opened, uint32_t term, const double *cavities) {
     fg_gaussian_terms *self = opened;
     const fg_white_term *white = fg_whiten_term(&self->whitener, term);
-    fg_equations *system = load_term(self->halves, white, white->unknowns);
+    fg_system *system = load_term(self->halves, white, white->unknowns);
     double log_mass = fg_noise_of(&self->whitener, term)->log_normaliser;
     integrate(self, system, edges_of(self, term), 0, cavities, &log_mass);
-    const double log_rest = fg_equations_log_remainder(system);
+    const double log_rest = fg_system_log_remainder(system);
     return log_rest == -INFINITY ? log_rest : log_mass + log_rest;
 }
 
@@ -210,10 +210,10 @@ void fg_gaussian_transfer(void *opened, uint32_t term, bool ahead, const double 
     const size_t rows = size_at(self, edges_of(self, term).first + ahead);
     const size_t columns = n - rows;
     const size_t first = ahead ? columns : 0;
-    fg_equations *system = load_term(self->halves, white, n);
-    fg_equations_add_message(system, cavity, first, rows);
-    fg_equations_eliminate(system, first, first + rows);
-    fg_equations_solve(system, scratch);
+    fg_system *system = load_term(self->halves, white, n);
+    fg_system_add_message(system, cavity, first, rows);
+    fg_system_eliminate(system, first, first + rows);
+    fg_system_solve(system, scratch);
     for (size_t i = 0; i < rows; i++) {
         memcpy(matrix + i * columns, scratch + (first + i) * (n + 1) + (ahead ? 0 : rows),
                columns * sizeof *matrix);
@@ -230,24 +230,24 @@ void fg_gaussian_give_adjoints(void *opened, uint32_t term, const double *caviti
     const size_t n = white->unknowns;
     const size_t h = white->height;
     const double *transform = fg_noise_of(&self->whitener, term)->transform;
-    fg_equations *system = load_term(&out->whole, white, n + h);
+    fg_system *system = load_term(&out->whole, white, n + h);
     for (size_t i = 0; i < h; i++) {
-        fg_axpy(h, -1, transform + i * h, fg_equations_row(system, i) + n);
+        fg_axpy(h, -1, transform + i * h, fg_system_row(system, i) + n);
     }
     const span edges = edges_of(self, term);
     for (size_t edge = edges.first, first = 0; edge < edges.end; edge++) {
         const size_t size = size_at(self, (uint32_t)edge);
-        fg_equations_add_message(system, cavities, first, size);
+        fg_system_add_message(system, cavities, first, size);
         cavities += fg_gaussian_width(size);
         first += size;
     }
-    fg_equations_eliminate(system, 0, n);
-    fg_equations_solve(system, out->solution);
+    fg_system_eliminate(system, 0, n);
+    fg_system_solve(system, out->solution);
 
     fg_fill(h, 0, out->multiplier);
     fg_fill(h * h, 0, out->complement);
     for (size_t i = system->settled; i < system->count; i++) {
-        const double *row = fg_equations_row(system, i) + n;
+        const double *row = fg_system_row(system, i) + n;
         fg_axpy(h, row[h], row, out->multiplier);
         fg_multiply(h, h, 1, 1, row, FG_AS_IS, row, FG_AS_IS, out->complement);
     }

@@ -10,11 +10,11 @@ typedef struct {
     fg_whitener whitener;
 
     /* Scratch for one node. */
-    fg_equations node_system;
+    fg_system node_system;
     double *solution, *mean, *cov;
 
     /* Scratch for one term. */
-    fg_equations *halves; /* by depth */
+    fg_system *halves; /* by depth */
     struct fg_term_scratch *scratch;
 } fg_gaussian_terms;
 

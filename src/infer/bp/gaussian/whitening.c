@@ -9,7 +9,7 @@
 static bool find_noise(fg_whitener *self, uint32_t term) {
     const fg_form *form = &fg_plate_of(self->component, term)->form;
     const double *cov = fg_row(form->cov, fg_network_term(self->component->network, term).row);
-    fg_term_noise *noise = &self->noise;
+    fg_white_noise *noise = &self->noise;
     if (noise->cov == cov && noise->height == form->height) {
         return true;
     }
@@ -17,19 +17,19 @@ static bool find_noise(fg_whitener *self, uint32_t term) {
     if (!fg_whiten(form->height, cov, noise->transform, self->square, &whitening)) {
         return false;
     }
-    *noise = (fg_term_noise){cov, form->height, whitening.rank, noise->transform,
-                             whitening.log_det - (double)whitening.rank * FG_LOG_TWO_PI / 2};
+    *noise = (fg_white_noise){cov, form->height, whitening.rank, noise->transform,
+                              whitening.log_det - (double)whitening.rank * FG_LOG_TWO_PI / 2};
     return true;
 }
 
-const fg_term_noise *fg_noise_of(fg_whitener *whitener, uint32_t term) {
+const fg_white_noise *fg_noise_of(fg_whitener *whitener, uint32_t term) {
     find_noise(whitener, term);
     return &whitener->noise;
 }
 
 /* Row i of T times a column, which is zero if it cancels to rounding error. */
-static double transformed(const fg_term_noise *noise, size_t i, const double *column, size_t stride,
-                          double negligible) {
+static double transformed(const fg_white_noise *noise, size_t i, const double *column,
+                          size_t stride, double negligible) {
     double sum = 0;
     double reach = 0;
     for (size_t k = 0; k < noise->height; k++) {
@@ -44,7 +44,7 @@ const fg_white_term *fg_whiten_term(fg_whitener *whitener, uint32_t term) {
     if (whitener->kept) {
         return &whitener->kept[term];
     }
-    const fg_term_noise *noise = fg_noise_of(whitener, term);
+    const fg_white_noise *noise = fg_noise_of(whitener, term);
     const size_t n = fg_term_unknowns(whitener->component->network, term);
     fg_term_rows(whitener->component, term, whitener->matrix, whitener->offset);
     for (size_t i = 0; i < noise->height; i++) {

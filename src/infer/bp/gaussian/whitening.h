@@ -16,14 +16,14 @@ typedef struct {
     size_t height, soft;
     double *transform; /* T */
     double log_normaliser;
-} fg_term_noise;
+} fg_white_noise;
 
 typedef struct {
     const fg_component *component;
     const double *exponents; /* by term, or NULL */
     fg_white_term *kept;     /* likewise */
     fg_white_term last;
-    fg_term_noise noise;                        /* the last that was needed */
+    fg_white_noise noise;                       /* the last that was needed */
     double *numbers, *matrix, *offset, *square; /* scratch */
 } fg_whitener;
 
@@ -43,6 +43,6 @@ fg_status fg_whitener_keep(fg_whitener *whitener, fg_arena *arena);
 
 /* Each holds until it is asked of another term. */
 const fg_white_term *fg_whiten_term(fg_whitener *whitener, uint32_t term);
-const fg_term_noise *fg_noise_of(fg_whitener *whitener, uint32_t term);
+const fg_white_noise *fg_noise_of(fg_whitener *whitener, uint32_t term);
 
 #endif

@@ -164,19 +164,19 @@ static fg_status read_whitened(fg_arena *arena, const fg_value *record, const ch
 }
 
 /* The equations are T x = T mean. */
-static fg_status add_moments(fg_arena *arena, const fg_value *record, fg_equations *system) {
+static fg_status add_moments(fg_arena *arena, const fg_value *record, fg_system *system) {
     const size_t size = system->unknowns;
     whitened cov;
     FG_TRY(read_whitened(arena, record, "cov", "mean", size, &cov));
     for (size_t i = 0; i < size; i++) {
         const double *row = cov.transform + i * size;
-        fg_equations_add(system, i >= cov.rank, 1, row, 0, size, fg_dot(size, row, cov.vector));
+        fg_system_add(system, i >= cov.rank, 1, row, 0, size, fg_dot(size, row, cov.vector));
     }
     return FG_OK;
 }
 
 /* The equations are T precision x = T shift, whose last rows must say nothing. */
-static fg_status add_information(fg_arena *arena, const fg_value *record, fg_equations *system) {
+static fg_status add_information(fg_arena *arena, const fg_value *record, fg_system *system) {
     const size_t size = system->unknowns;
     whitened precision;
     FG_TRY(read_whitened(arena, record, "precision", "shift", size, &precision));
@@ -189,7 +189,7 @@ static fg_status add_information(fg_arena *arena, const fg_value *record, fg_equ
         }
         if (i < precision.rank) {
             fg_multiply(1, size, size, 1, row, FG_AS_IS, precision.matrix, FG_AS_IS,
-                        fg_equations_add(system, false, 1, NULL, 0, 0, b));
+                        fg_system_add(system, false, 1, NULL, 0, 0, b));
         } else if (fabs(b) > 1e-6 * reach) {
             return refuse(arena->error, "shift", "must be zero in directions with no precision");
         }
@@ -197,7 +197,7 @@ static fg_status add_information(fg_arena *arena, const fg_value *record, fg_equ
     return FG_OK;
 }
 
-static fg_status add_hard(fg_error *error, const fg_value *hard, fg_equations *system) {
+static fg_status add_hard(fg_error *error, const fg_value *hard, fg_system *system) {
     const size_t size = system->unknowns;
     FG_TRY(fg_check_fields(error, hard, (const char *const[]){"A", "equals", NULL}));
     FG_TRY(fg_require(error, hard, "equals"));
@@ -210,16 +210,16 @@ static fg_status add_hard(fg_error *error, const fg_value *hard, fg_equations *s
     FG_TRY(read_finite(error, hard, "A", count * size, &matrix));
     FG_TRY(read_finite(error, hard, "equals", count, &equals));
     for (size_t i = 0; i < count; i++) {
-        fg_equations_add(system, true, 1, matrix + i * size, 0, size, equals[i]);
+        fg_system_add(system, true, 1, matrix + i * size, 0, size, equals[i]);
     }
     return FG_OK;
 }
 
 static fg_status read_gaussian(fg_arena *arena, const fg_value *record, size_t size,
                                double *message) {
-    fg_equations system = fg_equations_new(arena, 2 * size, size);
+    fg_system system = fg_system_new(arena, 2 * size, size);
     FG_TRY(arena->status);
-    fg_equations_clear(&system, size);
+    fg_system_clear(&system, size);
     const bool as_moments = fg_field(record, "cov") || fg_field(record, "mean");
     if (as_moments && (fg_field(record, "precision") || fg_field(record, "shift"))) {
         return FG_FAIL(arena->error, FG_INVALID,
@@ -230,7 +230,7 @@ static fg_status read_gaussian(fg_arena *arena, const fg_value *record, size_t s
     if (hard) {
         FG_TRY(fg_in_field(arena->error, "hard", add_hard(arena->error, hard, &system)));
     }
-    return fg_equations_to_message(&system, message, NULL)
+    return fg_system_to_message(&system, message, NULL)
                ? FG_OK
                : refuse(arena->error, "hard", "has no solution");
 }
