@@ -18,11 +18,11 @@ static fg_status set_up(fg_factorisation *cholesky, fg_arena *arena) {
     return arena->status;
 }
 
-/* A term's share of [H, A' b] is the product of `left` transposed and `rows`; or if there is no
- * `left`, as for a curvature, `rows` itself. */
+/* A term's share of [H, A' b] is the product of its rows, transposed, and themselves; or for a
+ * curvature, the rows as they are. */
 typedef struct {
     size_t height, width;
-    const double *left;
+    bool is_curvature;
     fg_block rows;
 } share;
 
@@ -31,11 +31,13 @@ FG_INLINE void find_block(size_t s, size_t columns, const share *term, size_t ro
                           double *block) {
     FOR_CELL(size_t i = 0; i < s; i++) {
         FOR_CELL(size_t j = 0; j < columns; j++) {
-            block[i * columns + j] = term->left ? 0 : fg_block_row(term->rows, row + i)[column + j];
+            block[i * columns + j] =
+                term->is_curvature ? fg_block_row(term->rows, row + i)[column + j] : 0;
         }
     }
-    for (size_t k = 0; term->left && k < term->height; k++) {
-        const double *left = term->left + k * term->rows.stride + row;
+    const size_t depth = term->is_curvature ? 0 : term->height;
+    FOR_CELL(size_t k = 0; k < depth; k++) {
+        const double *left = fg_block_row(term->rows, k) + row;
         const double *right = fg_block_row(term->rows, k) + column;
         FOR_CELL(size_t i = 0; i < s; i++) {
             FOR_CELL(size_t j = 0; j < columns; j++) {
@@ -78,23 +80,29 @@ FG_INLINE void add_share(size_t s, const fg_simplicial *factors, const uint32_t 
     }
 }
 
-/* Returns the term's share of b' b. A single row is common enough to have code of its own. */
+/* Returns the rows' share of b' b. */
+FG_INLINE double add_rows(size_t s, const fg_simplicial *factors, const uint32_t *unknowns,
+                          share term, double *right_side) {
+    add_share(s, factors, unknowns, term, right_side);
+    double offsets = 0;
+    for (size_t i = 0; !term.is_curvature && i < term.height; i++) {
+        const double offset = fg_block_row(term.rows, i)[term.width];
+        offsets += offset * offset;
+    }
+    return offsets;
+}
+
+/* Likewise. A term that is as tall as a cell is common enough to have code of its own. */
 FG_INLINE double add_term(size_t s, const fg_simplicial *factors, const fg_reader *reader,
                           double *right_side) {
     const fg_block rows = fg_reader_whitened(reader);
-    const size_t height = reader->equations.height;
-    const size_t width = reader->width;
-    if (s == 1 && height == 1 && !reader->equations.is_curvature) {
-        add_share(1, factors, reader->unknowns, (share){1, width, rows.data, rows}, right_side);
-        return rows.data[width] * rows.data[width];
+    const fg_equations *equations = &reader->equations;
+    if (equations->height == s && !equations->is_curvature) {
+        return add_rows(s, factors, reader->unknowns, (share){s, reader->width, false, rows},
+                        right_side);
     }
-    const share term = {height, width, reader->equations.is_curvature ? NULL : rows.data, rows};
-    add_share(s, factors, reader->unknowns, term, right_side);
-    double offsets = 0;
-    for (size_t i = 0; term.left && i < height; i++) {
-        offsets += fg_block_row(rows, i)[width] * fg_block_row(rows, i)[width];
-    }
-    return offsets;
+    const share term = {equations->height, reader->width, equations->is_curvature, rows};
+    return add_rows(s, factors, reader->unknowns, term, right_side);
 }
 
 FG_INLINE fg_status assemble(size_t s, fg_factorisation *cholesky, const fg_simplicial *factors) {

@@ -8,7 +8,8 @@ enum { LEAST_SCRATCH = 4096 }; /* an arena aligns a piece that large as the alge
 
 fg_tree fg_tree_empty(const fg_algebra *algebra) {
     const fg_column words = {.kind = FG_OF_WORDS};
-    return (fg_tree){algebra, {.kind = FG_OF_OBJECTS}, words, words, words, FG_ROOT + 1, 0, 0};
+    return (fg_tree){algebra, {.kind = FG_OF_OBJECTS}, words, words,
+                     words,   .id_count = FG_ROOT + 1};
 }
 
 fg_tree fg_tree_share(const fg_tree *tree) {

@@ -25,7 +25,8 @@ typedef struct {
     fg_column node_homes; /* the clique whose own it is */
     fg_column term_homes;
     uint32_t id_count, free_id;
-    uint32_t updates; /* so far; each clique has the number of the one that made it */
+    uint32_t mended_at; /* the id_count when a refresh last mended the order */
+    uint32_t updates;   /* so far; each clique has the number of the one that made it */
 } fg_tree;
 
 fg_tree fg_tree_empty(const fg_algebra *algebra);
@@ -56,8 +57,7 @@ typedef struct {
 fg_status fg_tree_update(fg_context *context, fg_tree *tree, const fg_tree_edit *edit);
 
 /* The same, and quicker, for an edit that drops nothing and whose terms each replace one on the
- * same nodes. One that reaches a third of the tree is taken as a chance to mend the order of all of
- * it. */
+ * same nodes. */
 fg_status fg_tree_refresh(fg_context *context, fg_tree *tree, const fg_tree_edit *edit);
 
 /* Finds the beliefs of cliques, each at the cost of that part of its path which is new to it. */

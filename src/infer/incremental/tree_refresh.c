@@ -4,8 +4,6 @@
 #include "infer/incremental/growth.h"
 #include "infer/incremental/words.h"
 
-enum { MENDING_SHARE = 3 };
-
 typedef struct {
     fg_growth growth;
     const fg_new_term *terms;
@@ -77,6 +75,12 @@ static fg_status refresh_paths(refresh *r, const fg_clique *const *held) {
     return FG_OK;
 }
 
+/* An order that was made a top at a time is a poor one. So a refresh that reaches a third of the
+ * tree orders that anew, if the tree has grown by a few hundredths since the last did. */
+static bool is_mending_due(const fg_tree *tree, uint32_t opened) {
+    return opened >= tree->id_count / 3 && tree->id_count - tree->mended_at > tree->mended_at / 32;
+}
+
 static fg_status refresh_terms(refresh *r, const fg_tree_edit *edit) {
     fg_context *context = r->growth.context;
     fg_tree *tree = r->growth.tree;
@@ -85,7 +89,8 @@ static fg_status refresh_terms(refresh *r, const fg_tree_edit *edit) {
         FG_TRY(fg_open_path(context, tree, (uint32_t)fg_word_at(&tree->term_homes, at->term.id),
                             &r->opened));
     }
-    if (r->opened.count >= tree->id_count / MENDING_SHARE) {
+    if (is_mending_due(tree, r->opened.count)) {
+        tree->mended_at = tree->id_count;
         return fg_tree_update(context, tree, edit);
     }
     const fg_clique **held = fg_hold_cliques(tree, &r->opened);
