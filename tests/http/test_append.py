@@ -2,12 +2,9 @@
 
 import numpy as np
 import pytest
+from approximate_models import variable
 
 TRACKER = [[1, 0.5], [0, 1]]
-
-
-def array(name, count, **more):
-    return {"name": name, "type": "real", "count": count, **more}
 
 
 def gaussian(of, given, cov, **more):
@@ -20,14 +17,14 @@ def prior(of, cov):
 
 def walk(count, q=0.3):
     return {
-        "variables": [array("x", count), array("y", count)],
+        "variables": [variable("x", count=count), variable("y", count=count)],
         "factors": [prior("x[0]", 1e7), gaussian("x[1:]", "x[:-1]", q), gaussian("y", "x", 0.7)],
     }
 
 
 def tracker(count):
     return {
-        "variables": [array("x", count, shape=[2]), array("y", count)],
+        "variables": [variable("x", count=count, shape=[2]), variable("y", count=count)],
         "factors": [
             gaussian("x[1:]", "x[:-1]", [[0.0625, 0.25], [0.25, 1]], A=TRACKER),
             gaussian("y", "x", 0.7, A=[[1, 0]]),
@@ -37,7 +34,7 @@ def tracker(count):
 
 def second_order(count):
     return {
-        "variables": [array("x", count), array("y", count)],
+        "variables": [variable("x", count=count), variable("y", count=count)],
         "factors": [
             prior("x[:2]", 2),
             gaussian("x[2:]", ["x[1:-1]", "x[:-2]"], 0.3, A=[1.2, -0.4]),
@@ -48,7 +45,11 @@ def second_order(count):
 
 def biased(count):
     return {
-        "variables": [array("x", count), array("y", count), {"name": "b", "type": "real"}],
+        "variables": [
+            variable("x", count=count),
+            variable("y", count=count),
+            {"name": "b", "type": "real"},
+        ],
         "factors": [
             prior("x[0]", 1),
             prior("b", 4),
@@ -63,7 +64,7 @@ def hidden_markov(count):
     return {
         "variables": [
             {"name": "x", "type": "discrete", "states": ["a", "b", "c"], "count": count},
-            array("y", count),
+            variable("y", count=count),
         ],
         "factors": [
             {"type": "prior", "of": "x[0]", "probs": [1, 0, 0]},
@@ -84,7 +85,7 @@ def second_order_markov(count):
     return {
         "variables": [
             {"name": "x", "type": "discrete", "states": 2, "count": count},
-            array("y", count),
+            variable("y", count=count),
         ],
         "factors": [
             {"type": "prior", "of": "x[:2]", "probs": [0.3, 0.7]},
@@ -224,7 +225,11 @@ def regression(inputs, noises, groups):
     }
     fit = {"name": "fit", "type": "gaussian", "of": "y", "mean": mean, "cov": {"each": noises}}
     return {
-        "variables": [array("y", len(inputs)), array("u", 3), {"name": "w", "type": "real"}],
+        "variables": [
+            variable("y", count=len(inputs)),
+            variable("u", count=3),
+            {"name": "w", "type": "real"},
+        ],
         "factors": [prior("w", 9), prior("u", 2), fit],
     }
 
@@ -382,7 +387,7 @@ def test_a_pose_graph_grows_by_its_edges(client, keep, closed):
 
 def test_without_data_the_evidence_is_the_fall_in_free_energy(client):
     reading = {"name": "read", **gaussian({"each": [1.0]}, "x", 0.7)}
-    model = {"variables": [array("x", 1)], "factors": [*walk(1)["factors"][:2], reading]}
+    model = {"variables": [variable("x", count=1)], "factors": [*walk(1)["factors"][:2], reading]}
     graph = client.create(model)
     before = graph.get("free-energy")
     for count in 2, 3, 4:

@@ -5,13 +5,10 @@ A method either refuses, by name, or gives the belief and free energy to the acc
 
 import numpy as np
 import pytest
+from approximate_models import variable
 from scipy import special, stats
 
 METHODS = ["auto", "exact", "bp", "linear_response", "grid", "vmp", "ep", "laplace"]
-
-
-def real(name, **more):
-    return {"name": name, "type": "real", **more}
 
 
 def discrete(name, states=2):
@@ -37,8 +34,8 @@ LAYER = {"weights": [[[0.6]], [[1.5]]]}
 
 # Each has more variables and factors, data, and the log of what they multiply x's prior by.
 ON_A_REAL = {
-    "gaussian": ([real("y")], [READ], {"y": 1.4}, reading),
-    "data": ([real("y")], [READ, {"type": "data", "of": "y", "value": 1.4}], {}, reading),
+    "gaussian": ([variable("y")], [READ], {"y": 1.4}, reading),
+    "data": ([variable("y")], [READ, {"type": "data", "of": "y", "value": 1.4}], {}, reading),
     "prior": ([], [{"type": "prior", "of": "x", "mean": 1.4, "cov": 0.5}], {}, reading),
     "constraint": (
         [],
@@ -47,26 +44,26 @@ ON_A_REAL = {
         reading,
     ),
     "relay": (
-        [real("y"), real("z")],
+        [variable("y"), variable("z")],
         [READ | {"given": "z"}, {"type": "relay", "over": ["x", "z"]}],
         {"y": 1.4},
         reading,
     ),
     "optimiser": (
-        [real("y"), {"name": "r", "type": "positive"}],
+        [variable("y"), {"name": "r", "type": "positive"}],
         [READ | {"cov": "r"}, {"type": "optimiser", "of": "r", "init": 0.5}],
         {"y": 1.4},
         reading,
     ),
     "loss": (
-        [real("y")],
+        [variable("y")],
         [READ, {"type": "loss", "of": "y", "target": 1.4, "function": "squared"}],
         {"y": 1.4},
         reading,
     ),
     "bernoulli": seen(discrete("y"), 1, special.log_expit, "bernoulli", logit="x"),
     "binomial": seen(
-        real("y"),
+        variable("y"),
         4,
         lambda x: stats.binom.logpmf(4, 6, special.expit(x)),
         "binomial",
@@ -74,7 +71,7 @@ ON_A_REAL = {
         logit="x",
     ),
     "poisson": seen(
-        real("y"),
+        variable("y"),
         9,
         lambda x: stats.poisson.logpmf(9, np.exp(x + 2)),
         "poisson",
@@ -103,7 +100,7 @@ ON_A_REAL = {
         cubic,
     ),
     "network": seen(
-        real("y"),
+        variable("y"),
         0.5,
         lambda x: stats.norm.logpdf(0.5, 1.5 * np.tanh(0.6 * x), 2),
         "network",
@@ -154,7 +151,9 @@ def test_a_factor_on_a_real(client, name):
     weights = step * stats.norm.pdf(x, 0.3, 0.8) * np.exp(ON_A_REAL[name][3](x))
     mean = np.average(x, weights=weights)
     deviation = np.sqrt(np.average((x - mean) ** 2, weights=weights))
-    for method, answer in answers(client, real("x"), {"mean": 0.3, "cov": 0.64}, ON_A_REAL[name]):
+    for method, answer in answers(
+        client, variable("x"), {"mean": 0.3, "cov": 0.64}, ON_A_REAL[name]
+    ):
         belief, within = answer["beliefs"]["x"], tolerance(answer)
         assert belief["mean"] == pytest.approx(mean, abs=within * deviation), method
         assert np.sqrt(belief["cov"]) == pytest.approx(deviation, rel=within), method

@@ -8,6 +8,7 @@ import pytest
 import scipy.fft
 import scipy.sparse
 import scipy.sparse.linalg
+from approximate_models import variable
 
 
 def reduce_rows(rows, columns):
@@ -63,11 +64,7 @@ def constraints(matrix, offsets, variances):
         }
         for row, offset, variance in zip(matrix, offsets, variances, strict=True)
     ]
-    return {"variables": [real("x", matrix.shape[1])], "factors": factors}
-
-
-def real(name, count, **more):
-    return {"name": name, "type": "real", "count": count, **more}
+    return {"variables": [variable("x", count=matrix.shape[1])], "factors": factors}
 
 
 def awkward_rows(rng):
@@ -154,7 +151,7 @@ def test_undefined_free_energy_names_its_cause(client):
 
 def test_data_that_cancels_is_no_contradiction(client):
     model = {
-        "variables": [real("d", 3), real("x", 1)],
+        "variables": [variable("d", count=3), variable("x", count=1)],
         "factors": [
             {"type": "constraint", "over": ["x[0]", "d[0]", "d[1]", "d[2]"], "A": [1, 1, 1, -1]},
             {"type": "prior", "of": "x[0]", "mean": 0, "cov": 0},
@@ -171,7 +168,10 @@ def test_a_moving_average_observed_exactly(client, theta):
     pairs = {"type": "constraint", "over": ["e[1:]", "e[:-1]", "y"], "A": [1, theta, -1]}
     prior = {"type": "prior", "of": {"var": "e", "index": np.arange(n + 1)}, "mean": 0, "cov": 1}
     graph = client.create(
-        {"variables": [real("e", n + 1), real("y", n)], "factors": [prior, pairs]}
+        {
+            "variables": [variable("e", count=n + 1), variable("y", count=n)],
+            "factors": [prior, pairs],
+        }
     )
     y = np.random.default_rng(0).normal(size=n)
     answer = graph.post("infer", {"data": {"y": y}, "beliefs": ["e"]}, binary=True)
@@ -195,7 +195,7 @@ def field(shape, link_cov):
     ends = [{"var": "x", "index": index} for index in (first, second)]
     link = {"type": "constraint", "over": ends, "A": [1, -1], "cov": link_cov}
     identity = scipy.sparse.identity(cells.size, format="csr")
-    model = {"variables": [real("x", cells.size)], "factors": [link]}
+    model = {"variables": [variable("x", count=cells.size)], "factors": [link]}
     return model, identity[first] - identity[second]
 
 
@@ -276,7 +276,7 @@ def test_a_tall_regression_with_no_prior(client, spread):
     design = np.column_stack([design, rng.normal(size=(3001, 9))])
     y = rng.normal(size=3001)
     rows = {"type": "gaussian", "of": "y", "given": "w", "A": {"each": design[:, None]}, "cov": 1}
-    variables = [{"name": "w", "type": "real", "shape": [11]}, real("y", 3001)]
+    variables = [{"name": "w", "type": "real", "shape": [11]}, variable("y", count=3001)]
     graph = client.create({"variables": variables, "factors": [rows]})
     belief = graph.post("infer", {"data": {"y": y}, "beliefs": ["w"]})["beliefs"]["w"]
     inverse = np.linalg.pinv(design)
@@ -288,7 +288,11 @@ def test_a_tall_regression_with_no_prior(client, spread):
 def test_gradients_match_finite_differences(client, link_cov):
     values = {"gain": 0.7, "drift": -0.4, "noise": 0.3}
     variables = [{"name": name, "type": "real"} for name in ("gain", "drift")]
-    variables += [{"name": "noise", "type": "positive"}, real("x", 4), real("y", 4)]
+    variables += [
+        {"name": "noise", "type": "positive"},
+        variable("x", count=4),
+        variable("y", count=4),
+    ]
     link = {"of": "x[1:]", "given": "x[:-1]", "A": "gain", "mean": "drift", "cov": link_cov}
     factors = [{"type": "optimiser", "of": name, "init": value} for name, value in values.items()]
     factors += [
@@ -318,7 +322,9 @@ def test_a_truss_with_one_pin_can_still_turn(client):
     ends = [{"var": "x", "index": index} for index in (first, second)]
     bars = {"type": "constraint", "over": ends, "A": [{"each": along}, {"each": -along}], "cov": 1}
     pin = {"type": "prior", "of": "x[0]", "mean": [1, 2], "cov": 3}
-    graph = client.create({"variables": [real("x", side**2, shape=[2])], "factors": [bars, pin]})
+    graph = client.create(
+        {"variables": [variable("x", count=side**2, shape=[2])], "factors": [bars, pin]}
+    )
     answer = graph.post("infer", {"beliefs": ["x[0]"]})
     assert answer["free_energy"] is None
     np.testing.assert_allclose(answer["beliefs"]["x[0]"]["mean"], [1, 2])
