@@ -1,12 +1,9 @@
 #include "infer/enumerated.h"
 
-#include <string.h>
-
 #include "base/memory.h"
 #include "factors/input.h"
 #include "infer/nodes.h"
 #include "infer/plate.h"
-#include "math/dense.h"
 
 enum { MOST_STATES = 1 << 12 };
 
@@ -73,9 +70,12 @@ static fg_status join_tables(fg_context *context, fg_arena *arena, fg_plate *pla
     FG_TRY(arena->status);
     for (size_t state = 0; state < plate->part_count; state++) {
         FG_TRY(fg_spend(context, 3 * (double)(rows * first->size)));
-        for (size_t row = 0; row < rows; row++) {
-            memcpy(tables + row * size + state * first->size,
-                   fg_row(plate->parts[state].form.table, row), first->size * sizeof *tables);
+        const fg_rows part = plate->parts[state].form.table;
+        for (size_t i = 0; i < first->size; i++) { /* outside, since a part's row is so short */
+            double *to = tables + state * first->size + i;
+            for (size_t row = 0; row < rows; row++) {
+                to[row * size] = fg_row(part, row)[i];
+            }
         }
     }
     plate->form = (fg_form){.kind = FG_FORM_TABLE,
@@ -123,10 +123,13 @@ fg_status fg_share_counts(const fg_plate *plate, size_t state, fg_arena *arena, 
     *part = plate->parts[state];
     FG_TRY(fg_make_adjoints(arena, part));
     const size_t size = part->form.size;
-    for (size_t row = 0; row < fg_distinct_rows(plate->form.counts.stride, plate->batch.count);
-         row++) {
-        fg_axpy(size, 1, fg_sum_row(plate->form.counts, row) + state * size,
-                fg_sum_row(part->form.counts, row));
+    const fg_sums from = plate->form.counts;
+    const fg_sums to = part->form.counts;
+    const size_t rows = fg_distinct_rows(from.stride, plate->batch.count);
+    for (size_t i = 0; i < size; i++) {
+        for (size_t row = 0; row < rows; row++) {
+            fg_sum_row(to, row)[i] += fg_sum_row(from, row)[state * size + i];
+        }
     }
     return FG_OK;
 }
