@@ -158,16 +158,8 @@ static const char *uniform_fault(const fg_law_point *at) {
 
 /* Of a simplex: the density of all its components but one */
 
-static double total_of(const fg_law_point *at) {
-    double total = 0;
-    for (size_t i = 0; i < at->n; i++) {
-        total += at->a[i];
-    }
-    return total;
-}
-
 static double dirichlet_density(const fg_law_point *at, double *const *slopes) {
-    const double total = total_of(at);
+    const double total = fg_sum(at->n, at->a);
     double sum = fg_log_gamma(total);
     for (size_t i = 0; i < at->n; i++) {
         sum += at->x[i] < 0 ? NAN : fg_x_log_y(at->a[i] - 1, at->x[i]) - fg_log_gamma(at->a[i]);
@@ -180,7 +172,7 @@ static double dirichlet_density(const fg_law_point *at, double *const *slopes) {
 }
 
 static void dirichlet_moments(const fg_law_point *at, double *mean, double *cov, size_t stride) {
-    const double total = total_of(at);
+    const double total = fg_sum(at->n, at->a);
     for (size_t i = 0; i < at->n; i++) {
         mean[i] = at->a[i] / total;
         for (size_t j = 0; j < at->n; j++) {
@@ -191,20 +183,6 @@ static void dirichlet_moments(const fg_law_point *at, double *mean, double *cov,
 
 /* Of a matrix: the density of its lower triangle */
 
-/* Returns the log determinant, or NaN unless the matrix is positive definite. */
-static double invert(size_t n, const double *matrix, double *lower, double *inverse) {
-    memcpy(lower, matrix, n * n * sizeof *lower);
-    if (!fg_cholesky(n, lower)) {
-        return NAN;
-    }
-    fg_cholesky_inverse(n, lower, inverse);
-    double log_det = 0;
-    for (size_t i = 0; i < n; i++) {
-        log_det += 2 * log(lower[i * n + i]);
-    }
-    return log_det;
-}
-
 /* With v degrees, (P, Q) = (x, scale) for the Wishart, and (scale, x) for its inverse, log f is
  *     v/2 log(|P| / |2 Q|) - tr(inverse(Q) P) / 2 - (n + 1)/2 log|x| - log Gamma_n(v / 2). */
 static double matrix_density(const fg_law_point *at, bool inverted, double *const *slopes) {
@@ -214,8 +192,8 @@ static double matrix_density(const fg_law_point *at, bool inverted, double *cons
     const double *p = inverted ? at->b : at->x;
     double *p_inverse = at->scratch + n * n;
     double *q_inverse = p_inverse + n * n;
-    const double log_p = invert(n, p, at->scratch, p_inverse);
-    const double log_q = invert(n, inverted ? at->x : at->b, at->scratch, q_inverse);
+    const double log_p = fg_invert(n, p, at->scratch, p_inverse);
+    const double log_q = fg_invert(n, inverted ? at->x : at->b, at->scratch, q_inverse);
     const double log_ratio = log_p - log_q - side * M_LN2;
     if (isnan(log_ratio)) {
         return NAN;
