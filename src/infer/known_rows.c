@@ -94,9 +94,8 @@ static void whiten(size_t height, const double *cov, bool for_adjoints, linear_w
     fg_whiten(height, cov, work->transform, work->precision, &work->whitening);
     work->cov = cov;
     if (for_adjoints) {
-        fg_fill(height * height, 0, work->precision);
-        fg_multiply(height, height, work->whitening.rank, 1, work->transform, FG_TRANSPOSED,
-                    work->transform, FG_AS_IS, work->precision);
+        fg_set_product(height, height, work->whitening.rank, work->transform, FG_TRANSPOSED,
+                       work->transform, FG_AS_IS, work->precision);
     }
 }
 
