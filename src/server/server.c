@@ -4,7 +4,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/memory.h"
 #include "server/exchange.h"
 #include "server/listener.h"
 #include "service/timestamp.h"
@@ -32,7 +31,9 @@ static void continue_shutdown(uv_timer_t *timer) {
     }
 }
 
-static void begin_shutdown(server *self) {
+static void begin_shutdown(uv_signal_t *handle, int number) {
+    (void)number;
+    server *self = handle->data;
     if (self->stopping_since > 0) { /* a second signal */
         service_drain(&self->service, CALL_CANCEL);
         return;
@@ -45,7 +46,12 @@ static void begin_shutdown(server *self) {
     uv_timer_start(&self->shutdown, continue_shutdown, 0, SHUTDOWN_POLL_MILLISECONDS);
 }
 
-static void reload_tokens(server *self) {
+static void reload_tokens(uv_signal_t *handle, int number) {
+    (void)number;
+    server *self = handle->data;
+    if (!self->tokens) {
+        return;
+    }
     fg_error error;
     tokens *fresh;
     if (tokens_load(self->options->tokens, &fresh, &error) != FG_OK) {
@@ -58,27 +64,12 @@ static void reload_tokens(server *self) {
     log_note(self->log, "tokens_reloaded", self->options->tokens);
 }
 
-static void on_signal(uv_signal_t *handle, int number) {
-    server *self = handle->data;
-    if (number == SIGHUP && self->tokens) {
-        reload_tokens(self);
-    } else if (number != SIGHUP) {
-        begin_shutdown(self);
-    }
-}
-
-static fg_status watch_signals(server *self, fg_error *error) {
-    static const int numbers[FG_LENGTH(self->signals)] = {SIGTERM, SIGINT, SIGHUP};
-    uv_timer_init(&self->loop, &self->shutdown);
-    self->shutdown.data = self;
-    for (size_t i = 0; i < FG_LENGTH(numbers); i++) {
-        self->signals[i].data = self;
-        if (uv_signal_init(&self->loop, &self->signals[i]) != 0 ||
-            uv_signal_start(&self->signals[i], on_signal, numbers[i]) != 0) {
-            return FG_FAIL(error, FG_OVERLOADED, "cannot watch for signals");
-        }
-    }
-    return FG_OK;
+static fg_status watch_signal(server *self, uv_signal_t *watch, int number, uv_signal_cb react,
+                              fg_error *error) {
+    watch->data = self;
+    return uv_signal_init(&self->loop, watch) == 0 && uv_signal_start(watch, react, number) == 0
+               ? FG_OK
+               : FG_FAIL(error, FG_OVERLOADED, "cannot watch for signals");
 }
 
 /* Paths are split before they are decoded, so that %2F is no separator and %00 cuts nothing. */
@@ -154,7 +145,10 @@ static fg_status serve(server *self, const listener *bound, fg_error *error) {
         return FG_FAIL(error, FG_OVERLOADED, "cannot start a thread");
     }
     FG_TRY(connections_open(self, error));
-    FG_TRY(watch_signals(self, error));
+    uv_timer_init(&self->loop, &self->shutdown);
+    self->shutdown.data = self;
+    FG_TRY(watch_signal(self, &self->terminate, SIGTERM, begin_shutdown, error));
+    FG_TRY(watch_signal(self, &self->interrupt, SIGINT, begin_shutdown, error));
     FG_TRY(start_daemon(self, bound->socket, error));
     announce(self, bound);
     uv_run(&self->loop, UV_RUN_DEFAULT);
@@ -173,9 +167,9 @@ static void wind_up(server *self) {
     connections_close(&self->connections);
     service_close(&self->service);
     log_close(self->log);
-    for (size_t i = 0; i < FG_LENGTH(self->signals); i++) {
-        close_if_open(&self->signals[i]);
-    }
+    close_if_open(&self->terminate);
+    close_if_open(&self->interrupt);
+    close_if_open(&self->hang_up);
     close_if_open(&self->shutdown);
     uv_run(&self->loop, UV_RUN_DEFAULT);
     service_free(&self->service);
@@ -183,6 +177,8 @@ static void wind_up(server *self) {
 
 static fg_status open_and_serve(server *self, fg_isa isa, fg_error *error) {
     const options *settings = self->options;
+    /* While the graphs load, SIGTERM and SIGINT end the process, but SIGHUP waits for the loop. */
+    FG_TRY(watch_signal(self, &self->hang_up, SIGHUP, reload_tokens, error));
     FG_TRY(load_secrets(self, error));
     listener bound;
     FG_TRY(listener_open(settings->listen, !self->tokens, &bound, error));
@@ -198,12 +194,8 @@ static fg_status open_and_serve(server *self, fg_isa isa, fg_error *error) {
         .shards = settings->shards,
         .shard_url = settings->shard_url,
     };
-    fg_status status = service_open(&self->service, &self->loop, &wanted, error);
-    if (status == FG_OK) {
-        status = serve(self, &bound, error);
-    }
-    wind_up(self);
-    return status;
+    FG_TRY(service_open(&self->service, &self->loop, &wanted, error));
+    return serve(self, &bound, error);
 }
 
 fg_status server_run(const options *settings, fg_isa isa, fg_error *error) {
@@ -212,6 +204,7 @@ fg_status server_run(const options *settings, fg_isa isa, fg_error *error) {
         return FG_FAIL(error, FG_OVERLOADED, "cannot start the event loop");
     }
     const fg_status status = open_and_serve(&self, isa, error);
+    wind_up(&self);
     uv_loop_close(&self.loop);
     tokens_free(self.tokens);
     secret_free(&self.certificate);

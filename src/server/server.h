@@ -29,7 +29,7 @@ typedef struct server {
     connection_set connections;
     burst burst;
     fg_random random; /* for request ids */
-    uv_signal_t signals[3];
+    uv_signal_t terminate, interrupt, hang_up;
     uv_timer_t shutdown;
     double stopping_since; /* on fg_clock; 0 until a signal comes */
 } server;

@@ -50,7 +50,7 @@ fg_status service_check_ready(const service *self, fg_error *error);
 /* Refuses further calls, and passes the order to those under way. */
 void service_drain(service *self, call_order order);
 
-/* No call may be active. */
+/* No call may be active. Both accept a zeroed service. */
 void service_close(service *self);
 void service_free(service *self);
 
