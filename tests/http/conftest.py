@@ -3,7 +3,6 @@
 import contextlib
 import signal
 
-import numpy as np
 import pytest
 from harness import ROOT, Server
 
@@ -42,12 +41,6 @@ def shared():
     if not folder.is_dir():
         pytest.skip("there is no ../shared beside the checkout")
     return folder
-
-
-@pytest.fixture(params=range(3))
-def random(request):
-    """Runs a test with each of three seeded generators."""
-    return np.random.default_rng(request.param)
 
 
 @pytest.fixture(autouse=True)
