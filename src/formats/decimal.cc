@@ -20,17 +20,25 @@ static bool underflows(const char *first, const char *last) {
     return std::find(first + 1, last, '-') != last;
 }
 
+static bool is_digit(char c) {
+    return c >= '0' && c <= '9';
+}
+
 /* Up to 15 digits are an exact double, as is their power of ten, so one division rounds correctly.
- * Gives 0 unless the text starts with such a number, with no sign or exponent. */
+ * May give 0 for any text, and does unless it starts with such a number, with no sign or exponent.
+ */
 static size_t parse_short(const char *text, size_t length, double *number) {
     static const double tens[] = {1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6, 1e7,
                                   1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14};
     const size_t most = std::min(length, std::size(tens));
+    if (length > most && std::all_of(text + most / 2, text + most, is_digit)) {
+        return 0; /* it most likely has too many */
+    }
     int64_t digits = 0;
     size_t point = 0;
     size_t used = 0;
     for (; used < most; used++) {
-        if (text[used] >= '0' && text[used] <= '9') {
+        if (is_digit(text[used])) {
             digits = 10 * digits + (text[used] - '0');
         } else if (text[used] == '.' && point == 0 && used > 0) {
             point = used;

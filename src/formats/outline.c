@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/record.h"
 
 fg_outline fg_outline_in(fg_arena *arena, size_t variables, size_t factors) {
     return (fg_outline){.arena = arena,
@@ -18,11 +19,11 @@ fg_outline fg_outline_in(fg_arena *arena, size_t variables, size_t factors) {
 void fg_outline_add(fg_declarations *declarations, const char *const *keys, const fg_value *values,
                     size_t count, long line) {
     fg_builder *list = &declarations->list;
-    const fg_value *items = fg_arena_copy(list->arena, values, count, sizeof *values);
-    if (items) {
+    const fg_value record = fg_record_of(list->arena, keys, values, count);
+    if (list->arena->status == FG_OK) {
         assert(list->length < list->capacity);
         declarations->lines[list->length] = line;
-        fg_push(list, (fg_value){.kind = FG_RECORD, .length = count, .items = items, .keys = keys});
+        fg_push(list, record);
     }
 }
 

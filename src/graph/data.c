@@ -18,22 +18,22 @@ typedef struct {
 /* Whether the old number in a cell may give way to a different one. */
 static fg_status check_change(const writer *to, size_t cell, double old, double number) {
     fg_error *error = &to->draft->context->error;
+    const bool is_old = to->before && fg_column_get(to->before, cell).number == old;
+    if (to->may_overwrite && is_old && (!isnan(number) || (to->draft->flags & FG_EDIT_WHAT_IF))) {
+        return FG_OK;
+    }
     const fg_element_name name = fg_name_element(to->variable, cell / to->width);
     if (!to->may_overwrite) {
         return FG_FAIL(error, FG_EXISTS,
                        "%s is already clamped to another value; release it, or use ?replace=true",
                        name.text);
     }
-    if (!to->before || fg_column_get(to->before, cell).number != old) {
+    if (!is_old) {
         return FG_FAIL(error, FG_INVALID, "%s is given two different values", name.text);
     }
-    if (isnan(number) && !(to->draft->flags & FG_EDIT_WHAT_IF)) {
-        return FG_FAIL(
-            error, FG_INVALID,
-            "null would erase the value of %s; name it under \"release\" if that is meant",
-            name.text);
-    }
-    return FG_OK;
+    return FG_FAIL(error, FG_INVALID,
+                   "null would erase the value of %s; name it under \"release\" if that is meant",
+                   name.text);
 }
 
 static fg_status check_changes(const writer *to, size_t first, size_t count, const fg_cell *old,

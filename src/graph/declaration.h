@@ -19,7 +19,7 @@ size_t fg_count_factor_fields(const fg_factor *factor);
 fg_value fg_indexed(fg_arena *arena, const char *name, fg_value index);
 fg_value fg_each(fg_arena *arena, fg_value rows);
 
-/* twins.c. Of two factors in one graph, names aside; and the same but for their first argument. */
+/* alike.c. Of two factors in one graph, names aside; and the same but for their first argument. */
 bool fg_same_factor(const fg_factor *a, const fg_factor *b);
 bool fg_same_settings(const fg_factor *a, const fg_factor *b);
 uint64_t fg_hash_factor(const fg_factor *factor);

@@ -1,13 +1,13 @@
-/* Graphs and factor types, described for people and for drawing. */
-#include <math.h>
-#include <string.h>
+/* A graph, described for people and for drawing. */
+#include "graph/describe.h"
 
+#include <math.h>
+
+#include "base/memory.h"
+#include "base/record.h"
 #include "graph/attachment.h"
 #include "graph/draft.h"
 #include "graph/open/interface.h"
-
-static const char *const direction_names[] = {
-    [FG_EMITTING] = "emitting", [FG_ABSORBING] = "absorbing", [FG_BIDIRECTIONAL] = "bidirectional"};
 
 /* How many elements have a number in the column for each of their components. */
 static size_t count_whole(const fg_column *column, size_t count, size_t width) {
@@ -43,27 +43,27 @@ static fg_value describe_variable(fg_arena *arena, const fg_variable *variable,
     return fg_built_record(&record);
 }
 
+static fg_value describe_edge(fg_arena *arena, const fg_channel *channel,
+                              const fg_variable *variable) {
+    static const char *const keys[] = {"channel", "variable", "direction"};
+    const fg_value values[] = {fg_text(channel->name), fg_text(variable->name),
+                               fg_text(fg_direction_names[channel->direction])};
+    return fg_record_of(arena, keys, values, FG_LENGTH(keys));
+}
+
 static fg_value describe_factor(fg_arena *arena, const fg_graph *graph, const fg_factor *factor) {
+    static const char *const keys[] = {"name", "type", "count", "edges"};
     fg_builder edges = fg_build(arena, (size_t)factor->argument_count);
     for (int i = 0; i < factor->argument_count; i++) {
         const fg_argument *argument = &factor->arguments[i];
-        if (argument->source != FG_FROM_VARIABLE) {
-            continue;
+        if (argument->source == FG_FROM_VARIABLE) {
+            fg_push(&edges, describe_edge(arena, &factor->type->channels[argument->channel],
+                                          fg_variable_at(graph, argument->reference.variable)));
         }
-        const fg_channel *channel = &factor->type->channels[argument->channel];
-        fg_builder edge = fg_build(arena, 3);
-        fg_put(&edge, "channel", fg_text(channel->name));
-        fg_put(&edge, "variable",
-               fg_text(fg_variable_at(graph, argument->reference.variable)->name));
-        fg_put(&edge, "direction", fg_text(direction_names[channel->direction]));
-        fg_push(&edges, fg_built_record(&edge));
     }
-    fg_builder record = fg_build(arena, 4);
-    fg_put(&record, "name", fg_text(factor->name));
-    fg_put(&record, "type", fg_text(factor->type->name));
-    fg_put(&record, "count", fg_number((double)factor->count));
-    fg_put(&record, "edges", fg_built_list(&edges));
-    return fg_built_record(&record);
+    const fg_value values[] = {fg_text(factor->name), fg_text(factor->type->name),
+                               fg_number((double)factor->count), fg_built_list(&edges)};
+    return fg_record_of(arena, keys, values, FG_LENGTH(keys));
 }
 
 fg_status fg_graph_describe(fg_context *context, const fg_graph *graph, fg_arena *arena,
@@ -88,69 +88,5 @@ fg_status fg_graph_describe(fg_context *context, const fg_graph *graph, fg_arena
     FG_TRY(fg_describe_interface(context, graph, &record));
     FG_TRY(fg_list_attachments(context, graph, false, &record));
     *summary = fg_built_record(&record);
-    return arena->status;
-}
-
-static fg_value describe_channel(fg_arena *arena, const fg_channel *channel) {
-    static const char *const takes[] = {[FG_TAKES_VARIABLE] = "variable",
-                                        [FG_TAKES_NUMBERS] = "numbers",
-                                        [FG_TAKES_WORD] = "word",
-                                        [FG_TAKES_DOCUMENT] = "value"};
-    fg_builder record = fg_build(arena, 8);
-    fg_put(&record, "name", fg_text(channel->name));
-    fg_put(&record, "about", fg_text(channel->about));
-    fg_put(&record, "takes", fg_text(takes[channel->takes]));
-    fg_put(&record, "required", fg_boolean(channel->flags & FG_CHANNEL_REQUIRED));
-    fg_put(&record, "list", fg_boolean(channel->flags & (FG_CHANNEL_LIST | FG_CHANNEL_PAIRED)));
-    fg_put(&record, "by_state", fg_boolean(channel->flags & FG_CHANNEL_BY_STATE));
-    if (channel->takes == FG_TAKES_VARIABLE || channel->takes == FG_TAKES_NUMBERS) {
-        fg_put(&record, "direction", fg_text(direction_names[channel->direction]));
-    }
-    if (channel->words) {
-        fg_builder words = fg_build(arena, 0);
-        for (const char *const *word = channel->words; *word; word++) {
-            fg_push(&words, fg_text(*word));
-        }
-        fg_put(&record, "words", fg_built_list(&words));
-    }
-    return fg_built_record(&record);
-}
-
-static fg_value split_names(fg_arena *arena, const char *names) {
-    fg_builder list = fg_build(arena, 0);
-    while (names && *names != '\0') {
-        const size_t length = strcspn(names, " ");
-        fg_push(&list, fg_text(fg_arena_text(arena, names, length)));
-        names += length + strspn(names + length, " ");
-    }
-    return fg_built_list(&list);
-}
-
-static fg_value describe_type(fg_arena *arena, const fg_factor_type *type) {
-    fg_builder channels = fg_build(arena, 0);
-    for (const fg_channel *channel = type->channels; channel->name; channel++) {
-        fg_push(&channels, describe_channel(arena, channel));
-    }
-    fg_builder polarities = fg_build(arena, 0);
-    for (const fg_polarity *polarity = type->polarities; polarity && polarity->solves; polarity++) {
-        fg_builder record = fg_build(arena, 2);
-        fg_put(&record, "solves", split_names(arena, polarity->solves));
-        fg_put(&record, "given", split_names(arena, polarity->given));
-        fg_push(&polarities, fg_built_record(&record));
-    }
-    fg_builder record = fg_build(arena, 4);
-    fg_put(&record, "name", fg_text(type->name));
-    fg_put(&record, "about", fg_text(type->about));
-    fg_put(&record, "channels", fg_built_list(&channels));
-    fg_put(&record, "polarities", fg_built_list(&polarities));
-    return fg_built_record(&record);
-}
-
-fg_status fg_factor_types_describe(fg_arena *arena, fg_value *types) {
-    fg_builder list = fg_build(arena, 0);
-    for (const fg_factor_type *const *type = fg_factor_types; *type; type++) {
-        fg_push(&list, describe_type(arena, *type));
-    }
-    *types = fg_built_list(&list);
     return arena->status;
 }

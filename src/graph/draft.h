@@ -52,21 +52,23 @@ typedef struct {
 
 /* revision.c */
 fg_graph *fg_graph_branch(fg_context *context, const fg_graph *base);
-void fg_disinherit(fg_graph *graph);   /* of what inference found out about earlier revisions */
 void fg_drop_factors(fg_graph *graph); /* with their indices, but not their parameters */
-fg_status fg_renew_structure_memo(const fg_draft *draft); /* if it was restructured */
+const char *fg_variable_name_of(const void *graph, size_t id);
+const char *fg_factor_name_of(const void *graph, size_t id);
 
 /* Takes over the reference, even on failure. */
 fg_status fg_put_variable(fg_draft *draft, const fg_variable *variable);
 
-const fg_holdings *fg_holdings_of(const fg_graph *graph, size_t id);
-fg_holdings *fg_holdings_to_change(fg_draft *draft, size_t id); /* NULL if memory runs out */
+/* memo.c */
+void fg_disinherit(fg_graph *graph); /* of what inference found out about earlier revisions */
+fg_status fg_renew_structure_memo(const fg_draft *draft); /* if it was restructured */
+
+/* holdings.c */
+const fg_holdings *fg_holdings_of(const fg_graph *graph, size_t id); /* empty if it has none */
+fg_holdings *fg_holdings_to_change(fg_draft *draft, size_t id);      /* NULL if memory runs out */
 
 /* Gives a variable the data and the parameter that a like one has in another graph. */
 fg_status fg_share_holdings(fg_draft *draft, size_t id, const fg_holdings *other);
-
-const char *fg_variable_name_of(const void *graph, size_t id);
-const char *fg_factor_name_of(const void *graph, size_t id);
 
 /* variable.c */
 fg_status fg_declare_variable(fg_draft *draft, const fg_value *declaration);
@@ -84,7 +86,7 @@ fg_status fg_lengthen_variable(fg_draft *draft, const fg_variable *variable, siz
 fg_status fg_crop_variable(fg_draft *draft, const fg_variable *variable, size_t first, size_t end);
 fg_status fg_renumber_variable(fg_draft *draft, const fg_variable *variable, size_t id);
 
-/* append.c and crop.c. A fold's `factors` are the caller's to declare. */
+/* append.c and fold.c. A fold's `factors` are the caller's to declare. */
 fg_status fg_append(fg_draft *draft, const fg_value *append);
 fg_status fg_fold(fg_draft *draft, const fg_value *fold);
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "graph/declared.h"
+#include "graph/variable.h"
 
 typedef struct {
     const char *label;

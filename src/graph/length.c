@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "graph/declared.h"
 #include "graph/strip.h"
+#include "graph/variable.h"
 #include "math/dense.h"
 
 typedef struct {

@@ -1,11 +1,9 @@
-/* The root of a revision, and reading from it. */
+/* The root of a revision, and finding its variables and factors. */
 #include <assert.h>
-#include <stdatomic.h>
 #include <string.h>
 
 #include "base/memory.h"
 #include "graph/draft.h"
-#include "math/dense.h"
 
 void fg_drop_factors(fg_graph *graph) {
     fg_column_release(&graph->factors);
@@ -77,121 +75,12 @@ fg_graph *fg_graph_branch(fg_context *context, const fg_graph *base) {
     return graph;
 }
 
-void fg_disinherit(fg_graph *graph) {
-    for (int kind = 0; kind < FG_HEIRLOOM_KINDS; kind++) {
-        fg_release(graph->memo.heirlooms[kind].inherited);
-        graph->memo.heirlooms[kind].inherited = NULL;
-    }
-}
-
-const void *fg_latest_heirloom(const fg_graph *graph, fg_heirloom_kind kind, bool *is_own) {
-    const void *own = graph->memo.heirlooms[kind].own;
-    if (is_own) {
-        *is_own = own != NULL;
-    }
-    return own ? own : graph->memo.heirlooms[kind].inherited;
-}
-
-void fg_hand_on(const fg_graph *graph, fg_heirloom_kind kind, const void *object) {
-    const void *none = NULL;
-    if (!atomic_compare_exchange_strong(&fg_memo_of(graph)->heirlooms[kind].own, &none, object)) {
-        fg_release(object);
-    }
-}
-
 const fg_graph *fg_graph_retain(const fg_graph *graph) {
     return fg_retain(graph);
 }
 
 void fg_graph_release(const fg_graph *graph) {
     fg_release(graph);
-}
-
-fg_graph_memo *fg_memo_of(const fg_graph *graph) {
-    return (fg_graph_memo *)&graph->memo;
-}
-
-fg_status fg_structure_memo(fg_context *context, const fg_graph *graph, fg_memo_kind kind,
-                            fg_derive *derive, const void **found) {
-    void *known = atomic_load(&graph->structure[kind]);
-    if (!known) {
-        void *made = NULL;
-        const fg_status status = derive(context, graph, &made);
-        if (status == FG_OK &&
-            atomic_compare_exchange_strong(&graph->structure[kind], &known, made)) {
-            known = made;
-        } else {
-            fg_release(made);
-        }
-        FG_TRY(status);
-    }
-    *found = known;
-    return FG_OK;
-}
-
-static void finish_slots(void *slots) {
-    for (int kind = 0; kind < FG_MEMO_COUNT; kind++) {
-        fg_release(((_Atomic(void *) *)slots)[kind]);
-    }
-}
-
-fg_status fg_renew_structure_memo(const fg_draft *draft) {
-    fg_graph *graph = draft->graph;
-    if (draft->restructured || !graph->structure) {
-        fg_release(graph->structure);
-        graph->structure =
-            fg_shared_new(draft->context, FG_MEMO_COUNT * sizeof *graph->structure, finish_slots);
-    }
-    return graph->structure ? FG_OK : draft->context->error.status;
-}
-
-static void finish_holdings(void *object) {
-    fg_holdings *holdings = object;
-    fg_column_release(&holdings->data);
-    fg_column_release(&holdings->likelihood);
-    fg_release(holdings->parameter);
-}
-
-const fg_holdings *fg_holdings_of(const fg_graph *graph, size_t id) {
-    static const fg_holdings none = {0};
-    const fg_holdings *holdings = fg_column_get(&graph->holdings, id).object;
-    return holdings ? holdings : &none;
-}
-
-fg_holdings *fg_holdings_to_change(fg_draft *draft, size_t id) {
-    size_t length = 1;
-    fg_cell *cell = fg_column_edit(draft->context, &draft->graph->holdings, id, &length);
-    if (!cell) {
-        return NULL;
-    }
-    fg_holdings *old = cell->object;
-    if (old && fg_is_sole(old)) {
-        return old;
-    }
-    fg_holdings *copy = fg_shared_new(draft->context, sizeof *copy, finish_holdings);
-    if (!copy) {
-        return NULL;
-    }
-    if (old) {
-        *copy = (fg_holdings){fg_column_share(old->data), fg_column_share(old->likelihood),
-                              fg_retain(old->parameter)};
-        fg_release(old);
-    }
-    cell->object = copy;
-    return copy;
-}
-
-fg_status fg_share_holdings(fg_draft *draft, size_t id, const fg_holdings *other) {
-    fg_holdings *holdings = fg_holdings_to_change(draft, id);
-    if (!holdings) {
-        return draft->context->error.status;
-    }
-    assert(!holdings->data.root && !holdings->likelihood.root);
-    holdings->data = fg_column_share(other->data);
-    holdings->likelihood = fg_column_share(other->likelihood);
-    fg_release(holdings->parameter);
-    holdings->parameter = fg_retain(other->parameter);
-    return FG_OK;
 }
 
 size_t fg_variable_slots(const fg_graph *graph) {
@@ -245,42 +134,4 @@ const fg_factor *fg_factor_named(const fg_graph *graph, const char *name) {
 
 size_t fg_count_role(const fg_graph *graph, fg_role role) {
     return graph->by_role[role];
-}
-
-bool fg_has_data(const fg_graph *graph, size_t variable) {
-    return fg_holdings_of(graph, variable)->data.root != NULL;
-}
-
-bool fg_has_likelihood(const fg_graph *graph, size_t variable) {
-    return fg_holdings_of(graph, variable)->likelihood.root != NULL;
-}
-
-void fg_read_data(const fg_graph *graph, size_t variable, size_t first, size_t count, double *out) {
-    const fg_holdings *holdings = fg_holdings_of(graph, variable);
-    const size_t size = fg_variable_at(graph, variable)->size;
-    fg_column_read(&holdings->data, first * size, count * size, out);
-}
-
-bool fg_has_gaps(const fg_graph *graph, size_t variable, fg_extent span) {
-    const fg_holdings *holdings = fg_holdings_of(graph, variable);
-    const size_t size = fg_variable_at(graph, variable)->size;
-    for (size_t at = span.first * size, length; at < span.end * size; at += length) {
-        length = span.end * size - at;
-        const fg_cell *cells = fg_column_view(&holdings->data, at, &length);
-        if (!cells || fg_count_nan(length, &cells->number) > 0) {
-            return true;
-        }
-    }
-    return false;
-}
-
-void fg_read_likelihood(const fg_graph *graph, size_t variable, size_t first, size_t count,
-                        double *out) {
-    const fg_holdings *holdings = fg_holdings_of(graph, variable);
-    const size_t states = fg_variable_at(graph, variable)->states;
-    fg_column_read(&holdings->likelihood, first * states, count * states, out);
-}
-
-const fg_parameter *fg_parameter_of(const fg_graph *graph, size_t variable) {
-    return fg_holdings_of(graph, variable)->parameter;
 }

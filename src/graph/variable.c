@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "graph/declared.h"
+#include "graph/variable.h"
 
 enum { MOST_STATES = 1 << 24, MOST_AXES = FG_MAX_RANK - 2 };
 

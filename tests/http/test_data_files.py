@@ -154,6 +154,11 @@ def test_evidence_comes_with_or_without_a_count_of_cases(markov, text):
     assert data(markov) == {"0": 1, "2": 2}
 
 
+def test_rows_of_data_are_no_heading_where_variables_have_numbers_for_names(markov):
+    cases = markov.post("infer?format=csv", b",2\n0,1\n1,0\n")["cases"]
+    assert [math.exp(case["log_evidence"]) for case in cases] == pytest.approx([26 / 78, 22 / 78])
+
+
 def test_evidence_with_several_cases_is_for_infer(markov):
     text = b"2\n1 0 1\n0\n"
     cases = markov.post("infer?format=evid", text)["cases"]

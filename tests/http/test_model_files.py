@@ -250,6 +250,7 @@ REFUSALS = [
     ("xmlbif", XMLBIF.replace("<VARIABLE>", '<VARIABLE TYPE="utility">'), 3, '"utility"'),
     ("xmlbif", XMLBIF.replace("</NETWORK>", ""), 7, "mismatched tag"),
     ("xmlbif", '<!DOCTYPE BIF [\n<!ENTITY e "e">]><BIF/>', 2, "entity"),
+    ("xmlbif", '<!DOCTYPE BIF SYSTEM "bif.dtd">\n<BIF>&eacute;</BIF>', 2, "eacute"),
     ("csv", "a\n1", None, "json, bif"),
 ]
 

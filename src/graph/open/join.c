@@ -108,9 +108,7 @@ static fg_status wire_by_position(joining *work, size_t part, const bundle *inpu
 }
 
 static uint64_t key_of(const joining *work, const fg_wire *wire) {
-    const char *name = work->members[wire->member].variable->name;
-    const char *dot = strrchr(name, '.');
-    return fg_hash_text(dot ? dot + 1 : name);
+    return fg_hash_local_name(work->members[wire->member].variable->name);
 }
 
 /* Each input takes the latest output of its name, less any parts' names, or else stays open. */
@@ -148,34 +146,45 @@ static fg_wire whole_member(const joining *work, size_t member) {
     return (fg_wire){member, fg_reference_whole(variable), variable->name, false};
 }
 
-static fg_status share_group(joining *work, const fg_value *names) {
-    fg_error *error = &work->into->context->error;
-    const size_t total = work->first_member[work->asked->count];
-    size_t first = total;
+static fg_status share_member(joining *work, size_t first, size_t member) {
+    const fg_wire ends[] = {whole_member(work, first), whole_member(work, member)};
+    work->homes[member].shared = true;
+    work->homes[member].borrowed =
+        member != first &&
+        fg_parameter_of(work->members[first].part->graph, ends[0].reference.variable);
+    return connect(work, &ends[0], &ends[1]);
+}
+
+static fg_status share_group(joining *work, const fg_directory *directory, const fg_value *names) {
+    size_t first = FG_NO_ID;
     for (size_t i = 0; i < fg_length(names); i++) {
         const fg_value name = fg_item(names, i);
-        size_t found = 0;
-        FG_TRY(fg_spend(work->into->context, 10 * (double)total));
-        for (size_t member = 0; name.kind == FG_TEXT && member < total; member++) {
-            if (!fg_is_called(work->members[member].variable->name, name.text)) {
-                continue;
-            }
-            found++;
-            first = first < total ? first : member;
-            const fg_wire ends[] = {whole_member(work, first), whole_member(work, member)};
-            FG_TRY(connect(work, &ends[0], &ends[1]));
-            work->homes[member].shared = true;
-            work->homes[member].borrowed =
-                member != first &&
-                fg_parameter_of(work->members[first].part->graph, ends[0].reference.variable);
-        }
-        if (found == 0) {
-            return FG_FAIL(error, FG_INVALID, "no part has a variable named \"%.80s\"",
+        size_t at = 0;
+        size_t member = name.kind == FG_TEXT ? fg_next_called(directory, name.text, &at) : FG_NO_ID;
+        if (member == FG_NO_ID) {
+            return FG_FAIL(&work->into->context->error, FG_INVALID,
+                           "no part has a variable named \"%.80s\"",
                            name.kind == FG_TEXT ? name.text : "that");
         }
+        first = first != FG_NO_ID ? first : member;
+        for (; member != FG_NO_ID; member = fg_next_called(directory, name.text, &at)) {
+            FG_TRY(share_member(work, first, member));
+        }
+        FG_TRY(fg_spend(work->into->context, 100 + 50 * (double)at));
     }
     if (names->kind == FG_TEXT) {
         work->homes[fg_member_root(work->members, first)].name = names->text;
+    }
+    return FG_OK;
+}
+
+static fg_status share_groups(joining *work, const fg_value *groups) {
+    fg_directory directory;
+    FG_TRY(fg_directory_of(work->into->context, work->members,
+                           work->first_member[work->asked->count], work->into->arena, &directory));
+    for (size_t i = 0; i < fg_length(groups); i++) {
+        const fg_value group = fg_item(groups, i);
+        FG_TRY(share_group(work, &directory, &group));
     }
     return FG_OK;
 }
@@ -241,10 +250,7 @@ static fg_status assemble(fg_assembly *into, const void *plan) {
         const char *key = asked->wiring == FG_SIDE_BY_SIDE ? "tensor" : "compose";
         FG_TRY(fg_in_field(error, key, fg_in_item(error, part, wire_part(&work, part))));
     }
-    for (size_t i = 0; asked->share && i < fg_length(asked->share); i++) {
-        const fg_value group = fg_item(asked->share, i);
-        FG_TRY(fg_in_field(error, "share", share_group(&work, &group)));
-    }
+    FG_TRY(asked->share ? fg_in_field(error, "share", share_groups(&work, asked->share)) : FG_OK);
     FG_TRY(settle_homes(&work));
     for (size_t part = 0; part < asked->count; part++) {
         const fg_copying from = {

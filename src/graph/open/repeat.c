@@ -10,24 +10,39 @@ typedef struct {
     const fg_value *share;
 } request;
 
-static fg_status mark_shared(fg_error *error, const request *asked, fg_home *homes) {
+static fg_status mark_called(fg_context *context, const fg_directory *directory,
+                             const fg_part *part, fg_value name, fg_home *homes) {
+    size_t at = 0;
+    size_t id = name.kind == FG_TEXT ? fg_next_called(directory, name.text, &at) : FG_NO_ID;
+    if (id == FG_NO_ID) {
+        return FG_FAIL(&context->error, FG_INVALID, "\"%.80s\" has no variable named \"%.80s\"",
+                       part->label, name.kind == FG_TEXT ? name.text : "that");
+    }
+    for (; id != FG_NO_ID; id = fg_next_called(directory, name.text, &at)) {
+        homes[id].shared = true;
+    }
+    return fg_spend(context, 100 + 20 * (double)at);
+}
+
+static fg_status mark_shared(fg_assembly *into, const request *asked, fg_home *homes) {
     const fg_graph *graph = asked->part->graph;
     const fg_value *share = asked->share;
-    for (size_t i = 0; share && i < fg_length(share); i++) {
-        const fg_value name = fg_item(share, i);
-        bool found = name.kind == FG_BOOLEAN;
-        for (size_t id = 0; id < fg_variable_slots(graph); id++) {
-            const bool meant = name.kind == FG_BOOLEAN
-                                   ? name.truth && fg_parameter_of(graph, id)
-                                   : name.kind == FG_TEXT &&
-                                         fg_is_called(fg_variable_at(graph, id)->name, name.text);
-            homes[id].shared |= meant;
-            found |= meant;
+    const size_t count = fg_variable_slots(graph);
+    if (!share || share->kind == FG_BOOLEAN) {
+        for (size_t id = 0; share && id < count; id++) {
+            homes[id].shared = share->truth && fg_parameter_of(graph, id);
         }
-        if (!found) {
-            return FG_FAIL(error, FG_INVALID, "\"%.80s\" has no variable named \"%.80s\"",
-                           asked->part->label, name.kind == FG_TEXT ? name.text : "that");
-        }
+        return FG_OK;
+    }
+    fg_member *members = FG_TAKE(into->arena, fg_member, count);
+    FG_TRY(into->arena->status);
+    for (size_t id = 0; id < count; id++) {
+        members[id] = (fg_member){asked->part, .variable = fg_variable_at(graph, id)};
+    }
+    fg_directory directory;
+    FG_TRY(fg_directory_of(into->context, members, count, into->arena, &directory));
+    for (size_t i = 0; i < fg_length(share); i++) {
+        FG_TRY(mark_called(into->context, &directory, asked->part, fg_item(share, i), homes));
     }
     return FG_OK;
 }
@@ -154,7 +169,7 @@ static fg_status assemble(fg_assembly *into, const void *plan) {
                                    asked.part->label, most));
     }
     asked.carried = fg_min_size(asked.carried, most);
-    FG_TRY(fg_in_field(error, "share", mark_shared(error, &asked, homes)));
+    FG_TRY(fg_in_field(error, "share", mark_shared(into, &asked, homes)));
     bool *needs_relay = FG_ZEROS(into->arena, bool, asked.carried);
     FG_TRY(into->arena->status);
     for (size_t i = 0; i < asked.carried; i++) {

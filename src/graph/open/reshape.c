@@ -1,5 +1,4 @@
-/* The operations on one graph, or on none: naming it, and rearranging its wires.
- */
+/* The operations on one graph, or on none: naming it, and rearranging its wires. */
 #include <math.h>
 #include <string.h>
 

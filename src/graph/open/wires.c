@@ -75,9 +75,40 @@ bool fg_merge_ends(fg_member *members, const fg_wire *from, const fg_wire *to) {
     return true;
 }
 
-bool fg_is_called(const char *name, const char *local) {
+static bool is_called(const char *name, const char *local) {
     const size_t length = strlen(name);
     const size_t tail = strlen(local);
     return length >= tail && strcmp(name + length - tail, local) == 0 &&
            (length == tail || name[length - tail - 1] == '.');
+}
+
+uint64_t fg_hash_local_name(const char *name) {
+    const char *dot = strrchr(name, '.');
+    return fg_hash_text(dot ? dot + 1 : name);
+}
+
+fg_status fg_directory_of(fg_context *context, const fg_member *members, size_t count,
+                          fg_arena *arena, fg_directory *directory) {
+    FG_TRY(fg_spend(context, 50 * (double)count));
+    *directory = (fg_directory){members, .bucket_count = (uint32_t)count | 1};
+    uint32_t *keys = FG_TAKE(arena, uint32_t, count);
+    FG_TRY(arena->status);
+    for (size_t i = 0; i < count; i++) {
+        keys[i] =
+            (uint32_t)(fg_hash_local_name(members[i].variable->name) % directory->bucket_count);
+    }
+    return fg_buckets_fill(arena, keys, (uint32_t)count, directory->bucket_count,
+                           &directory->buckets);
+}
+
+size_t fg_next_called(const fg_directory *directory, const char *name, size_t *at) {
+    const uint32_t *first =
+        &directory->buckets.first[fg_hash_local_name(name) % directory->bucket_count];
+    while (first[0] + *at < first[1]) {
+        const size_t member = directory->buckets.items[first[0] + (*at)++];
+        if (is_called(directory->members[member].variable->name, name)) {
+            return member;
+        }
+    }
+    return FG_NO_ID;
 }

@@ -2,6 +2,7 @@
 #ifndef FG_GRAPH_WIRES_H
 #define FG_GRAPH_WIRES_H
 
+#include "base/buckets.h"
 #include "graph/open/assembly.h"
 
 /* What a variable of one part has become. All the parts' variables are numbered in a row. */
@@ -33,7 +34,19 @@ size_t fg_member_root(fg_member *members, size_t member);
  * done, since each is but a part of an array. */
 bool fg_merge_ends(fg_member *members, const fg_wire *from, const fg_wire *to);
 
-/* Whether a name, less any parts' names before it, is this one. */
-bool fg_is_called(const char *name, const char *local);
+/* Variables by the last part of their names, for finding those that answer to a name: their own,
+ * less any parts' names before it. */
+typedef struct {
+    const fg_member *members;
+    uint32_t bucket_count;
+    fg_buckets buckets;
+} fg_directory;
+
+uint64_t fg_hash_local_name(const char *name);
+fg_status fg_directory_of(fg_context *context, const fg_member *members, size_t count,
+                          fg_arena *arena, fg_directory *directory);
+
+/* The next member that answers to the name, in their order, or FG_NO_ID. *at starts at 0. */
+size_t fg_next_called(const fg_directory *directory, const char *name, size_t *at);
 
 #endif

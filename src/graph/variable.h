@@ -1,6 +1,6 @@
 /* A variable, with all that it owns. Private to this folder. */
-#ifndef FG_GRAPH_DECLARED_H
-#define FG_GRAPH_DECLARED_H
+#ifndef FG_GRAPH_VARIABLE_H
+#define FG_GRAPH_VARIABLE_H
 
 #include "graph/draft.h"
 
@@ -12,6 +12,9 @@ typedef struct {
 } fg_declared;
 
 fg_status fg_check_variable_size(fg_context *context, const fg_variable *variable);
+
+/* domain.c: the place of the first number that is neither NaN nor a state, or `count`. */
+size_t fg_first_bad_state(const double *values, size_t count, size_t states);
 
 /* labels.c: a shared object for `labels`, from a list of distinct texts. `likely`, unless NULL, is
  * such an object that may well be the same. */
