@@ -2,6 +2,7 @@
 #ifndef FG_INFER_COMPONENT_H
 #define FG_INFER_COMPONENT_H
 
+#include "infer/pairs.h"
 #include "infer/problem.h"
 
 /* A plate along a chain. Its row r sits at step first + r.
@@ -42,23 +43,25 @@ typedef struct {
  * connected: small parts of one kind come together. */
 typedef struct {
     uint32_t node_count, term_count;
-    const fg_node *nodes;
+    fg_pairs nodes;        /* for fg_network_node */
     const uint32_t *sizes; /* of each node: its states, or its unknown components */
-    const fg_term *terms;
+    fg_pairs terms;        /* for fg_network_term */
     const uint32_t *first_edge;
     const uint32_t *edge_node;
     const uint32_t *edge_port; /* for fg_edge_port; NULL if each port not known is an edge */
 } fg_network;
 
-/* For a network's `nodes` or `terms`: an array of them. */
-#define fg_listed_pairs(array) (array)
+_Static_assert(sizeof(fg_node) == sizeof(fg_index_pair) && sizeof(fg_term) == sizeof(fg_index_pair),
+               "an array of either can be a list of pairs");
 
-static inline fg_node fg_network_node(const fg_network *of, size_t node) {
-    return of->nodes[node];
+static inline fg_node fg_network_node(const fg_network *network, size_t node) {
+    const fg_index_pair pair = fg_pair_at(&network->nodes, node);
+    return (fg_node){pair.first, pair.second};
 }
 
-static inline fg_term fg_network_term(const fg_network *of, size_t term) {
-    return of->terms[term];
+static inline fg_term fg_network_term(const fg_network *network, size_t term) {
+    const fg_index_pair pair = fg_pair_at(&network->terms, term);
+    return (fg_term){pair.first, pair.second};
 }
 
 static inline uint32_t fg_arity(const fg_network *network, uint32_t term) {

@@ -17,7 +17,7 @@ typedef struct {
     uint32_t *node_of;     /* or KNOWN */
     uint32_t *last_edge;   /* by node: the last that went to it, if any has */
     fg_network network;
-    fg_term *terms;
+    fg_pair_writer terms;
     uint32_t *first_edge, *edge_node, *edge_port;
     uint32_t edge_count, most_edges;
 } expansion;
@@ -83,24 +83,25 @@ static fg_status number_nodes(expansion *to) {
     to->node_of = FG_TAKE(to->scratch, uint32_t, elements);
     to->last_edge = FG_ZEROS(to->scratch, uint32_t, elements);
     FG_TRY(to->scratch->status);
-    fg_node *nodes = FG_TAKE(problem->arena, fg_node, elements);
+    fg_pair_writer nodes = fg_pairs_begin(problem->arena, (uint32_t)elements, &to->network.nodes);
     uint32_t *sizes = FG_TAKE(problem->arena, uint32_t, elements);
     FG_TRY(problem->arena->status);
 
-    uint32_t count = 0;
     for (uint32_t id = 0; id < problem->state_count; id++) {
         const fg_state *state = &problem->states[id];
         uint32_t *node_of = to->node_of + to->first_element[id];
         for (uint32_t i = 0; is_open(state) && i < state->variable->count; i++) {
-            nodes[count] = (fg_node){id, i};
-            sizes[count] = unknowns_in(state, i);
+            sizes[nodes.count] = unknowns_in(state, i);
             const bool is_node =
-                sizes[count] > 0 && (!problem->aliases || is_representative(problem, nodes[count]));
-            node_of[i] = is_node ? count++ : KNOWN;
+                sizes[nodes.count] > 0 &&
+                (!problem->aliases || is_representative(problem, (fg_node){id, i}));
+            node_of[i] = is_node ? nodes.count : KNOWN;
+            FG_TRY(is_node ? fg_pairs_add(&nodes, id, i) : FG_OK);
         }
     }
     link_aliases(to);
-    to->network = (fg_network){.node_count = count, .nodes = nodes, .sizes = sizes};
+    to->network.node_count = nodes.count;
+    to->network.sizes = sizes;
     return FG_OK;
 }
 
@@ -131,7 +132,7 @@ static fg_status make_room(expansion *to, open_port **ports) {
     }
     FG_TRY(edges < KNOWN ? FG_OK : refuse_size(problem));
     *ports = FG_TAKE(problem->arena, open_port, widest);
-    to->network.terms = to->terms = FG_TAKE(problem->arena, fg_term, terms);
+    to->terms = fg_pairs_begin(problem->arena, (uint32_t)terms, &to->network.terms);
     to->network.first_edge = to->first_edge = FG_ZEROS(problem->arena, uint32_t, terms + 1);
     to->network.edge_node = to->edge_node = FG_TAKE(problem->arena, uint32_t, edges);
     to->most_edges = (uint32_t)edges;
@@ -183,9 +184,8 @@ static inline fg_status add_term(expansion *to, const open_port *ports, size_t p
         FG_TRY(list_ports(to));
         find_edges(to, ports, port_count, term.row);
     }
-    to->terms[to->network.term_count++] = term;
-    to->first_edge[to->network.term_count] = to->edge_count += edges;
-    return FG_OK;
+    to->first_edge[++to->network.term_count] = to->edge_count += edges;
+    return fg_pairs_add(&to->terms, term.plate, term.row);
 }
 
 static fg_status add_plate(expansion *to, uint32_t index, open_port *ports, fg_outcome *outcome) {

@@ -4,8 +4,8 @@
 
 /* A part being filled in. */
 typedef struct {
-    fg_node *nodes;
-    fg_term *terms;
+    fg_pairs node_list, term_list;
+    fg_pair_writer nodes, terms;
     uint32_t *sizes, *first_edge, *edge_node, *edge_port;
     uint32_t node_count, term_count, edge_count;
 } filling;
@@ -34,13 +34,13 @@ static fg_status size_parts(fg_arena *arena, const fg_network *network, const ui
         }
     }
     for (filling *part = parts; part < parts + count; part++) {
-        *part = (filling){
-            .nodes = FG_TAKE(arena, fg_node, part->node_count),
-            .sizes = FG_TAKE(arena, uint32_t, part->node_count),
-            .terms = FG_TAKE(arena, fg_term, part->term_count),
-            .first_edge = FG_ZEROS(arena, uint32_t, part->term_count + 1),
-            .edge_node = FG_TAKE(arena, uint32_t, part->edge_count),
-            .edge_port = network->edge_port ? FG_TAKE(arena, uint32_t, part->edge_count) : NULL};
+        part->nodes = fg_pairs_begin(arena, part->node_count, &part->node_list);
+        part->terms = fg_pairs_begin(arena, part->term_count, &part->term_list);
+        part->sizes = FG_TAKE(arena, uint32_t, part->node_count);
+        part->first_edge = FG_ZEROS(arena, uint32_t, part->term_count + 1);
+        part->edge_node = FG_TAKE(arena, uint32_t, part->edge_count);
+        part->edge_port = network->edge_port ? FG_TAKE(arena, uint32_t, part->edge_count) : NULL;
+        part->edge_count = 0;
     }
     return arena->status;
 }
@@ -54,9 +54,10 @@ fg_status fg_deal(fg_problem *problem, const fg_network *network, const uint32_t
     for (uint32_t node = 0; node < network->node_count; node++) {
         if (part_of[node] != FG_DROPPED) {
             filling *part = &parts[part_of[node]];
-            part->nodes[part->node_count] = fg_network_node(network, node);
-            part->sizes[part->node_count] = network->sizes[node];
-            renamed[node] = part->node_count++;
+            const fg_node element = fg_network_node(network, node);
+            renamed[node] = part->nodes.count;
+            part->sizes[renamed[node]] = network->sizes[node];
+            FG_TRY(fg_pairs_add(&part->nodes, element.variable, element.element));
         }
     }
     for (uint32_t term = 0; term < network->term_count; term++) {
@@ -72,13 +73,14 @@ fg_status fg_deal(fg_problem *problem, const fg_network *network, const uint32_t
             }
             part->edge_node[part->edge_count++] = renamed[network->edge_node[edge]];
         }
-        part->terms[part->term_count++] = fg_network_term(network, term);
-        part->first_edge[part->term_count] = part->edge_count;
+        const fg_term row = fg_network_term(network, term);
+        FG_TRY(fg_pairs_add(&part->terms, row.plate, row.row));
+        part->first_edge[part->terms.count] = part->edge_count;
     }
     for (size_t i = 0; i < count; i++) {
         const filling *part = &parts[i];
-        out[i] = (fg_network){part->node_count, part->term_count, part->nodes,     part->sizes,
-                              part->terms,      part->first_edge, part->edge_node, part->edge_port};
+        out[i] = (fg_network){part->node_count, part->term_count, part->node_list, part->sizes,
+                              part->term_list,  part->first_edge, part->edge_node, part->edge_port};
     }
     return FG_OK;
 }
@@ -131,13 +133,13 @@ static void find_kinds(const fg_problem *problem, const fg_network *network, con
     }
 }
 
-fg_status fg_split(fg_problem *problem, const fg_network *network, bool by_kind, fg_network **parts,
-                   size_t *count) {
+static fg_status split_in(fg_arena *scratch, fg_problem *problem, const fg_network *network,
+                          bool by_kind, fg_network **parts, size_t *count) {
     FG_TRY(fg_spend(problem->context, 15 * fg_network_size(network)));
-    uint32_t *roots = fg_sets_new(problem->arena, network->node_count);
-    uint32_t *part_of = FG_TAKE(problem->arena, uint32_t, network->node_count);
-    fg_form_kind *kinds = FG_TAKE(problem->arena, fg_form_kind, network->node_count);
-    FG_TRY(problem->arena->status);
+    uint32_t *roots = fg_sets_new(scratch, network->node_count);
+    uint32_t *part_of = FG_TAKE(scratch, uint32_t, network->node_count);
+    fg_form_kind *kinds = FG_TAKE(scratch, fg_form_kind, network->node_count);
+    FG_TRY(scratch->status);
     for (uint32_t term = 0; term < network->term_count; term++) {
         for (uint32_t edge = network->first_edge[term] + 1; edge < network->first_edge[term + 1];
              edge++) {
@@ -169,4 +171,13 @@ fg_status fg_split(fg_problem *problem, const fg_network *network, bool by_kind,
         return FG_OK;
     }
     return fg_deal(problem, network, part_of, used, *parts);
+}
+
+fg_status fg_split(fg_problem *problem, const fg_network *network, bool by_kind, fg_network **parts,
+                   size_t *count) {
+    fg_arena scratch;
+    fg_arena_init(&scratch, problem->context);
+    const fg_status status = split_in(&scratch, problem, network, by_kind, parts, count);
+    fg_arena_free(&scratch);
+    return status;
 }

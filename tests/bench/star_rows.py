@@ -28,6 +28,7 @@ class Star:
     readings: Array
     truth: dict[str, Array]
     width: int  # numbers in a belief or a message
+    to_hub: int  # that an exact solver keeps for a leaf: a message, or a row of a factorisation
 
     @property
     def model(self) -> dict[str, Any]:
@@ -48,7 +49,9 @@ def discrete() -> Star:
     by_reading = STICKY * (STICKY.T @ (hub[:, None] / hub.sum() / through))
     table = {"type": "table", "probs": STICKY}
     truth = {"probs": by_reading.T[readings]}
-    return Star({"type": "discrete", "states": 3}, table, table, readings.astype(float), truth, 3)
+    return Star(
+        {"type": "discrete", "states": 3}, table, table, readings.astype(float), truth, 3, 3
+    )
 
 
 def gaussian() -> Star:
@@ -60,35 +63,34 @@ def gaussian() -> Star:
         "cov": np.full(LEAVES, pull * LINK_VARIANCE + pull**2 * total / LEAVES),
     }
     link, reading = ({"type": "gaussian", "cov": v} for v in (LINK_VARIANCE, READING_VARIANCE))
-    return Star({"type": "real"}, link, reading, readings, truth, 2)
+    return Star({"type": "real"}, link, reading, readings, truth, 2, 3)
 
 
-def memory(
-    make: Callable[[], Star], options: dict[str, str], messages: int, bench: Bench
-) -> Result:
-    """For each leaf, the job holds a reading, a belief and so many messages."""
+def memory(make: Callable[[], Star], options: dict[str, str], bench: Bench) -> Result:
+    """For each leaf, the job holds a reading, a belief and its messages: under a schedule, one on
+    each of its three edges."""
     star = make()
     answer = bench.client.create(star.model).post(
         "infer", {"beliefs": ["x"], **options}, binary=True
     )
     found = [answer["beliefs"]["x"][key] for key in star.truth]
     assert_agree(found, list(star.truth.values()), 1e-8, "the closed form")
-    return bench.memory(2 * 8 * (1 + (1 + messages) * star.width) * LEAVES + SPARE_BYTES)
+    messages = 3 * star.width if "schedule" in options else star.to_hub
+    return bench.memory(2 * 8 * (1 + star.width + messages) * LEAVES + SPARE_BYTES)
 
 
-# An exact solver needs one message a leaf, to the hub. A schedule keeps one on each edge.
 WAYS = [
-    ("exact", "exactly", {}, 1),
-    ("bp", "by `bp`", {"method": "bp"}, 1),
-    ("swept", "by `bp` with a schedule", {"method": "bp", "schedule": "tree"}, 3),
+    ("exact", "exactly", {}),
+    ("bp", "by `bp`", {"method": "bp"}),
+    ("swept", "by `bp` with a schedule", {"method": "bp", "schedule": "tree"}),
 ]
 ROWS = [
     Row(
         f"star/{make.__name__}-{name}",
         f"A {make.__name__} variable with a million neighbours, {words}",
         1,
-        partial(memory, make, options, messages),
+        partial(memory, make, options),
     )
     for make in (discrete, gaussian)
-    for name, words, options, messages in WAYS
+    for name, words, options in WAYS
 ]
