@@ -325,11 +325,12 @@ FG_INLINE size_t fg_send_alike(size_t states, bool usual, const fg_pairwise_rang
 
     const fg_link_group *group = &net.groups[first];
     size_t link = first * FG_GROUP;
+    const size_t together = states == 2 ? FG_BINARY_CROSSINGS : 1;
     do {
-        const size_t last = link + (FG_BINARY_CROSSINGS - 1) * FG_WIDTH;
-        if (FG_BINARY_CROSSINGS > 1 && states == 2 && last < end * FG_GROUP &&
+        const size_t last = link + (together - 1) * FG_WIDTH;
+        if (together > 1 && last < end * FG_GROUP &&
             fg_are_binary(group, &net.groups[last / FG_GROUP])) {
-            fg_send_vectors(states, FG_BINARY_CROSSINGS, &range, skipped, &group, &link, &seen);
+            fg_send_vectors(states, together, &range, skipped, &group, &link, &seen);
         } else {
             fg_send_vectors(states, 1, &range, skipped, &group, &link, &seen);
         }
