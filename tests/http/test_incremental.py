@@ -360,3 +360,39 @@ def test_a_static_unknown_is_not_left_linearised_where_it_was_first_thought_to_b
         body = {"count": {"x": end, "y": end}, "data": {"y[-10:]": readings[end - 10 : end]}}
         answer = graph.post("append", {**body, "beliefs": ["x[-1]", "rate"]})
     assert_near_batch(graph, answer)
+
+
+@pytest.mark.parametrize("kind", ["poisson", "bernoulli"])
+def test_outcomes_may_be_missing_from_a_nonlinear_chain(client, kind):
+    """Each append weighs its reading against the graph without it, so that is missing too."""
+    values = np.random.default_rng(9).integers(2, size=150).astype(float)
+    values[[5, 90, 140]] = np.nan
+    seen = np.flatnonzero(~np.isnan(values))
+
+    def model(count, read):
+        domain = {"type": "real"} if kind == "poisson" else {"type": "discrete", "states": 2}
+        pull = {"formula": "was - 0.3 * sin(was)", "with": {"was": "x[:-1]"}}
+        link = "log_rate" if kind == "poisson" else "logit"
+        of, given = ({"var": v, "index": read} if len(read) else v for v in "yx")
+        return {
+            "variables": [
+                {"name": "x", "type": "real", "count": count},
+                {"name": "y", "count": count, **domain},
+            ],
+            "factors": [
+                {"type": "prior", "of": "x[0]", "cov": 1},
+                {"type": "gaussian", "of": "x[1:]", "mean": pull, "cov": 0.1},
+                {"type": kind, "of": of, link: given},
+            ],
+            "data": {"y": values[:count]},
+        }
+
+    graph, energies = client.create(model(130, [])), []
+    for i in range(130, 150):
+        body = {"count": {"x": i + 1, "y": i + 1}, "data": {"y[-1:]": values[i : i + 1]}}
+        answer = graph.post("append", {**body, "beliefs": ["x[-1]", "x[90]"]})
+        energies.append(answer["free_energy"])
+    assert answer["log_evidence"] == pytest.approx(energies[-2] - energies[-1], abs=0.01)
+    without_those_rows = model(150, seen)
+    without_those_rows["data"] = {"y": np.nan_to_num(values)}
+    assert_near_batch(client.create(without_those_rows), answer)

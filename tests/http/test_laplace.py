@@ -354,11 +354,12 @@ def test_logistic_regression_has_its_true_curvature(client):
     np.testing.assert_allclose(belief["cov"], np.linalg.inv(x.T * p * (1 - p) @ x), rtol=1e-6)
 
 
+@pytest.mark.parametrize(("centre", "spread"), [(300, 20), (0, 1e6)])
 @pytest.mark.parametrize("prior", [[], [{"type": "prior", "of": "w", "cov": 1e6}]])
-def test_poisson_regression_starts_well_on_large_regressors(client, prior):
+def test_poisson_regression_starts_well_on_large_regressors(client, prior, centre, spread):
     rng = np.random.default_rng(0)
-    x = np.column_stack([np.ones(300), rng.normal(300, 20, (300, 15))])
-    y = rng.poisson(np.exp((x[:, 1] - 300) / 40)).astype(float)
+    x = np.column_stack([np.ones(300), rng.normal(centre, spread, (300, 15))])
+    y = rng.poisson(np.exp((x[:, 1] - centre) / spread / 2)).astype(float)
     model = {
         "variables": [real("w", shape=[16]), real("y", count=300)],
         "factors": [{"type": "poisson", "of": "y", "log_rate": formula("x @ w", x=x)}, *prior],
@@ -367,7 +368,27 @@ def test_poisson_regression_starts_well_on_large_regressors(client, prior):
     answer = client.create(model).post("map", LAPLACE)
     w = np.array(answer["assignment"]["w"])
     assert answer["report"]["sweeps"] < 15
-    np.testing.assert_allclose(x.T @ (y - np.exp(x @ w)), len(prior) * w / 1e6, atol=1e-5)
+    slopes = x.T @ (y - np.exp(x @ w)) - len(prior) * w / 1e6
+    np.testing.assert_allclose(slopes / np.abs(x).mean(axis=0), 0, atol=1e-7)
+
+
+def test_a_long_plate_keeps_each_rows_own_noise_and_weight(client):
+    """It is linearised a piece at a time."""
+    rng, count = np.random.default_rng(0), 2500
+    t, cov = rng.uniform(0, 2, count), rng.uniform(0.01, 1, count)
+    y = np.exp(0.7 * t) + np.sqrt(cov) * rng.standard_t(3, count)
+    curve = {"mean": formula("exp(a * t)", t=t), "cov": {"each": cov}, "robust": "huber"}
+    model = {
+        "variables": [real("a"), real("y", count=count)],
+        "factors": [{"type": "gaussian", "of": "y", **curve}],
+        "data": {"y": y},
+    }
+    belief = client.create(model).post("infer", LAPLACE)["beliefs"]["a"]
+    fitted = np.exp(belief["mean"] * t)
+    residuals, slopes = (y - fitted) / np.sqrt(cov), t * fitted / np.sqrt(cov)
+    weights = np.minimum(1, 1.345 / np.abs(residuals))
+    assert weights * slopes @ residuals == pytest.approx(0, abs=1e-3)
+    assert belief["cov"] == pytest.approx(1 / (weights @ slopes**2), 1e-9)
 
 
 def test_priors_with_bounds_start_inside_them(client):

@@ -175,23 +175,11 @@ static fg_status solve(const adapter *a, const fg_sink *sink, fg_outcome *outcom
     return fg_judge_solution(a->component, &solution, outcome);
 }
 
-/* A component that is all of one array's wanted elements has that array's marginals to itself. */
-static void lend_results(const adapter *a) {
-    const fg_network *network = a->component->network;
-    const fg_node first = fg_network_node(network, 0),
-                  last = fg_network_node(network, network->node_count - 1);
-    const fg_marginals *results = &a->component->problem->states[first.variable].marginals;
-    if (first.variable == last.variable && results->count == network->node_count &&
-        first.element == results->first && last.element + 1 == results->first + results->count) {
-        fg_sparse_lend(a->system, (double *const[]){results->mean, results->cov});
-    }
-}
-
 static fg_status run(const fg_component *component, const void *plan, fg_arena *scratch,
                      fg_outcome *outcome) {
     adapter a;
     FG_TRY(set_up(&a, component, plan, scratch));
-    lend_results(&a);
+    fg_sparse_lend(a.system, fg_results_as_scratch(component));
     const bool wants_nodes = fg_any_node_wanted(component);
     const fg_sink sink = {.wants_node = wants_node,
                           .node = wants_nodes ? give_node : NULL,

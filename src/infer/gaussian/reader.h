@@ -16,7 +16,7 @@ struct fg_sparse {
     double reading_work;       /* of one pass over the terms */
     uint32_t first_multiplier; /* the unknowns from here on are those of multipliers.h */
     double *means;
-    double *lent[FG_LENT_VECTORS];               /* or NULL */
+    fg_loan loan;
     struct fg_factorisation *cholesky, *twofold; /* NULL until each is first tried */
     const fg_frontal_plan *frontal; /* the plan's; or NULL until twofold numbers need one */
     bool needs_twofold;             /* its last undamped solve did, so the next starts with them */
@@ -24,8 +24,8 @@ struct fg_sparse {
 
 /* Room by unknown, for numbers that are done with before the sink is given anything. */
 static inline double *fg_take_scratch_vector(const fg_sparse *system, int which) {
-    return system->lent[which] ? system->lent[which]
-                               : FG_TAKE(system->arena, double, system->plan->unknown_count);
+    double *lent = system->loan.vectors[which];
+    return lent ? lent : FG_TAKE(system->arena, double, system->plan->unknown_count);
 }
 
 typedef struct {

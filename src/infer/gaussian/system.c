@@ -30,10 +30,8 @@ fg_status fg_sparse_new(fg_context *context, const fg_network *network, const fg
     return FG_OK;
 }
 
-void fg_sparse_lend(fg_sparse *system, double *const vectors[FG_LENT_VECTORS]) {
-    for (int i = 0; i < FG_LENT_VECTORS; i++) {
-        system->lent[i] = vectors[i];
-    }
+void fg_sparse_lend(fg_sparse *system, fg_loan loan) {
+    system->loan = loan;
 }
 
 static fg_status solve_hard(fg_sparse *system, const fg_sink *sink, fg_arena *scratch,

@@ -99,9 +99,11 @@ fg_status fg_sparse_new(fg_context *context, const fg_network *network, const fg
                         fg_source_of_rows source, fg_arena *arena, fg_sparse **system);
 
 /* Optional, before the first solve: vectors by unknown which each solve may use until it gives the
- * sink anything. So they may be where the sink puts its results. */
-enum { FG_LENT_VECTORS = 2 };
-void fg_sparse_lend(fg_sparse *system, double *const vectors[FG_LENT_VECTORS]);
+ * sink anything. So they may be where the sink puts its results. Either may be NULL. */
+typedef struct {
+    double *vectors[2];
+} fg_loan;
+void fg_sparse_lend(fg_sparse *system, fg_loan loan);
 
 fg_status fg_sparse_solve(fg_sparse *system, const fg_sink *sink, fg_solution *solution);
 

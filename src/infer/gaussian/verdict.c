@@ -9,6 +9,17 @@ bool fg_any_node_wanted(const fg_component *component) {
     return false;
 }
 
+fg_loan fg_results_as_scratch(const fg_component *component) {
+    const uint32_t count = component->network->node_count;
+    const fg_node first = fg_network_node(component->network, 0);
+    const fg_node last = fg_network_node(component->network, count - 1);
+    const fg_marginals *results = &component->problem->states[first.variable].marginals;
+    const bool is_alone = first.variable == last.variable && results->count == count &&
+                          first.element == results->first &&
+                          last.element + 1 == results->first + count;
+    return is_alone ? (fg_loan){{results->mean, results->cov}} : (fg_loan){0};
+}
+
 fg_status fg_judge_solution(const fg_component *component, const fg_solution *solution,
                             fg_outcome *outcome) {
     fg_arena *arena = component->problem->arena;

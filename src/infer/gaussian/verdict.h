@@ -7,6 +7,10 @@
 
 bool fg_any_node_wanted(const fg_component *component);
 
+/* The room for an array's marginals, if the component has that to itself: its nodes are just the
+ * wanted elements. */
+fg_loan fg_results_as_scratch(const fg_component *component);
+
 /* Fails if the data is impossible. If Z does not exist, says why in the model's own names. */
 fg_status fg_judge_solution(const fg_component *component, const fg_solution *solution,
                             fg_outcome *outcome);

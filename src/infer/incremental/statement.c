@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "infer/laplace/parts.h"
 #include "infer/laplace/residuals.h"
-#include "infer/laplace/start.h"
 #include "math/dense.h"
 #include "math/simd.h"
 

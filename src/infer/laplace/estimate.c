@@ -1,7 +1,6 @@
 #include "infer/laplace/estimate.h"
 
 #include "base/memory.h"
-#include "infer/gaussian/system.h"
 
 enum { WORK_PER_NODE = 30 };
 

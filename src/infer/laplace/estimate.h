@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "infer/component.h"
+#include "infer/gaussian/system.h"
 #include "infer/laplace/chart.h"
 
 /* Consecutive nodes that have one chart. */
@@ -19,6 +19,8 @@ typedef struct {
     fg_context *context;
     bool in_charts; /* the density is that of the charts' coordinates, and not of the values */
     bool by_row;    /* each row is a term of a fit, even where rows could be pooled */
+
+    fg_loan loan; /* for the systems of its fits */
 
     const fg_node_run *runs;
     uint32_t run_count;

@@ -166,8 +166,8 @@ fg_status fg_fit_solve(fg_fit *fit, fg_sink sink, fg_solution *solution) {
         FG_TRY(fg_sparse_analyse(fit->estimate->context, &fit->network, &fit->plan));
         FG_TRY(fg_sparse_new(fit->estimate->context, &fit->network, fit->plan, source, &fit->arena,
                              &fit->system));
+        fg_sparse_lend(fit->system, fit->estimate->loan);
     }
-
     fit->convexified = fit->has_curvatures && fit->has_hard_rows;
     sink.cholesky_only = fit->has_curvatures && !fit->convexified;
     sink.rough = !fit->has_curvatures; /* differences have few digits to lose */

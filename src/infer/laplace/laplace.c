@@ -20,6 +20,7 @@ typedef struct {
     fg_estimate estimate;
     fg_fit fit; /* of all the nodes and terms, so that its places are the component's nodes */
     fg_descent descent;
+    fg_loan loan;
 
     double **covs;   /* by run of the estimate: its nodes', if they are kept */
     double *scratch; /* three squares of the largest value */
@@ -41,6 +42,7 @@ static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
 static fg_status find_mode(laplace *l, bool in_charts, fg_arena *scratch, fg_outcome *outcome) {
     const fg_sweep_options *options = &l->component->problem->query->sweeps;
     FG_TRY(fg_estimate_init(&l->estimate, l->component, in_charts, scratch));
+    l->estimate.loan = l->loan;
     l->descent = (fg_descent){
         .tolerance = options->tolerance, .most_steps = options->max_sweeps, .reports = true};
     FG_TRY(fg_find_mode(&l->estimate, scratch, &l->fit, &l->descent));
@@ -126,6 +128,9 @@ static fg_status make_room(laplace *l, fg_arena *scratch) {
 static fg_status find_marginals(laplace *l, fg_arena *scratch, fg_outcome *outcome) {
     const fg_query *query = l->component->problem->query;
     const bool expects = query->parts || query->gradient;
+    if (!expects) { /* which solves again, once the marginals have been given */
+        l->loan = fg_results_as_scratch(l->component);
+    }
     FG_TRY(find_mode(l, true, scratch, outcome));
     FG_TRY(make_room(l, scratch));
 

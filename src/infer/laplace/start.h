@@ -1,8 +1,8 @@
-/* Where the descent starts. */
+/* The search for a mode, and the ways of starting it. */
 #ifndef FG_INFER_LAPLACE_START_H
 #define FG_INFER_LAPLACE_START_H
 
-#include "infer/laplace/descent.h"
+#include "infer/laplace/parts.h"
 
 /* mode.c: starts, descends, and restarts if need be. The fit is of the whole component, and has to
  * be closed even after a failure. */
@@ -16,8 +16,9 @@ bool fg_is_adrift(const fg_component *component);
  * Those that are `guessed` are fitted from where they are. It changes both lists. */
 fg_status fg_start_onward(fg_estimate *estimate, bool *settled, bool *guessed, fg_arena *scratch);
 
-/* Sets the estimate from the variables' own starts, and elsewhere from their priors and the data.
- * Opens the fit of the whole component there, which has to be closed even after a failure. */
+/* start.c: sets the estimate from the variables' own starts, and elsewhere from their priors and
+ * the data. Opens the fit of the whole component there, which has to be closed even after a
+ * failure. */
 fg_status fg_open_at_start(fg_estimate *estimate, fg_selection whole, fg_arena *scratch,
                            fg_fit *fit);
 
@@ -25,20 +26,13 @@ fg_status fg_open_at_start(fg_estimate *estimate, fg_selection whole, fg_arena *
  * from the best. The variables' own starts are respected. */
 fg_status fg_restart_if_poor(fg_fit *fit, fg_descent *descent);
 
-/* What the ways of starting share. */
-
-/* fg_fit_open, shaking the free nodes ever harder while the factors cannot be evaluated. */
-fg_status fg_find_footing(fg_fit *fit, fg_estimate *estimate, fg_selection selection);
-
-/* Fits a part roughly, or leaves it if there is no footing. */
-fg_status fg_fit_part(fg_estimate *estimate, fg_selection selection);
-
-/* All the nodes that are not `held`, which may be NULL, with all their terms. */
-fg_status fg_select_around(const fg_component *component, const bool *held, fg_arena *arena,
-                           fg_selection *selection);
-
-/* Whether the variable's start has given the node its value. */
+/* priors.c: whether the variable's start has given the node its value. */
 bool fg_take_start(const fg_estimate *estimate, uint32_t node);
+
+/* Fits the nodes that are not `held` to their priors, and nudges them. Unless it is NULL, `centre`
+ * becomes what they lie around, laid out as the estimate's numbers: the values before the nudge,
+ * with zeros for the reals that have no prior. */
+fg_status fg_start_from_priors(fg_estimate *estimate, const bool *held, double *centre);
 
 /* sequence.c: whether the nodes that are not `started` include a long sequence. */
 bool fg_has_sequence(const fg_estimate *estimate, const bool *started);
