@@ -64,7 +64,7 @@ static void begin(fg_factorisation *cholesky, const fg_sink *sink) {
     }
     cholesky->most_dominance = most_dominance * sqrt(reach);
     cholesky->may_have_dominant_term = has_exact_terms;
-    cholesky->sums = (fg_cholesky_sums){.pivots = 1};
+    cholesky->sums = (fg_cholesky_sums){.pivots = FG_EMPTY_PRODUCT};
 }
 
 static bool dominates(const fg_factorisation *cholesky, fg_block rows) {

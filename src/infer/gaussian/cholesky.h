@@ -16,14 +16,15 @@
 
 #include "base/random.h"
 #include "infer/gaussian/reader.h"
+#include "math/log_product.h"
 
 typedef struct fg_factorisation fg_factorisation;
 
 /* What a factorisation, or a part of one, adds up. */
 typedef struct {
-    double rows, offsets;      /* how many rows, and b' b */
-    double explained;          /* b' A x */
-    double log_pivots, pivots; /* det D is exp(log_pivots) pivots, which spares most logarithms */
+    double rows, offsets;  /* how many rows, and b' b */
+    double explained;      /* b' A x */
+    fg_log_product pivots; /* det D */
 } fg_cholesky_sums;
 
 /* The calls come in this order, and the later ones only if the factor is accurate. A method keeps
@@ -119,8 +120,8 @@ static inline void fg_move_sums(fg_cholesky_sums *part, fg_cholesky_sums *whole)
     whole->rows += part->rows;
     whole->offsets += part->offsets;
     whole->explained += part->explained;
-    whole->log_pivots += part->log_pivots + log(part->pivots);
-    *part = (fg_cholesky_sums){.pivots = 1};
+    whole->pivots.logs += fg_log_of_product(part->pivots);
+    *part = (fg_cholesky_sums){.pivots = FG_EMPTY_PRODUCT};
 }
 
 /* An unknown's row of D U, when its turn has come. */
@@ -133,13 +134,7 @@ typedef struct {
 static inline bool fg_take_pivot(const fg_factorisation *cholesky, uint32_t unknown, fg_pivot pivot,
                                  fg_cholesky_sums *sums) {
     const double size = unknown < cholesky->system->first_multiplier ? pivot.value : -pivot.value;
-    const double product = sums->pivots * size;
-    if (product > 1e-200 && product < 1e200) {
-        sums->pivots = product;
-    } else {
-        sums->log_pivots += log(sums->pivots) + log(size);
-        sums->pivots = 1;
-    }
+    fg_multiply_in(&sums->pivots, size);
     sums->explained += pivot.right_side * pivot.inverse * pivot.right_side;
     return size * cholesky->most_pivot_loss > cholesky->diagonal[unknown] &&
            fabs(pivot.probe * pivot.inverse) * fabs(pivot.probe) < cholesky->most_probe_loss;

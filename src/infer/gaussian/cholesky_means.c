@@ -96,7 +96,8 @@ fg_status fg_cholesky_find_means(fg_factorisation *cholesky, fg_solution *soluti
     const double spare_rows = sums->rows - cholesky->system->first_multiplier;
     solution->misfit = misfit;
     solution->explained = sums->explained;
-    solution->log_z = -0.5 * (spare_rows * FG_LOG_TWO_PI + sums->log_pivots + misfit);
+    solution->log_z =
+        -0.5 * (spare_rows * FG_LOG_TWO_PI + fg_log_of_product(sums->pivots) + misfit);
     return FG_OK;
 }
 

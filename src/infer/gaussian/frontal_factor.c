@@ -174,7 +174,7 @@ static bool factor_job(void *user, uint32_t index, int lane) {
     const fg_frontal_plan *plan = factors->plan;
     fg_assembly *assembly = &factors->lanes[lane].assembly;
     fg_frontal_job job = {factors->jobs[index].panels, factors->jobs[index].parcel,
-                          .sums = {.pivots = 1}};
+                          .sums = {.pivots = FG_EMPTY_PRODUCT}};
     assembly->rows = assembly->offsets = 0;
     for (uint32_t i = plan->cliques.first[index]; i < plan->cliques.first[index + 1]; i++) {
         const uint32_t clique = plan->cliques.items[i];

@@ -141,9 +141,8 @@ void fg_reader_add_precisions(const fg_reader *reader, double *diagonal) {
 /* x (height x columns) becomes transform' x, or transform' x'. */
 static void unwhiten(const fg_reader *reader, size_t columns, double *x, fg_orientation x_is) {
     const size_t height = reader->equations.height;
-    fg_fill(height * columns, 0, reader->spare);
-    fg_multiply(height, columns, height, 1, reader->equations.transform, FG_TRANSPOSED, x, x_is,
-                reader->spare);
+    fg_set_product(height, columns, height, reader->equations.transform, FG_TRANSPOSED, x, x_is,
+                   reader->spare);
     memcpy(x, reader->spare, height * columns * sizeof *x);
 }
 

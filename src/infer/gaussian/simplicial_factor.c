@@ -113,7 +113,7 @@ FG_INLINE fg_status assemble(size_t s, fg_factorisation *cholesky, const fg_simp
     memset(factors->links, 0, factors->plan.first_link[count / s] * s * s * sizeof(double));
     memset(factors->probe, 0, count * sizeof(double));
     memset(system->means, 0, count * sizeof(double));
-    fg_cholesky_sums part = {.pivots = 1};
+    fg_cholesky_sums part = {.pivots = FG_EMPTY_PRODUCT};
     for (uint32_t term = 0; term < system->network->term_count; term++) {
         FG_TRY(fg_spend_on_term(system, term));
         fg_reader_read(reader, term);
@@ -213,7 +213,7 @@ FG_INLINE fg_status factor_cells(size_t s, fg_factorisation *cholesky, bool *acc
     const fg_simplicial factors = *(const fg_simplicial *)cholesky->factors;
     FG_TRY(assemble(s, cholesky, &factors));
     prepare(s, cholesky, &factors);
-    fg_cholesky_sums part = {.pivots = 1};
+    fg_cholesky_sums part = {.pivots = FG_EMPTY_PRODUCT};
     *accurate = isfinite(cholesky->sums.offsets);
     for (uint32_t turn = 0; *accurate && turn < factors.plan.cell_count; turn++) {
         FG_TRY(spend_on_cell(cholesky, turn));

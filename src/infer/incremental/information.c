@@ -7,6 +7,7 @@
 #include "infer/incremental/gaussian.h"
 #include "infer/incremental/statement.h"
 #include "math/dense.h"
+#include "math/log_product.h"
 
 /* How far a pivot may fall short of its diagonal entry, and of its probe's square; and how large a
  * square may be that log Z is a difference of, once it is scaled by its pivot's loss. */
@@ -137,7 +138,7 @@ static void add_probes(const assembly *a, const fg_clique *clique) {
 static fg_status weigh_pivots(const assembly *a, const double *panel, limits most,
                               double *log_scale) {
     double sum = (double)a->shape.own * FG_LOG_TWO_PI - a->squares;
-    double product = 1;
+    fg_log_product product = FG_EMPTY_PRODUCT;
     for (size_t i = 0; i < a->shape.own; i++) {
         const double variance = panel[i * a->shape.stride + i];
         const double *side = side_of(a, i);
@@ -147,14 +148,10 @@ static fg_status weigh_pivots(const assembly *a, const double *panel, limits mos
               side[FG_PROBE_COLUMN] * side[FG_PROBE_COLUMN] * variance <= most.probe)) {
             return FG_DECLINED;
         }
-        if (!(product * variance > 1e-200 && product * variance < 1e200)) {
-            sum += log(product);
-            product = 1;
-        }
-        product *= variance;
+        fg_multiply_in(&product, variance);
         sum += square;
     }
-    *log_scale = (sum + log(product)) / 2;
+    *log_scale = (sum + fg_log_of_product(product)) / 2;
     return FG_OK;
 }
 
