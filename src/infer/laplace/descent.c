@@ -32,8 +32,9 @@ enum { MOST_SHORTENINGS = 8, MOST_FADING_STEPS = 4, MOST_VAIN_MENDS = 3 };
 
 typedef struct {
     fg_fit *fit;
+    fg_arena *scratch;
     double damping, least_damping;
-    double *pulls; /* by unknown: the damping, as precisions */
+    double *pulls; /* by unknown: the damping, as precisions; NULL until there is any */
     double *saved; /* the values of the free nodes */
     const double *steps;
     double *kept_steps; /* room for those, while the system is solved for others */
@@ -57,10 +58,16 @@ static void copy_values(const search *s, bool restore) {
     }
 }
 
-static fg_status solve_damped(const search *s, fg_solution *solution) {
+static fg_status make_pulls(search *s) {
+    s->pulls = s->pulls ? s->pulls : FG_TAKE(s->scratch, double, s->fit->unknown_count);
+    return s->scratch->status;
+}
+
+static fg_status solve_damped(search *s, fg_solution *solution) {
     fg_fit *fit = s->fit;
     if (s->damping > 0) {
         FG_TRY(fit->has_curvatures ? FG_OK : fg_fit_find_diagonal(fit));
+        FG_TRY(make_pulls(s));
         memcpy(s->pulls, fit->diagonal, fit->unknown_count * sizeof(double));
         fg_scale(fit->unknown_count, s->damping, s->pulls);
     }
@@ -112,9 +119,10 @@ static uint32_t angles_at(const fg_fit *fit, uint32_t place) {
 
 /* From the point that was last evaluated, solves for all but the poses' rotations, and moves there.
  * FG_INVALID if that leads nowhere. */
-static fg_status refit_translations(const search *s) {
+static fg_status refit_translations(search *s) {
     fg_fit *fit = s->fit;
     FG_TRY(fg_fit_find_diagonal(fit));
+    FG_TRY(make_pulls(s));
     fg_fill(fit->unknown_count, 0, s->pulls);
     for (uint32_t place = 0; place < fit->selection.node_count; place++) {
         const uint32_t end = fit->first_unknown[place + 1];
@@ -222,9 +230,9 @@ static fg_status descend(fg_fit *fit, fg_descent *descent, fg_arena *scratch) {
     }
     const bool mends = has_poses && !fit->has_curvatures && !fit->has_hard_rows;
     search s = {.fit = fit,
+                .scratch = scratch,
                 .mends_left = mends ? MOST_VAIN_MENDS : 0,
                 .kept_steps = mends ? FG_TAKE(scratch, double, fit->unknown_count) : NULL,
-                .pulls = FG_TAKE(scratch, double, fit->unknown_count),
                 .saved = FG_TAKE(scratch, double, size)};
     FG_TRY(scratch->status);
     bool finished = false;

@@ -23,10 +23,18 @@ static fg_status check_has_mode(const fg_estimate *estimate, const double *start
     return FG_OK;
 }
 
+static bool has_scales(const fg_estimate *estimate) {
+    bool any = false;
+    for (uint32_t run = 0; run < estimate->run_count; run++) {
+        any |= estimate->runs[run].chart.variable->domain == FG_POSITIVE;
+    }
+    return any;
+}
+
 static fg_status descend_to_mode(fg_fit *fit, fg_descent *descent, fg_arena *scratch) {
     const fg_estimate *estimate = fit->estimate;
-    const double *start =
-        fg_arena_copy(scratch, estimate->numbers, estimate->number_count, sizeof(double));
+    const size_t count = has_scales(estimate) ? estimate->number_count : 0;
+    const double *start = fg_arena_copy(scratch, estimate->numbers, count, sizeof(double));
     FG_TRY(scratch->status);
     FG_TRY(fg_descend(fit, descent));
     FG_TRY(fg_restart_if_poor(fit, descent));
