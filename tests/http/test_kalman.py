@@ -88,7 +88,7 @@ def test_part_of_a_chain_that_is_cut_agrees_with_the_whole(client, first):
 
 
 @pytest.mark.parametrize(("gap_first", "gap_end"), [(2000, 4500), (3100, 5000)])
-def test_a_gap_across_which_a_chain_forgets_nothing_is_harmless(client, gap_first, gap_end):
+def test_a_long_gap_at_or_near_the_cut_is_harmless(client, gap_first, gap_end):
     y = readings(6000, 1, 0.1)
     y[gap_first:gap_end] = np.nan
     assert_paths_agree(client, {"y": y}, 2, tolerance=1e-7)  # variances reach 1,000

@@ -3,6 +3,8 @@
 
 #include "base/memory.h"
 #include "base/random.h"
+#include "infer/kalman/clamps.h"
+#include "infer/kalman/halves.h"
 #include "random_chain.h"
 #include "support.h"
 
@@ -14,6 +16,17 @@ static fg_status solve(const fg_component *component, double *log_z) {
     fg_arena_free(&scratch);
     *log_z = outcome.log_z;
     return status;
+}
+
+/* The solver itself cuts only chains that are too long for dense algebra. */
+static fg_status solve_in_halves(const fg_component *component, double *log_z) {
+    fg_chain chain = *component->chain;
+    kalman_schedule schedule;
+    assert_ok(fg_kalman_add_clamps(&arena, &chain));
+    assert_ok(fg_kalman_schedule(component->problem, &chain, &arena, &schedule));
+    return schedule.end < 3 ? FG_DECLINED
+                            : FG_KERNELS_FOR(fg_kalman, context.isa)
+                                  ->in_halves(&schedule, schedule.end / 2, log_z);
 }
 
 /* Unlike fmax, this keeps NaN. */
@@ -131,6 +144,23 @@ static void assert_solved(chain_recipe recipe, double tolerance) {
     }
 }
 
+/* Returns whether it was. */
+static bool assert_solved_in_halves_or_declined(chain_recipe recipe, double tolerance) {
+    recipe.adjoints = true;
+    const fg_component component = random_chain(recipe);
+    if (recipe.seed % 3 == 0) {
+        want_adjoints_alone(&component, recipe.seed % 2);
+    }
+    double log_z;
+    const fg_status status = solve_in_halves(&component, &log_z);
+    if (status == FG_OK) {
+        const answer truth = truth_of(recipe);
+        assert_matches(component.problem, log_z, &truth, tolerance);
+    }
+    ck_assert(status == FG_OK || status == FG_DECLINED);
+    return status == FG_OK;
+}
+
 static chain_recipe ordinary(int seed, size_t steps, size_t size, size_t height) {
     return (chain_recipe){.seed = (uint64_t)seed,
                           .steps = steps,
@@ -161,6 +191,11 @@ static chain_recipe any_structure(int seed) {
 
 START_TEST(any_structure_matches_dense_algebra) {
     assert_solved(any_structure(_i), 1e-11);
+}
+
+START_TEST(any_structure_can_be_solved_in_halves) {
+    context.isa = (fg_isa)(_i % ((int)fg_isa_best() + 1));
+    ck_assert(assert_solved_in_halves_or_declined(any_structure(_i), 1e-11));
 }
 
 START_TEST(known_components_of_the_state_are_substituted) {
@@ -222,15 +257,26 @@ START_TEST(exact_and_nearly_exact_readings_lose_no_digits) {
     assert_solved(recipe, 1e-11);
 }
 
-/* Whatever the scales, the answer is right or there is none. */
-START_TEST(hostile_scales_are_solved_or_declined) {
+static chain_recipe hostile(int seed) {
     static const double scales[] = {1e-16, 1e-10, 1e-5, 1, 1, 1e5, 1e10};
-    fg_random random = fg_random_seeded((uint64_t)_i + 1000);
-    chain_recipe recipe = any_structure(_i);
+    fg_random random = fg_random_seeded((uint64_t)seed + 1000);
+    chain_recipe recipe = any_structure(seed);
     recipe.process = scales[fg_random_below(&random, FG_LENGTH(scales))];
     recipe.prior = priors[fg_random_below(&random, FG_LENGTH(priors))];
     recipe.decay = (double)fg_random_below(&random, 4);
     recipe.singular &= recipe.process == 1;
+    return recipe;
+}
+
+START_TEST(hostile_scales_are_solved_in_halves_or_declined) {
+    chain_recipe recipe = hostile(_i);
+    recipe.clamped = _i % 4 == 1 && !recipe.singular ? 0.2 : 0;
+    assert_solved_in_halves_or_declined(recipe, 1e-7);
+}
+
+/* Whatever the scales, the answer is right or there is none. */
+START_TEST(hostile_scales_are_solved_or_declined) {
+    chain_recipe recipe = hostile(_i);
     recipe.adjoints = true;
     const fg_component component = random_chain(recipe);
     if (_i % 3 == 0) {
@@ -407,11 +453,11 @@ START_TEST(adjoints_match_finite_differences) {
 }
 
 START_TEST(any_allocation_may_fail) {
-    chain_recipe recipe = ordinary(3, 1000, 9, 9); /* which is cut in halves */
+    chain_recipe recipe = ordinary(3, 400, 9, 9); /* which is cut in halves */
     recipe.missing = 0.001;
     recipe.adjoints = true;
     const fg_component component = random_chain(recipe);
-    want_only(&component, 900, 100);
+    want_only(&component, 300, 100);
     fg_budget *whole = context.budget;
     fg_status status = FG_OVERLOADED;
     for (size_t bytes = 0; status != FG_OK; bytes += 4096 + bytes / 16) {
@@ -427,6 +473,7 @@ START_TEST(any_allocation_may_fail) {
 
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, any_structure_matches_dense_algebra, 0, 80);
+    tcase_add_loop_test(tests, any_structure_can_be_solved_in_halves, 0, 400);
     tcase_add_loop_test(tests, known_components_of_the_state_are_substituted, 0, 30);
     tcase_add_loop_test(tests, sizes_that_fill_no_vector_are_right, 0, FG_LENGTH(sizes));
     tcase_add_loop_test(tests, readings_taken_together_are_right, 0, 4);
@@ -435,6 +482,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, states_that_hardly_move_lose_no_digits, 0, 8);
     tcase_add_loop_test(tests, exact_and_nearly_exact_readings_lose_no_digits, 0, 6);
     tcase_add_loop_test(tests, hostile_scales_are_solved_or_declined, 0, 200);
+    tcase_add_loop_test(tests, hostile_scales_are_solved_in_halves_or_declined, 0, 4000);
     tcase_add_loop_test(tests, a_flat_direction_is_declined, 0, 3);
     tcase_add_loop_test(tests, a_redundant_exact_reading_is_declined, 0, 3);
     tcase_add_loop_test(tests, a_settled_chain_matches_dense_algebra, 0, 4);

@@ -16,8 +16,7 @@ typedef struct kalman_filter {
      */
     double misfit, log_variances, variances;
     double *terms; /* for each component, the size of the terms summed into its variance */
-    size_t first;  /* the origin's step */
-    size_t review; /* the step at which to ask next whether it still matters */
+    size_t review; /* the step at which to ask next whether the origin still matters */
     kalman_settling settling;
 } filter;
 
@@ -32,9 +31,14 @@ FG_INLINE void count_variance(filter *self, double variance) {
     }
 }
 
+/* Otherwise it is the state at a seam, which the early half knows more of (halves.h). */
+static bool has_flat_origin(const kalman_pass *pass) {
+    return pass->model.schedule->first == 0;
+}
+
 /* Any covariance may be added to a flat origin. One on the scale of the process noise keeps the
  * first innovations' variances like the later ones, even where readings are exact. */
-static void start(kalman_pass *pass, filter *self) {
+static void blur_origin(kalman_pass *pass, filter *self) {
     const kalman_model *model = &pass->model;
     const size_t n = model->size;
     double *variances = self->terms;
@@ -53,9 +57,7 @@ static void start(kalman_pass *pass, filter *self) {
     }
     for (size_t i = 0; i < n; i++) {
         pass->estimate.cov[i * padded(n) + i] = variances[i];
-        pass->estimate.spread[i * padded(n) + i] = 1;
     }
-    pass->estimate.has_spread = true;
 }
 
 FG_INLINE fg_status leave_trail(size_t n, kalman_pass *pass, size_t step) {
@@ -161,7 +163,8 @@ static void review_origin(kalman_pass *pass) {
     for (size_t i = 0; i < n * padded(n); i++) {
         estimate->spread[i] = fabs(estimate->spread[i]) < VANISHED_SPREAD ? 0 : estimate->spread[i];
     }
-    if (!FG_KERNELS(fg_kalman_origin_solve)(&pass->origin)) {
+    FG_KERNELS(fg_kalman_origin_solve)(&pass->origin);
+    if (has_flat_origin(pass) && !FG_KERNELS(fg_kalman_origin_is_determined)(&pass->origin)) {
         return;
     }
     multiply(n, NULL, 1, estimate->spread, pass->origin.root, pass->matrices[0]);
@@ -174,7 +177,6 @@ static void review_origin(kalman_pass *pass) {
     }
     standardise(n, pass);
     estimate->has_spread = false;
-    pass->log_z += FG_KERNELS(fg_kalman_origin_log_volume)(&pass->origin);
     pass->spread_end = pass->model.step + 1;
 }
 
@@ -196,10 +198,10 @@ static fg_status run_steadily(kalman_pass *pass, filter *self, size_t limit) {
     return FG_KERNELS(fg_kalman_filter_steadily)(pass, first, end, &self->misfit);
 }
 
-static fg_status filter_steps(kalman_pass *pass, filter *self, size_t end, kalman_reach reach) {
+static fg_status filter_steps(kalman_pass *pass, filter *self, size_t end) {
     const kalman_model *model = &pass->model;
     const double work = step_work(model->size, model->schedule->most_rows);
-    while (pass->step < end && (reach == KALMAN_TO_THE_END || pass->estimate.has_spread)) {
+    while (pass->step < end) {
         FG_TRY(fg_spend(pass->context, work));
         FG_TRY(move_to(pass, pass->step));
         FG_TRY(filter_any_step(pass, self));
@@ -209,10 +211,10 @@ static fg_status filter_steps(kalman_pass *pass, filter *self, size_t end, kalma
         }
         if (pass->estimate.has_spread && pass->step == self->review && model->transition.piece) {
             review_origin(pass);
-            self->review += fg_min_size((pass->step - self->first) / 4, LONGEST_REVIEW);
+            self->review += fg_min_size((pass->step - model->schedule->first) / 4, LONGEST_REVIEW);
         }
         if (has_settled(&self->settling, pass->estimate.cov, variance_floor(model)) &&
-            !pass->estimate.has_spread && reach == KALMAN_TO_THE_END) {
+            !pass->estimate.has_spread) {
             FG_TRY(run_steadily(pass, self, end));
         }
     }
@@ -225,25 +227,24 @@ fg_status FG_KERNELS(fg_kalman_filter_init)(kalman_pass *pass) {
     FG_TRY(pass->arena->status);
     *self = (filter){.variances = 1,
                      .terms = new_vectors(pass->arena, n, 1),
-                     .first = pass->step,
                      .review = pass->step + FIRST_REVIEW};
     FG_TRY(fg_kalman_settling_init(n, pass->arena, &self->settling));
     FG_TRY(move_to(pass, pass->step));
-    start(pass, self);
+    for (size_t i = 0; i < n; i++) {
+        pass->estimate.spread[i * padded(n) + i] = 1;
+    }
+    pass->estimate.has_spread = true;
+    if (has_flat_origin(pass)) {
+        blur_origin(pass, self);
+    }
     return FG_OK;
 }
 
-fg_status FG_KERNELS(fg_kalman_filter)(kalman_pass *pass, size_t end, kalman_reach reach) {
+fg_status FG_KERNELS(fg_kalman_filter)(kalman_pass *pass, size_t end) {
     filter *self = pass->filter;
-    FG_TRY(filter_steps(pass, self, end, reach));
+    FG_TRY(filter_steps(pass, self, end));
     pass->log_z -= (self->misfit + self->log_variances + log(self->variances)) / 2;
     self->misfit = self->log_variances = 0;
     self->variances = 1;
-    if (pass->estimate.has_spread && pass->step == pass->model.schedule->end) {
-        if (!FG_KERNELS(fg_kalman_origin_solve)(&pass->origin)) {
-            return fg_kalman_decline(pass, "the readings so far hardly determine the first state");
-        }
-        pass->log_z += FG_KERNELS(fg_kalman_origin_log_volume)(&pass->origin);
-    }
     return isfinite(pass->log_z) ? FG_OK : fg_kalman_decline(pass, "the numbers have overflowed");
 }

@@ -1,19 +1,24 @@
-/* Both passes over a schedule, on two threads where the chain is long and forgets.
+/* Both passes over a schedule: in one piece, or in two halves side by side.
  *
- * Most chains forget: past some number of steps, nothing before matters to any digit. A filter
- * shows that by dropping its origin (origin.h). So a second filter starts from a flat origin near
- * the middle, and from the `seam`, the step at which it drops that, it is as right as the first
- * would be. Nor does anything far after the seam matter before it. So the early half filters on
- * over a `halo`, which reaches as far as a third filter takes to forget the seam, and smooths back
- * from there. The halves then have nothing to tell each other.
- *
- * Whether a chain is cut, and where, does not depend on how many threads there are. */
+ * The halves meet at a step called the seam. The late half takes the state there for its origin
+ * (origin.h), and the readings there are the early half's. Once both have filtered, the late origin
+ * holds all that later readings say of that state, in as many rows as it has components. The early
+ * half reads those too, which gives it the state's posterior, and that is the late origin's. Then
+ * both smooth. Nothing is approximated, and the chain need not forget its past. */
 #ifndef FG_INFER_KALMAN_HALVES_H
 #define FG_INFER_KALMAN_HALVES_H
 
 #include "infer/kalman/schedule.h"
+#include "math/simd.h"
 
-/* Gives all that is wanted of the chain. */
-fg_status fg_kalman_run_passes(const kalman_schedule *schedule, fg_arena *scratch, double *log_z);
+/* Both give all that is wanted of the chain. */
+typedef struct {
+    fg_status (*in_one_piece)(const kalman_schedule *schedule, fg_arena *arena, double *log_z);
+
+    /* The seam is neither the first step nor the last. This also declines where more digits would
+     * be lost at the seam than one piece need lose. */
+    fg_status (*in_halves)(const kalman_schedule *schedule, size_t seam, double *log_z);
+} kalman_kernels;
+FG_KERNELS_DECLARE(kalman_kernels, fg_kalman);
 
 #endif

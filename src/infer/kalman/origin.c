@@ -8,6 +8,8 @@
 /* A ratio of squares, so it allows a loss of seven digits. */
 #define MOST_CANCELLATION 1e14
 
+#define LEAST_WEIGHT 1e-250 /* stands for none */
+
 fg_status FG_KERNELS(fg_kalman_origin_init)(size_t size, fg_arena *arena, kalman_origin *origin) {
     *origin = (kalman_origin){
         .size = size,
@@ -50,26 +52,37 @@ double FG_KERNELS(fg_kalman_origin_add)(kalman_origin *origin, double *row, doub
 }
 
 /* Back-substitution: mean = inverse(upper) target, and root = inverse(upper) / sqrt(weights). */
-bool FG_KERNELS(fg_kalman_origin_solve)(kalman_origin *origin) {
+void FG_KERNELS(fg_kalman_origin_solve)(kalman_origin *origin) {
     const size_t n = origin->size;
     for (size_t i = n; i-- > 0;) {
         const double *upper = origin->upper + i * padded(n);
         double *root = origin->root + i * padded(n);
-        if (!(origin->weights[i] > 0)) {
-            return false;
-        }
         fg_fill(n, 0, root);
-        root[i] = 1 / sqrt(origin->weights[i]);
+        root[i] = 1 / sqrt(origin->weights[i] > 0 ? origin->weights[i] : LEAST_WEIGHT);
         origin->mean[i] = origin->target[i];
         for (size_t j = i + 1; j < n; j++) {
             add_scaled(n, -upper[j], origin->root + j * padded(n), root);
             origin->mean[i] -= upper[j] * origin->mean[j];
         }
-        if (!(dot(n, root, root) * origin->column_scales[i] <= MOST_CANCELLATION)) {
-            return false;
-        }
     }
-    return origin->innovation_scale <= MOST_CANCELLATION * origin->value_scale;
+}
+
+bool FG_KERNELS(fg_kalman_origin_is_accurate)(const kalman_origin *origin, double cancellation) {
+    const size_t n = origin->size;
+    bool accurate = origin->innovation_scale <= cancellation * origin->value_scale;
+    for (size_t i = 0; i < n; i++) {
+        const double *root = origin->root + i * padded(n);
+        accurate &= dot(n, root, root) * origin->column_scales[i] <= cancellation;
+    }
+    return accurate;
+}
+
+bool FG_KERNELS(fg_kalman_origin_is_determined)(const kalman_origin *origin) {
+    bool determined = FG_KERNELS(fg_kalman_origin_is_accurate)(origin, MOST_CANCELLATION);
+    for (size_t i = 0; i < origin->size; i++) {
+        determined &= origin->weights[i] > 0;
+    }
+    return determined;
 }
 
 double FG_KERNELS(fg_kalman_origin_log_volume)(const kalman_origin *origin) {

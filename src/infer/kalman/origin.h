@@ -35,8 +35,15 @@ fg_status FG_KERNELS(fg_kalman_origin_init)(size_t size, fg_arena *arena, kalman
 double FG_KERNELS(fg_kalman_origin_add)(kalman_origin *origin, double *row, double innovation,
                                         double weight);
 
-/* False unless the rows so far determine the origin accurately. */
-bool FG_KERNELS(fg_kalman_origin_solve)(kalman_origin *origin);
+/* Finds the posterior. A direction that no row has told of gets a vast variance. */
+void FG_KERNELS(fg_kalman_origin_solve)(kalman_origin *origin);
+
+/* Whether the rows' rounding errors are small beside the posterior's spread: their terms may cancel
+ * by this ratio of squares. */
+bool FG_KERNELS(fg_kalman_origin_is_accurate)(const kalman_origin *origin, double cancellation);
+
+/* Whether the rows alone determine a solved origin, to within a loss of seven digits. */
+bool FG_KERNELS(fg_kalman_origin_is_determined)(const kalman_origin *origin);
 
 /* The logarithm of the integral over a solved origin, relative to the integrand's peak. */
 double FG_KERNELS(fg_kalman_origin_log_volume)(const kalman_origin *origin);

@@ -1,4 +1,4 @@
-/* Setting a pass up, and the way in to the files that are compiled for each instruction set. */
+/* Setting a pass up. */
 #include "infer/kalman/pass.h"
 
 static fg_status take_updates(kalman_pass *pass, size_t n, size_t count) {
@@ -19,15 +19,14 @@ static fg_status take_updates(kalman_pass *pass, size_t n, size_t count) {
     return FG_OK;
 }
 
-static fg_status begin(const kalman_schedule *schedule, size_t first, kalman_pass *pass) {
+fg_status FG_KERNELS(fg_kalman_begin)(const kalman_schedule *schedule, fg_arena *arena,
+                                      kalman_pass *pass) {
     const size_t n = schedule->chain->state->variable->size;
-    fg_arena *arena = pass->arena;
     *pass = (kalman_pass){
-        .context = pass->context,
+        .context = schedule->problem->context,
         .arena = arena,
-        .trail = {.first = schedule->end, .end = schedule->end},
         .estimate = new_estimate(arena, n),
-        .step = first,
+        .step = schedule->first,
         .spread_end = schedule->end,
         .vectors = {new_vectors(arena, n, 1), new_vectors(arena, n, 1)},
         .matrices = {new_matrix(arena, n), new_matrix(arena, n)},
@@ -37,10 +36,3 @@ static fg_status begin(const kalman_schedule *schedule, size_t first, kalman_pas
     FG_TRY(FG_KERNELS(fg_kalman_origin_init)(n, arena, &pass->origin));
     return FG_KERNELS(fg_kalman_filter_init)(pass);
 }
-
-const kalman_kernels FG_KERNELS(fg_kalman) = {
-    .begin = begin,
-    .filter = FG_KERNELS(fg_kalman_filter),
-    .smooth = FG_KERNELS(fg_kalman_smooth),
-    .next_change = FG_KERNELS(fg_kalman_next_change),
-};

@@ -56,7 +56,7 @@ typedef struct {
     kalman_estimate estimate;
     kalman_update *updates;           /* one for each reading of the step */
     size_t step;                      /* the next to be filtered */
-    double log_z;                     /* of those so far, once the origin is solved or forgotten */
+    double log_z;                     /* of those so far, at the likeliest origin */
     size_t spread_end;                /* the first step whose estimate has no spread */
     double *vectors[2], *matrices[2]; /* scratch */
     double *group_rows, *group_work;  /* likewise, with a row for each reading of a group */
@@ -70,25 +70,16 @@ typedef struct {
     struct kalman_regression *regression;
 } kalman_pass;
 
-typedef enum { KALMAN_TO_THE_END, KALMAN_UNTIL_FORGOTTEN } kalman_reach;
-
-typedef struct {
-    /* Puts a flat origin at step `first`, in a pass that has only its context and arena. It leaves
-     * no trail until it is given one. */
-    fg_status (*begin)(const kalman_schedule *schedule, size_t first, kalman_pass *pass);
-
-    /* Filters on up to step `end`, or until the origin no longer matters. */
-    fg_status (*filter)(kalman_pass *pass, size_t end, kalman_reach reach);
-
-    /* Walks the trail back, starting with the message that the last walk ended with, if any. */
-    fg_status (*smooth)(kalman_pass *pass);
-
-    size_t (*next_change)(const kalman_model *model, size_t end); /* as in model.h */
-} kalman_kernels;
-FG_KERNELS_DECLARE(kalman_kernels, fg_kalman);
-
+/* Puts the origin at the schedule's first step. The pass has yet to be given a trail. */
+fg_status FG_KERNELS(fg_kalman_begin)(const kalman_schedule *schedule, fg_arena *arena,
+                                      kalman_pass *pass);
 fg_status FG_KERNELS(fg_kalman_filter_init)(kalman_pass *pass);
-fg_status FG_KERNELS(fg_kalman_filter)(kalman_pass *pass, size_t end, kalman_reach reach);
+
+/* Filters on up to step `end`. */
+fg_status FG_KERNELS(fg_kalman_filter)(kalman_pass *pass, size_t end);
+
+/* Walks the trail back, once the origin has its posterior, and gives all that is wanted there. It
+ * starts with the message that the last walk ended with, if any. */
 fg_status FG_KERNELS(fg_kalman_smooth)(kalman_pass *pass);
 
 /* These two take steps first to end, which have the model and the gains that the pass has now. One

@@ -131,13 +131,17 @@ static void list_sites(kalman_schedule *schedule, const kalman_stretch *last, si
 static fg_status cut_stretches(const fg_problem *problem, fg_arena *arena,
                                kalman_schedule *schedule) {
     const fg_chain *chain = schedule->chain;
-    kalman_stretch last = {0};
+    const size_t most = chain->link_count + 2 * chain->site_count + 2;
+    schedule->stretches = FG_TAKE(arena, kalman_stretch, fg_min_size(schedule->end, most));
+    FG_TRY(arena->status);
+    kalman_stretch last = {.end = schedule->first};
     size_t link = 0;
     size_t waiting = 0; /* the first site that has not begun */
     size_t capacity = 0;
     while (last.end < schedule->end) {
         const size_t arriving = waiting;
-        while (waiting < chain->site_count && chain->sites[waiting].first <= last.end) {
+        const bool is_bare = last.end == schedule->first && last.end > 0;
+        while (!is_bare && waiting < chain->site_count && chain->sites[waiting].first <= last.end) {
             waiting++;
         }
         while (link < chain->link_count && piece_end(&chain->links[link]) <= last.end) {
@@ -145,7 +149,9 @@ static fg_status cut_stretches(const fg_problem *problem, fg_arena *arena,
         }
         kalman_stretch stretch = {
             .first = last.end,
-            .end = waiting < chain->site_count ? chain->sites[waiting].first : SIZE_MAX,
+            .end = is_bare                       ? last.end + 1
+                   : waiting < chain->site_count ? chain->sites[waiting].first
+                                                 : SIZE_MAX,
             .link = link < chain->link_count ? &chain->links[link] : NULL,
             .first_site = last.first_site + last.site_count,
         };
@@ -165,8 +171,17 @@ fg_status fg_kalman_schedule(const fg_problem *problem, const fg_chain *chain, f
                              kalman_schedule *schedule) {
     *schedule = (kalman_schedule){.problem = problem, .chain = chain};
     find_extent(problem, schedule);
-    const size_t most = fg_min_size(schedule->end, chain->link_count + 2 * chain->site_count + 1);
-    schedule->stretches = FG_TAKE(arena, kalman_stretch, most);
-    FG_TRY(arena->status);
     return cut_stretches(problem, arena, schedule);
+}
+
+fg_status fg_kalman_schedule_part(const kalman_schedule *whole, const fg_chain *chain, size_t first,
+                                  size_t end, fg_arena *arena, kalman_schedule *part) {
+    *part = (kalman_schedule){.problem = whole->problem,
+                              .chain = chain,
+                              .wants_means = whole->wants_means,
+                              .wants_covs = whole->wants_covs,
+                              .first = first,
+                              .end = end,
+                              .smooth_from = fg_min_size(whole->smooth_from, end)};
+    return cut_stretches(whole->problem, arena, part);
 }

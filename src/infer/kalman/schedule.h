@@ -29,12 +29,18 @@ typedef struct {
 
     bool has_readings;
     bool wants_means, wants_covs; /* of the state, at any step; most adjoints need neither */
+    size_t first;                 /* 0, unless it is a part */
     size_t end;                   /* the steps from here on change nothing that is wanted */
     size_t smooth_from; /* the first step of which anything is wanted; `end` if there is none */
 } kalman_schedule;
 
 fg_status fg_kalman_schedule(const fg_problem *problem, const fg_chain *chain, fg_arena *arena,
                              kalman_schedule *schedule);
+
+/* Steps first to end of another, over a chain that has the same links and at least the same sites
+ * there. A part that starts past step 0 has no sites at its first step. */
+fg_status fg_kalman_schedule_part(const kalman_schedule *whole, const fg_chain *chain, size_t first,
+                                  size_t end, fg_arena *arena, kalman_schedule *part);
 
 /* Where the marginal of a site's leaf in this row goes. NULL unless it is wanted and not wholly
  * known; otherwise *index is its place there. */

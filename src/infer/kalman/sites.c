@@ -8,7 +8,7 @@
 #include "infer/kalman/model.h"
 #include "math/block.h"
 
-enum { MOST_SLOTS = 61, SLOTS_BYTES = 256 << 10 };
+enum { MOST_SLOTS = 61, SLOTS_BYTES = 2 << 20 };
 
 /* What one site last kept in a slot. */
 typedef struct {

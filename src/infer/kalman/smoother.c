@@ -305,10 +305,10 @@ static fg_status smooth_steps(kalman_pass *pass, smoother *self) {
         FG_TRY(fg_spend(pass->context, work));
         FG_TRY(move_to(pass, step));
         FG_TRY(smooth_any_step(pass, self));
-        if (pass->trail.gives && owes_leaves(model)) {
+        if (owes_leaves(model)) {
             FG_TRY(fg_kalman_give_leaves(pass, &self->step.posterior));
         }
-        if (pass->trail.gives && model->stretch->wants_adjoints) {
+        if (model->stretch->wants_adjoints) {
             FG_TRY(FG_KERNELS(fg_kalman_add_adjoints)(pass, &self->step));
         }
         if (is_in_run(self, step) && !self->step.settled &&

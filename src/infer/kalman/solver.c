@@ -6,7 +6,7 @@
  *     filter     forwards: log Z, the origin's posterior, and a trail of predictions
  *     smoother   backwards: the state's marginals, and through leaves.c and adjoints.c the rest
  *     steady     both passes, where settling.c finds that the covariances have converged
- *     halves     both passes over each half of a long chain, side by side
+ *     halves     runs the passes, on a long chain in two halves side by side
  *
  * Time is linear in the steps and cubic in the state's size, or quadratic in a steady run. The
  * process noise is never inverted. Each subtraction that could lose more than seven digits is
@@ -17,6 +17,9 @@
 #include "infer/kalman/halves.h"
 #include "infer/kalman/pass.h"
 #include "infer/plate.h"
+
+enum { FEWEST_HALVED = 32 };  /* steps */
+#define LEAST_HALVED_WORK 6e4 /* of the filter, in fg_spend's units */
 
 fg_status fg_kalman_decline(const kalman_pass *pass, const char *trouble) {
     return FG_FAIL(
@@ -39,10 +42,47 @@ static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
 }
 
 /* The chain has its plates to itself, so their adjoints were zero before it began. */
-static void take_back_adjoints(const fg_piece *pieces, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        fg_clear_adjoints(pieces[i].plate);
+static void take_back_adjoints(const fg_chain *chain) {
+    for (size_t i = 0; i < chain->link_count; i++) {
+        fg_clear_adjoints(chain->links[i].plate);
     }
+    for (size_t i = 0; i < chain->site_count; i++) {
+        fg_clear_adjoints(chain->sites[i].plate);
+    }
+}
+
+/* Whether the stretch at this step is likely to be taken as a steady run, and so far more quickly.
+ */
+static bool may_settle(const kalman_schedule *schedule, size_t step) {
+    const kalman_stretch *stretch = schedule->stretches;
+    while (stretch->end <= step) {
+        stretch++;
+    }
+    bool may = stretch->uniform && !stretch->wants_adjoints;
+    for (size_t i = 0; i < stretch->site_count; i++) {
+        may &= schedule->sites[stretch->first_site + i]->leaf < 0;
+    }
+    return may;
+}
+
+/* By its size alone, so that no answer depends on the number of threads. */
+static bool is_worth_halving(const kalman_schedule *schedule) {
+    const size_t n = schedule->chain->state->variable->size;
+    const double work = may_settle(schedule, schedule->end / 2) ? (double)(n * n + 3) / 3
+                                                                : step_work(n, schedule->most_rows);
+    return schedule->end >= FEWEST_HALVED && (double)schedule->end * work >= LEAST_HALVED_WORK;
+}
+
+static fg_status run_passes(const kalman_schedule *schedule, fg_arena *scratch, double *log_z) {
+    const kalman_kernels *kernels = FG_KERNELS_FOR(fg_kalman, schedule->problem->context->isa);
+    if (is_worth_halving(schedule)) {
+        const fg_status status = kernels->in_halves(schedule, schedule->end / 2, log_z);
+        if (status != FG_DECLINED) {
+            return status;
+        }
+        take_back_adjoints(schedule->chain);
+    }
+    return kernels->in_one_piece(schedule, scratch, log_z);
 }
 
 /* A chain with no prior and no data yet, of which only log Z is asked, as by every what-if on it.
@@ -64,12 +104,11 @@ static fg_status run(const fg_component *component, const void *plan, fg_arena *
                             fg_name_element(chain.state->variable, 0).text);
         return component->problem->arena->status;
     }
-    const fg_status status = fg_kalman_run_passes(&schedule, scratch, &outcome->log_z);
+    const fg_status status = run_passes(&schedule, scratch, &outcome->log_z);
     if (status == FG_OK) {
         fg_kalman_restore_clamps(chain.state);
     } else if (status == FG_DECLINED) {
-        take_back_adjoints(chain.links, chain.link_count);
-        take_back_adjoints(chain.sites, chain.site_count);
+        take_back_adjoints(&chain);
     }
     return status;
 }

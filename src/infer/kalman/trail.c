@@ -18,12 +18,11 @@ static fg_marginals part_of(const fg_marginals *marginals, size_t n, size_t firs
 
 fg_status fg_kalman_trail_init(const fg_marginals *marginals, size_t size, size_t first, size_t end,
                                fg_arena *arena, kalman_trail *trail) {
-    const fg_marginals own = marginals ? part_of(marginals, size, first, end) : (fg_marginals){0};
+    const fg_marginals own = part_of(marginals, size, first, end);
     const size_t steps = end - first;
     const size_t pages = steps / KALMAN_PAGE_STEPS + 1;
     *trail = (kalman_trail){
         .arena = arena,
-        .gives = marginals != NULL,
         .marginals = own,
         .size = size,
         .first = first,
@@ -33,11 +32,6 @@ fg_status fg_kalman_trail_init(const fg_marginals *marginals, size_t size, size_
         .spread_pages = FG_ZEROS(arena, double *, pages),
     };
     return arena->status;
-}
-
-void fg_kalman_trail_cut(kalman_trail *trail, size_t end) {
-    trail->end = end;
-    trail->marginals = part_of(&trail->marginals, trail->size, trail->first, end);
 }
 
 fg_status fg_kalman_trail_add_run(kalman_trail *trail, size_t first, size_t end,

@@ -21,7 +21,6 @@ typedef struct kalman_run {
 
 typedef struct {
     fg_arena *arena;
-    bool gives;             /* marginals, leaves and adjoints, as far as they are wanted */
     fg_marginals marginals; /* the part of the state's that lies within it */
     size_t size, first, end;
     double *means;
@@ -29,12 +28,8 @@ typedef struct {
     const kalman_run *last_run;
 } kalman_trail;
 
-/* Without marginals, the trail is one from which nothing is to be given. */
 fg_status fg_kalman_trail_init(const fg_marginals *marginals, size_t size, size_t first, size_t end,
                                fg_arena *arena, kalman_trail *trail);
-
-/* Makes it end sooner. */
-void fg_kalman_trail_cut(kalman_trail *trail, size_t end);
 
 /* Takes a padded covariance. */
 fg_status fg_kalman_trail_add_run(kalman_trail *trail, size_t first, size_t end, const double *cov);
