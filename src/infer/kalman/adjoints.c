@@ -21,6 +21,7 @@ typedef struct kalman_adjoints {
     double *half_turned; /* a complement with one axis of each kind */
     double *next_cross;  /* the link's cross term with the next state */
     double *cov;         /* P, as it was after each reading in turn */
+    double *largest;     /* of each diagonal entry of the links' D - U U', so far */
     kalman_estimate next;
 } kalman_adjoints;
 
@@ -41,6 +42,7 @@ static fg_status take_room(kalman_pass *pass) {
         .half_turned = FG_TAKE(arena, double, entries),
         .next_cross = new_matrix(arena, n),
         .cov = new_matrix(arena, n),
+        .largest = new_vectors(arena, n, 1),
         .next = new_estimate(arena, n),
     };
     pass->adjoints = fg_arena_copy(arena, &room, 1, sizeof room);
@@ -173,7 +175,19 @@ static void find_next_state(kalman_pass *pass, const kalman_smoothed *smoothed) 
     }
 }
 
-static void add_link(kalman_pass *pass, const kalman_smoothed *smoothed) {
+/* The origin's share of a link's D may be all of it, as where a flat start has no readings yet. So
+ * what is left need only be right beside the later links'. */
+static bool is_link_accurate(size_t n, const double *given, const double *left, double *largest) {
+    bool accurate = true;
+    for (size_t i = 0; i < n; i++) {
+        largest[i] = diagonal(n, left, i) > largest[i] ? diagonal(n, left, i) : largest[i];
+        accurate &= is_accurate(largest[i], 0, diagonal(n, given, i));
+    }
+    return accurate;
+}
+
+/* False if the origin's share cancels too much of D. */
+static bool add_link(kalman_pass *pass, const kalman_smoothed *smoothed) {
     const size_t n = pass->model.size;
     const kalman_transition *transition = &pass->model.transition;
     const fg_piece *link = transition->piece;
@@ -185,6 +199,10 @@ static void add_link(kalman_pass *pass, const kalman_smoothed *smoothed) {
     if (pass->estimate.has_spread) {
         add_square(n, complement, -1, message->slope_spread, pass->matrices[0], pass->matrices[1]);
         complement = pass->matrices[1];
+    }
+    if (!smoothed->settled &&
+        !is_link_accurate(n, message->curvature, complement, pass->adjoints->largest)) {
+        return false;
     }
     if (pass->estimate.has_spread && learns_matrix) {
         carry_rows_back(n, &transition->view, n, message->slope_spread, own->spread);
@@ -202,6 +220,7 @@ static void add_link(kalman_pass *pass, const kalman_smoothed *smoothed) {
         find_next_state(pass, smoothed);
     }
     add_term(pass, link, own, &smoothed->posterior);
+    return true;
 }
 
 /* D over a site's readings. It is the covariance of their multipliers, and w, the covariance of r
@@ -257,7 +276,7 @@ static bool take_origins_share(size_t n, size_t count, const kalman_update *upda
     return true;
 }
 
-/* False as above. */
+/* False likewise. */
 static bool add_site(kalman_pass *pass, const kalman_site *site, const term *own,
                      const kalman_smoothed *smoothed) {
     const size_t n = pass->model.size;
@@ -301,9 +320,8 @@ fg_status FG_KERNELS(fg_kalman_add_adjoints)(kalman_pass *pass, const kalman_smo
     if (!pass->adjoints) {
         FG_TRY(take_room(pass));
     }
-    if (model->transition.piece && fg_wants_adjoints(&model->transition.piece->plate->form)) {
-        add_link(pass, smoothed);
-    }
+    const fg_piece *link = model->transition.piece;
+    bool accurate = !link || !fg_wants_adjoints(&link->plate->form) || add_link(pass, smoothed);
     if (!smoothed->settled && learns_any_reading(model)) {
         find_crosses(pass);
     }
@@ -311,12 +329,11 @@ fg_status FG_KERNELS(fg_kalman_add_adjoints)(kalman_pass *pass, const kalman_smo
     for (size_t i = 0; i < model->site_count; i++) {
         const kalman_site *site = &model->sites[i];
         const fg_form *form = &site->piece->plate->form;
-        if (fg_wants_adjoints(form) && site->view.count > 0 &&
-            !add_site(pass, site, &own, smoothed)) {
-            return fg_kalman_decline(pass, "a derivative loses too many digits");
+        if (fg_wants_adjoints(form) && site->view.count > 0) {
+            accurate &= add_site(pass, site, &own, smoothed);
         }
         own.complement += form->height * form->height;
         own.cross += form->height * padded(model->size);
     }
-    return FG_OK;
+    return accurate ? FG_OK : fg_kalman_decline(pass, "a derivative loses too many digits");
 }
