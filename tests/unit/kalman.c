@@ -462,11 +462,11 @@ START_TEST(adjoints_match_finite_differences) {
 }
 
 START_TEST(any_allocation_may_fail) {
-    chain_recipe recipe = ordinary(3, 400, 9, 9); /* which is cut in halves */
+    chain_recipe recipe = ordinary(3, 500, 9, 9); /* which is cut in halves */
     recipe.missing = 0.001;
     recipe.adjoints = true;
     const fg_component component = random_chain(recipe);
-    want_only(&component, 300, 100);
+    want_only(&component, 400, 100);
     fg_budget *whole = context.budget;
     fg_status status = FG_OVERLOADED;
     for (size_t bytes = 0; status != FG_OK; bytes += 4096 + bytes / 16) {

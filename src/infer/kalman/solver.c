@@ -19,7 +19,7 @@
 #include "infer/plate.h"
 
 enum { FEWEST_HALVED = 32 };  /* steps */
-#define LEAST_HALVED_WORK 6e4 /* of the filter, in fg_spend's units */
+#define LEAST_HALVED_WORK 2e5 /* of the filter, in fg_spend's units */
 
 fg_status fg_kalman_decline(const kalman_pass *pass, const char *trouble) {
     return FG_FAIL(
