@@ -170,3 +170,25 @@ def test_a_switching_model_is_learned(client):
     readings = np.cumsum(0.1 * rng.normal(size=400)) + np.where(wild, 5, 0.2) * rng.normal(size=400)
     graph = client.create({**model, "data": {"y": readings}})
     assert_allclose(graph.post("train", {})["parameters"]["blurs"], [0.04, 25], rtol=0.4)
+
+
+def test_a_reading_past_all_range_is_refused(client):
+    graph = client.create(level(30, [1, 4], [1, 2], 0.5))
+    problem = graph.post("infer", {"data": {"y": np.full(30, 1e200) * np.arange(30)}}, status=422)
+    assert problem["code"] == "impossible_data"
+
+
+def test_series_that_share_a_mean_are_followed_one_at_a_time(client):
+    """With the mean known they are independent, and a mean that is all but known changes little."""
+    steps = np.flatnonzero(np.arange(240) % 30)
+    model = level(240, [0, 4], [1, 1], 0.03)
+    model["variables"].append({"name": "mean", "type": "real"})
+    x, before, starts = ({"var": "x", "index": i} for i in (steps, steps - 1, np.arange(8) * 30))
+    model["factors"][1] = {"type": "gaussian", "of": starts, "given": "mean", "cov": 1}
+    model["factors"][2] |= {"of": x, "given": before, "switch": {"var": "s", "index": steps}}
+    model["factors"].append({"type": "prior", "of": "mean", "cov": 1e-8})
+    readings = np.repeat(np.arange(16) % 2, 15) * 2 + np.random.default_rng(9).normal(size=240)
+    graph = client.create({**model, "data": {"y": readings}})
+    shared, apart = (graph.post("infer", {"data": data}) for data in ({}, {"mean": 0}))
+    assert (shared["report"]["method"], shared["report"]["converged"]) == ("gaussian_sum", True)
+    assert_allclose(shared["beliefs"]["s"]["probs"], apart["beliefs"]["s"]["probs"], atol=0.01)

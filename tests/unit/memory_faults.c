@@ -243,6 +243,24 @@ START_TEST(the_engine_and_the_wire_survive) {
     fail_each_allocation(jobs[(size_t)_i % FG_LENGTH(jobs)], &given);
 }
 
+/* With too many switches to go through. */
+START_TEST(a_level_that_jumps_survives) {
+    model given = {
+        .edit = json("{'variables': [{'name': 'x', 'type': 'real', 'count': 8}, {'name': 'r', "
+                     "'type': 'positive'},"
+                     "  {'name': 'y', 'type': 'real', 'count': 8},"
+                     "  {'name': 's', 'type': 'discrete', 'states': 8, 'count': 7}],"
+                     " 'factors': [{'type': 'optimiser', 'of': 'r', 'init': 1},"
+                     "  {'type': 'prior', 'of': 's', 'probs': [0.9, 0.1, 0, 0, 0, 0, 0, 0]},"
+                     "  {'type': 'gaussian', 'of': 'x[1:]', 'given': 'x[:-1]', 'switch': 's',"
+                     "   'cov': {'by_state': [0, 9, 1, 1, 1, 1, 1, 1]}},"
+                     "  {'type': 'gaussian', 'of': 'y', 'given': 'x', 'cov': 'r'}],"
+                     " 'data': {'y': [0, 1, 0, 1, 5, 6, null, 6]}}")};
+    given.graph = edited(NULL, given.edit);
+    given.query = query_all(given.graph);
+    fail_each_allocation(infer, &given);
+}
+
 START_TEST(open_models_survive) {
     static const char *const parts[] = {
         "{'variables': [{'name': 'u', 'type': 'real'}, {'name': 'v', 'type': 'real'}, {'name': "
@@ -360,6 +378,7 @@ void add_tests(TCase *tests) {
     hook_library_allocators();
     tcase_add_loop_test(tests, the_engine_and_the_wire_survive, 0,
                         FG_LENGTH(models) * FG_LENGTH(jobs));
+    tcase_add_test(tests, a_level_that_jumps_survives);
     tcase_add_test(tests, file_formats_survive);
     tcase_add_test(tests, opening_a_store_survives);
     tcase_add_test(tests, writing_to_a_store_survives);

@@ -173,6 +173,13 @@ fg_status fg_subsystem_solve(const fg_subsystem *s, const fg_sink *sink, fg_subs
 
 fg_status fg_subsystem_refuse(const fg_subsystem *s, const fg_subsolution *solution) {
     const fg_component *component = &s->model->component;
+    if (solution->impossible_term == FG_NOTHING) {
+        return FG_FAIL(
+            &component->problem->context->error, FG_IMPOSSIBLE_DATA,
+            "the data is so far from what the model expects of %s that its density is past "
+            "the range of a double; correct or release it",
+            fg_name_node(component, s->nodes ? *s->nodes : 0).text);
+    }
     const uint32_t term = s->relations[solution->impossible_term]->term;
     return fg_impossible(component->problem, fg_plate_of(component, term),
                          fg_network_term(component->network, term).row);

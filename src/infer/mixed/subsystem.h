@@ -28,7 +28,8 @@ void fg_subsystem_close(fg_subsystem *subsystem);
 /* Sets every term's rows to those of its case. `states` is by the component's node. */
 void fg_subsystem_set_cases(fg_subsystem *subsystem, const uint32_t *states);
 
-/* Both are minus infinity if hard rows contradict each other. */
+/* Both are minus infinity if hard rows contradict each other, at the impossible term; or if they
+ * overflow. */
 typedef struct {
     double log_z;
     double log_peak; /* of the density, unless the sink asks only for log Z */

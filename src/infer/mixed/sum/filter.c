@@ -13,8 +13,9 @@ static const double agreement = 0.05;
 
 enum {
     MEMORY = 64,             /* stages, over which a lost explanation is sought */
-    USUAL_BRANCHES = 2048,   /* fewer hypotheses are kept, rather than have a stage pass this */
-    MOST_BRANCHES = 1 << 14, /* hypotheses that are flat cannot merge, and so may come to this */
+    GROUPS_TO_DOUBLE = 7,    /* an effort is for few joint states of the open switches */
+    USUAL_BRANCHES = 8192,   /* fewer hypotheses are kept, rather than have a stage pass this */
+    MOST_BRANCHES = 1 << 15, /* hypotheses that are flat cannot merge, and so may come to this */
 
     /* Of the hypotheses in a trail: so many for each stage, and so many more in all. */
     BEARABLE_EACH = 48,
@@ -75,8 +76,8 @@ static double rescale(const filter *f, const fg_hypotheses *list) {
 static fg_effort effort_in_hand(const filter *f) {
     const fg_window *w = f->window;
     fg_effort effort = efforts[f->levels[w->stage]];
-    effort.most =
-        fg_min_size(effort.most + 2 * (size_t)w->group_count, USUAL_BRANCHES / w->branches_each);
+    effort.most = fg_min_size(effort.most + effort.most * w->group_count / GROUPS_TO_DOUBLE,
+                              USUAL_BRANCHES / w->branches_each);
     return effort;
 }
 

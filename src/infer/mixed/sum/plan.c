@@ -6,7 +6,7 @@
 #include "base/buckets.h"
 #include "base/memory.h"
 
-enum { HUB_DEGREE = 16, MOST_JOINT_STATES = 1024 /* of the switches of a stage */ };
+enum { HUB_DEGREE = 16, MOST_JOINT_STATES = 4096 /* of the switches of a stage */ };
 
 typedef struct {
     fg_mixed *model;
@@ -19,6 +19,7 @@ typedef struct {
     bool *is_open;      /* by node: or ever was */
     uint32_t *queue;    /* the nodes, as they were opened */
     uint32_t opened, taken;
+    size_t longest;                   /* of the arrays */
     size_t node_count, node_capacity; /* of found->nodes */
     uint32_t moving_stages;           /* that hand on a real node which is no hub */
     bool has_new[2];                  /* the stage has opened a real node; a switch */
@@ -28,8 +29,14 @@ static uint32_t degree_of(const orderer *o, uint32_t node) {
     return o->edges_at.first[node + 1] - o->edges_at.first[node];
 }
 
+/* Of its variable's elements. */
+static size_t count_of(const orderer *o, uint32_t node) {
+    return fg_state_of_node(&o->model->component, node)->variable->count;
+}
+
+/* A short array beside a long one, such as the mean of several series, joins whole chains. */
 static bool is_hub(const orderer *o, uint32_t node) {
-    return degree_of(o, node) > HUB_DEGREE;
+    return degree_of(o, node) > HUB_DEGREE || HUB_DEGREE * count_of(o, node) < o->longest;
 }
 
 static fg_status list_node(orderer *o, uint32_t node) {
@@ -171,6 +178,7 @@ static fg_status set_up(orderer *o, fg_arena *scratch) {
     }
     for (uint32_t node = 0; node < network->node_count; node++) {
         o->untaken[node] = degree_of(o, node);
+        o->longest = fg_max_size(o->longest, count_of(o, node));
     }
     for (uint32_t i = 0; i < o->model->relation_count; i++) {
         o->found->relation_of[o->model->relations[i].term] = &o->model->relations[i];
