@@ -76,7 +76,7 @@ fg_status fg_bayes_refuse_kind(fg_context *context, fg_span name, fg_span kind) 
                       FG_SPAN(name), FG_SPAN(kind));
 }
 
-fg_status fg_bayes_find(fg_bayes *network, fg_span name, fg_bayes_node **node) {
+static fg_status find_node(fg_bayes *network, fg_span name, fg_bayes_node **node) {
     *node = fg_bayes_lookup(network, name);
     if (!*node) {
         return FG_FAIL_AT(network->context, name.line, FG_INVALID,
@@ -90,7 +90,7 @@ fg_status fg_bayes_find(fg_bayes *network, fg_span name, fg_bayes_node **node) {
 }
 
 fg_status fg_bayes_child(fg_bayes *network, fg_span name, fg_bayes_node **child) {
-    FG_TRY(fg_bayes_find(network, name, child));
+    FG_TRY(find_node(network, name, child));
     if ((*child)->table_line != 0) {
         return FG_FAIL_AT(network->context, name.line, FG_INVALID,
                           "\"%s\" has a table already, on line %ld", (*child)->name,
@@ -112,7 +112,7 @@ fg_status fg_bayes_state(fg_bayes *network, const fg_bayes_node *node, fg_span l
 
 fg_status fg_bayes_add_parent(fg_bayes *network, fg_bayes_node *child, fg_span name) {
     fg_bayes_node *parent;
-    FG_TRY(fg_bayes_find(network, name, &parent));
+    FG_TRY(find_node(network, name, &parent));
     for (size_t i = 0; i < child->parent_count; i++) {
         if (child->parents[i] == parent) {
             return FG_FAIL_AT(network->context, name.line, FG_INVALID,

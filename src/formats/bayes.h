@@ -50,9 +50,8 @@ fg_status fg_bayes_add_state(fg_bayes *network, fg_bayes_node *node, fg_span lab
 /* Refuses a decision, a utility, or any other node that is not a discrete chance node. */
 fg_status fg_bayes_refuse_kind(fg_context *context, fg_span name, fg_span kind);
 
-/* `lookup` gives NULL where `find` refuses. `child` also refuses one that has its table. */
+/* `lookup` gives NULL for an unknown name. `child` refuses it, and a node that has its table. */
 fg_bayes_node *fg_bayes_lookup(const fg_bayes *network, fg_span name);
-fg_status fg_bayes_find(fg_bayes *network, fg_span name, fg_bayes_node **node);
 fg_status fg_bayes_child(fg_bayes *network, fg_span name, fg_bayes_node **child);
 fg_status fg_bayes_state(fg_bayes *network, const fg_bayes_node *node, fg_span label,
                          size_t *state);

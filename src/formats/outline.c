@@ -8,6 +8,7 @@
 
 #include "base/memory.h"
 #include "base/record.h"
+#include "math/dense.h"
 
 fg_outline fg_outline_in(fg_arena *arena, size_t variables, size_t factors) {
     return (fg_outline){.arena = arena,
@@ -77,23 +78,15 @@ void fg_import_locate(const fg_imported *model, fg_error *error) {
     error->pointer[0] = '\0';
 }
 
-static double sum_of(const double *row, size_t width) {
-    double sum = 0;
-    for (size_t i = 0; i < width; i++) {
-        sum += row[i];
-    }
-    return sum;
-}
-
 size_t fg_normalise_rows(double *table, size_t rows, size_t width, double tolerance) {
     for (size_t row = 0; row < rows; row++) {
-        const double sum = sum_of(table + row * width, width);
+        const double sum = fg_sum(width, table + row * width);
         if (!(sum > 0 && isfinite(sum) && fabs(sum - 1) <= tolerance)) {
             return row;
         }
     }
     for (double *row = table; row < table + rows * width; row += width) {
-        const double sum = sum_of(row, width);
+        const double sum = fg_sum(width, row);
         /* A row that is off by rounding alone keeps the digits that its author wrote. */
         const bool off = fabs(sum - 1) > (double)width * DBL_EPSILON;
         for (size_t i = 0; off && i < width; i++) {

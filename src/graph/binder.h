@@ -47,7 +47,8 @@ static inline const fg_wording *fg_wording_of(const fg_argument *formula) {
     return ((const fg_worded_formula *)formula->formula)->wording;
 }
 
-/* bind.c: whatever a numeric channel takes. */
+/* bind_argument.c: a reference, and whatever a numeric channel takes. */
+fg_status fg_bind_variable(fg_binder *to, const fg_value *value, fg_argument *argument);
 fg_status fg_bind_numbers(fg_binder *to, const fg_value *value, fg_argument *argument);
 
 /* bind_formula.c */

@@ -53,7 +53,6 @@ typedef struct {
 /* revision.c */
 fg_graph *fg_graph_branch(fg_context *context, const fg_graph *base);
 void fg_drop_factors(fg_graph *graph); /* with their indices, but not their parameters */
-const char *fg_variable_name_of(const void *graph, size_t id);
 const char *fg_factor_name_of(const void *graph, size_t id);
 
 /* Takes over the reference, even on failure. */
@@ -125,6 +124,9 @@ fg_status fg_clamp(fg_draft *draft, const fg_reference *reference, const fg_valu
                    bool may_overwrite);
 fg_status fg_clamp_all(fg_draft *draft, const fg_value *data);
 fg_status fg_unclamp(fg_draft *draft, const fg_reference *reference);
+
+/* export.c: adds an export's `factors`, and any `data`, `parameters` and `optimiser_state`. */
+fg_status fg_export_contents(fg_context *context, const fg_graph *graph, fg_builder *document);
 
 /* parameter.c */
 fg_status fg_attach_optimiser(fg_draft *draft, const fg_factor *optimiser, const fg_factor *former);

@@ -10,7 +10,6 @@
 #include "math/dense.h"
 
 typedef struct {
-    fg_context *context;
     const fg_graph *graph;
     fg_arena *arena;
     bool *covered; /* by variable: a data factor carries all of its data */
@@ -149,40 +148,58 @@ static void put_unless_empty(fg_builder *document, const char *key, const fg_bui
     }
 }
 
-fg_status fg_graph_export(fg_context *context, const fg_graph *graph, fg_arena *arena,
-                          fg_value *document) {
-    const exporter from = {context, graph, arena, FG_ZEROS(arena, bool, graph->variable_count)};
-    FG_TRY(arena->status);
-    fg_builder factors = fg_build(arena, graph->factor_count);
-    for (size_t id = 0; id < graph->factor_slots; id++) {
-        const fg_factor *factor = fg_factor_at(graph, id);
+static fg_status export_factors(const exporter *from, fg_builder *document) {
+    fg_builder factors = fg_build(from->arena, from->graph->factor_count);
+    for (size_t id = 0; id < from->graph->factor_slots; id++) {
+        const fg_factor *factor = fg_factor_at(from->graph, id);
         if (factor) {
-            FG_TRY(fg_spend(context, 100 + (double)factor->count));
-            fg_push(&factors, export_factor(&from, factor));
+            FG_TRY(fg_spend(from->context, 100 + (double)factor->count));
+            fg_push(&factors, export_factor(from, factor));
         }
     }
-    fg_builder variables = fg_build(arena, graph->variable_count);
-    fg_builder data = fg_build(arena, 0);
-    fg_builder parameters = fg_build(arena, 0);
-    fg_builder states = fg_build(arena, 0);
-    for (size_t id = 0; id < graph->variable_count; id++) {
-        const fg_variable *variable = fg_variable_at(graph, id);
-        const fg_parameter *parameter = fg_parameter_of(graph, id);
-        FG_TRY(fg_spend(context, 100 + 2 * (double)variable->count * (double)variable->size));
-        fg_push(&variables, fg_variable_declaration(variable, arena));
-        if (!from.covered[id]) {
-            export_data(&from, variable, &data);
+    fg_put(document, "factors", fg_built_list(&factors));
+    return FG_OK;
+}
+
+static fg_status export_holdings(const exporter *from, fg_builder *document) {
+    fg_builder data = fg_build(from->arena, 0);
+    fg_builder parameters = fg_build(from->arena, 0);
+    fg_builder states = fg_build(from->arena, 0);
+    for (size_t id = 0; id < from->graph->variable_count; id++) {
+        const fg_variable *variable = fg_variable_at(from->graph, id);
+        const fg_parameter *parameter = fg_parameter_of(from->graph, id);
+        FG_TRY(fg_spend(from->context, 50 + 2 * (double)variable->count * (double)variable->size));
+        if (!from->covered[id]) {
+            export_data(from, variable, &data);
         }
         if (parameter && parameter->value) {
-            export_parameter(arena, variable, parameter, &parameters, &states);
+            export_parameter(from->arena, variable, parameter, &parameters, &states);
         }
+    }
+    put_unless_empty(document, "data", &data);
+    put_unless_empty(document, "parameters", &parameters);
+    put_unless_empty(document, "optimiser_state", &states);
+    return from->arena->status;
+}
+
+fg_status fg_export_contents(fg_context *context, const fg_graph *graph, fg_builder *document) {
+    fg_arena *arena = document->arena;
+    const exporter from = {context, graph, arena, FG_ZEROS(arena, bool, graph->variable_count)};
+    FG_TRY(arena->status);
+    FG_TRY(export_factors(&from, document));
+    return export_holdings(&from, document);
+}
+
+fg_status fg_graph_export(fg_context *context, const fg_graph *graph, fg_arena *arena,
+                          fg_value *document) {
+    fg_builder variables = fg_build(arena, graph->variable_count);
+    for (size_t id = 0; id < graph->variable_count; id++) {
+        FG_TRY(fg_spend(context, 50));
+        fg_push(&variables, fg_variable_declaration(fg_variable_at(graph, id), arena));
     }
     fg_builder whole = fg_build(arena, 5);
     fg_put(&whole, "variables", fg_built_list(&variables));
-    fg_put(&whole, "factors", fg_built_list(&factors));
-    put_unless_empty(&whole, "data", &data);
-    put_unless_empty(&whole, "parameters", &parameters);
-    put_unless_empty(&whole, "optimiser_state", &states);
+    FG_TRY(fg_export_contents(context, graph, &whole));
     fg_export_interface(graph, &whole);
     FG_TRY(fg_list_attachments(context, graph, true, &whole));
     *document = fg_built_record(&whole);

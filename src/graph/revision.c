@@ -97,12 +97,12 @@ fg_status fg_put_variable(fg_draft *draft, const fg_variable *variable) {
     return fg_column_put(draft->context, &draft->graph->variables, variable->id, (void *)variable);
 }
 
-const char *fg_variable_name_of(const void *graph, size_t id) {
+static const char *variable_name_of(const void *graph, size_t id) {
     return fg_variable_at(graph, id)->name;
 }
 
 const fg_variable *fg_variable_named(const fg_graph *graph, const char *name) {
-    const size_t id = fg_index_find_name(&graph->variable_names, name, fg_variable_name_of, graph);
+    const size_t id = fg_index_find_name(&graph->variable_names, name, variable_name_of, graph);
     return id == FG_NO_ID ? NULL : fg_variable_at(graph, id);
 }
 

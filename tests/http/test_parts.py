@@ -68,3 +68,13 @@ def test_discrete_parts_split_by_the_chain_rule(client, seed):
     data = {"x[6]": 1, "x[2]": {"likelihood": [0.9, 0.2]}}
     found = entropies_by_part(client, variable, factors, **data)
     assert found == pytest.approx(chain_rule([*scopes, [2]], entropy_of), abs=1e-9)
+
+
+@pytest.mark.parametrize(("kind", "dimension"), [("pose2", 3), ("pose3", 6)])
+def test_a_prior_on_a_pose_has_no_entropy_and_a_link_has_that_of_its_start(client, kind, dimension):
+    """A chain with no loop is so tight that it is linear; it is long enough to be summed up."""
+    links = [{"type": "between", "of": f"x[{i + 1}]", "given": f"x[{i}]"} for i in range(20)]
+    factors = [{**factor, "cov": 1e-6} for factor in [{"type": "prior", "of": "x[0]"}, *links]]
+    found = entropies_by_part(client, {"name": "x", "type": kind, "count": 21}, factors)
+    each = [dimension * stats.norm.entropy(scale=np.sqrt(1e-6 * k / (k + 1))) for k in range(1, 20)]
+    assert found[:-1] == pytest.approx([0, *each], abs=1e-6)

@@ -35,7 +35,7 @@ fg_status fg_build_assembly(fg_context *context, fg_arena *scratch, fg_assembler
 
 /* What one copy holds when it is inferred, and what only the first copy adds to that. */
 static void estimate(const fg_graph *graph, double *each, double *once) {
-    enum { DECLARATION = 1500, ROW = 16 };
+    enum { DECLARATION = 1000, ROW = 16 };
     *each = 0;
     *once = DECLARATION * (double)(graph->variable_count + graph->factor_count);
     for (size_t id = 0; id < graph->variable_count; id++) {
@@ -274,8 +274,9 @@ fg_status fg_copy_factor(fg_assembly *into, const fg_copying *from, const fg_fac
 
 fg_status fg_copy_part(fg_assembly *into, const fg_copying *from) {
     const fg_graph *graph = from->part->graph;
-    fg_value exported;
-    FG_TRY(fg_graph_export(into->context, graph, into->arena, &exported));
+    fg_builder contents = fg_build(into->arena, 1);
+    FG_TRY(fg_export_contents(into->context, graph, &contents));
+    const fg_value exported = fg_built_record(&contents);
     const char **names = FG_ZEROS(into->arena, const char *, graph->factor_slots);
     FG_TRY(into->arena->status);
     const fg_value *declarations = fg_field(&exported, "factors")->items;

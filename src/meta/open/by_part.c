@@ -12,12 +12,13 @@
  * A summary is the window's belief about its boundary, wherever a table or a Gaussian says all of
  * that. Elsewhere it is the window's very contents, until those grow long and give way to a belief
  * for each element. So the time is in proportion to the number of parts, where those meet in
- * discrete and real variables. */
+ * discrete or real variables, or in poses. */
 #include <math.h>
 #include <string.h>
 
 #include "base/memory.h"
 #include "factord/queries.h"
+#include "factors/pose_relation.h"
 #include "graph/open/interface.h"
 #include "infer/densities.h"
 #include "infer/queries/selection.h"
@@ -144,7 +145,7 @@ static fg_status solve(pass *self, turn *at) {
 static bool can_be_stated(const pass *self, const fg_reference *element) {
     const fg_graph *graph = self->division.graph;
     const fg_variable *variable = fg_variable_at(graph, element->variable);
-    return variable->domain == FG_DISCRETE ||
+    return variable->domain == FG_DISCRETE || fg_pose_space_of(variable->domain) ||
            (variable->domain == FG_REAL && variable->rank <= 1 &&
             (variable->size == 1 || !fg_has_data(graph, variable->id)));
 }
@@ -201,8 +202,8 @@ static fg_status find_joint(pass *self, turn *at, fg_law *law, bool *apart) {
     fg_joint joint;
     FG_TRY(
         fg_infer_joint(self->context, at->window.graph, &at->window.query, &at->scratch, &joint));
-    const fg_law found = {at->window.boundary, at->window.count, joint.size,
-                          joint.probs,         joint.mean,       joint.cov};
+    const fg_law found = {at->window.boundary, at->window.count, joint.size, joint.probs,
+                          joint.mean,          joint.cov,        NULL};
     *apart = !found.probs && !are_correlated(self, found);
     *law = *apart ? *law : fg_law_copy(found, self->arena);
     return self->arena->status;

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "factors/pose_relation.h"
 #include "graph/draft.h"
 #include "graph/private.h"
 #include "infer/densities.h"
@@ -10,11 +11,20 @@
 
 fg_law fg_law_of(const fg_belief *belief, size_t i, const fg_reference *element) {
     const fg_variable *variable = belief->variable;
-    const size_t n = variable->dimension == variable->size ? variable->size : 0;
-    return variable->states > 0 ? (fg_law){element, 1, variable->states,
-                                           .probs = belief->probs + i * variable->states}
-                                : (fg_law){element, 1, n, .mean = belief->mean + i * n,
-                                           .cov = belief->cov + i * n * n};
+    const size_t n = variable->states > 0 ? variable->states : variable->dimension;
+    if (variable->states > 0) {
+        return (fg_law){element, 1, n, .probs = belief->probs + i * n};
+    }
+    return (fg_law){element,
+                    1,
+                    n,
+                    .mean = belief->mean + i * variable->size,
+                    .cov = belief->cov + i * n * n,
+                    .space = fg_pose_space_of(variable->domain)};
+}
+
+static size_t mean_size(fg_law law) {
+    return law.space ? law.space->size : law.size;
 }
 
 fg_law fg_law_copy(fg_law law, fg_arena *arena) {
@@ -22,7 +32,7 @@ fg_law fg_law_copy(fg_law law, fg_arena *arena) {
     if (law.probs) {
         law.probs = fg_arena_copy(arena, law.probs, law.size, sizeof(double));
     } else {
-        law.mean = fg_arena_copy(arena, law.mean, law.size, sizeof(double));
+        law.mean = fg_arena_copy(arena, law.mean, mean_size(law), sizeof(double));
         law.cov = fg_arena_copy(arena, law.cov, law.size * law.size, sizeof(double));
     }
     return law;
@@ -38,7 +48,8 @@ static fg_builder start_factor(const fg_graph *graph, fg_law law, const char *na
     fg_builder factor = fg_build(arena, 7);
     fg_put(&factor, "name", fg_text(name));
     fg_put(&factor, "type", fg_text(type));
-    fg_put(&factor, channel, fg_built_list(&elements));
+    fg_put(&factor, channel,
+           law.space && elements.length == 1 ? elements.items[0] : fg_built_list(&elements));
     return factor;
 }
 
@@ -75,9 +86,13 @@ fg_value fg_law_as_factor(const fg_graph *graph, fg_law law, const char *name, f
     if (law.probs) {
         return potential(graph, law, name, "values", law.probs, arena);
     }
-    fg_builder factor = start_factor(graph, law, name, "constraint", "over", arena);
-    fg_put(&factor, "A", blocks_of(graph, law, NULL, law.size, arena));
-    fg_put(&factor, "equals", fg_stack(arena, law.mean, law.size, 0, NULL));
+    fg_builder factor = law.space ? start_factor(graph, law, name, "prior", "of", arena)
+                                  : start_factor(graph, law, name, "constraint", "over", arena);
+    if (!law.space) {
+        fg_put(&factor, "A", blocks_of(graph, law, NULL, law.size, arena));
+    }
+    fg_put(&factor, law.space ? "mean" : "equals",
+           fg_stack(arena, law.mean, mean_size(law), 0, NULL));
     fg_put(&factor, "cov", fg_stack(arena, law.cov, law.size, 1, &law.size));
     return fg_built_record(&factor);
 }
@@ -106,21 +121,34 @@ static double surprise(double probability) {
     return probability > 0 ? -log(probability) : 0;
 }
 
+/* The belief's mean, seen from the law's. */
+static void find_offset(fg_law belief, fg_law law, double *offset) {
+    if (law.space) {
+        law.space->compare((const double *[]){belief.mean, law.space->identity, law.mean}, offset,
+                           (double *[FG_POSE_PARTS]){NULL}, 0);
+    }
+    for (size_t i = 0; !law.space && i < law.size; i++) {
+        offset[i] = belief.mean[i] - law.mean[i];
+    }
+}
+
 fg_status fg_cross_entropy(fg_law belief, fg_law law, fg_arena *scratch, double *entropy) {
     const size_t n = law.size;
     *entropy = 0;
     for (size_t state = 0; law.probs && state < n; state++) {
         *entropy += belief.probs[state] * surprise(law.probs[state]);
     }
-    if (law.probs || n == 0) {
+    if (law.probs) {
         return FG_OK;
     }
     whitened form;
+    double *offset = FG_TAKE(scratch, double, n);
     FG_TRY(whiten(law, scratch, &form));
+    find_offset(belief, law, offset);
     *entropy = form.constant;
     for (const double *row = form.transform; row < form.transform + form.rank * n; row += n) {
-        const double offset = fg_dot(n, row, belief.mean) - fg_dot(n, row, law.mean);
-        *entropy += 0.5 * offset * offset;
+        const double distance = fg_dot(n, row, offset);
+        *entropy += 0.5 * distance * distance;
         for (size_t i = 0; i < n; i++) {
             *entropy += 0.5 * row[i] * fg_dot(n, belief.cov + i * n, row);
         }

@@ -4,6 +4,7 @@
 #define FG_META_LAW_H
 
 #include "factord/infer.h"
+#include "math/pose.h"
 
 typedef struct {
     const fg_reference *elements; /* each a single one */
@@ -11,10 +12,11 @@ typedef struct {
     size_t size;              /* entries of the table, or numbers in all the elements */
     const double *probs;      /* if they are discrete */
     const double *mean, *cov; /* otherwise */
+    const fg_pose_space
+        *space; /* of one pose, or NULL; `size` and `cov` are then those of a step */
 } fg_law;
 
-/* Of the i-th element of a belief. That of a pose, whose covariance is over other coordinates, has
- * no size. */
+/* Of the i-th element of a belief. */
 fg_law fg_law_of(const fg_belief *belief, size_t i, const fg_reference *element);
 
 /* These borrow from the arena, in whose status a failure shows. */
