@@ -10,6 +10,7 @@
 #include "math/dense.h"
 
 typedef struct {
+    fg_context *context;
     const fg_graph *graph;
     fg_arena *arena;
     bool *covered; /* by variable: a data factor carries all of its data */
