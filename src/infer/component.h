@@ -68,6 +68,18 @@ static inline uint32_t fg_arity(const fg_network *network, uint32_t term) {
     return network->first_edge[term + 1] - network->first_edge[term];
 }
 
+/* The sizes of a term's nodes, added up. */
+static inline size_t fg_term_unknowns(const fg_network *network, uint32_t term) {
+    size_t unknowns = 0;
+    for (uint32_t edge = network->first_edge[term]; edge < network->first_edge[term + 1]; edge++) {
+        unknowns += network->sizes[network->edge_node[edge]];
+    }
+    return unknowns;
+}
+
+/* By edge: its term. NULL if the arena fails. */
+const uint32_t *fg_edge_terms(const fg_network *network, fg_arena *arena);
+
 /* Nodes plus edges: what the work of one pass over it follows. */
 static inline double fg_network_size(const fg_network *network) {
     return (double)network->node_count + network->first_edge[network->term_count];

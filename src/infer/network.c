@@ -246,3 +246,13 @@ fg_status fg_expand(fg_problem *problem, fg_network *network, fg_outcome *outcom
     fg_arena_free(&scratch);
     return status;
 }
+
+const uint32_t *fg_edge_terms(const fg_network *network, fg_arena *arena) {
+    uint32_t *terms = FG_TAKE(arena, uint32_t, network->first_edge[network->term_count]);
+    for (uint32_t term = 0; terms && term < network->term_count; term++) {
+        for (uint32_t i = network->first_edge[term]; i < network->first_edge[term + 1]; i++) {
+            terms[i] = term;
+        }
+    }
+    return terms;
+}

@@ -120,7 +120,6 @@ static double distance(void *self, size_t size, const double *cavity, const doub
 
 static void damp(void *self, size_t size, double share, const double *old, double *message) {
     (void)self;
-
     if (fg_any_faint(size, old) || fg_any_faint(size, message)) {
         for (size_t s = 0; s < size; s++) {
             message[s] = message[s] == 0 ? -INFINITY

@@ -103,12 +103,8 @@ fg_status fg_discrete_open(const fg_component *component, const double *exponent
     size_t edges = 0;
     size_t widest = 0;
     for (uint32_t term = 0; term < network->term_count; term++) {
-        size_t states = 0;
-        for (uint32_t e = network->first_edge[term]; e < network->first_edge[term + 1]; e++) {
-            states += network->sizes[network->edge_node[e]];
-        }
-        widest = fg_max_size(widest, states);
-        edges = fg_max_size(edges, network->first_edge[term + 1] - network->first_edge[term]);
+        widest = fg_max_size(widest, fg_term_unknowns(network, term));
+        edges = fg_max_size(edges, fg_arity(network, term));
         entries = fg_max_size(entries,
                               needs_room(self, term) ? fg_plate_of(component, term)->form.size : 0);
     }

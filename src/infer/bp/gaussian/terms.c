@@ -65,7 +65,6 @@ static fg_status take_scratch(fg_gaussian_terms *self, extent all, extent learni
     }
     const size_t whole = learning.unknowns + learning.height;
     *self->scratch = (struct fg_term_scratch){
-
         .whole = fg_system_new(arena, whole, whole),
         .solution = FG_TAKE(arena, double, fg_multiply_sizes(whole, whole + 1)),
         .multiplier = FG_TAKE(arena, double, learning.height),

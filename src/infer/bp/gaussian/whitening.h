@@ -27,14 +27,6 @@ typedef struct {
     double *numbers, *matrix, *offset, *square; /* scratch */
 } fg_whitener;
 
-static inline size_t fg_term_unknowns(const fg_network *network, uint32_t term) {
-    size_t unknowns = 0;
-    for (uint32_t edge = network->first_edge[term]; edge < network->first_edge[term + 1]; edge++) {
-        unknowns += network->sizes[network->edge_node[edge]];
-    }
-    return unknowns;
-}
-
 /* No term has a greater height, or more entries in its matrix. Refuses a covariance that is none.
  */
 fg_status fg_whitener_open(const fg_component *component, const double *exponents, size_t height,

@@ -1,7 +1,7 @@
 /* The vector kernels. Any number may run at once on ranges that do not overlap.
  *
  * Nothing that underflows in them can matter. Tables, messages and local terms are at most 1, so
- * underflow takes at most 1e-908 / FG_LEAST_BELIEF = 1e-218 from a belief's entry, and 1e-168 from
+ * underflow takes at most 1e-308 / FG_LEAST_BELIEF = 1e-278 from a belief's entry, and 1e-228 from
  * its cavity's, beside outgoing entries of at least FG_LEAST_SUM x the least message = 1e-150. */
 #ifndef FG_INFER_BP_PAIRWISE_KERNELS_H
 #define FG_INFER_BP_PAIRWISE_KERNELS_H

@@ -192,15 +192,8 @@ static fg_status take_arrays(fg_controls *controls, fg_arena *arena) {
             controls->shaper->sets[control] ? FG_TAKE(arena, double, count) : NULL;
     }
     controls->on_loop = FG_TAKE(arena, bool, network->term_count);
-    uint32_t *edge_term = FG_TAKE(arena, uint32_t, count);
-    FG_TRY(arena->status);
-    for (uint32_t term = 0; term < network->term_count; term++) {
-        for (uint32_t i = 0; i < fg_arity(network, term); i++) {
-            edge_term[network->first_edge[term] + i] = term;
-        }
-    }
-    controls->edge_term = edge_term;
-    return FG_OK;
+    controls->edge_term = fg_edge_terms(network, arena);
+    return arena->status;
 }
 
 static fg_status set_from_terms(const fg_controls *controls, const fg_passing *passing,

@@ -115,7 +115,7 @@ fg_status fg_survey_edges(fg_edge_survey *survey, const bool wanted[FG_FEATURE_C
     survey->room = FG_TAKE(arena, double, (size_t)FG_MESSAGE_MEAN *FG_EDGES_AT_ONCE);
     FG_TRY(arena->status);
     FG_TRY(fg_spend(survey->component->problem->context, 20.0 * edges));
-    FG_TRY(wanted[FG_INWARD] ? find_places(survey, arena) : FG_OK);
+    FG_TRY(wanted[FG_INWARDNESS] ? find_places(survey, arena) : FG_OK);
     if (any_wanted(wanted, FG_STRENGTH)) {
         survey->certainty = FG_TAKE(arena, double, network->node_count);
         survey->strength = FG_ZEROS(arena, double, edges);

@@ -11,7 +11,6 @@ static fg_status temper(const fg_passing *passing, fg_arena *arena, fg_shaping *
     if (!shaping->controls.exponents) {
         return FG_OK;
     }
-
     return passing->algebra->open(passing->component, shaping->controls.exponents, arena,
                                   &shaping->tempered);
 }

@@ -18,7 +18,7 @@
  * terms alone. The rest are live: they follow from the messages as they are, or from FG_CHANGE on,
  * from the way by which those were reached. */
 #define FG_FEATURES(X)                                                                             \
-    X(FG_INWARD, "inward")                                                                         \
+    X(FG_INWARDNESS, "inward")                                                                     \
     X(FG_STRENGTH, "strength")                                                                     \
     X(FG_STRENGTH_BEHIND, "strength_behind")                                                       \
     X(FG_STRENGTH_AHEAD, "strength_ahead")                                                         \

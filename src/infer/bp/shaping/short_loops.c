@@ -76,9 +76,8 @@ static double matrix_gain(const search *self, const uint32_t *steps, int length)
     for (int i = 1; i < length - 1; i++) {
         const size_t ahead = fg_freedom_at(component, steps[i]);
         double *next = self->products[i % 2];
-        fg_fill(ahead * start, 0, next);
-        fg_multiply(ahead, start, behind, 1, transfers[steps[i]], FG_AS_IS, product, FG_AS_IS,
-                    next);
+        fg_set_product(ahead, start, behind, transfers[steps[i]], FG_AS_IS, product, FG_AS_IS,
+                       next);
         product = next;
         behind = ahead;
     }

@@ -111,7 +111,7 @@ static fg_status lay_out(const fg_network *network, fg_junction_plan *plan) {
             fg_max_size(plan->largest_yield, yield_of(plan, network->sizes, clique));
     }
     for (uint32_t term = 0; term < network->term_count; term++) {
-        const uint32_t arity = network->first_edge[term + 1] - network->first_edge[term];
+        const uint32_t arity = fg_arity(network, term);
         plan->largest_arity = fg_max_size(plan->largest_arity, arity);
     }
     return FG_OK;

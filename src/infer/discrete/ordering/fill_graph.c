@@ -145,7 +145,7 @@ static fg_status spend_steps(fg_fill_graph *graph) {
 static fg_status make_room(fg_fill_graph *graph, const fg_network *network) {
     size_t ends = 0;
     for (uint32_t term = 0; term < network->term_count; term++) {
-        const uint32_t arity = network->first_edge[term + 1] - network->first_edge[term];
+        const uint32_t arity = fg_arity(network, term);
         for (uint32_t i = 0; i < arity; i++) {
             graph->vertices[network->edge_node[network->first_edge[term] + i]].capacity +=
                 arity - 1;

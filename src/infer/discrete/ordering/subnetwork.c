@@ -42,7 +42,7 @@ fg_status fg_subnetwork(fg_context *context, const fg_network *whole, const uint
 typedef struct {
     const fg_network *network;
     fg_buckets edges; /* by node */
-    uint32_t *edge_term;
+    const uint32_t *edge_term;
     uint32_t *layer; /* by node: from 1, or 0 if it has not been reached */
 } explorer;
 
@@ -88,16 +88,10 @@ fg_status fg_find_layers(fg_context *context, const fg_network *network, fg_aren
     const uint32_t edge_count = network->first_edge[network->term_count];
     FG_TRY(fg_spend(context, 2.0 * WORK_PER_EDGE * edge_count));
     explorer e = {.network = network,
-                  .edge_term = FG_TAKE(arena, uint32_t, edge_count),
+                  .edge_term = fg_edge_terms(network, arena),
                   .layer = FG_ZEROS(arena, uint32_t, network->node_count)};
     *layers = (fg_layers){FG_TAKE(arena, uint32_t, network->node_count), e.layer};
     FG_TRY(fg_buckets_fill(arena, network->edge_node, edge_count, network->node_count, &e.edges));
-
-    for (uint32_t term = 0; term < network->term_count; term++) {
-        for (uint32_t i = network->first_edge[term]; i < network->first_edge[term + 1]; i++) {
-            e.edge_term[i] = term;
-        }
-    }
     for (uint32_t node = 0, listed = 0; node < network->node_count; node++) {
         if (e.layer[node] == 0) {
             listed += lay_out_part(&e, node, layers->nodes + listed);
