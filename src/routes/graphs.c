@@ -9,9 +9,13 @@
 #include "service/records.h"
 #include "service/shards.h"
 
-static fg_status create_from_file(call *self, const char *format) {
+static fg_status import_body(call *self, fg_arena *arena, void *model) {
+    return fg_import(&self->context, input_format(self), input_file(self), arena, model);
+}
+
+static fg_status create_from_file(call *self) {
     fg_imported model;
-    FG_TRY(fg_import(&self->context, format, input_file(self), &self->arena, &model));
+    FG_TRY(call_read_body(self, import_body, sizeof model, &model));
     const fg_status status = change_create(self, &model.edit);
     if (status != FG_OK) {
         fg_import_locate(&model, &self->context.error);
@@ -73,8 +77,7 @@ static fg_status put_graph(call *self) {
     if (self->request.length == 0) {
         return FG_FAIL(error, FG_MALFORMED, "the body is empty; send {} for an empty graph");
     }
-    const char *format = input_format(self);
-    FG_TRY(format ? create_from_file(self, format) : create_from_document(self, from != NULL));
+    FG_TRY(input_format(self) ? create_from_file(self) : create_from_document(self, from != NULL));
     FG_TRY(from ? records_fetch(self, from) : FG_OK);
     answer_put_heading(&self->fields, name, &self->revision);
     if (!exists) {

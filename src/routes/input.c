@@ -5,6 +5,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "wire/json.h"
+
 /* The parameters that are more than a scalar. */
 static const char *const name_lists[] = {"variables", "beliefs", "release",    "remove",
                                          "columns",   "learn",   "parameters", NULL};
@@ -107,11 +109,20 @@ fg_status input_read_query(call *self, const char *const *known, fg_value *input
     return complete(self, known, input);
 }
 
+static fg_status parse_body(call *self, fg_arena *arena, void *document) {
+    const request *asked = &self->request;
+    fg_context *context = &self->context;
+    return asked->json_length > 0
+               ? wire_parse_binary(context, asked->body, asked->length, asked->json_length, arena,
+                                   document)
+               : wire_parse_json(context, asked->body, asked->length, arena, document);
+}
+
 fg_status input_read(call *self, const char *const *known, fg_value *input) {
     if (self->request.length == 0) {
         return input_read_query(self, known, input);
     }
-    FG_TRY(call_read_body(self, input));
+    FG_TRY(call_read_body(self, parse_body, sizeof *input, input));
     if (input->kind != FG_RECORD) {
         return FG_FAIL(&self->context.error, FG_INVALID, "the body must be a JSON object");
     }

@@ -1,10 +1,10 @@
 #include "service/call.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/memory.h"
 #include "service/service.h"
-#include "wire/json.h"
 
 /* The work, in rough nanoseconds, that a call may do on the loop. Going to a worker and back costs
  * a tenth of this, and it is as long as a small call should wait behind each other one. */
@@ -149,24 +149,18 @@ void call_run(call *self, call_handler *stage, call_step *then) {
     }
 }
 
-static fg_status parse_body(call *self, fg_value *document) {
-    const request *asked = &self->request;
-    fg_arena_free(&self->parsed);
-    return asked->json_length > 0 ? wire_parse_binary(&self->context, asked->body, asked->length,
-                                                      asked->json_length, &self->parsed, document)
-                                  : wire_parse_json(&self->context, asked->body, asked->length,
-                                                    &self->parsed, document);
-}
-
-fg_status call_read_body(call *self, fg_value *document) {
+fg_status call_read_body(call *self, body_reader *read, size_t size, void *contents) {
     if (self->request.body) {
-        FG_TRY(parse_body(self, &self->document));
+        fg_arena_free(&self->parsed);
+        self->contents = fg_arena_take(&self->parsed, 1, size);
+        FG_TRY(self->parsed.status);
+        FG_TRY(read(self, &self->parsed, self->contents));
         self->request.body = NULL;
-        if (self->request.json_length == 0) { /* or the document borrows from it */
+        if (self->request.json_length == 0) {
             fg_arena_free(&self->upload);
         }
     }
-    *document = self->document;
+    memcpy(contents, self->contents, size);
     return FG_OK;
 }
 

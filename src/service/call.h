@@ -84,10 +84,10 @@ struct call {
     void *owner;
 
     /* The rest is the service's own. First, what outlasts a try. */
-    fg_arena head;   /* outside the budget: the request's texts */
-    fg_arena upload; /* the request's body */
-    fg_arena parsed; /* and its document */
-    fg_value document;
+    fg_arena head;        /* outside the budget: the request's texts */
+    fg_arena upload;      /* the request's body */
+    fg_arena parsed;      /* what was made of that */
+    void *contents;       /* and its head */
     fg_arena kept;        /* what `prepare` made, or the reply that an idempotency key recalled */
     call *asker, *lender; /* unless NULL, these hold the request's memory and the reply's */
     graph_entry *entry;
@@ -144,9 +144,11 @@ void call_run(call *self, call_handler *stage, call_step *then);
 /* Runs the errand on a worker, and `then` on the loop. */
 void call_offload(call *self, call_step *errand, call_step *then);
 
-/* For a handler whose body is not empty: its document, which lasts as long as the call. The first
- * try that gets this far parses it, and request.body is NULL from then on. */
-fg_status call_read_body(call *self, fg_value *document);
+/* For a handler whose body is not empty: fills in `contents`, of that size, with what `read` makes
+ * of it in the arena. The first try that gets this far reads it, and later ones get the same. The
+ * body is then gone, unless it has raw arrays, from which alone the contents may borrow. */
+typedef fg_status body_reader(call *self, fg_arena *arena, void *contents);
+fg_status call_read_body(call *self, body_reader *read, size_t size, void *contents);
 
 /* The usual stage: the operation's handler and then call_encode. */
 fg_status call_answer(call *self);
