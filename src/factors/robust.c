@@ -141,20 +141,6 @@ static void find_residual(const fg_batch *batch, const fg_form *form, size_t row
     }
 }
 
-/* Gives log det(cov) / 2, or NaN if cov is singular. */
-static double invert_cov(size_t n, const double *cov, double *lower, double *precision) {
-    memcpy(lower, cov, n * n * sizeof *lower);
-    if (!fg_cholesky(n, lower)) {
-        return NAN;
-    }
-    fg_cholesky_inverse(n, lower, precision);
-    double half_log_det = 0;
-    for (size_t i = 0; i < n; i++) {
-        half_log_det += log(lower[i * n + i]);
-    }
-    return half_log_det;
-}
-
 /* Residuals of one number need no factorisation. */
 static fg_status score_numbers(fg_context *context, const fg_batch *batch, const working *kept,
                                double *log_densities) {
@@ -201,7 +187,7 @@ static fg_status score_rows(fg_context *context, const fg_batch *batch, const wo
         FG_TRY(fg_spend(context, 60 + (double)(n * n * (form->cov.stride ? n : 2))));
         double *precision = fg_sum_row(kept->precisions, row);
         if (row == 0 || form->cov.stride > 0) {
-            half_log_det = invert_cov(n, fg_row(form->cov, row), scratch, precision);
+            half_log_det = fg_invert(n, fg_row(form->cov, row), scratch, precision) / 2;
         }
         if (isnan(half_log_det)) {
             return fg_refuse_singular_robust(&context->error, batch->factor);

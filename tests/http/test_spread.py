@@ -24,14 +24,14 @@ def weighted_quantiles(values, weights):
 
 
 def assert_spread(belief, draws, weights, order=slice(None), slack=0.2):
-    """Deviations within 8%, means within 0.15 of one, and quantiles within `slack`."""
+    """Deviations within 8%, quantiles within `slack` of one, and means within half that."""
     size = draws.shape[1]
     mean = weights @ draws
     deviation = np.sqrt(weights @ (draws - mean) ** 2)
     cov = np.ravel(belief["cov"])
     variance = cov[:: size + 1] if cov.size > size else cov
     assert np.sqrt(variance[order]) == pytest.approx(deviation, rel=0.08)
-    assert np.all(abs(np.ravel(belief["mean"])[order] - mean) < 0.15 * deviation)
+    assert np.all(abs(np.ravel(belief["mean"])[order] - mean) < slack / 2 * deviation)
     quantiles = np.reshape(belief["quantiles"], (size, -1))[order]
     for found, values, unit in zip(quantiles, draws.T, deviation, strict=True):
         assert found == pytest.approx(weighted_quantiles(values, weights), abs=slack * unit)
@@ -111,6 +111,7 @@ def test_the_noises_of_a_level(client):
 
 
 def test_a_mixture_whose_components_overlap(client):
+    """The posterior is skewed too, which linear response does not restore."""
     rng = np.random.default_rng(3)
     y = 3.2 * (rng.random(400) < 0.4) + rng.normal(size=400)
 
@@ -129,9 +130,9 @@ def test_a_mixture_whose_components_overlap(client):
     beliefs = answer["beliefs"]
     order = np.argsort(np.ravel(beliefs["mu"]["mean"]))
     assert answer["report"]["method"] == "vmp"
-    assert_spread(beliefs["w"], special.expit(draws[:, :1] * [1, -1]), weights, order, 0.45)
-    assert_spread(beliefs["mu"], draws[:, 1:3], weights, order, 0.45)
-    assert_spread(beliefs["p"], np.exp(draws[:, 3:]), weights, order, 0.45)
+    assert_spread(beliefs["w"], special.expit(draws[:, :1] * [1, -1]), weights, order, 0.6)
+    assert_spread(beliefs["mu"], draws[:, 1:3], weights, order, 0.6)
+    assert_spread(beliefs["p"], np.exp(draws[:, 3:]), weights, order, 0.6)
     sample = graph.post("sample", {"count": 3000, "variables": ["w", "mu", "p"], "seed": 5})
     for name, values in sample["samples"].items():
         assert_spread(

@@ -268,7 +268,6 @@ void fg_gather_pulls(fg_bundler *bundler, const fg_bundle *bundle, fg_rows pulls
         }
     }
     if (bundle->basis) {
-        fg_fill(width, 0, slope);
-        fg_multiply(1, width, width, 1, sum, FG_AS_IS, bundle->basis, FG_AS_IS, slope);
+        fg_set_product(1, width, width, sum, FG_AS_IS, bundle->basis, FG_AS_IS, slope);
     }
 }

@@ -60,8 +60,7 @@ double fg_match_moments(const fg_tilt *tilt, const fg_tilted *tilted, double *si
         precision[i] += tilt->precision[i] - (i % (n + 1) == 0);
     }
     find_root(n, precision, FG_LEAST_PRECISION, lower);
-    fg_fill(n * n, 0, precision);
-    fg_multiply(n, n, n, 1, lower, FG_TRANSPOSED, lower, FG_AS_IS, precision);
+    fg_set_product(n, n, n, lower, FG_TRANSPOSED, lower, FG_AS_IS, precision);
     double distance = 0;
     for (size_t i = 0; i < n; i++) {
         pull[i] = tilted->mean[i] + tilt->pull[i];
@@ -75,8 +74,7 @@ double fg_match_moments(const fg_tilt *tilt, const fg_tilted *tilted, double *si
     }
     const size_t size = tilt->size;
     fg_carry(n, size, precision, tilt->whitening, site + size);
-    fg_fill(size, 0, site);
-    fg_multiply(1, size, n, 1, pull, FG_AS_IS, tilt->whitening, FG_AS_IS, site);
+    fg_set_product(1, size, n, pull, FG_AS_IS, tilt->whitening, FG_AS_IS, site);
     fg_multiply(1, size, size, 1, tilt->mean, FG_AS_IS, site + size, FG_AS_IS, site);
     return distance;
 }
@@ -95,7 +93,6 @@ void fg_find_lean(const fg_tilt *tilt, const fg_tilted *tilted, const fg_tilt_po
             g[a] += points->weights[i] * square * gap[a];
         }
     }
-    fg_fill(tilt->size, 0, lean);
-    fg_multiply(1, tilt->size, tilt->rank, 1, g, FG_AS_IS, tilt->whitening, FG_AS_IS, lean);
+    fg_set_product(1, tilt->size, tilt->rank, g, FG_AS_IS, tilt->whitening, FG_AS_IS, lean);
     lean[tilt->size] = fg_dot(tilt->rank, g, g);
 }

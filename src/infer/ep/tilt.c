@@ -30,13 +30,11 @@ bool fg_make_tilt(size_t size, const double *belief, const double *site, fg_tilt
     const size_t rank = tilt->rank = whitening.rank;
     tilt->size = size;
     memcpy(tilt->mean, belief, size * sizeof *belief);
-    fg_fill(size * rank, 0, tilt->root);
-    fg_multiply(size, rank, size, 1, cov, FG_AS_IS, tilt->whitening, FG_TRANSPOSED, tilt->root);
+    fg_set_product(size, rank, size, cov, FG_AS_IS, tilt->whitening, FG_TRANSPOSED, tilt->root);
     for (size_t i = 0; i < size; i++) {
         slope[i] = site[i] - fg_dot(size, site + size + i * size, belief);
     }
-    fg_fill(rank, 0, tilt->pull);
-    fg_multiply(1, rank, size, 1, slope, FG_AS_IS, tilt->root, FG_AS_IS, tilt->pull);
+    fg_set_product(1, rank, size, slope, FG_AS_IS, tilt->root, FG_AS_IS, tilt->pull);
     fg_carry(size, rank, site + size, tilt->root, tilt->precision);
     return true;
 }

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/memory.h"
-#include "infer/grid/summary.h"
+#include "factors/surface.h"
 
 /* By dimension: about how many points a smooth posterior takes, search included; the same where
  * they are costly; and how much larger an error is aimed for than the square root of the tolerance.
@@ -91,12 +91,13 @@ static fg_status is_walled(const fg_grid *grid, bool *is) {
     return FG_OK;
 }
 
-static double wanted_error(const fg_grid *grid) {
+static double wanted_error(const fg_grid *grid, bool walled) {
     const fg_integrand *f = &grid->posterior.integrand;
     const fg_query *query = grid->layout.component->problem->query;
     const double tolerance = fmax(query->sweeps.tolerance, 1e-24);
-    if ((grid->layout.is_nested || is_costly(f->dimension, f->work)) &&
-        tolerance >= fg_query_default().sweeps.tolerance) {
+    const bool is_frugal = grid->layout.is_nested || is_costly(f->dimension, f->work) ||
+                           (walled && grid->layout.siblings >= FG_MANY_SIBLINGS);
+    if (is_frugal && tolerance >= fg_query_default().sweeps.tolerance) {
         return frugal_error;
     }
     /* Quantiles interpolate between cells, which takes a finer step. */
@@ -104,9 +105,41 @@ static double wanted_error(const fg_grid *grid) {
     return fmin(sqrt(tolerance) * leniency[f->dimension], finer);
 }
 
+static double mass_off_row(const fg_posterior *posterior, const fg_lattice *lattice,
+                           const fg_slice *slice, size_t row) {
+    const fg_surface surface = fg_surface_of(slice->plate.batch.factor);
+    double x[FG_MOST_AXES];
+    double mass = 0;
+    for (const fg_cell *cell = lattice->cells; cell < lattice->cells + lattice->cell_count;
+         cell++) {
+        fg_space_values(&posterior->space, cell->point, posterior->values);
+        for (size_t j = 0; j < (size_t)surface.mesh.rank; j++) {
+            const size_t place = fg_place_in_surface(&posterior->space, slice, row, j, &x[j]);
+            x[j] = place == FG_NOTHING ? x[j] : posterior->values[place];
+        }
+        mass += fg_surface_reach(&surface, x) > 1 ? exp(cell->log_weight) : 0;
+    }
+    return mass;
+}
+
+/* The share of the posterior that lies where some surface is only a guess. */
+static fg_status mass_off_surfaces(const fg_posterior *posterior, const fg_lattice *lattice,
+                                   double *mass) {
+    *mass = 0;
+    for (size_t i = 0; i < posterior->direct.count; i++) {
+        const fg_slice *slice = &posterior->direct.items[i];
+        for (size_t row = 0;
+             fg_is_surface(slice->plate.batch.factor) && row < slice->plate.batch.count; row++) {
+            FG_TRY(fg_spend(posterior->integrand.context, 50 * (double)lattice->cell_count));
+            *mass += mass_off_row(posterior, lattice, slice, row);
+        }
+    }
+    return FG_OK;
+}
+
 fg_status fg_grid_conclude(const fg_grid *grid) {
     double guessed;
-    FG_TRY(fg_mass_off_surfaces(&grid->posterior, &grid->lattice, &guessed));
+    FG_TRY(mass_off_surfaces(&grid->posterior, &grid->lattice, &guessed));
     grid->outcome->log_z = grid->lattice.log_z;
     grid->outcome->converged = grid->lattice.converged && !grid->modes.is_cut_short &&
                                !grid->posterior.coupled.is_unsettled && guessed < tolerated_guess;
@@ -137,7 +170,8 @@ fg_status fg_grid_integrate(fg_grid *grid) {
     FG_TRY(fg_find_divergence(f, grid->modes.modes, &axis));
     if (axis < 0) {
         grid->posterior.wall = NULL; /* far from the mass, zeros come of overflow */
-        FG_TRY(fg_integrate(f, &grid->modes, wanted_error(grid), grid->arena, &grid->lattice));
+        FG_TRY(
+            fg_integrate(f, &grid->modes, wanted_error(grid, walled), grid->arena, &grid->lattice));
         axis = grid->lattice.lost > improper_share ? grid->lattice.lost_axis : -1;
     }
     if (axis >= 0) {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "infer/grid/cells.h"
 #include "math/dense.h"
 
 enum {
@@ -15,47 +16,13 @@ enum {
     WORK_PER_CELL = 150,
 };
 
-/* In standard deviations: where the stretch sets in, and how far cells are laid unseen. */
-static const double even_reach = 5;
+/* In standard deviations: how far cells are laid unseen. */
 static const double first_reach = 4;
-
-/* Of the Student's t densities that divide the integrand among the patches. */
-static const double sharing_degrees = 30;
 
 /* An error this small counts as converged, and is reduced further only while that is cheap. */
 static const double good_enough = 1e-3;
 static const double cheap_work = 1e8;
 static const double most_work = 3e9;
-
-static const double steepest_slope = 6;
-
-/* Geometry */
-
-static double log_claim(const fg_patch *patch, int dimension, fg_point point) {
-    const double square = fg_distance_squared(&patch->mode, dimension, point);
-    return patch->mode.height - (sharing_degrees + dimension) / 2 * log1p(square / sharing_degrees);
-}
-
-double fg_locate(const fg_lattice *lattice, int patch, fg_point index, fg_point *point) {
-    const int dimension = lattice->integrand->dimension;
-    const fg_patch *own = &lattice->patches[patch];
-    double volume = 1;
-    *point = own->mode.peak;
-    for (int j = 0; j < dimension; j++) {
-        const double growth = exp(index.at[j] * own->steps[j] / even_reach);
-        *point = fg_along(*point, even_reach * (growth - 1 / growth) / 2, own->mode.frame[j]);
-        volume *= own->steps[j] * (growth + 1 / growth) / 2;
-    }
-    if (lattice->patch_count > 1) {
-        const double claim = log_claim(own, dimension, *point);
-        double claims = 0;
-        for (int other = 0; other < lattice->patch_count; other++) {
-            claims += exp(log_claim(&lattice->patches[other], dimension, *point) - claim);
-        }
-        volume /= claims;
-    }
-    return own->log_volume + log(volume);
-}
 
 /* The logarithm of how much more a cell counts in a variance than in the mass. */
 static double emphasis(const fg_lattice *lattice, const fg_cell *cell) {
@@ -72,65 +39,6 @@ static double emphasis(const fg_lattice *lattice, const fg_cell *cell) {
     return square > 0 ? fmax(log1p(square / 16), exponent) : exponent;
 }
 
-/* The table of cells */
-
-static uint32_t *slot_for(const fg_lattice *lattice, const fg_cell *key) {
-    uint64_t hash = key->patch;
-    for (int j = 0; j < FG_MOST_AXES; j++) {
-        hash = (hash + (uint32_t)key->index[j]) * 0x9E3779B97F4A7C15U;
-    }
-    for (size_t at = hash >> 40;; at++) {
-        uint32_t *slot = &lattice->slots[at & (lattice->slot_count - 1)];
-        if (*slot == FG_NO_CELL ||
-            (lattice->cells[*slot].patch == key->patch &&
-             memcmp(lattice->cells[*slot].index, key->index, sizeof key->index) == 0)) {
-            return slot;
-        }
-    }
-}
-
-uint32_t fg_neighbour(const fg_lattice *lattice, size_t cell, int axis, int step) {
-    fg_cell key = lattice->cells[cell];
-    key.index[axis] += step;
-    return *slot_for(lattice, &key);
-}
-
-fg_parabola fg_weight_along(const fg_lattice *lattice, size_t cell, int axis) {
-    double rises[2];
-    for (int side = 0; side < 2; side++) {
-        const uint32_t next = fg_neighbour(lattice, cell, axis, 2 * side - 1);
-        rises[side] = next == FG_NO_CELL
-                          ? NAN
-                          : lattice->cells[next].log_weight - lattice->cells[cell].log_weight;
-    }
-    const bool is_smooth = fabs(rises[0]) < steepest_slope && fabs(rises[1]) < steepest_slope;
-    return is_smooth ? (fg_parabola){(rises[1] - rises[0]) / 2, (rises[1] + rises[0]) / 2}
-                     : (fg_parabola){0};
-}
-
-/* There are twice as many slots as there is room for cells. */
-static fg_status make_room(fg_lattice *lattice, size_t count, fg_arena *arena) {
-    if (2 * count <= lattice->slot_count) {
-        return FG_OK;
-    }
-    size_t capacity = BLOCK;
-    while (capacity < count) {
-        capacity *= 2;
-    }
-    fg_cell *cells = FG_TAKE(arena, fg_cell, capacity);
-    lattice->slot_count = 2 * capacity;
-    lattice->slots = FG_TAKE(arena, uint32_t, lattice->slot_count);
-    FG_TRY(arena->status);
-    memset(lattice->slots, 0xFF, lattice->slot_count * sizeof *lattice->slots);
-    const fg_cell *old = lattice->cells;
-    lattice->cells = cells;
-    for (uint32_t i = 0; i < lattice->cell_count; i++) {
-        cells[i] = old[i];
-        *slot_for(lattice, &cells[i]) = i;
-    }
-    return FG_OK;
-}
-
 /* Laying cells */
 
 static fg_status spread_from(fg_lattice *lattice, size_t cell, fg_arena *arena) {
@@ -139,12 +47,12 @@ static fg_status spread_from(fg_lattice *lattice, size_t cell, fg_arena *arena) 
         return FG_FAIL(&lattice->integrand->context->error, FG_DECLINED,
                        "the posterior spreads over more than %d points of the grid", MOST_CELLS);
     }
-    FG_TRY(make_room(lattice, lattice->cell_count + 2 * (size_t)dimension, arena));
+    FG_TRY(fg_make_room_for_cells(lattice, lattice->cell_count + 2 * (size_t)dimension, arena));
     for (int side = 0; side < 2 * dimension; side++) {
         fg_cell *next = &lattice->cells[lattice->cell_count];
         *next = lattice->cells[cell];
         next->index[side / 2] += side % 2 ? 1 : -1;
-        uint32_t *slot = slot_for(lattice, next);
+        uint32_t *slot = fg_slot_for(lattice, next);
         *slot = *slot == FG_NO_CELL ? (uint32_t)lattice->cell_count++ : *slot;
     }
     return FG_OK;
@@ -185,7 +93,7 @@ static fg_status weigh(const fg_lattice *lattice, size_t first, size_t count, do
 static fg_status flood(fg_lattice *lattice, double depth, fg_arena *arena, double *top) {
     for (int patch = 0; patch < lattice->patch_count; patch++) {
         lattice->cells[patch] = (fg_cell){.patch = (uint8_t)patch};
-        *slot_for(lattice, &lattice->cells[patch]) = (uint32_t)lattice->cell_count++;
+        *fg_slot_for(lattice, &lattice->cells[patch]) = (uint32_t)lattice->cell_count++;
     }
     for (size_t i = 0; i < lattice->cell_count; i++) {
         FG_TRY(is_central(lattice, &lattice->cells[i]) ? spread_from(lattice, i, arena) : FG_OK);
@@ -322,7 +230,7 @@ static fg_status lay(fg_lattice *lattice, size_t expected, fg_arena *arena,
     const double depth = 8 - log(lattice->wanted) - lattice->integrand->dimension;
     double top = -INFINITY;
     lattice->cell_count = lattice->slot_count = 0;
-    FG_TRY(make_room(lattice, expected, arena));
+    FG_TRY(fg_make_room_for_cells(lattice, expected, arena));
     FG_TRY(flood(lattice, depth, arena, &top));
     close_edges(lattice, top);
     assess(lattice, top, errors);

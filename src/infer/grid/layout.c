@@ -3,6 +3,7 @@
  * only the hyperparameters start on it, and some factors are left without a form. */
 #include "infer/grid/layout.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
@@ -314,6 +315,14 @@ static void number_places(fg_grid_layout *layout) {
     }
 }
 
+static double count_siblings(fg_slices slices) {
+    double fewest = INFINITY;
+    for (const fg_slice *slice = slices.items; slice < slices.items + slices.count; slice++) {
+        fewest = fmin(fewest, (double)slice->whole->batch.count / (double)slice->plate.batch.count);
+    }
+    return fewest;
+}
+
 fg_status fg_lay_out_grid(const fg_component *component, fg_grid_choice choice, fg_arena *arena,
                           fg_grid_layout *layout) {
     const fg_network *network = component->network;
@@ -331,6 +340,7 @@ fg_status fg_lay_out_grid(const fg_component *component, fg_grid_choice choice, 
     FG_TRY(fg_make_slices(component, NULL, 1, arena, &layout->slices));
     FG_TRY(choose_nodes(&c));
     number_places(layout);
+    layout->siblings = count_siblings(layout->slices);
     const fg_slice *end = layout->slices.items + layout->slices.count;
     for (const fg_slice *slice = layout->slices.items; slice < end; slice++) {
         FG_TRY(check_wirings(&c, slice));

@@ -17,6 +17,8 @@ typedef enum {
     FG_TERM_CLASSES,
 } fg_term_class;
 
+enum { FG_MANY_SIBLINGS = 32 };
+
 typedef enum { FG_ALL_OBSTACLES, FG_HYPERPARAMETERS } fg_grid_choice;
 
 typedef struct {
@@ -28,6 +30,7 @@ typedef struct {
     bool is_nested;    /* the rest needs a solver that takes terms without a form */
     bool has_accounts; /* energies or adjoints are wanted */
     size_t funnel;     /* the most numbers on the grid whose noise is on it too, in one slice */
+    double siblings;   /* about how many components like this one its plates hold */
     uint8_t *class_of;
     size_t class_sizes[FG_TERM_CLASSES];
     uint32_t *copies;             /* by term: how many others repeat it */

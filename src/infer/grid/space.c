@@ -79,8 +79,7 @@ static double matrix_at(size_t n, const double **u, double *value) {
         *u += i + 1;
         log_product += log_diagonal;
     }
-    fg_fill(n * n, 0, value);
-    fg_multiply(n, n, n, 1, lower, FG_AS_IS, lower, FG_TRANSPOSED, value);
+    fg_set_product(n, n, n, lower, FG_AS_IS, lower, FG_TRANSPOSED, value);
     return (double)(n + 1) * log_product;
 }
 

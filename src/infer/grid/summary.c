@@ -20,6 +20,11 @@ static const double aimed_depth = 30;
 static const double least_depth = 22;
 static const double least_kept_depth = 14;
 
+/* The same: to the faces of a box that has grown too wide; and to where a new mesh may leave the
+ * last one, if there is no data to go back to. */
+static const double most_kept_depth = 120;
+static const double least_final_depth = 4;
+
 static const double farthest_face = 40; /* in standard deviations */
 static const double widening = 0.15;    /* of a box's width, at one face */
 
@@ -31,6 +36,7 @@ static const double leeway = 3;
 /* What the solver is asked for, and what it leaves. */
 typedef struct {
     const char *name; /* of the flat surface */
+    bool is_final;
     fg_arena *arena;
     fg_surface surface;
     double centre[FG_MOST_AXES], frame[FG_MOST_AXES * FG_MOST_AXES];
@@ -131,6 +137,16 @@ static fg_status find_box(fitter *self) {
 
 /* The mesh */
 
+static fg_point node_at(const fitter *self, size_t place) {
+    const fg_mesh *mesh = &self->to->surface.mesh;
+    fg_point point = self->centre;
+    for (int j = 0; j < mesh->rank; j++) {
+        const double share = (double)fg_mesh_index(mesh, place, j) / (double)(mesh->shape[j] - 1);
+        point = fg_along(point, 2 * share - 1, self->halves[j]);
+    }
+    return point;
+}
+
 static fg_status evaluate_nodes(const fitter *self) {
     fg_mesh *mesh = &self->to->surface.mesh;
     const size_t size = fg_mesh_size(mesh);
@@ -141,11 +157,7 @@ static fg_status evaluate_nodes(const fitter *self) {
     FG_TRY(self->scratch->status);
     FG_TRY(self->to->arena->status);
     for (size_t i = 0; i < size; i++) {
-        points[i] = self->centre;
-        for (int j = 0; j < mesh->rank; j++) {
-            const double share = (double)fg_mesh_index(mesh, i, j) / (double)(mesh->shape[j] - 1);
-            points[i] = fg_along(points[i], 2 * share - 1, self->halves[j]);
-        }
+        points[i] = node_at(self, i);
     }
     FG_TRY(self->f->evaluate(self->f->user, size, points, self->to->numbers));
     return isfinite(fg_sum(size, mesh->values)) ? FG_OK : decline(self->f->context, "has a wall");
@@ -177,14 +189,17 @@ static flaws find_flaws(const fitter *self, int axis) {
     return found;
 }
 
-static fg_status check_kept_mesh(const fitter *self) {
+static fg_status try_kept_mesh(const fitter *self, bool *fits) {
     FG_TRY(evaluate_nodes(self));
+    *fits = true;
+    bool is_too_wide = true;
     for (int j = 0; j < self->f->dimension; j++) {
         const flaws found = find_flaws(self, j);
-        if (fmin(found.depths[0], found.depths[1]) < least_kept_depth || found.error > leeway) {
-            return decline(self->f->context, "has left its mesh behind");
-        }
+        const double depth = fmin(found.depths[0], found.depths[1]);
+        *fits &= depth >= least_kept_depth && found.error <= leeway;
+        is_too_wide &= depth > most_kept_depth;
     }
+    *fits &= !is_too_wide;
     return FG_OK;
 }
 
@@ -234,10 +249,29 @@ static fg_status find_mesh(fitter *self) {
     return decline(self->f->context, "fits in no box");
 }
 
+/* What lies outside the old surface is only a guess. */
+static fg_status check_within(const fitter *self, const fg_space *space, const fg_surface *old) {
+    const fg_mesh *mesh = &self->to->surface.mesh;
+    const size_t size = fg_mesh_size(mesh);
+    const double lowest = fg_largest(self->f->context->isa, size, mesh->values) -
+                          (self->to->is_final ? least_final_depth : INFINITY);
+    for (size_t i = 0; i < size; i++) {
+        const fg_point point = node_at(self, i);
+        double x[FG_MOST_AXES];
+        for (int j = 0; j < mesh->rank; j++) {
+            x[j] = fg_from_line(space->intervals[j], point.at[j]);
+        }
+        if (mesh->values[i] > lowest && fg_surface_reach(old, x) > 1) {
+            return decline(self->f->context, "has drifted to where the last one says nothing");
+        }
+    }
+    return FG_OK;
+}
+
 static fg_status fit(request *to, const fg_posterior *posterior, fg_arena *scratch) {
     fitter self = {.to = to, .f = &posterior->integrand, .scratch = scratch};
     bool is_asked_for = false;
-    bool has_box = false;
+    const fg_slice *boxed = NULL;
     for (size_t i = 0; i < posterior->direct.count; i++) {
         is_asked_for |= strcmp(posterior->direct.items[i].plate.batch.factor->name, to->name) == 0;
     }
@@ -247,12 +281,20 @@ static fg_status fit(request *to, const fg_posterior *posterior, fg_arena *scrat
     for (int j = 0; j < self.f->dimension; j++) {
         to->surface.intervals[j] = posterior->space.intervals[j];
     }
-    for (size_t i = 0; i < posterior->direct.count && !has_box; i++) {
+    for (size_t i = 0; i < posterior->direct.count && !boxed; i++) {
         const fg_slice *slice = &posterior->direct.items[i];
-        has_box =
-            fg_is_surface(slice->plate.batch.factor) && read_box(&self, &posterior->space, slice);
+        boxed =
+            fg_is_surface(slice->plate.batch.factor) && read_box(&self, &posterior->space, slice)
+                ? slice
+                : NULL;
     }
-    FG_TRY(has_box ? check_kept_mesh(&self) : find_mesh(&self));
+    bool fits = false;
+    FG_TRY(boxed ? try_kept_mesh(&self, &fits) : FG_OK);
+    FG_TRY(fits ? FG_OK : find_mesh(&self));
+    if (boxed && !fits) {
+        const fg_surface old = fg_surface_of(boxed->plate.batch.factor);
+        FG_TRY(check_within(&self, &posterior->space, &old));
+    }
     write_box(&self);
     return FG_OK;
 }
@@ -292,9 +334,9 @@ static fg_status add_flat_surface(fg_context *context, const fg_graph *graph, fg
     return fg_edit_field(context, graph, "factors", fg_list(&declaration, 1), to->arena, tied);
 }
 
-fg_status fg_sum_up_as_surface(fg_context *context, const fg_graph *graph, fg_value references,
-                               const char *name, fg_arena *arena, fg_value *declaration) {
-    request asked = {.name = name, .arena = arena};
+static fg_status sum_up(fg_context *context, const fg_graph *graph, fg_value references,
+                        request asked, fg_value *declaration) {
+    fg_arena *arena = asked.arena;
     const fg_graph *tied;
     FG_TRY(add_flat_surface(context, graph, references, &asked, &tied));
     const fg_query query = fg_query_default();
@@ -308,39 +350,17 @@ fg_status fg_sum_up_as_surface(fg_context *context, const fg_graph *graph, fg_va
     for (size_t i = 0, size = fg_mesh_size(&asked.surface.mesh); i < size; i++) {
         asked.numbers[i] += rest.log_z;
     }
-    *declaration = fg_surface_declaration(&asked.surface, name, references, arena);
+    *declaration = fg_surface_declaration(&asked.surface, asked.name, references, arena);
     return arena->status;
 }
 
-/* Where surfaces hold */
-
-static double mass_off_row(const fg_posterior *posterior, const fg_lattice *lattice,
-                           const fg_slice *slice, size_t row) {
-    const fg_surface surface = fg_surface_of(slice->plate.batch.factor);
-    double x[FG_MOST_AXES];
-    double mass = 0;
-    for (const fg_cell *cell = lattice->cells; cell < lattice->cells + lattice->cell_count;
-         cell++) {
-        fg_space_values(&posterior->space, cell->point, posterior->values);
-        for (size_t j = 0; j < (size_t)surface.mesh.rank; j++) {
-            const size_t place = fg_place_in_surface(&posterior->space, slice, row, j, &x[j]);
-            x[j] = place == FG_NOTHING ? x[j] : posterior->values[place];
-        }
-        mass += fg_surface_reach(&surface, x) > 1 ? exp(cell->log_weight) : 0;
-    }
-    return mass;
+fg_status fg_sum_up_as_surface(fg_context *context, const fg_graph *graph, fg_value references,
+                               const char *name, fg_arena *arena, fg_value *declaration) {
+    return sum_up(context, graph, references, (request){.name = name, .arena = arena}, declaration);
 }
 
-fg_status fg_mass_off_surfaces(const fg_posterior *posterior, const fg_lattice *lattice,
-                               double *mass) {
-    *mass = 0;
-    for (size_t i = 0; i < posterior->direct.count; i++) {
-        const fg_slice *slice = &posterior->direct.items[i];
-        for (size_t row = 0;
-             fg_is_surface(slice->plate.batch.factor) && row < slice->plate.batch.count; row++) {
-            FG_TRY(fg_spend(posterior->integrand.context, 50 * (double)lattice->cell_count));
-            *mass += mass_off_row(posterior, lattice, slice, row);
-        }
-    }
-    return FG_OK;
+fg_status fg_sum_up_for_good(fg_context *context, const fg_graph *graph, fg_value references,
+                             const char *name, fg_arena *arena, fg_value *declaration) {
+    return sum_up(context, graph, references,
+                  (request){.name = name, .is_final = true, .arena = arena}, declaration);
 }

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "infer/gradient.h"
 #include "infer/nodes.h"
+#include "infer/vmp/events.h"
 #include "infer/vmp/laws.h"
 #include "infer/vmp/successes.h"
 #include "math/dense.h"
@@ -49,7 +50,7 @@ static fg_status predict_leaves(fg_vmp *vmp, const fg_vmp_group *group) {
         } else if (group->conjugacy.family == FG_IS_BINOMIAL) {
             fg_successes_predict(model, group, i, mean, mean + most);
         } else {
-            fg_laws_predict(model, group, i, mean, mean + most);
+            fg_events_predict(model, group, i, mean, mean + most);
             FG_TRY(give_count_quantiles(model->component, leaf, mean, mean + most));
         }
         fg_give_moments(model->component, leaf, mean, mean + most,
@@ -122,7 +123,7 @@ static fg_status draw_leaves(drawer *d, const fg_vmp_group *group) {
         } else if (group->conjugacy.family == FG_IS_BINOMIAL) {
             *d->drawn[leaf] = fg_successes_draw(model, group, i, d->drawn, &d->random);
         } else {
-            fg_laws_draw(model, group, i, d->drawn, &d->random, d->drawn[leaf]);
+            fg_events_draw(model, group, i, d->drawn, &d->random, d->drawn[leaf]);
         }
     }
     return FG_OK;

@@ -4,26 +4,6 @@
 
 #include "math/tails.h"
 
-static double log_determinant(size_t n, const double *matrix, double *lower) {
-    memcpy(lower, matrix, n * n * sizeof *lower);
-    if (!fg_cholesky(n, lower)) {
-        return NAN;
-    }
-    double sum = 0;
-    for (size_t i = 0; i < n; i++) {
-        sum += 2 * log(lower[i * n + i]);
-    }
-    return sum;
-}
-
-double fg_invert_definite(size_t n, const double *matrix, double *scratch, double *inverse) {
-    const double log_det = log_determinant(n, matrix, scratch);
-    if (!isnan(log_det)) {
-        fg_cholesky_inverse(n, scratch, inverse);
-    }
-    return log_det;
-}
-
 double fg_log_multigamma(size_t n, double a) {
     double sum = (double)(n * (n - 1)) / 4 * log(M_PI);
     for (size_t j = 0; j < n; j++) {
@@ -71,7 +51,7 @@ static bool expect_scale(size_t n, const double *natural, double *scratch, doubl
     if (!(2 * a > (double)n - 1)) {
         return false;
     }
-    expected[0] = fg_multidigamma(n, a) - fg_invert_definite(n, natural + 1, scratch, expected + 1);
+    expected[0] = fg_multidigamma(n, a) - fg_invert(n, natural + 1, scratch, expected + 1);
     fg_scale(n * n, a, expected + 1);
     return isfinite(expected[0]);
 }
@@ -90,7 +70,7 @@ bool fg_conjugate_expect(const fg_conjugate *c, double *scratch) {
 static double log_normaliser(const fg_conjugate *c, const double *natural, double *scratch) {
     if (!fg_is_proportions(c->family)) {
         return fg_log_multigamma(c->side, natural[0]) -
-               natural[0] * log_determinant(c->side, natural + 1, scratch);
+               natural[0] * fg_invert(c->side, natural + 1, scratch, NULL);
     }
     double sum = 0;
     double total = 0;
@@ -141,7 +121,7 @@ void fg_conjugate_statistics(const fg_conjugate *c, double *means) {
 static void jostle_scale(size_t n, const double *natural, fg_random *random, double *scratch,
                          double *change) {
     double *draws = scratch + n * n;
-    log_determinant(n, natural + 1, scratch);
+    fg_invert(n, natural + 1, scratch, NULL);
     fg_fill(2 * n, 0, draws);
     for (size_t k = 0; k < 2 * n; k++) {
         const double z = fg_random_normal(random);

@@ -31,7 +31,7 @@ static void find_moments(const fg_conjugate *c, const double *natural, double *s
     const double degrees = 2 * natural[0];
     double *scale = memcpy(scratch, natural + 1, n * n * sizeof *scale);
     if (!inverted) {
-        fg_invert_definite(n, natural + 1, scratch + n * n, scale);
+        fg_invert(n, natural + 1, scratch + n * n, scale);
     }
     fg_scale(n * n, inverted ? 2 : 0.5, scale);
     fg_laws[inverted ? FG_FAMILY_INVERSE_WISHART : FG_FAMILY_WISHART].moments(
@@ -63,8 +63,7 @@ static void find_shift(const fg_conjugate *c, const double *natural, const doubl
         fg_axpy(n * n, isfinite(*mean) ? *mean / natural[1] : 0, scratch, shift);
         return;
     }
-    fg_fill(n * n, 0, scratch + n * n);
-    fg_multiply(n, n, n, 1, mean, FG_AS_IS, scratch, FG_AS_IS, scratch + n * n);
+    fg_set_product(n, n, n, mean, FG_AS_IS, scratch, FG_AS_IS, scratch + n * n);
     fg_multiply(n, n, n, -1 / natural[0], scratch + n * n, FG_AS_IS, mean, FG_AS_IS, shift);
 }
 
@@ -213,8 +212,7 @@ static const double *follow_change(const fg_conjugate *c, const double *natural,
     }
     fg_cholesky(n, memcpy(scratch, natural + 1, n * n * sizeof *scratch));
     fg_solve_lower(n, scratch, FG_AS_IS, n, half);
-    fg_fill(n * n, 0, moved + 1);
-    fg_multiply(n, n, n, 1, half, FG_TRANSPOSED, half, FG_AS_IS, moved + 1);
+    fg_set_product(n, n, n, half, FG_TRANSPOSED, half, FG_AS_IS, moved + 1);
     return moved;
 }
 

@@ -12,17 +12,10 @@
 #include "infer/formulas.h"
 #include "infer/gradient.h"
 #include "infer/vmp/stand_in.h"
-#include "math/gamma.h"
+
 #include "math/tails.h"
 
 enum { WORK_PER_BLOCK = 80 };
-
-/* A channel's numbers in one row. */
-typedef struct {
-    const double *values;
-    double *gradient;
-    size_t size;
-} numbers;
 
 /* P or Q. */
 typedef struct {
@@ -45,17 +38,6 @@ typedef struct {
     party child, parent;
     double a, log_v;
 } reader;
-
-static numbers numbers_of(const fg_vmp_group *group, int argument, size_t row) {
-    static const double one = 1;
-    if (argument < 0) {
-        return (numbers){&one, NULL, 1};
-    }
-    const fg_operand *operand = &group->batch.operands[argument];
-    return (numbers){fg_row(operand->values, row),
-                     operand->gradient.data ? fg_sum_row(operand->gradient, row) : NULL,
-                     group->batch.factor->arguments[argument].size};
-}
 
 static bool is_matrix_family(fg_exponential_family family) {
     return family == FG_IS_WISHART || family == FG_IS_INVERSE_WISHART;
@@ -86,7 +68,7 @@ static fg_status reader_init(const fg_vmp_model *model, const fg_vmp_group *grou
 }
 
 /* Which of the numbers is entry i of the block's matrix, or -1 for a zero off the diagonal. */
-static ptrdiff_t source_of(const reader *r, numbers from, size_t i) {
+static ptrdiff_t source_of(const reader *r, fg_channel_row from, size_t i) {
     const size_t n = r->side;
     if (from.size >= n * n) {
         return (ptrdiff_t)(from.size > n * n ? r->block * n * n + i : i);
@@ -96,21 +78,20 @@ static ptrdiff_t source_of(const reader *r, numbers from, size_t i) {
 
 /* Reads the block's matrix, or its inverse, into `matrix`, and the other into `inverse`. Returns
  * the first's log determinant. */
-static double read_matrix(const reader *r, numbers from, bool inverted, double *matrix,
+static double read_matrix(const reader *r, fg_channel_row from, bool inverted, double *matrix,
                           double *inverse) {
     double *plain = inverted ? inverse : matrix;
     for (size_t i = 0; i < r->side * r->side; i++) {
         const ptrdiff_t source = source_of(r, from, i);
         plain[i] = source < 0 ? 0 : from.values[source];
     }
-    const double log_det =
-        fg_invert_definite(r->side, plain, r->spare, inverted ? matrix : inverse);
+    const double log_det = fg_invert(r->side, plain, r->spare, inverted ? matrix : inverse);
     return inverted ? -log_det : log_det;
 }
 
 static fg_status read_parent(reader *r) {
     const size_t n = r->side;
-    const numbers given = numbers_of(r->group, r->parameter, r->row);
+    const fg_channel_row given = fg_channel_in(r->group, r->parameter, r->row);
     const fg_vmp_place place =
         fg_vmp_find_parameter(r->model, r->group, r->row, (size_t)source_of(r, given, 0));
     r->parent = (party){.expected = r->identity};
@@ -128,7 +109,7 @@ static fg_status read_parent(reader *r) {
 }
 
 static fg_status read_child(reader *r) {
-    const numbers of = numbers_of(r->group, r->of, r->row);
+    const fg_channel_row of = fg_channel_in(r->group, r->of, r->row);
     const uint32_t node = fg_vmp_locate(r->model, r->group, r->row, r->of, 0).node;
     r->child = (party){.expected = r->known};
     if (r->family == FG_IS_POISSON) {
@@ -137,7 +118,7 @@ static fg_status read_child(reader *r) {
                    ? FG_OK
                    : fg_vmp_decline(r->model, r->group, "has missing counts that others read");
     }
-    const numbers shape = numbers_of(r->group, r->shape, r->row);
+    const fg_channel_row shape = fg_channel_in(r->group, r->shape, r->row);
     r->a = shape.values[shape.size > 1 ? r->block : 0] / (is_matrix_family(r->family) ? 2 : 1);
     if (node != FG_VMP_NONE) {
         fg_conjugate *c = fg_vmp_conjugate(r->model, node);
@@ -152,7 +133,7 @@ static fg_status read_child(reader *r) {
 static fg_status read_block(reader *r) {
     FG_TRY(read_child(r));
     FG_TRY(read_parent(r));
-    r->log_v = read_matrix(r, numbers_of(r->group, r->parameter, r->row),
+    r->log_v = read_matrix(r, fg_channel_in(r->group, r->parameter, r->row),
                            r->family == FG_IS_WISHART, r->v, r->v_inverse);
     if (is_matrix_family(r->family)) {
         fg_scale(r->side * r->side, 0.5, r->v);
@@ -216,7 +197,7 @@ static fg_status add_scale(reader *r, fg_vmp_model *model) {
 
 /* Adds to the gradient of F, given that of log f with respect to `matrix`: which is the channel's
  * own matrix, or else its inverse. */
-static void add_slopes(const reader *r, numbers to, const double *slopes, double scale,
+static void add_slopes(const reader *r, fg_channel_row to, const double *slopes, double scale,
                        const double *inverse) {
     const size_t n = r->side;
     double *half = r->spare + n * n;
@@ -238,7 +219,7 @@ static void add_gradients(const reader *r, const double *product) {
     const size_t n = r->side;
     const double *p = r->child.expected + 1;
     const bool halves = is_matrix_family(r->family);
-    const numbers shape = numbers_of(r->group, r->shape, r->row);
+    const fg_channel_row shape = fg_channel_in(r->group, r->shape, r->row);
     if (shape.gradient) {
         shape.gradient[shape.size > 1 ? r->block : 0] -=
             (r->log_v + r->parent.expected[0] + r->child.expected[0] - fg_multidigamma(n, r->a)) /
@@ -249,14 +230,14 @@ static void add_gradients(const reader *r, const double *product) {
         slopes[i] = r->a * r->v_inverse[i] - product[i];
     }
     const bool inverts = r->family == FG_IS_WISHART; /* V = inverse(2 scale) */
-    add_slopes(r, numbers_of(r->group, r->parameter, r->row), slopes,
+    add_slopes(r, fg_channel_in(r->group, r->parameter, r->row), slopes,
                inverts  ? 2
                : halves ? 0.5
                         : 1,
                inverts ? r->v : NULL);
-    const numbers of = numbers_of(r->group, r->of, r->row);
+    const fg_channel_row of = fg_channel_in(r->group, r->of, r->row);
     if (of.gradient && !r->child.belief && r->family != FG_IS_POISSON) {
-        fg_invert_definite(n, p, slopes + n * n, slopes);
+        fg_invert(n, p, slopes + n * n, slopes);
         fg_scale(n * n, r->a + base_power(r), slopes);
         fg_multiply(n, n, n, -1, r->v, FG_AS_IS, r->parent.expected + 1, FG_AS_IS, slopes);
         add_slopes(r, of, slopes, 1, fg_is_inverted(r->family) ? p : NULL);
@@ -270,9 +251,8 @@ static fg_status credit_scale(reader *r) {
     }
     const size_t n = r->side;
     double *product = r->spare + n * n;
-    fg_fill(n * n, 0, product);
-    fg_multiply(n, n, n, 1, r->parent.expected + 1, FG_AS_IS, r->child.expected + 1, FG_AS_IS,
-                product);
+    fg_set_product(n, n, n, r->parent.expected + 1, FG_AS_IS, r->child.expected + 1, FG_AS_IS,
+                   product);
     r->group->plate->energy -= constant_of(r) + r->a * r->parent.expected[0] +
                                (r->a + base_power(r)) * r->child.expected[0] -
                                fg_dot(n * n, r->v, product);
@@ -283,11 +263,12 @@ static fg_status credit_scale(reader *r) {
 /* Proportions */
 
 /* The block's i-th concentration, as one number. */
-static numbers concentration_of(const reader *r, size_t i) {
+static fg_channel_row concentration_of(const reader *r, size_t i) {
     const bool is_beta = r->family == FG_IS_BETA;
-    const numbers all = numbers_of(r->group, is_beta && i == 0 ? r->parameter : r->shape, r->row);
+    const fg_channel_row all =
+        fg_channel_in(r->group, is_beta && i == 0 ? r->parameter : r->shape, r->row);
     const size_t at = all.size == 1 ? 0 : is_beta ? r->block : (r->block * r->side + i) % all.size;
-    return (numbers){all.values + at, all.gradient ? all.gradient + at : NULL, 1};
+    return (fg_channel_row){all.values + at, all.gradient ? all.gradient + at : NULL, 1};
 }
 
 /* Adds the block to the model or, without one, credits it. */
@@ -300,7 +281,7 @@ static fg_status visit_proportions(const reader *r, fg_vmp_model *model) {
     }
     double constant = fg_log_gamma(total);
     for (size_t i = 0, at = r->block * c->side; i < c->side; i++, at++) {
-        const numbers alpha = concentration_of(r, i);
+        const fg_channel_row alpha = concentration_of(r, i);
         constant -= fg_log_gamma(*alpha.values);
         if (model) {
             c->fixed[at] += *alpha.values;
@@ -357,55 +338,4 @@ fg_status fg_laws_credit(const fg_vmp_model *model, const fg_vmp_group *group) {
     FG_TRY(fg_pull_back_formulas(model->context, &(fg_plate){.batch = group->batch}, model->arena));
     fg_vmp_return_gradients(model, group);
     return FG_OK;
-}
-
-/* Missing counts */
-
-/* A count's rate is the exposure times a parameter, or the exposure alone. */
-typedef struct {
-    double exposure;
-    fg_vmp_place place;
-} rate;
-
-static rate rate_of(const fg_vmp_model *model, const fg_vmp_group *group, size_t i, size_t count) {
-    const numbers given = numbers_of(group, fg_vmp_argument(group, group->conjugacy.parameter), i);
-    const size_t at = given.size > 1 ? count : 0;
-    return (rate){given.values[at], fg_vmp_find_parameter(model, group, i, at)};
-}
-
-void fg_laws_predict(const fg_vmp_model *model, const fg_vmp_group *group, size_t i, double *mean,
-                     double *cov) {
-    const numbers of = numbers_of(group, fg_vmp_argument(group, group->conjugacy.of), i);
-    for (size_t j = 0; j < of.size; j++) {
-        if (!isnan(of.values[j])) {
-            continue;
-        }
-        const rate own = rate_of(model, group, i, j);
-        const fg_conjugate *c =
-            own.place.node == FG_VMP_NONE ? NULL : fg_vmp_conjugate(model, own.place.node);
-        const size_t at = 2 * own.place.component;
-        *mean = own.exposure * (c ? c->expected[at + 1] : 1);
-        for (size_t k = 0; k < of.size; k++) {
-            if (isnan(of.values[k])) {
-                const rate other = rate_of(model, group, i, k);
-                const bool shares = c && other.place.component == own.place.component;
-                *cov++ = *mean * ((j == k) + (shares ? other.exposure / c->natural[at + 1] : 0));
-            }
-        }
-        mean++;
-    }
-}
-
-void fg_laws_draw(const fg_vmp_model *model, const fg_vmp_group *group, size_t i,
-                  double *const *drawn, fg_random *random, double *counts) {
-    const numbers of = numbers_of(group, fg_vmp_argument(group, group->conjugacy.of), i);
-    for (size_t j = 0; j < of.size; j++) {
-        if (isnan(of.values[j])) {
-            const rate own = rate_of(model, group, i, j);
-            const uint32_t node = own.place.node;
-            *counts++ = fg_random_poisson(
-                random,
-                own.exposure * (node == FG_VMP_NONE ? 1 : drawn[node][own.place.component]));
-        }
-    }
 }

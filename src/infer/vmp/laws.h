@@ -11,12 +11,4 @@ fg_status fg_laws_add(fg_vmp_model *model, fg_vmp_group *group);
 /* Adds to the plate's energy and gradients. */
 fg_status fg_laws_credit(const fg_vmp_model *model, const fg_vmp_group *group);
 
-/* The means and variances of the counts that are missing from the group's i-th row. */
-void fg_laws_predict(const fg_vmp_model *model, const fg_vmp_group *group, size_t i, double *mean,
-                     double *cov);
-
-/* A draw of them, given a draw of each node that is no leaf. */
-void fg_laws_draw(const fg_vmp_model *model, const fg_vmp_group *group, size_t i,
-                  double *const *drawn, fg_random *random, double *counts);
-
 #endif

@@ -194,7 +194,7 @@ void fg_pool_drawn_noise(const fg_rows_pool *pool, const double *drawn, double *
         put_block(shape, i, 1, drawn + block_at(shape, i) * side * side, given);
     }
     if (given != cov) {
-        fg_invert_definite(h, given, scratch + h * h, cov);
+        fg_invert(h, given, scratch + h * h, cov);
     }
 }
 

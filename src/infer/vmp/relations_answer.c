@@ -159,8 +159,7 @@ fg_status fg_relations_predict(fg_relations *r, size_t i, const double *probs, d
         const row_moments m = expect_row(r, pool_of(r, i, state));
         finite &= fg_pool_predict_noise(pool_of(r, i, state), m.spare);
         fg_axpy(h * h, 1, m.spare, m.squares);
-        fg_fill(h * h, 0, m.spare);
-        fg_multiply(h, h, h, 1, r->reading.lower, FG_AS_IS, m.squares, FG_AS_IS, m.spare);
+        fg_set_product(h, h, h, r->reading.lower, FG_AS_IS, m.squares, FG_AS_IS, m.spare);
         fg_multiply(h, h, h, weight, m.spare, FG_AS_IS, r->reading.lower, FG_TRANSPOSED, cov);
 
         double *surprise = m.spare;

@@ -146,3 +146,14 @@ fg_vmp_place fg_vmp_find_parameter(const fg_vmp_model *model, const fg_vmp_group
         group->parameter >= 0 && group->batch.factor->arguments[group->parameter].size == 1;
     return fg_vmp_locate(model, group, i, group->parameter, is_number ? 0 : component);
 }
+
+fg_channel_row fg_channel_in(const fg_vmp_group *group, int argument, size_t row) {
+    static const double one = 1;
+    if (argument < 0) {
+        return (fg_channel_row){&one, NULL, 1};
+    }
+    const fg_operand *operand = &group->batch.operands[argument];
+    return (fg_channel_row){fg_row(operand->values, row),
+                            operand->gradient.data ? fg_sum_row(operand->gradient, row) : NULL,
+                            group->batch.factor->arguments[argument].size};
+}

@@ -18,4 +18,14 @@ void fg_vmp_return_gradients(const fg_vmp_model *model, const fg_vmp_group *grou
 fg_vmp_place fg_vmp_find_parameter(const fg_vmp_model *model, const fg_vmp_group *group, size_t i,
                                    size_t component);
 
+/* A channel's numbers in one row. */
+typedef struct {
+    const double *values;
+    double *gradient;
+    size_t size;
+} fg_channel_row;
+
+/* In the group's batch. An argument of -1 is the number 1. */
+fg_channel_row fg_channel_in(const fg_vmp_group *group, int argument, size_t row);
+
 #endif

@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "math/dense.h"
 
-enum { WORK_PER_ROW = 40 };
+enum { WORK_PER_ROW = 40, BLOCK = 256 };
 
 static size_t length_of(const fg_conjugate *belief) {
     return belief->blocks * belief->side;
@@ -95,6 +95,36 @@ static size_t find_strides(const fg_vmp_model *model, const fg_vmp_group *group,
     return first;
 }
 
+/* Counts a whole group whose states are all known, and whose rows share their parameter. */
+static fg_status add_known_rows(const builder *b, const fg_vmp_group *group) {
+    const fg_vmp_model *model = b->model;
+    fg_tally *tally = NULL;
+    FG_TRY(find_tally(b, group, 0, &tally));
+    for (size_t first = 0; first < group->count; first += BLOCK) {
+        const size_t count = fg_min_size(BLOCK, group->count - first);
+        size_t entries[BLOCK] = {0};
+        FG_TRY(fg_spend(model->context, 5 * (double)count));
+        for (axis a = last_axis(group); a.argument >= 0; step_back(&a)) {
+            for (size_t i = 0; i < count; i++) {
+                entries[i] += a.stride * known_state(model, group, first + i, a.argument);
+            }
+        }
+        for (size_t i = 0; i < count; i++) {
+            tally->known[entries[i]]++;
+        }
+    }
+    fg_axpy(length_of(tally->belief), 1, tally->known, tally->belief->fixed);
+    return FG_OK;
+}
+
+static bool has_known_rows(const fg_vmp_model *model, const fg_vmp_group *group) {
+    const uint32_t *edges = model->component->network->first_edge + group->first;
+    const fg_argument *parameter =
+        fg_argument_of(group->plate->batch.factor, group->conjugacy.parameter);
+    return parameter && parameter->reference.single &&
+           edges[group->count] - edges[0] == group->count;
+}
+
 static fg_status add_row(const builder *b, const fg_vmp_group *group, uint32_t i, size_t *strides) {
     fg_vmp_model *model = b->model;
     const uint32_t term = group->first + i;
@@ -126,6 +156,10 @@ fg_status fg_tables_add(fg_vmp_model *model, fg_states *states, fg_tally **talli
                        FG_ZEROS(model->arena, fg_tally *, model->conjugate_count)};
     for (const fg_vmp_group *g = model->groups; g < model->groups + model->group_count; g++) {
         if (!fg_is_tabular(g->conjugacy.family)) {
+            continue;
+        }
+        if (has_known_rows(model, g)) {
+            FG_TRY(add_known_rows(&b, g));
             continue;
         }
         size_t *strides =
