@@ -101,9 +101,8 @@ static fg_status decide(fg_error *error, const casting *c, const fg_factor *loss
 }
 
 /* A coefficient's estimate needs the moments of what it multiplies. */
-static void want_regressors(const fg_graph *graph, const fg_space *space,
-                            const fg_structure *structure, const fg_factor *factor,
-                            fg_em_plan *plan) {
+static void want_regressors(const fg_space *space, const fg_structure *structure,
+                            const fg_factor *factor, fg_em_plan *plan) {
     for (int i = 0; i < factor->argument_count; i++) {
         const fg_block *block = block_in(space, &factor->arguments[i]);
         const fg_argument *partner = block && block->has_closed_form
@@ -114,7 +113,7 @@ static void want_regressors(const fg_graph *graph, const fg_space *space,
         }
         const size_t id = partner->reference.variable;
         if (!plan->belief_of[id] && fg_ever_hidden(structure, id)) {
-            plan->beliefs[plan->belief_count++] = fg_reference_whole(fg_variable_at(graph, id));
+            plan->beliefs[plan->belief_count++] = id;
             plan->belief_of[id] = plan->belief_count;
         }
     }
@@ -127,8 +126,7 @@ fg_status fg_em_plan_new(fg_context *context, const fg_graph *graph, const fg_sp
     const casting c = {space, FG_ZEROS(arena, part, space->block_count),
                        FG_ZEROS(arena, const fg_factor *, space->block_count),
                        fg_has_stages(graph)};
-    *plan = (fg_em_plan){FG_TAKE(arena, fg_reference, variables), 0,
-                         FG_ZEROS(arena, size_t, variables)};
+    *plan = (fg_em_plan){FG_TAKE(arena, size_t, variables), 0, FG_ZEROS(arena, size_t, variables)};
     FG_TRY(arena->status);
     FG_TRY(fg_spend(context, 200 * (double)fg_factor_slots(graph)));
     for (size_t id = 0; id < fg_factor_slots(graph); id++) {
@@ -143,9 +141,21 @@ fg_status fg_em_plan_new(fg_context *context, const fg_graph *graph, const fg_sp
     }
     for (size_t id = 0; id < fg_factor_slots(graph); id++) {
         if (fg_factor_at(graph, id)) {
-            want_regressors(graph, space, structure, fg_factor_at(graph, id), plan);
+            want_regressors(space, structure, fg_factor_at(graph, id), plan);
         }
     }
+    return FG_OK;
+}
+
+fg_status fg_em_ask(const fg_em_plan *plan, const fg_graph *graph, fg_arena *arena,
+                    fg_query *query) {
+    fg_reference *beliefs = FG_TAKE(arena, fg_reference, plan->belief_count);
+    FG_TRY(arena->status);
+    for (size_t i = 0; i < plan->belief_count; i++) {
+        beliefs[i] = fg_reference_whole(fg_variable_at(graph, plan->beliefs[i]));
+    }
+    query->beliefs = beliefs;
+    query->belief_count = plan->belief_count;
     return FG_OK;
 }
 

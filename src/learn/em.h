@@ -12,7 +12,7 @@
 
 /* Which parameters take EM steps, and the beliefs that those steps read. */
 typedef struct {
-    fg_reference *beliefs;
+    size_t *beliefs; /* variables */
     size_t belief_count;
     size_t *belief_of; /* by variable: 1 + its place among them, or 0 */
 } fg_em_plan;
@@ -23,6 +23,10 @@ typedef struct {
 fg_status fg_em_plan_new(fg_context *context, const fg_graph *graph, const fg_space *space,
                          const fg_factor *const *losses, const fg_structure *structure,
                          const char *fault, fg_arena *arena, fg_em_plan *plan);
+
+/* Has the query ask for the plan's beliefs, of a graph whose arrays may have been cut. */
+fg_status fg_em_ask(const fg_em_plan *plan, const fg_graph *graph, fg_arena *arena,
+                    fg_query *query);
 
 /* One step, gathered over any number of inferences. */
 typedef struct {

@@ -46,8 +46,7 @@ static void fold(const fg_em_group *group, const double *matrix, double *sums) {
 static void expand_with_moments(const solver *s, const fg_em_group *group, const double *changes) {
     const size_t m = group->width;
     expand(group, changes, s->change);
-    fg_fill(group->height * m, 0, s->half);
-    fg_multiply(group->height, m, m, 1, s->change, FG_AS_IS, group->moments, FG_AS_IS, s->half);
+    fg_set_product(group->height, m, m, s->change, FG_AS_IS, group->moments, FG_AS_IS, s->half);
 }
 
 static void apply_hessian(const solver *s, const double *direction, double *result) {
@@ -56,9 +55,8 @@ static void apply_hessian(const solver *s, const double *direction, double *resu
         const size_t n = group->height;
         if (group->entry_count > 0) {
             expand_with_moments(s, group, direction);
-            fg_fill(n * group->width, 0, s->product);
-            fg_multiply(n, group->width, n, 1, group->precision, FG_AS_IS, s->half, FG_AS_IS,
-                        s->product);
+            fg_set_product(n, group->width, n, group->precision, FG_AS_IS, s->half, FG_AS_IS,
+                           s->product);
             fold(group, s->product, result);
         }
     }
@@ -169,8 +167,7 @@ static void settle_noise(const fg_space *space, const fg_block *block, size_t fi
     if (block->meaning == FG_AS_PRECISION) {
         fg_cholesky_inverse(n, lower, values + first);
     } else if (raised) {
-        fg_fill(n * n, 0, values + first);
-        fg_multiply(n, n, n, 1, lower, FG_AS_IS, lower, FG_TRANSPOSED, values + first);
+        fg_set_product(n, n, n, lower, FG_AS_IS, lower, FG_TRANSPOSED, values + first);
     } else {
         memcpy(values + first, estimate, n * n * sizeof *values);
     }

@@ -61,8 +61,7 @@ static fg_status infer(evaluation *e, const fg_graph *graph, double weight, fg_a
         return fg_infer(o->context, graph, &query, arena, answer);
     }
     fg_query for_em = query;
-    for_em.beliefs = o->em.beliefs;
-    for_em.belief_count = o->em.belief_count;
+    FG_TRY(fg_em_ask(&o->em, graph, arena, &for_em));
     e->em.weight = weight;
     FG_TRY(fg_infer_visiting(o->context, graph, &for_em, &(fg_visitor){fg_em_visit, &e->em}, arena,
                              answer));
@@ -126,7 +125,10 @@ static fg_status add_case(evaluation *e, const fg_graph *graph, const fg_case *o
         return FG_OK;
     }
     const fg_graph *applied;
-    FG_TRY(fg_apply_case(context, graph, one, &applied));
+    const fg_short_case *short_cases = e->objective->short_cases;
+    FG_TRY(short_cases && short_cases[one->index].length > 0
+               ? fg_apply_short_case(context, graph, &short_cases[one->index], &applied)
+               : fg_apply_case(context, graph, one, &applied));
     const fg_status status =
         weight > 0 ? add_graph(e, applied, weight) : add_free_graph(e, applied, weight);
     fg_graph_release(applied);

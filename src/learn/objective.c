@@ -93,6 +93,25 @@ static fg_status prepare_row_batches(fg_objective *o, const fg_train_options *op
     return shorten(o, o->graphs.free, &o->shortened.free);
 }
 
+static fg_status find_short_cases(fg_objective *o) {
+    const fg_graph *graph = o->graphs.whole;
+    const size_t least = o->cases.count > 1 && !o->fault ? fg_least_length(graph) : 0;
+    if (least == 0) {
+        return FG_OK;
+    }
+    o->short_cases = FG_ZEROS(o->arena, fg_short_case, o->cases.all[o->cases.count - 1].index + 1);
+    FG_TRY(o->arena->status);
+    for (const fg_case *one = o->cases.all; one < o->cases.all + o->cases.count; one++) {
+        const fg_graph *applied;
+        FG_TRY(fg_apply_case(o->context, graph, one, &applied));
+        const fg_status status =
+            fg_measure_case(graph, applied, least, o->arena, &o->short_cases[one->index]);
+        fg_graph_release(applied);
+        FG_TRY(status);
+    }
+    return FG_OK;
+}
+
 fg_status fg_objective_init(fg_context *context, const fg_graph *graph,
                             const fg_train_options *options, fg_arena *arena, fg_objective *o) {
     *o = (fg_objective){.context = context,
@@ -124,6 +143,7 @@ fg_status fg_objective_init(fg_context *context, const fg_graph *graph,
             !o->outside && (!o->statistics || block->variable->domain == FG_SIMPLEX);
     }
     FG_TRY(o->statistics ? FG_OK : derive_graphs(o, structure));
+    FG_TRY(find_short_cases(o));
     const bool has_one_case =
         !options->cases || fg_length(options->cases) == 1 || options->cases->kind != FG_LIST;
     FG_TRY(options->batch > 0 && has_one_case && !o->statistics ? prepare_row_batches(o, options)

@@ -11,6 +11,7 @@
 #include "learn/cases.h"
 #include "learn/em.h"
 #include "learn/proximal.h"
+#include "learn/short_cases.h"
 
 /* A place in the space, and what is known there. */
 typedef struct {
@@ -47,8 +48,9 @@ typedef struct {
     fg_em_plan em;
     fg_proximal *proximal; /* or NULL */
     fg_cases cases;
-    fg_cases rows;     /* if batches are drawn from the one case's rows (row_batches.h) */
-    const char *fault; /* why the graph is not safe, or NULL */
+    fg_short_case *short_cases; /* by a case's index; NULL if none can be short */
+    fg_cases rows;              /* if batches are drawn from the one case's rows (row_batches.h) */
+    const char *fault;          /* why the graph is not safe, or NULL */
     fg_graph_family graphs;
     fg_graph_family shortened; /* to a batch of rows */
     fg_value released;         /* in the free graph */

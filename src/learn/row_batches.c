@@ -6,13 +6,13 @@
 #include "graph/private.h"
 #include "learn/structure.h"
 
-static bool is_random(const fg_graph *graph, const fg_argument *argument) {
+bool fg_is_random(const fg_graph *graph, const fg_argument *argument) {
     return argument->source == FG_FROM_VARIABLE &&
            !fg_parameter_of(graph, argument->reference.variable);
 }
 
 static bool follows_rows(const fg_graph *graph, const fg_argument *argument) {
-    if (!is_random(graph, argument)) {
+    if (!fg_is_random(graph, argument)) {
         return argument->source == FG_FROM_VARIABLE
                    ? argument->by_state || argument->reference.single
                    : argument->source != FG_FROM_EACH;
@@ -30,7 +30,7 @@ bool fg_keeps_rows_apart(const fg_graph *graph, const fg_factor *factor) {
     bool reads_random = false;
     bool follows = true;
     for (int i = 0; i < factor->argument_count; i++) {
-        reads_random |= is_random(graph, &factor->arguments[i]);
+        reads_random |= fg_is_random(graph, &factor->arguments[i]);
         follows &= follows_rows(graph, &factor->arguments[i]);
     }
     return !reads_random || factor->type->role == FG_ROLE_DATA ||
@@ -92,7 +92,8 @@ static fg_status resize(fg_context *context, const fg_graph *graph, size_t count
     fg_builder clamps = fg_build(arena, 0);
     for (size_t id = 0; id < fg_factor_slots(graph); id++) {
         const fg_factor *factor = fg_factor_at(graph, id);
-        if (factor && factor->type->role == FG_ROLE_DATA && is_random(graph, factor->arguments)) {
+        if (factor && factor->type->role == FG_ROLE_DATA &&
+            fg_is_random(graph, factor->arguments)) {
             fg_push(&clamps, fg_text(factor->name));
         }
     }
@@ -126,7 +127,7 @@ fg_value fg_data_of_rows(const fg_graph *graph, const fg_case *rows, size_t coun
         }
         double *numbers = FG_TAKE(arena, double, fg_multiply_sizes(count, variable->size));
         for (size_t i = 0; numbers && i < count; i++) {
-            fg_read_data(graph, id, rows[i].index, 1, numbers + i * variable->size);
+            fg_read_data(graph, id, rows ? rows[i].index : i, 1, numbers + i * variable->size);
         }
         fg_put(&data, variable->name,
                fg_stack(arena, numbers, count, variable->rank, variable->shape));

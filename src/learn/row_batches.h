@@ -9,6 +9,9 @@
 #include "graph/revision.h"
 #include "learn/cases.h"
 
+/* Whether it is a variable, and no parameter. */
+bool fg_is_random(const fg_graph *graph, const fg_argument *argument);
+
 /* Finds how many rows the graph has, or refuses it, naming what ties them together. */
 fg_status fg_count_rows(fg_error *error, const fg_graph *graph, size_t *count);
 
@@ -20,7 +23,8 @@ bool fg_keeps_rows_apart(const fg_graph *graph, const fg_factor *factor);
 fg_status fg_with_rows(fg_context *context, const fg_graph *graph, size_t count,
                        const fg_graph **resized);
 
-/* The `data` for that, from the rows whose indices the cases hold. A failure shows in the arena. */
+/* The `data` for that, from the rows whose indices the cases hold, or else from the first rows. A
+ * failure shows in the arena. */
 fg_value fg_data_of_rows(const fg_graph *graph, const fg_case *rows, size_t count, fg_arena *arena);
 
 #endif

@@ -180,3 +180,45 @@ def test_an_index_must_have_a_state_for_each_part(client, formula):
     document = counting_chain(Chain(3, 50, size=2), formula, np.ones((3, 2)))
     problem = client.put("graphs/misfit-index", document, status=422)
     assert "a discrete variable with" in problem["detail"]
+
+
+@pytest.mark.parametrize("hidden", ["discrete", "real"])
+def test_short_sequences_in_long_arrays_train_as_in_short_ones(client, hidden):
+    def train(count):
+        shapes = {
+            "A": ("simplex", [2, 2]),
+            "m": ("real", [2]),
+            "a": ("real", []),
+            "s": ("positive", []),
+        }
+        if hidden == "discrete":
+            state, starts = {"states": ["dry", "wet"]}, {"A": np.eye(2) * 0.6 + 0.2, "m": [-1, 1]}
+            factors = [
+                {"type": "prior", "of": "z[0]", "probs": [0.5, 0.5]},
+                {"type": "table", "of": "z[1:]", "given": ["z[:-1]"], "probs": "A"},
+                {"type": "gaussian", "of": "y", "switch": "z", "mean": {"by_state": "m"}, "cov": 1},
+            ]
+        else:
+            state, starts = {}, {"a": 0.5, "s": 1}
+            factors = [
+                {"type": "prior", "of": "z[0]", "cov": 4},
+                {"type": "gaussian", "of": "z[1:]", "given": "z[:-1]", "A": "a", "cov": "s"},
+                {"type": "gaussian", "of": "y", "given": "z", "cov": 1},
+            ]
+        variables = [
+            {"name": "z", "type": hidden, "count": count, **state},
+            {"name": "y", "type": "real", "count": count},
+            *({"name": name, "type": shapes[name][0], "shape": shapes[name][1]} for name in starts),
+        ]
+        factors += [{"type": "optimiser", "of": name, "init": starts[name]} for name in starts]
+        graph = client.create({"variables": variables, "factors": factors})
+        return graph.post("train", {"cases": cases})
+
+    rng = np.random.default_rng(0)
+    levels = [np.repeat(rng.choice([-2, 2], 12), 5)[:length] for length in (1, 60, 7, 33)]
+    cases = [{f"y[:{len(level)}]": level + rng.normal(size=len(level))} for level in levels]
+    cases[2]["z[9]"] = "wet" if hidden == "discrete" else 1.5
+    tight, roomy = train(60), train(100_000)
+    assert roomy["free_energy"] == pytest.approx(tight["free_energy"], rel=1e-9)
+    for name, value in tight["parameters"].items():
+        np.testing.assert_allclose(roomy["parameters"][name], value, rtol=1e-3)
