@@ -299,8 +299,7 @@ fg_status fg_mixture_predict(fg_context *context, const fg_form *form, size_t ro
         }
         const double *noise = fg_row(mixture->forms[state].cov, row);
         FG_TRY(read_row(context, &mixture->forms[state], row, &r));
-        fg_fill(n * n, 0, r.lower);
-        fg_multiply(n, n, n, 1, noise, FG_AS_IS, r.complement, FG_AS_IS, r.lower);
+        fg_set_product(n, n, n, noise, FG_AS_IS, r.complement, FG_AS_IS, r.lower);
         fg_multiply(n, n, n, -weight, r.lower, FG_AS_IS, noise, FG_AS_IS, cov);
         fg_axpy(n * n, weight, noise, cov);
 

@@ -177,8 +177,7 @@ static void add_adjoints(const fg_mixture_blocks *b, const fg_form *state, doubl
             sums[j * columns + i] = sums[i * columns + j];
         }
     }
-    fg_fill(n * columns, 0, product);
-    fg_multiply(n, columns, n, 1, precision, FG_AS_IS, sums, FG_AS_IS, product);
+    fg_set_product(n, columns, n, precision, FG_AS_IS, sums, FG_AS_IS, product);
 
     fg_axpy(n * n, weight / 2, precision, state->d_cov.data);
     for (size_t i = 0; i < n; i++) {

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "infer/kalman/settling.h"
 #include "infer/kalman/update.h"
+#include "math/log_product.h"
 
 enum { SHORTEST_RUN = 24, FIRST_REVIEW = 16, LONGEST_REVIEW = 512 };
 
@@ -12,26 +13,16 @@ enum { SHORTEST_RUN = 24, FIRST_REVIEW = 16, LONGEST_REVIEW = 512 };
 #define VANISHED_SPREAD 1e-150    /* its square would soon be subnormal, which is slow */
 
 typedef struct kalman_filter {
-    /* What has yet to go into the pass's log Z is -(misfit + log_variances + log(variances)) / 2.
-     */
-    double misfit, log_variances, variances;
+    /* What has yet to go into the pass's log Z is -(misfit + log variances) / 2. */
+    double misfit;
+    fg_log_product variances;
     double *terms; /* for each component, the size of the terms summed into its variance */
     size_t review; /* the step at which to ask next whether the origin still matters */
     kalman_settling settling;
 } filter;
 
-/* Multiplies where it can, since a logarithm costs as much as the rest of a small step. */
-FG_INLINE void count_variance(filter *self, double variance) {
-    const double product = self->variances * variance;
-    if (product > 1e-200 && product < 1e200) {
-        self->variances = product;
-    } else {
-        self->log_variances += log(self->variances) + log(variance);
-        self->variances = 1;
-    }
-}
-
-/* Otherwise it is the state at a seam, which the early half knows more of (halves.h). */
+/* An origin that is not flat is the state at a seam, which the early half knows more of (halves.h).
+ */
 static bool has_flat_origin(const kalman_pass *pass) {
     return pass->model.schedule->first == 0;
 }
@@ -105,7 +96,7 @@ FG_INLINE bool absorb(size_t n, kalman_pass *pass, filter *self, const kalman_re
         self->terms[reading->direct] = diagonal(n, estimate->cov, (size_t)reading->direct);
     }
     condition_mean(n, reading, update, estimate->mean);
-    count_variance(self, update->variance);
+    fg_multiply_in(&self->variances, update->variance);
     self->misfit += estimate->has_spread
                         ? inform_origin(n, pass, reading, update, squares)
                         : update->innovation * update->innovation * update->precision;
@@ -139,7 +130,7 @@ FG_INLINE fg_status filter_step(size_t n, kalman_pass *pass, filter *self) {
             return fg_kalman_decline(pass, "a reading is all but implied by the earlier ones");
         }
     }
-    self->log_variances += (double)model->reading_count * FG_LOG_TWO_PI - 2 * model->log_det;
+    self->variances.logs += (double)model->reading_count * FG_LOG_TWO_PI - 2 * model->log_det;
     const double floor = variance_floor(model);
     for (size_t i = 0; i < n; i++) {
         if (!is_accurate(diagonal(n, pass->estimate.cov, i), floor, self->terms[i])) {
@@ -192,7 +183,7 @@ static fg_status run_steadily(kalman_pass *pass, filter *self, size_t limit) {
     for (size_t j = 0; j < model->reading_count; j++) {
         each += FG_LOG_TWO_PI + log(pass->updates[j].variance);
     }
-    self->log_variances += (double)(end - first) * each;
+    self->variances.logs += (double)(end - first) * each;
     pass->step = end;
     FG_TRY(fg_kalman_trail_add_run(&pass->trail, first, end, pass->estimate.cov));
     return FG_KERNELS(fg_kalman_filter_steadily)(pass, first, end, &self->misfit);
@@ -225,7 +216,7 @@ fg_status FG_KERNELS(fg_kalman_filter_init)(kalman_pass *pass) {
     const size_t n = pass->model.size;
     filter *self = pass->filter = FG_TAKE(pass->arena, filter, 1);
     FG_TRY(pass->arena->status);
-    *self = (filter){.variances = 1,
+    *self = (filter){.variances = FG_EMPTY_PRODUCT,
                      .terms = new_vectors(pass->arena, n, 1),
                      .review = pass->step + FIRST_REVIEW};
     FG_TRY(fg_kalman_settling_init(n, pass->arena, &self->settling));
@@ -243,8 +234,8 @@ fg_status FG_KERNELS(fg_kalman_filter_init)(kalman_pass *pass) {
 fg_status FG_KERNELS(fg_kalman_filter)(kalman_pass *pass, size_t end) {
     filter *self = pass->filter;
     FG_TRY(filter_steps(pass, self, end));
-    pass->log_z -= (self->misfit + self->log_variances + log(self->variances)) / 2;
-    self->misfit = self->log_variances = 0;
-    self->variances = 1;
+    pass->log_z -= (self->misfit + fg_log_of_product(self->variances)) / 2;
+    self->misfit = 0;
+    self->variances = FG_EMPTY_PRODUCT;
     return isfinite(pass->log_z) ? FG_OK : fg_kalman_decline(pass, "the numbers have overflowed");
 }

@@ -8,6 +8,7 @@
 #define FG_INFER_KALMAN_PADDED_H
 
 #include "factord/arena.h"
+#include "math/block.h"
 #include "math/vector_inline.h"
 
 enum { TILE_ROWS = 4, TILE_VECTORS = FG_WIDTH == 8 ? 4 : 2 };
@@ -21,7 +22,7 @@ enum { TILE_ROWS = 4, TILE_VECTORS = FG_WIDTH == 8 ? 4 : 2 };
                 : function(n, __VA_ARGS__))
 
 FG_INLINE size_t padded(size_t n) {
-    return (n + FG_MAX_WIDTH - 1) / FG_MAX_WIDTH * FG_MAX_WIDTH;
+    return fg_padded(n);
 }
 
 /* Whether n is one of those constants. */

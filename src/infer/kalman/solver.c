@@ -8,8 +8,10 @@
  *     steady     both passes, where settling.c finds that the covariances have converged
  *     halves     runs the passes, on a long chain in two halves side by side
  *
- * Time is linear in the steps and cubic in the state's size, or quadratic in a steady run. The
- * process noise is never inverted. Each subtraction that could lose more than seven digits is
+ * Time is linear in the steps and cubic in the state's size, or quadratic in a steady run. Files
+ * that are compiled for each instruction set call each other by names that carry it (FG_KERNELS).
+ *
+ * The process noise is never inverted. Each subtraction that could lose more than seven digits is
  * checked. The chain is declined if one does and regression.c has no way round, or if it has a flat
  * direction or a redundant exact reading. */
 #include "infer/solver.h"

@@ -72,8 +72,7 @@ static bool turn_round(size_t n, kalman_transition *transition, const double *ne
         return false;
     }
     fg_scale(n * n, sign_of(transition->piece, transition->piece->next), inverse);
-    fg_fill(n * n, 0, first);
-    fg_multiply(n, n, n, 1, inverse, FG_AS_IS, state, FG_AS_IS, first);
+    fg_set_product(n, n, n, inverse, FG_AS_IS, state, FG_AS_IS, first);
     unpack(n, n, first, transition->matrix.entries);
     fg_fill(2 * n * n, 0, transition->work);
     fg_multiply(n, n, n, 1, inverse, FG_AS_IS, cov, FG_AS_IS, first);
