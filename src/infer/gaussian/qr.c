@@ -318,6 +318,22 @@ static fg_status give_posteriors(solver *s, const fg_sink *sink, fg_arena *arena
     return FG_OK;
 }
 
+static bool is_all_loose(const solver *s) {
+    return !memchr(s->flatness.loose, false, s->system->plan->unknown_count);
+}
+
+/* Where nothing is determined, that spares the outward passes, which take by far the longest. */
+static fg_status give_nothing(const solver *s, const fg_sink *sink, fg_arena *arena) {
+    double *nothing = FG_TAKE(arena, double, s->fronts.widest);
+    FG_TRY(arena->status);
+    fg_fill(s->fronts.widest, NAN, nothing);
+    hide_loose_means(s);
+    for (uint32_t node = 0; node < s->system->network->node_count; node++) {
+        sink->node(sink->user, node, nothing, nothing, 0);
+    }
+    return FG_OK;
+}
+
 fg_status fg_qr_solve(const fg_sparse *system, const fg_sink *sink, fg_arena *scratch,
                       fg_solution *solution) {
     solver s = {.system = system};
@@ -335,6 +351,9 @@ fg_status fg_qr_solve(const fg_sparse *system, const fg_sink *sink, fg_arena *sc
     solution->impossible_term = s.sweep.triangle.impossible_term;
     if (solution->impossible_term != FG_NOTHING) {
         return FG_OK;
+    }
+    if (sink->node && !sink->term && sink->draw_count == 0 && is_all_loose(&s)) {
+        return give_nothing(&s, sink, scratch);
     }
     FG_TRY(prepare_outward(&s, scratch));
     FG_TRY(pass_outward(&s, &means_alone, NULL));
