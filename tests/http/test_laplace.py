@@ -6,16 +6,9 @@ import scipy.integrate
 import scipy.optimize
 import scipy.special
 import scipy.stats
+from approximate_models import formula, variable
 
 LAPLACE = {"method": "laplace", "tolerance": 1e-16}
-
-
-def real(name, **more):
-    return {"name": name, "type": "real", **more}
-
-
-def formula(text, **arrays):
-    return {"formula": text, "with": {name: {"each": each} for name, each in arrays.items()}}
 
 
 def hessian(energy, x, step=1e-4):
@@ -51,7 +44,7 @@ def assert_gradient_near(graph, values, tolerance):
 
 def decay_model(t, y, **noise):
     return {
-        "variables": [real("a"), real("tau"), real("y", count=len(t))],
+        "variables": [variable("a"), variable("tau"), variable("y", count=len(t))],
         "factors": [
             {"type": "gaussian", "of": "y", "mean": formula("a * exp(-t / tau)", t=t), **noise}
         ],
@@ -101,9 +94,9 @@ def test_unknown_noise_has_its_true_curvature(client, count):
     means = {"var": "m", "index": kinds} if count > 1 else "m[0]"
     model = {
         "variables": [
-            real("m", count=count),
+            variable("m", count=count),
             {"name": "v", "type": "positive"},
-            real("y", count=40),
+            variable("y", count=40),
         ],
         "factors": [
             {"type": "prior", "of": "m", "mean": 0, "cov": 9},
@@ -155,7 +148,7 @@ def test_an_unknown_covariance(client):
     model = {
         "variables": [
             {"name": "s", "type": "covariance", "shape": [2, 2]},
-            real("y", shape=[2], count=50),
+            variable("y", shape=[2], count=50),
         ],
         "factors": [{"type": "gaussian", "of": "y", "cov": "s"}],
         "data": {"y": y},
@@ -179,7 +172,7 @@ def test_an_unknown_covariance(client):
 
 def test_a_hard_constraint_that_is_not_linear(client):
     model = {
-        "variables": [real("x"), real("y")],
+        "variables": [variable("x"), variable("y")],
         "factors": [
             {"type": "prior", "of": "x", "mean": 0.5, "cov": 0.04},
             {"type": "gaussian", "of": "y", "mean": {"formula": "exp(x)"}, "cov": 0},
@@ -197,7 +190,7 @@ def test_a_hard_constraint_that_is_not_linear(client):
 def test_what_is_not_determined_is_named(client):
     t = np.arange(1.0, 6)
     model = {
-        "variables": [real("a"), real("b"), real("c"), real("y", count=5)],
+        "variables": [variable("a"), variable("b"), variable("c"), variable("y", count=5)],
         "factors": [
             {"type": "gaussian", "of": "y", "mean": formula("a * b * t + c", t=t), "cov": 1}
         ],
@@ -209,52 +202,6 @@ def test_what_is_not_determined_is_named(client):
     assert answer["beliefs"]["c"] == pytest.approx({"mean": 7, "cov": 1.1})
     for call in ("infer", "map"):
         assert graph.post(call, LAPLACE, status=422)["code"] == "underdetermined"
-
-
-def test_a_start_chooses_the_mode(client):
-    square = {"type": "constraint", "over": [{"formula": "x^2"}], "equals": 4, "cov": 0.1}
-    for start in (-1, 1):
-        graph = client.create({"variables": [real("x", start=start)], "factors": [square]})
-        assert graph.post("map", LAPLACE)["assignment"]["x"] == pytest.approx(2 * start)
-
-
-def test_a_start_outside_a_domain_is_left_or_refused(client):
-    def graph_for(text):
-        factor = {"type": "constraint", "over": [{"formula": text}], "equals": 1, "cov": 0.1}
-        return client.create({"variables": [real("x")], "factors": [factor]})
-
-    best = graph_for("log(x - 20)").post("map", LAPLACE)["assignment"]
-    assert best["x"] == pytest.approx(20 + np.e)
-    assert "`start`" in graph_for("log(-1 - x^2)").post("map", LAPLACE, status=422)["detail"]
-
-
-def test_range_and_bearing_tracking_converges_by_default(client):
-    steps, rng = 10000, np.random.default_rng(0)
-    motion = np.kron([[1, 1], [0, 0.99]], np.eye(2))
-    noise = np.repeat([1e-4, 1e-2], 2)
-    truth = np.zeros((steps, 4))
-    truth[0] = [30, 40, 0, 0]
-    for t in range(1, steps):
-        truth[t] = motion @ truth[t - 1] + np.sqrt(noise) * rng.normal(size=4)
-    ranges = np.hypot(*truth[:, :2].T) + rng.normal(size=steps)
-    bearings = np.arctan2(truth[:, 1], truth[:, 0]) + 0.02 * rng.normal(size=steps)
-    turned = "atan2(p[1] * cos(b) - p[0] * sin(b), p[0] * cos(b) + p[1] * sin(b))"
-    bearing = {"formula": turned, "with": {"p": "x", "b": {"each": bearings}}}
-    distance = {"formula": "sqrt(p[0]^2 + p[1]^2)", "with": {"p": "x"}}
-    model = {
-        "variables": [real("x", shape=[4], count=steps)],
-        "factors": [
-            {"type": "prior", "of": "x[0]", "mean": 0, "cov": 1e4},
-            {"type": "gaussian", "of": "x[1:]", "given": "x[:-1]", "A": motion, "cov": noise},
-            {"type": "gaussian", "of": {"each": ranges}, "mean": distance, "cov": 1},
-            {"type": "constraint", "over": [bearing], "cov": 0.02**2},
-        ],
-    }
-    answer = client.create(model).post("infer", {}, binary=True)
-    assert (answer["report"]["method"], answer["report"]["converged"]) == ("laplace", True)
-    errors = (answer["beliefs"]["x"]["mean"] - truth)[..., None]
-    squares = errors.transpose(0, 2, 1) @ np.linalg.solve(answer["beliefs"]["x"]["cov"], errors)
-    assert squares.mean() == pytest.approx(4, rel=0.25)
 
 
 @pytest.mark.parametrize("noise", [{}, {"robust": "student_t", "dof": 30}])
@@ -279,7 +226,7 @@ def test_robust_noise_is_normalised_and_resists_outliers(client, noise, penalty)
     y = 2 * np.random.default_rng(0).normal(size=(25, 3))
     y[:3] += 100
     model = {
-        "variables": [real("m", shape=[3]), real("y", shape=[3], count=25)],
+        "variables": [variable("m", shape=[3]), variable("y", shape=[3], count=25)],
         "factors": [{"type": "gaussian", "of": "y", "mean": "m", "cov": 4, **noise}],
         "data": {"y": y},
     }
@@ -301,7 +248,7 @@ def test_robust_noise_is_normalised_and_resists_outliers(client, noise, penalty)
 def test_robust_noise_is_learned_by_maximum_likelihood(client):
     y = 5 + 2 * np.random.default_rng(0).standard_t(3, size=300)
     model = {
-        "variables": [real("m"), {"name": "v", "type": "positive"}, real("y", count=300)],
+        "variables": [variable("m"), {"name": "v", "type": "positive"}, variable("y", count=300)],
         "factors": [
             {
                 "type": "gaussian",
@@ -330,7 +277,7 @@ def test_robust_noise_is_learned_by_maximum_likelihood(client):
 )
 def test_robust_settings_are_checked(client, noise, channel):
     model = {
-        "variables": [real("x")],
+        "variables": [variable("x")],
         "factors": [{"type": "gaussian", "of": "x", "cov": 1, **noise}],
     }
     assert client.graph("refused").put("", model, status=422)["pointer"] == f"/factors/0/{channel}"
@@ -342,7 +289,7 @@ def test_logistic_regression_has_its_true_curvature(client):
     y = rng.random(400) < scipy.special.expit(x[:, 0] - x[:, 4] / 1e3)
     model = {
         "variables": [
-            real("w", shape=[6]),
+            variable("w", shape=[6]),
             {"name": "y", "type": "discrete", "states": 2, "count": 400},
         ],
         "factors": [{"type": "bernoulli", "of": "y", "logit": formula("x @ w", x=x)}],
@@ -354,24 +301,6 @@ def test_logistic_regression_has_its_true_curvature(client):
     np.testing.assert_allclose(belief["cov"], np.linalg.inv(x.T * p * (1 - p) @ x), rtol=1e-6)
 
 
-@pytest.mark.parametrize(("centre", "spread"), [(300, 20), (0, 1e6)])
-@pytest.mark.parametrize("prior", [[], [{"type": "prior", "of": "w", "cov": 1e6}]])
-def test_poisson_regression_starts_well_on_large_regressors(client, prior, centre, spread):
-    rng = np.random.default_rng(0)
-    x = np.column_stack([np.ones(300), rng.normal(centre, spread, (300, 15))])
-    y = rng.poisson(np.exp((x[:, 1] - centre) / spread / 2)).astype(float)
-    model = {
-        "variables": [real("w", shape=[16]), real("y", count=300)],
-        "factors": [{"type": "poisson", "of": "y", "log_rate": formula("x @ w", x=x)}, *prior],
-        "data": {"y": y},
-    }
-    answer = client.create(model).post("map", LAPLACE)
-    w = np.array(answer["assignment"]["w"])
-    assert answer["report"]["sweeps"] < 15
-    slopes = x.T @ (y - np.exp(x @ w)) - len(prior) * w / 1e6
-    np.testing.assert_allclose(slopes / np.abs(x).mean(axis=0), 0, atol=1e-7)
-
-
 def test_a_long_plate_keeps_each_rows_own_noise_and_weight(client):
     """It is linearised a piece at a time."""
     rng, count = np.random.default_rng(0), 2500
@@ -379,7 +308,7 @@ def test_a_long_plate_keeps_each_rows_own_noise_and_weight(client):
     y = np.exp(0.7 * t) + np.sqrt(cov) * rng.standard_t(3, count)
     curve = {"mean": formula("exp(a * t)", t=t), "cov": {"each": cov}, "robust": "huber"}
     model = {
-        "variables": [real("a"), real("y", count=count)],
+        "variables": [variable("a"), variable("y", count=count)],
         "factors": [{"type": "gaussian", "of": "y", **curve}],
         "data": {"y": y},
     }
@@ -389,18 +318,6 @@ def test_a_long_plate_keeps_each_rows_own_noise_and_weight(client):
     weights = np.minimum(1, 1.345 / np.abs(residuals))
     assert weights * slopes @ residuals == pytest.approx(0, abs=1e-3)
     assert belief["cov"] == pytest.approx(1 / (weights @ slopes**2), 1e-9)
-
-
-def test_priors_with_bounds_start_inside_them(client):
-    t, y = decay_data()
-    model = decay_model(t, y, cov=0.25)
-    unbounded = client.create(model).post("map", LAPLACE)["assignment"]
-    for name, low, high in [("a", 39, 41.5), ("tau", 5.5, 6.2)]:
-        model["factors"].append(
-            {"type": "prior", "of": name, "family": "uniform", "low": low, "high": high}
-        )
-    best = client.create(model).post("map", LAPLACE)["assignment"]
-    assert [best["a"], best["tau"]] == pytest.approx([unbounded["a"], unbounded["tau"]])
 
 
 @pytest.mark.parametrize(
@@ -416,9 +333,9 @@ def test_random_effects_are_learned(client, likelihood):
     counts = rng.poisson(np.exp(4 + 0.5 * rng.normal(size=200)))
     model = {
         "variables": [
-            real("u", count=200),
-            real("k", count=200),
-            real("gain"),
+            variable("u", count=200),
+            variable("k", count=200),
+            variable("gain"),
             {"name": "v", "type": "positive"},
         ],
         "factors": [
@@ -442,31 +359,11 @@ def test_the_energy_is_an_expectation(client):
     assert parts["energy"] == pytest.approx(graph.post("map", LAPLACE)["energy"] + 1)
 
 
-@pytest.mark.parametrize(
-    ("text", "x", "truth", "sd"),
-    [
-        ("a * (1 - exp(-b * x))", (77, 760), (239, 5.5e-4), 0.01),
-        ("a * exp(-x / b)", (0, 1e-6), (3e-9, 3e-7), 1e-12),
-        ("sqrt((a - x)^2 + b)", (6e6, 6.01e6), (6.003e6, 4e6), 1e-3),
-    ],
-)
-def test_a_fit_far_from_one_needs_no_start(client, text, x, truth, sd):
-    x, (a, b) = np.linspace(*x, 20), truth
-    y = eval(text.replace("^", "**"), {"a": a, "b": b, "x": x, "exp": np.exp, "sqrt": np.sqrt})
-    fit = {"type": "gaussian", "of": {"each": y}, "mean": formula(text, x=x), "cov": sd**2}
-    best = client.create({"variables": [real("a"), real("b")], "factors": [fit]}).post(
-        "map", {"method": "laplace"}
-    )
-    assert (best["assignment"]["a"], best["assignment"]["b"]) == pytest.approx(
-        truth, rel=1e-6, abs=0
-    )
-
-
 def test_densities_without_a_mode_are_not_passed_off(client):
     def trials(logit, outcomes):
         variables = [
-            real("a"),
-            real("b"),
+            variable("a"),
+            variable("b"),
             {"name": "k", "type": "discrete", "states": 2, "count": 3},
         ]
         factor = {"type": "bernoulli", "of": "k", "logit": {"formula": logit}}
@@ -479,7 +376,7 @@ def test_densities_without_a_mode_are_not_passed_off(client):
 
     alike = {"type": "gaussian", "of": {"each": [1, 1, 1, 1]}, "mean": "a", "cov": "v"}
     graph = client.create(
-        {"variables": [real("a"), {"name": "v", "type": "positive"}], "factors": [alike]}
+        {"variables": [variable("a"), {"name": "v", "type": "positive"}], "factors": [alike]}
     )
     assert "v goes to zero" in graph.post("infer", question, status=422)["detail"]
 
@@ -491,3 +388,15 @@ def test_a_positive_unknown_with_no_prior_stays_at_its_mode(client):
     answer = client.create(model).post("infer", {"method": "laplace"})
     assert answer["report"]["converged"]
     assert answer["beliefs"]["tau"]["mean"] == pytest.approx(6, abs=0.1)
+
+
+def test_priors_with_bounds_start_inside_them(client):
+    t, y = decay_data()
+    model = decay_model(t, y, cov=0.25)
+    unbounded = client.create(model).post("map", LAPLACE)["assignment"]
+    for name, low, high in [("a", 39, 41.5), ("tau", 5.5, 6.2)]:
+        model["factors"].append(
+            {"type": "prior", "of": name, "family": "uniform", "low": low, "high": high}
+        )
+    best = client.create(model).post("map", LAPLACE)["assignment"]
+    assert [best["a"], best["tau"]] == pytest.approx([unbounded["a"], unbounded["tau"]])

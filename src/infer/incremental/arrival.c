@@ -107,8 +107,7 @@ static fg_status anchor_new_nodes(fg_update *update, fg_estimate *estimate, fg_a
     return set_anchors(update, estimate, anchored);
 }
 
-/* A kind of term that the mirror has not had may be one for which the planner has a better method.
- */
+/* The planner may have a better method for a kind of term that the mirror has not had. */
 static fg_status check_kinds(fg_mirror *mirror, const fg_tree_term *terms, size_t count) {
     for (size_t i = 0; i < count; i++) {
         const fg_statement *statement = terms[i].numbers;

@@ -31,8 +31,7 @@ void fg_find_columns(const fg_clique *clique, uint32_t *first_column);
 size_t fg_list_columns(const uint32_t *first_column, const uint32_t *places, size_t count,
                        uint32_t *columns);
 
-/* Given the separator's steps in x, which is as long as the front is wide, fills in the own ones.
- */
+/* Given the separator's steps in x, which has the front's width, fills in the own ones. */
 void fg_solve_clique(const fg_context *context, const fg_clique *clique, fg_front_shape shape,
                      double *x);
 

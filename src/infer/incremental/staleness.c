@@ -12,8 +12,8 @@ static const double weight_tolerance = 0.003;
 /* Between poses, the slopes' errors add up only where they turn, and that is watched apart. */
 static const double pose_slope_tolerance = 0.007;
 
-/* A node with more terms than this is a hub. */
-static const double fewest_in_hub = 16;
+/* A node with more suspects than this is a hub. */
+static const double fewest_in_hub = 8;
 
 enum { WORK_PER_SUSPECT = 200 };
 

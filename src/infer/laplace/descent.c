@@ -14,8 +14,7 @@
 /* Damping is a share of the diagonal. */
 static const double damping_for_flats = 1e-10, first_damping = 1e-6, most_damping = 1e12;
 
-/* The share of the forecast gain that a step must bring, and the share of the energy that is noise.
- */
+/* The share of its forecast that a step must gain, and the share of the energy that is noise. */
 static const double enough_gain = 1e-4, rounding = 1e-14;
 
 /* Where no step gains, a residual under this is put down to rounding. */
@@ -24,8 +23,7 @@ static const double stalled_residual = 1e-6;
 static const double feasible_violation = 1e-11;
 static const double longest_curved_step = 3; /* a logarithm's, or a logit's */
 
-/* Steps that are settled, yet each take this much from the logarithm of the curvature, are fading.
- */
+/* Settled steps that each take this much from the logarithm of the curvature are fading. */
 static const double fading = 0.5;
 
 enum { MOST_SHORTENINGS = 8, MOST_FADING_STEPS = 4, MOST_VAIN_MENDS = 3 };

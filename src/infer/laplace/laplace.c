@@ -31,8 +31,7 @@ static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
     const double size = fg_network_size(component->network);
     *analysis = (fg_analysis){.work = WORK_PER_EDGE * size, .bytes = BYTES_PER_EDGE * size};
 
-    /* No solver comes after this one, so a want of memory is a failure and no reason to pass it on.
-     */
+    /* No solver comes after this one, so a want of memory is a failure. */
     fg_context *context = component->problem->context;
     FG_TRY(fg_budget_reserve(context->budget, (size_t)analysis->bytes, &context->error));
     fg_budget_return(context->budget, (size_t)analysis->bytes);

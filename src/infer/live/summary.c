@@ -61,9 +61,9 @@ static fg_status build_older(summariser *self) {
     return status;
 }
 
-/* A discrete belief needs an exact method. Any other must be Gaussian, or in a final fold
- * be taken to be. A relay left
- * in the newer part could make exact what the older one alone only approximates. */
+/* A discrete belief needs an exact method. Any other must be Gaussian, or in a final fold be taken
+ * to be. A relay left in the newer part could make exact what the older one alone only
+ * approximates. */
 static fg_status check_methods(const summariser *self, fg_query query) {
     static const char *const gaussian[] = {"kalman",           "elimination",   "laplace",
                                            "forward_backward", "junction_tree", NULL};
