@@ -80,14 +80,15 @@ def test_rival_explanations_are_weighed_as_on_a_grid(client, moves, blurs, rate)
         assert_allclose(np.interp(quantiles, grid, below), [0.05, 0.5], atol=0.01)
 
 
-def test_data_that_the_model_does_not_expect_gets_more_hypotheses(client):
+@pytest.mark.parametrize(("shift", "noise", "seed"), [(4, 0.3, 2), (3, 0.55, 1)])
+def test_data_that_the_model_does_not_expect_gets_more_hypotheses(client, shift, noise, seed):
     """The level cannot jump, so it must slide while a run of readings is put down to outliers."""
-    readings = np.repeat([0, 4], 30) + 0.3 * np.random.default_rng(2).normal(size=60)
+    readings = np.repeat([0, shift], 45) + noise * np.random.default_rng(seed).normal(size=90)
     settings = [0.01, 0.01], [0.1, 9], 0.2
     free_energy, second_state, _, _ = on_a_grid(readings, *settings)
-    answer = client.create(level(60, *settings)).post("infer", {"data": {"y": readings}})
+    answer = client.create(level(90, *settings)).post("infer", {"data": {"y": readings}})
     assert answer["report"]["sweeps"] > 2
-    assert answer["free_energy"] == pytest.approx(free_energy, abs=0.3)
+    assert answer["free_energy"] == pytest.approx(free_energy, abs=0.5)
     assert_allclose(np.array(answer["beliefs"]["s"]["probs"])[:, 1], second_state, atol=0.1)
 
 

@@ -1,6 +1,9 @@
 /* The filter checks itself. It runs with few hypotheses and then with more, and compares what each
- * stage adds to log Z. Where the two differ, an explanation was lost in the stages before, so it
- * runs again with still more there. That is rare while the data is such as the model expects. */
+ * stage adds to log Z. Where the two differ, an explanation was lost in the stages before. Both may
+ * have lost one where the leading hypothesis has come back from a very low weight, since its rivals
+ * were as low. In either place it runs again with still more. That is rare while the data is such
+ * as the model expects. */
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -8,11 +11,19 @@
 #include "infer/mixed/sum/passes.h"
 #include "math/dense.h"
 
-static const fg_effort efforts[] = {{6, 0.25}, {14, 0.5}, {48, 0.15}, {144, 0.1}};
+static const struct {
+    fg_effort effort;
+    float reach; /* the depth to which it keeps rivals apart */
+} levels[] = {{{6, 0.1}, 0}, {{14, 0.5}, 9}, {{48, 0.15}, 25}, {{144, 0.1}, 60}};
+
 static const double agreement = 0.05;
+static const float remembrance = 0.99F; /* the share of a depth that is left after a stage */
 
 enum {
-    MEMORY = 64,             /* stages, over which a lost explanation is sought */
+    /* Around a stage that is in doubt: those that are given more effort. */
+    STAGES_BEFORE = 64,
+    STAGES_AFTER = 16,
+
     GROUPS_TO_DOUBLE = 7,    /* an effort is for few joint states of the open switches */
     USUAL_BRANCHES = 8192,   /* fewer hypotheses are kept, rather than have a stage pass this */
     MOST_BRANCHES = 1 << 15, /* hypotheses that are flat cannot merge, and so may come to this */
@@ -30,7 +41,8 @@ typedef struct {
     bool at_peak;
     uint8_t *levels; /* by stage: its effort */
     double *gains,
-        *gaps; /* by stage: what it adds to log Z, and how much the last run changed that */
+        *gaps;     /* by stage: what it adds to log Z, and how much the last run changed that */
+    float *depths; /* by stage: of the leading hypothesis */
 } filter;
 
 /* Of those that would have merged, drops all but the highest. */
@@ -73,9 +85,19 @@ static double rescale(const filter *f, const fg_hypotheses *list) {
     return log_total;
 }
 
+/* Brings the depths up to date with the weights, and returns the leading hypothesis's. */
+static float deepen(const fg_hypotheses *list) {
+    const fg_hypothesis *leader = list->items;
+    for (fg_hypothesis *item = list->items; item < list->items + list->count; item++) {
+        item->depth = fmaxf(remembrance * item->depth, (float)fmin(-item->log_weight, FLT_MAX));
+        leader = item->log_weight > leader->log_weight ? item : leader;
+    }
+    return leader->depth;
+}
+
 static fg_effort effort_in_hand(const filter *f) {
     const fg_window *w = f->window;
-    fg_effort effort = efforts[f->levels[w->stage]];
+    fg_effort effort = levels[f->levels[w->stage]].effort;
     effort.most = fg_min_size(effort.most + effort.most * w->group_count / GROUPS_TO_DOUBLE,
                               USUAL_BRANCHES / w->branches_each);
     return effort;
@@ -114,19 +136,32 @@ static fg_status run_once(const filter *f) {
         const double gain = rescale(f, &f->trail->entering[stage + 1]);
         f->gaps[stage] = fabs(gain - f->gains[stage]);
         f->gains[stage] = gain;
+        f->depths[stage] = deepen(&f->trail->entering[stage + 1]);
     }
     return FG_OK;
 }
 
-/* Goes up to this level before each stage that disagreed. False if that cannot be afforded. */
+/* A depth counts where it comes to the lead, and not while it fades. */
+static bool is_in_doubt(const filter *f, size_t stage) {
+    const float depth = f->depths[stage];
+    return f->gaps[stage] > agreement || (depth > levels[f->levels[stage]].reach && stage > 0 &&
+                                          depth > f->depths[stage - 1] + 1);
+}
+
+/* Goes up to this level around each stage that is in doubt. False if that cannot be afforded. */
 static bool raise_efforts(const filter *f, uint8_t level) {
     const size_t count = f->window->plan->count;
+    for (size_t stage = 0, raised = 0; stage < count; stage++) {
+        if (is_in_doubt(f, stage)) {
+            raised = fg_max_size(raised, stage - fg_min_size(stage, STAGES_BEFORE));
+            for (; raised < fg_min_size(stage + STAGES_AFTER, count); raised++) {
+                f->levels[raised] = level;
+            }
+        }
+    }
     size_t hypotheses = 0;
-    size_t to_raise = 0;
-    for (size_t stage = count; stage-- > 0;) {
-        to_raise = f->gaps[stage] > agreement ? MEMORY : to_raise - (to_raise > 0);
-        f->levels[stage] = to_raise > 0 ? level : f->levels[stage];
-        hypotheses += efforts[f->levels[stage]].most;
+    for (size_t stage = 0; stage < count; stage++) {
+        hypotheses += levels[f->levels[stage]].effort.most;
     }
     return hypotheses <= BEARABLE_EACH * count + BEARABLE_MORE;
 }
@@ -140,8 +175,11 @@ static fg_status run_until_agreed(const filter *f, fg_outcome *outcome) {
         outcome->sweeps++;
         outcome->log_z = fg_sum(count, f->gains);
         outcome->residual = fg_largest_magnitude(count, f->gaps);
-        outcome->converged = outcome->residual <= agreement;
-    } while (!outcome->converged && outcome->sweeps < FG_LENGTH(efforts) &&
+        outcome->converged = true;
+        for (size_t stage = 0; stage < count; stage++) {
+            outcome->converged &= !is_in_doubt(f, stage);
+        }
+    } while (!outcome->converged && outcome->sweeps < FG_LENGTH(levels) &&
              !fg_out_of_time(f->context) && raise_efforts(f, (uint8_t)outcome->sweeps));
     return FG_OK;
 }
@@ -159,7 +197,8 @@ fg_status fg_sum_filter(fg_window *window, fg_arena *arena, fg_arena *trail_aren
                       .at_peak = window->model->lowered.query->goal == FG_FIND_BEST,
                       .levels = FG_ZEROS(arena, uint8_t, count),
                       .gains = FG_ZEROS(arena, double, count),
-                      .gaps = FG_TAKE(arena, double, count)};
+                      .gaps = FG_TAKE(arena, double, count),
+                      .depths = FG_TAKE(arena, float, count)};
     fg_hypotheses nothing = fg_hypotheses_new(1, 0, 0, arena);
     FG_TRY(arena->status);
     nothing.items[nothing.count++] = (fg_hypothesis){0};

@@ -113,6 +113,9 @@ static fg_status start_clustering(const fg_hypotheses *list, const fg_buckets *g
                          .moments = FG_ZEROS(scratch, double, feature_count *stride),
                          .masses = FG_ZEROS(scratch, double, stride),
                          .least = FG_ZEROS(scratch, double, stride),
+                         .block_least =
+                             FG_ZEROS(scratch, double, fg_ward_blocks(count) + FG_MAX_WIDTH),
+                         .cheapest = FG_TAKE(scratch, uint32_t, fg_ward_blocks(count)),
                          .clusters = FG_TAKE(scratch, fg_cluster, count),
                          .sets = fg_sets_new(scratch, (uint32_t)count)};
     FG_TRY(scratch->status);
@@ -176,6 +179,7 @@ fg_status fg_merge(const fg_hypotheses *list, const fg_fate *fates, uint32_t lef
         const double odds = exp(-fabs(from->log_weight - to->log_weight));
         const double share = (from->log_weight > to->log_weight ? 1 : odds) / (1 + odds);
         to->log_weight = fmax(from->log_weight, to->log_weight) + log(1 + odds);
+        to->depth += (float)share * (from->depth - to->depth);
         fg_mix_moments(list->size, share, fg_mean_of(list, i), fg_cov_of(list, i), list->size,
                        fg_mean_of(merged, fates[i]), fg_cov_of(merged, fates[i]));
     }

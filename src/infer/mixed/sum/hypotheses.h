@@ -9,8 +9,9 @@
 /* Only those of one group may merge, and none that has flat directions. */
 typedef struct {
     double log_weight; /* minus infinity if it is impossible; the rest is then unset */
-    uint32_t group;
-    uint32_t flat; /* how many directions nothing has determined yet */
+    uint16_t group;
+    uint16_t flat; /* how many directions nothing has determined yet */
+    float depth;   /* minus the least log weight that it has lately come through */
 } fg_hypothesis;
 
 typedef struct {

@@ -126,7 +126,8 @@ static fg_status carry_back(smoother *s, uint32_t branch, double weight, const d
 
     fg_hypotheses *earlier = &s->earlier;
     const uint32_t index = earlier->count++;
-    earlier->items[index] = (fg_hypothesis){log(weight), fg_parent_of(w, branch), 0};
+    earlier->items[index] =
+        (fg_hypothesis){.log_weight = log(weight), .group = (uint16_t)fg_parent_of(w, branch)};
     for (size_t i = 0; i < earlier->size; i++) {
         fg_mean_of(earlier, index)[i] = s->mean[i];
         memcpy(fg_cov_of(earlier, index) + i * earlier->size, s->cov + i * w->size,

@@ -1,5 +1,6 @@
 #include "infer/mixed/sum/ward.h"
 
+#include "base/memory.h"
 #include "math/vector_inline.h"
 
 /* The least cost so far in each lane, and its place. Ties go to the later place. */
@@ -41,13 +42,20 @@ static void find_partner(const fg_clustering *c, size_t place, uint32_t joins) {
     cluster->found_at = joins;
 }
 
-static uint32_t find_cheapest(const fg_clustering *c, double *cost) {
+/* Returns the place of the least of some costs. */
+static uint32_t find_least(const double *costs, size_t first, size_t end, double *cost) {
     leaders best = {.cost = fg_splat(INFINITY)};
-    for (size_t place = 0; place < c->count; place += FG_WIDTH) {
-        best = challenge(best, fg_load(c->masses + place) > 0, fg_load(c->least + place),
-                         places_from(place));
+    for (size_t place = first; place < end; place += FG_WIDTH) {
+        const fg_vector places = places_from(place);
+        best = challenge(best, places < (double)end, fg_load(costs + place), places);
     }
     return winner(best, cost);
+}
+
+static void review_block(const fg_clustering *c, size_t block) {
+    const size_t first = block * FG_WARD_BLOCK;
+    c->cheapest[block] = find_least(c->least, first, fg_min_size(first + FG_WARD_BLOCK, c->count),
+                                    &c->block_least[block]);
 }
 
 static void join(const fg_clustering *c, uint32_t place, uint32_t gone, uint32_t joins) {
@@ -58,6 +66,7 @@ static void join(const fg_clustering *c, uint32_t place, uint32_t gone, uint32_t
         c->moments[at + place] += share * (c->moments[at + gone] - c->moments[at + place]);
     }
     c->masses[gone] = 0;
+    c->least[gone] = INFINITY;
     c->sets[gone] = place;
     c->clusters[gone].changed_at = c->clusters[place].changed_at = joins;
     find_partner(c, place, joins);
@@ -69,17 +78,26 @@ static void agglomerate(const fg_clustering *c, size_t most, double harmless) {
     for (size_t place = 0; place < c->count; place++) {
         find_partner(c, place, 0);
     }
+    const size_t blocks = fg_ward_blocks(c->count);
+    for (size_t block = 0; block < blocks; block++) {
+        review_block(c, block);
+    }
     for (uint32_t joins = 0;;) {
-        double cost;
-        const uint32_t place = find_cheapest(c, &cost);
+        double cost = c->block_least[0];
+        const uint32_t block = blocks > 1 ? find_least(c->block_least, 0, blocks, &cost) : 0;
+        const uint32_t place = c->cheapest[block];
         if (!(cost < (c->count - joins > most ? INFINITY : harmless))) {
             return;
         }
-        const fg_cluster *cluster = &c->clusters[place];
-        if (c->clusters[cluster->partner].changed_at > cluster->found_at) {
+        const uint32_t partner = c->clusters[place].partner;
+        if (c->clusters[partner].changed_at > c->clusters[place].found_at) {
             find_partner(c, place, joins);
         } else {
-            join(c, place, cluster->partner, ++joins);
+            join(c, place, partner, ++joins);
+        }
+        review_block(c, block);
+        if (partner / FG_WARD_BLOCK != block) {
+            review_block(c, partner / FG_WARD_BLOCK);
         }
     }
 }

@@ -18,12 +18,21 @@ typedef struct {
     uint32_t found_at, changed_at; /* how many joins there had been when that was found; it grew */
 } fg_cluster;
 
+/* The cheapest join is kept for each block of this many places, so that it is soon found again. */
+enum { FG_WARD_BLOCK = 64 };
+
+static inline size_t fg_ward_blocks(size_t count) {
+    return (count + FG_WARD_BLOCK - 1) / FG_WARD_BLOCK;
+}
+
 /* Everything is by place. Arrays of numbers are `stride` long, which leaves FG_MAX_WIDTH zeros. */
 typedef struct {
     size_t count, stride, feature_count;
     double *natural, *moments; /* by feature, then place */
     double *masses;            /* zero once a cluster has gone into another */
     double *least;             /* scratch: the cost of joining the partner */
+    double *block_least;       /* scratch, by block: the least of those */
+    uint32_t *cheapest;        /* and its place */
     fg_cluster *clusters;      /* zero but for their groups */
     uint32_t *sets;            /* base/sets.h: the result */
 } fg_clustering;

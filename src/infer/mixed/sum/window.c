@@ -212,8 +212,9 @@ fg_status fg_window_branch(fg_window *w, uint32_t branch, fg_hypotheses *childre
     fg_context *context = w->model->lowered.context;
     FG_TRY(fg_spend(context, w->work_per_branch));
     fg_hypothesis *child = &children->items[branch];
-    child->group = set_states(w, branch);
-    child->log_weight = w->parents->items[fg_parent_of(w, branch)].log_weight + log_of_tables(w);
+    *child = w->parents->items[fg_parent_of(w, branch)];
+    child->group = (uint16_t)set_states(w, branch);
+    child->log_weight += log_of_tables(w);
     child->log_weight += child->log_weight > -INFINITY ? absorb_relations(w, branch) : 0;
     if (child->log_weight == -INFINITY) {
         return FG_OK;
@@ -223,7 +224,7 @@ fg_status fg_window_branch(fg_window *w, uint32_t branch, fg_hypotheses *childre
         return FG_FAIL(&context->error, FG_DECLINED,
                        "some state of the switches cannot be weighed");
     }
-    child->flat = (uint32_t)belief->flat;
+    child->flat = (uint16_t)belief->flat;
     fg_rooted_cov(belief, w->kept, w->kept_size, fg_cov_of(children, branch));
     const double *flat = belief->columns + (belief->count - belief->flat) * w->size;
     for (size_t i = 0; i < w->kept_size; i++) {
