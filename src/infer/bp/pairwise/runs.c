@@ -3,7 +3,7 @@
 
 #include "infer/bp/pairwise/builder.h"
 
-enum { RUN_MESSAGES = 4096 }; /* are enough for one run, so that threads can share the runs */
+enum { RUN_MESSAGES = 2048 }; /* are enough for one run, so that threads can share the runs */
 
 /* By position: where its node's messages are. `ends` gets, by node, the end of its list. */
 static void list_inlets(const fg_pairwise_builder *self, uint32_t *ends, uint32_t *inlets) {

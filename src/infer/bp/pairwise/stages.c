@@ -7,7 +7,8 @@
 #include "infer/bp/pairwise/waves.h"
 
 enum {
-    TASK_WORK = 50000,    /* rough nanoseconds */
+    SHARED_WORK = 50000,  /* rough nanoseconds: the least that is worth several threads */
+    TASK_WORK = 12500,    /* short, as a sweep waits twice for the last task */
     BATCH_WORK = 4000000, /* between calls to fg_spend */
     MOST_TASKS = BATCH_WORK / TASK_WORK,
     SEGMENT_WORK = 50000000, /* long, as the tables at a segment's ends are packed twice */
@@ -96,7 +97,7 @@ static fg_pairwise_result run_items(const job *self, size_t part, int lane) {
 }
 
 static size_t items_per_part(size_t items, size_t work) {
-    const size_t wanted = 1 + work / TASK_WORK;
+    const size_t wanted = work < SHARED_WORK ? 1 : work / TASK_WORK;
     return (items + wanted - 1) / wanted;
 }
 
