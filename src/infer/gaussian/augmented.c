@@ -78,7 +78,7 @@ static void read_term(void *user, uint32_t term, fg_equations *equations) {
                         .offset_size = equations->offset_size};
     source->read(source->user, term, &raw);
     const size_t soft = raw.height - hard;
-    const size_t width = fg_term_width(a->outer->network, term);
+    const size_t width = fg_term_unknowns(a->outer->network, term);
     for (size_t i = 0; i < raw.height; i++) {
         const double scale = i < soft ? 1 : a->scales[a->first_hard[term] + i - soft];
         double *row = equations->matrix + i * (width + hard);

@@ -21,7 +21,7 @@ static fg_status number_unknowns(const fg_network *network, fg_sparse_plan *plan
     plan->unknown_count = first[network->node_count] = (uint32_t)count;
     plan->first_unknown = first;
     for (uint32_t term = 0; term < network->term_count; term++) {
-        plan->widest_term = fg_max_size(plan->widest_term, fg_term_width(network, term));
+        plan->widest_term = fg_max_size(plan->widest_term, fg_term_unknowns(network, term));
     }
 
     /* Asked now, since ordering a term's nodes takes as long as filling in its front. */

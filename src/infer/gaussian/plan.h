@@ -28,13 +28,4 @@ typedef struct {
 fg_status fg_plan_in_order(fg_context *context, const fg_network *network, const fg_order *order,
                            const fg_sparse_plan **plan);
 
-/* How many unknowns a term has. */
-static inline size_t fg_term_width(const fg_network *network, uint32_t term) {
-    size_t width = 0;
-    for (uint32_t edge = network->first_edge[term]; edge < network->first_edge[term + 1]; edge++) {
-        width += network->sizes[network->edge_node[edge]];
-    }
-    return width;
-}
-
 #endif

@@ -51,7 +51,7 @@ static double excess_of_terms(const builder *b) {
     }
     double excess = 0;
     for (uint32_t term = 0; term < network->term_count; term++) {
-        excess += pairs_among(in_cells(b, (uint32_t)fg_term_width(network, term))) -
+        excess += pairs_among(in_cells(b, (uint32_t)fg_term_unknowns(network, term))) -
                   most_updates_per_term;
     }
     return excess > 0 ? excess : 0;

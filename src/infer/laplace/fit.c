@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "infer/gaussian/plan.h"
 #include "infer/laplace/curvature.h"
 #include "infer/laplace/residuals.h"
 #include "math/dense.h"
@@ -115,16 +114,16 @@ static fg_status make_network(fg_fit *fit) {
 }
 
 static fg_status measure_widths(fg_fit *fit, fg_group *group) {
-    group->widest = fg_term_width(&fit->network, group->first_term);
+    group->widest = fg_term_unknowns(&fit->network, group->first_term);
     bool differ = false;
     for (uint32_t i = 1; i < group->term_count; i++) {
-        const size_t width = fg_term_width(&fit->network, group->first_term + i);
+        const size_t width = fg_term_unknowns(&fit->network, group->first_term + i);
         differ |= width != group->widest;
         group->widest = fg_max_size(group->widest, width);
     }
     uint32_t *widths = differ ? FG_TAKE(&fit->arena, uint32_t, group->term_count) : NULL;
     for (uint32_t i = 0; widths && i < group->term_count; i++) {
-        widths[i] = (uint32_t)fg_term_width(&fit->network, group->first_term + i);
+        widths[i] = (uint32_t)fg_term_unknowns(&fit->network, group->first_term + i);
     }
     group->widths = widths;
     return fit->arena.status;
@@ -156,7 +155,7 @@ static fg_status make_volumes(fg_fit *fit) {
     fit->has_curvatures |= count > 0;
     fit->volumes = FG_TAKE(&fit->arena, fg_fit_term, count);
     for (uint32_t i = 0; fit->volumes && i < count; i++) {
-        const uint32_t width = (uint32_t)fg_term_width(&fit->network, fit->first_volume + i);
+        const uint32_t width = (uint32_t)fg_term_unknowns(&fit->network, fit->first_volume + i);
         fit->volumes[i] = (fg_fit_term){take_equations(fit, 1, width, width).data, .height = width,
                                         .width = width, .is_curvature = true, .weight = 1};
     }

@@ -7,6 +7,7 @@
 enum {
     SLACK_SHARE = 8,
     PATIENCE = 16, /* so few elements may not determine a prior yet, and are left for later */
+    SURFACE_PATIENCE = 256, /* likewise, for a posterior that is compact enough for a surface */
 };
 
 /* How far back from an array's end the next row of some plate may reach. */
@@ -50,10 +51,10 @@ fg_status fg_fold_plan(fg_context *context, const fg_graph *graph, const fg_valu
     const fg_graph *pinned;
     FG_TRY(fg_default_starts(context, graph, arena, &starts));
     FG_TRY(fg_edit_field(context, graph, "parameters", starts, arena, &pinned));
-    live_summary summary;
+    live_summary summary = {0};
     const fg_status status = fg_live_summarise(context, pinned, dropped, arena, &summary);
     fg_graph_release(pinned);
-    if (status == FG_DECLINED && most > PATIENCE) {
+    if (status == FG_DECLINED && most > (summary.is_surface ? SURFACE_PATIENCE : PATIENCE)) {
         return FG_FAIL(&context->error, FG_INVALID,
                        "the older elements cannot be folded away: %.300s; leave out `keep`",
                        context->error.detail);

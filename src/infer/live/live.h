@@ -24,7 +24,7 @@ typedef struct {
     size_t boundary_count;
     fg_value fold; /* as an edit takes it */
 
-    bool is_surface; /* so it holds only near the present posterior */
+    bool is_surface; /* so it holds only near the present posterior; or one was tried for */
 } live_summary;
 
 /* Both fail with FG_DECLINED, and the reason as the detail, where there is no summary. The result
@@ -34,12 +34,12 @@ typedef struct {
 fg_status fg_live_cut(fg_context *context, const fg_graph *graph, size_t *dropped, fg_arena *arena,
                       live_summary *summary);
 
-/* summary.c: fills in all of it. */
+/* summary.c: fills in all of it. A few static unknowns that have no exact belief are stated by a
+ * surface (grid/summary.h). */
 fg_status fg_live_summarise(fg_context *context, const fg_graph *graph, size_t *dropped,
                             fg_arena *arena, live_summary *summary);
 
-/* The same for a fold that can be taken back. A few static unknowns that have no exact belief may
- * then be stated by a surface (grid/summary.h). */
+/* The same for a fold that can be taken back. */
 fg_status fg_live_summarise_for_now(fg_context *context, const fg_graph *graph, size_t *dropped,
                                     fg_arena *arena, live_summary *summary);
 

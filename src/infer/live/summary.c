@@ -241,11 +241,11 @@ static fg_status state_by_surface(summariser *self, const fg_graph *older, fg_va
     const char *name = new_name(self);
     FG_TRY(self->arena->status);
     FG_TRY(infer_plainly(self, older, (fg_query){.goal = FG_FIND_PLAN}, &plan));
-    FG_TRY(plan.report.exact ? FG_DECLINED
-                             : fg_sum_up_as_surface(self->context, older, references, name,
-                                                    self->arena, &surface));
-    fg_push(&factors, surface);
+    FG_TRY(plan.report.exact ? FG_DECLINED : FG_OK);
     self->summary->is_surface = true;
+    FG_TRY((self->is_final ? fg_sum_up_for_good : fg_sum_up_as_surface)(
+        self->context, older, references, name, self->arena, &surface));
+    fg_push(&factors, surface);
     return write_fold(self, &factors);
 }
 
@@ -275,8 +275,8 @@ static fg_status check_losses(const summariser *self) {
 static fg_status summarise(summariser *self, size_t *dropped) {
     FG_TRY(fg_live_cut(self->context, self->graph, dropped, self->arena, self->summary));
     FG_TRY(check_losses(self));
-    fg_status status = self->is_final ? FG_DECLINED : try_surface(self);
-    if (status != FG_OK && !is_interruption(status)) {
+    fg_status status = try_surface(self);
+    if (status != FG_OK && !is_interruption(status) && !self->summary->is_surface) {
         status = state_by_beliefs(self);
     }
     fg_graph_release(self->older);
