@@ -325,7 +325,7 @@ FG_INLINE size_t fg_send_alike(size_t states, bool usual, const fg_pairwise_rang
 
     const fg_link_group *group = &net.groups[first];
     size_t link = first * FG_GROUP;
-    const size_t together = states == 2 ? FG_BINARY_CROSSINGS : 1;
+    const size_t together = 1 + (states == 2 ? FG_BINARY_CROSSINGS - 1 : 0);
     do {
         const size_t last = link + (together - 1) * FG_WIDTH;
         if (together > 1 && last < end * FG_GROUP &&
