@@ -77,7 +77,8 @@ static inline fg_run *fg_method_for(const fg_solver *solver, fg_goal goal) {
     X(fg_gaussian_sum_solver) \
     X(fg_switching_solver) \
     X(fg_ep_solver) \
-    X(fg_laplace_solver)
+    X(fg_laplace_solver) \
+    X(fg_completion_solver)
 /* clang-format on */
 
 #define FG_DECLARE_SOLVER(name) extern const fg_solver name;
@@ -93,6 +94,7 @@ fg_status fg_give_nothing(const fg_component *component);
 /* What makes a solver slow or unsure on a component that it could take. */
 typedef enum {
     FG_MANY_PARTS, /* the graph has thousands like it */
+    FG_FEW_SITES,  /* and so many like it, each with just one or two factors that have no form */
     FG_AMPLE_DATA, /* so that parameters are nearly independent of the other unknowns */
     FG_MUCH_DATA,  /* so that the posterior is nearly Gaussian, too */
     FG_JUMPS,      /* in the density, across several dimensions */
