@@ -288,7 +288,8 @@ START_TEST(open_models_survive) {
              fg_factor_name_by_age(given.graph, fg_factor_count(given.graph) - 1));
     fail_each_allocation(change, &given);
 
-    given.edit = json("{'compose': ['g', 'g', 'g']}");
+    given.edit = json(
+        "{'compose': [{'part': {'tensor': ['g', 'g']}, 'name': 'a'}, {'tensor': ['g', 'g']}]}");
     fail_each_allocation(split, &given);
 }
 END_TEST
