@@ -97,7 +97,7 @@ static float deepen(const fg_hypotheses *list) {
 
 static fg_effort effort_in_hand(const filter *f) {
     const fg_window *w = f->window;
-    fg_effort effort = levels[f->levels[w->stage]].effort;
+    fg_effort effort = levels[fg_out_of_time(f->context) ? 0 : f->levels[w->stage]].effort;
     effort.most = fg_min_size(effort.most + effort.most * w->group_count / GROUPS_TO_DOUBLE,
                               USUAL_BRANCHES / w->branches_each);
     return effort;
@@ -166,21 +166,28 @@ static bool raise_efforts(const filter *f, uint8_t level) {
     return hypotheses <= BEARABLE_EACH * count + BEARABLE_MORE;
 }
 
+static bool is_any_in_doubt(const filter *f) {
+    bool any = false;
+    for (size_t stage = 0; stage < f->window->plan->count; stage++) {
+        any |= is_in_doubt(f, stage);
+    }
+    return any;
+}
+
 static fg_status run_until_agreed(const filter *f, fg_outcome *outcome) {
     const size_t count = f->window->plan->count;
     FG_TRY(run_once(f));
+    outcome->converged = false;
     memset(f->levels, 1, count);
-    do {
+    for (bool goes_on = true; goes_on && !fg_out_of_time(f->context);) {
         FG_TRY(run_once(f));
         outcome->sweeps++;
-        outcome->log_z = fg_sum(count, f->gains);
         outcome->residual = fg_largest_magnitude(count, f->gaps);
-        outcome->converged = true;
-        for (size_t stage = 0; stage < count; stage++) {
-            outcome->converged &= !is_in_doubt(f, stage);
-        }
-    } while (!outcome->converged && outcome->sweeps < FG_LENGTH(levels) &&
-             !fg_out_of_time(f->context) && raise_efforts(f, (uint8_t)outcome->sweeps));
+        outcome->converged = !is_any_in_doubt(f) && !fg_out_of_time(f->context);
+        goes_on = !outcome->converged && outcome->sweeps < FG_LENGTH(levels) &&
+                  raise_efforts(f, (uint8_t)outcome->sweeps);
+    }
+    outcome->log_z = fg_sum(count, f->gains);
     return FG_OK;
 }
 

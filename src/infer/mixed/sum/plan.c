@@ -13,7 +13,7 @@ typedef struct {
     const fg_network *network;
     fg_filter_plan *found;
     fg_buckets edges_at; /* by node */
-    uint32_t *edge_term;
+    const uint32_t *edge_term;
     uint32_t *unopened; /* by term: how many of its nodes */
     uint32_t *untaken;  /* by node: how many of its terms */
     bool *is_open;      /* by node: or ever was */
@@ -163,7 +163,7 @@ static fg_status rank_roots(const orderer *o, fg_arena *scratch, fg_buckets *roo
 static fg_status set_up(orderer *o, fg_arena *scratch) {
     const fg_network *network = o->network;
     const uint32_t edge_count = network->first_edge[network->term_count];
-    o->edge_term = FG_TAKE(scratch, uint32_t, edge_count);
+    o->edge_term = fg_edge_terms(network, scratch);
     o->unopened = FG_TAKE(scratch, uint32_t, network->term_count);
     o->untaken = FG_TAKE(scratch, uint32_t, network->node_count);
     o->is_open = FG_ZEROS(scratch, bool, network->node_count);
@@ -171,10 +171,7 @@ static fg_status set_up(orderer *o, fg_arena *scratch) {
     FG_TRY(fg_buckets_fill(scratch, network->edge_node, edge_count, network->node_count,
                            &o->edges_at));
     for (uint32_t term = 0; term < network->term_count; term++) {
-        o->unopened[term] = fg_nodes_of_term(network, term).count;
-        for (uint32_t i = 0; i < o->unopened[term]; i++) {
-            o->edge_term[network->first_edge[term] + i] = term;
-        }
+        o->unopened[term] = fg_arity(network, term);
     }
     for (uint32_t node = 0; node < network->node_count; node++) {
         o->untaken[node] = degree_of(o, node);
