@@ -72,10 +72,13 @@ static void turn(const fg_mixture_blocks *b, const fg_input *input, size_t first
     }
 }
 
-/* Loads `count` rows. The lanes after them keep finite numbers from before. */
-static void load_block(const fg_mixture_blocks *b, const fg_mixture_reader *reader, size_t first,
-                       size_t count) {
+/* Returns them as strips. A whole block of scalars that has no gaps already is one. */
+static const double *load_children(const fg_mixture_blocks *b, const fg_mixture_reader *reader,
+                                   size_t first, size_t count) {
     const fg_input *child = &b->linear->products[0].vector;
+    if (child->known && child->values.stride == 1 && count == FG_STRIP) {
+        return fg_row(child->values, first);
+    }
     turn(b, child, first, count, reader->children);
     if (!child->known) {
         fg_fill(count, 1, reader->complete);
@@ -85,17 +88,24 @@ static void load_block(const fg_mixture_blocks *b, const fg_mixture_reader *read
             }
         }
     }
+    return reader->children;
+}
+
+/* Loads `count` rows, and returns their children. The lanes after them keep finite numbers. */
+static const double *load_block(const fg_mixture_blocks *b, const fg_mixture_reader *reader,
+                                size_t first, size_t count) {
     double *regressors = reader->strips + b->height * FG_STRIP;
     for (int i = 1; i < b->linear->product_count; i++) {
         turn(b, &b->linear->products[i].vector, first, count, regressors);
         regressors += b->linear->products[i].vector.size * FG_STRIP;
     }
+    return load_children(b, reader, first, count);
 }
 
 static void find_residuals(const fg_mixture_blocks *b, const fg_mixture_reader *reader,
-                           size_t state) {
+                           const double *children, size_t state) {
     b->kernels->residuals(b->height, b->width, b->coefficients + state * b->height * b->width,
-                          reader->children, reader->strips + b->height * FG_STRIP, reader->strips);
+                          children, reader->strips + b->height * FG_STRIP, reader->strips);
 }
 
 /* Scoring */
@@ -133,9 +143,9 @@ fg_status fg_mixture_whiten(fg_context *context, fg_arena *arena, fg_mixture_blo
 
 void fg_mixture_score_block(const fg_mixture_blocks *b, const fg_mixture_reader *reader,
                             size_t first, size_t count, double *scores) {
-    load_block(b, reader, first, count);
+    const double *children = load_block(b, reader, first, count);
     for (size_t state = 0; state < b->mixture->states; state++) {
-        find_residuals(b, reader, state);
+        find_residuals(b, reader, children, state);
         b->kernels->score(b->height, b->inverses + state * b->height * b->height, b->peaks[state],
                           reader->strips, scores + state * FG_STRIP);
     }
@@ -150,11 +160,11 @@ void fg_mixture_score_block(const fg_mixture_blocks *b, const fg_mixture_reader 
 
 void fg_mixture_weigh_block(const fg_mixture_blocks *b, const fg_mixture_reader *reader,
                             size_t first, size_t count, double *weights, double *totals) {
-    load_block(b, reader, first, count);
+    const double *children = load_block(b, reader, first, count);
     for (size_t state = 0; state < b->mixture->states; state++, weights += FG_STRIP) {
         fg_fill(FG_STRIP - count, 0, weights + count);
         totals[state] += b->kernels->sift(reader->complete, weights);
-        find_residuals(b, reader, state);
+        find_residuals(b, reader, children, state);
         b->kernels->moments(b->height, b->width, weights, reader->strips,
                             reader->moments + state * b->moment_count);
     }

@@ -23,12 +23,13 @@ FG_INLINE void combine(size_t count, const double *coefficients, const double *s
 static void residuals(size_t height, size_t width, const double *coefficients,
                       const double *children, const double *regressors, double *out) {
     for (size_t i = 0; i < height; i++) {
+        const double constant = coefficients[i * width + width - 1];
         for (size_t row = 0; row < FG_STRIP; row += SPAN) {
             fg_vector sums[GROUP];
             EACH_IN_GROUP(v) {
-                sums[v] = fg_load(children + i * FG_STRIP + row + v * FG_WIDTH);
+                sums[v] = fg_load(children + i * FG_STRIP + row + v * FG_WIDTH) + constant;
             }
-            combine(width, coefficients + i * width, regressors + row, sums);
+            combine(width - 1, coefficients + i * width, regressors + row, sums);
             EACH_IN_GROUP(v) {
                 fg_store(out + i * FG_STRIP + row + v * FG_WIDTH, sums[v]);
             }

@@ -5,7 +5,7 @@
 #include "math/strips.h"
 
 typedef struct {
-    /* residuals = children + coefficients (height x width) regressors */
+    /* residuals = children + coefficients (height x width) regressors, the last of which is 1 */
     void (*residuals)(size_t height, size_t width, const double *coefficients,
                       const double *children, const double *regressors, double *residuals);
 

@@ -6,9 +6,14 @@
 #include "infer/discrete/range_flags.h"
 #include "math/dense.h"
 
-enum { LEAST_STEPS = 32 * FG_LANE_BLOCK };
+enum {
+    LEAST_STEPS = 32 * FG_LANE_BLOCK,
+    CACHED_BLOCKS =
+        40, /* the states times the blocks of a segment, in a tile that fits the second cache */
+};
 
-/* In blocks. The second is for a chain that forgets slowly. */
+/* In blocks, though with very few states a segment may be longer. The second is for a chain that
+ * forgets slowly. */
 typedef struct {
     size_t halo, longest_segment;
 } cut;
@@ -159,7 +164,8 @@ static size_t divide_up(size_t count, size_t by) {
 /* Segments are as long as gives each sweep the same number of tiles. Returns that of both. */
 static size_t plan_tiles(const fg_hmm *hmm, cut by, const double *matrix, tiling *t) {
     const fg_lane_kernels *kernels = FG_KERNELS_FOR(fg_hmm_lanes, hmm->isa);
-    const size_t pairs = divide_up(hmm->block_count, 2 * kernels->width * by.longest_segment);
+    const size_t longest = fg_max_size(by.longest_segment, CACHED_BLOCKS / hmm->states);
+    const size_t pairs = divide_up(hmm->block_count, 2 * kernels->width * longest);
     *t = (tiling){.kernels = kernels,
                   .halo = by.halo,
                   .segment = divide_up(hmm->block_count, 2 * kernels->width * pairs),
