@@ -112,15 +112,19 @@ static fg_status pull_back(fg_context *context, const fg_batch *batch, const fg_
     for (size_t i = 0; i < of.size; i++) {
         const fg_rows counts = column_of(&of, i);
         const fg_rows means = column_of(&both->rate, i);
+        double pending = 0; /* in a register, while the rows share one gradient */
         for (size_t row = 0; row < rows; row++) {
             const double weight = *fg_sum_row(form->counts, row);
             const double count = *fg_row(counts, row);
             const double rate = *fg_row(means, row);
             if (weight != 0 && !isnan(count)) {
-                fg_add_slope(&given, row, i,
-                             weight * (by_logarithm ? rate - count
-                                       : count > 0  ? 1 - count / rate
-                                                    : 1));
+                pending += weight * (by_logarithm ? rate - count
+                                     : count > 0  ? 1 - count / rate
+                                                  : 1);
+            }
+            if (given.gradient.stride > 0 || row + 1 == rows) {
+                fg_add_slope(&given, row, i, pending);
+                pending = 0;
             }
         }
     }

@@ -175,6 +175,18 @@ def test_a_state_picks_the_rates_of_its_counts(client, formula):
     assert answer["free_energy"] == pytest.approx(-log_z, rel=1e-12)
 
 
+def test_rates_start_where_the_counts_cluster(client):
+    rates = np.array([[0.01], [6], [13], [23], [34]])
+    rng = np.random.default_rng(0)
+    document = counting_chain(Chain(5, 3000, leave=0.1), "rates[z]", rates)
+    del document["factors"][-1]["init"]
+    graph = client.create(document)
+    counts = rng.poisson(np.repeat(rates[rng.integers(5, size=150)], 20, 0)).astype(float)
+    graph.post("clamp", {"data": {"y": counts}})
+    learned = graph.post("train", {"restarts": 0})["parameters"]["rates"]
+    np.testing.assert_allclose(np.sort(learned, 0), rates, rtol=0.05, atol=0.02)
+
+
 @pytest.mark.parametrize("formula", ["rates[:, z]", "rates[y]", "rates[pi]"])
 def test_an_index_must_have_a_state_for_each_part(client, formula):
     document = counting_chain(Chain(3, 50, size=2), formula, np.ones((3, 2)))

@@ -42,8 +42,25 @@ static bool reaches_child(const fg_use *use) {
                 fg_argument_of(factor, channel) + fg_arguments_in(factor, channel));
 }
 
+/* Whether it has a row of expected counts for each state of a variable, as in `rates[z]`. */
+static bool is_rate_by_state(const fg_use *use) {
+    const fg_argument *rates = use->argument;
+    if (!rates || !rates->in_formula || rates->domain != FG_POSITIVE || rates->rank == 0 ||
+        use->factor->type != &fg_poisson_type ||
+        rates->size != rates->shape[0] * use->factor->arguments->size) {
+        return false;
+    }
+    bool has_states = false;
+    for (int i = 0; i < use->factor->argument_count; i++) {
+        has_states |= use->factor->arguments[i].states == rates->shape[0];
+    }
+    return has_states;
+}
+
 static fg_status find_setting(fg_survey *survey, const fg_variable *variable, setting *around) {
-    const fg_use use = fg_survey_use(survey, variable);
+    fg_use use = fg_survey_use(survey, variable);
+    const bool is_rate = is_rate_by_state(&use);
+    use.meaning = is_rate ? FG_AS_LOCATION : use.meaning;
     *around = (setting){.variable = variable,
                         .use = use,
                         .unit = variable->size,
@@ -52,7 +69,7 @@ static fg_status find_setting(fg_survey *survey, const fg_variable *variable, se
     if (use.meaning == FG_AS_NUMBER) {
         return FG_OK;
     }
-    if (use.argument->by_state) {
+    if (use.argument->by_state || is_rate) {
         around->unit = use.argument->size / use.argument->shape[0];
         around->rank = use.argument->rank - 1;
     }
@@ -204,12 +221,15 @@ static double any_size(fg_domain domain, fg_random *random) {
     return domain == FG_REAL && fg_random_uniform(random) < 0.2 ? -size : size;
 }
 
-/* Whether the parameter is the means of a mixture over data. */
+/* Whether the parameter is the means, or the rates, of a mixture over data. */
 static bool wants_centres(const setting *around) {
-    return around->use.meaning == FG_AS_LOCATION && around->use.argument->by_state &&
-           around->variable->domain == FG_REAL && !around->links && around->child &&
-           around->child->size == around->unit;
+    return around->use.meaning == FG_AS_LOCATION &&
+           (is_rate_by_state(&around->use) ||
+            (around->use.argument->by_state && around->variable->domain == FG_REAL)) &&
+           !around->links && around->child && around->child->size == around->unit;
 }
+
+static const double LEAST_RATE = 0.1; /* for a state that seems to count nothing */
 
 /* Centres that coincide, as they do if the data has few distinct values, would never part. */
 static fg_status start_centres(fg_context *context, const setting *around, bool bold,
@@ -223,6 +243,8 @@ static fg_status start_centres(fg_context *context, const setting *around, bool 
     for (size_t i = 0; i < count && status == FG_OK; i++) {
         values[i] +=
             (bold ? 0.3 : 0.01) * typical_size(around, i % around->unit) * fg_random_normal(random);
+        values[i] =
+            around->variable->domain == FG_POSITIVE ? fmax(fabs(values[i]), LEAST_RATE) : values[i];
     }
     return status;
 }
