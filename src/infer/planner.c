@@ -15,6 +15,8 @@ static const double bearable_work = 2e10;
 static const double bearable_share = 0.5;
 static const double bearable_bytes = 16e9;
 
+enum { MANY_PARTS = 16 };
+
 #define ADDRESS(name) &(name),
 static const fg_solver *const solvers[] = {FG_SOLVERS(ADDRESS) NULL};
 
@@ -25,6 +27,7 @@ static const struct {
     const fg_solver *rivals[4]; /* ending with NULL */
 } reliefs[] = {
     [FG_MANY_PARTS] = {"on so many separate parts", {&fg_vmp_solver}},
+    [FG_FEW_SITES] = {"on so many parts that are nearly Gaussian", {&fg_ep_solver}},
     [FG_AMPLE_DATA] = {"on so much data", {&fg_vmp_solver}},
     [FG_MUCH_DATA] = {"on so much data", {&fg_ep_solver, &fg_laplace_solver}},
     [FG_JUMPS] = {"where the density jumps", {&fg_ep_solver}},
@@ -290,6 +293,21 @@ static fg_status solve_parts(planner *plan, const fg_network *parts, size_t coun
     return FG_OK;
 }
 
+/* Parts without a form go to the solvers one by one. But if they are many, they may well all have a
+ * closed form, which is far quicker for all at once. */
+static fg_status solve_by_kind(planner *plan, const fg_component *whole) {
+    const fg_query *query = plan->problem->query;
+    fg_network *parts;
+    size_t count;
+    FG_TRY(fg_split(plan->problem, whole->network, true, &parts, &count));
+    const bool may_be_closed =
+        count >= MANY_PARTS && !plan->chooser && query->goal != FG_FIND_BEST &&
+        (query->method == FG_METHOD_AUTO || query->method == FG_METHOD_EXACT);
+    const fg_status status =
+        may_be_closed ? attempt(plan, &fg_conjugate_solver, whole) : FG_DECLINED;
+    return status == FG_DECLINED ? solve_parts(plan, parts, count, BY_KIND) : status;
+}
+
 static fg_status solve_network(planner *plan, const fg_network *network, grain cut) {
     fg_problem *problem = plan->problem;
     const fg_component component = {problem, fg_kind_of(problem, network), NULL, network};
@@ -297,8 +315,7 @@ static fg_status solve_network(planner *plan, const fg_network *network, grain c
     fg_network *parts;
     size_t count;
     if (mixed && cut == WHOLE) {
-        FG_TRY(fg_split(problem, network, true, &parts, &count));
-        return solve_parts(plan, parts, count, BY_KIND);
+        return solve_by_kind(plan, &component);
     }
     if (mixed && network->term_count == 0) {
         return leave_undetermined(plan, &component);

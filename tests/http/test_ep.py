@@ -8,12 +8,13 @@ from approximate_models import (
     assert_moments,
     binary,
     build,
+    each,
     factor,
     formula,
     importance_sample,
     variable,
 )
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 
 def infer(graph, **options):
@@ -284,3 +285,43 @@ def test_a_circle_of_sure_wins_is_impossible(client):
     ]
     graph = build(client, [variable("s", count=6), binary("won", 6)], factors, won=[1] * 6)
     assert graph.post("infer", {}, status=422)["code"] == "impossible_data"
+
+
+@pytest.mark.parametrize("kind", ["bernoulli", "poisson"])
+def test_the_best_assignment_fills_in_missing_outcomes(client, kind):
+    rng = np.random.default_rng(5)
+    x = rng.normal(size=(90, 6))
+    is_binary = kind == "bernoulli"
+    y = rng.binomial(1, special.expit(x[:80, 0])) if is_binary else rng.poisson(np.exp(x[:80, 0]))
+    link = {"logit" if is_binary else "log_rate": formula("x @ w", x=x)}
+    graph = build(
+        client,
+        [variable("w", shape=[6]), binary("y", 90) if is_binary else variable("y", count=90)],
+        [factor("prior", "w", cov=4), factor(kind, "y", **link)],
+        y=[*y.tolist(), *[None] * 10],
+    )
+    best = graph.post("map", {})
+    w, outcomes = (np.array(best["assignment"][name], float) for name in "wy")
+
+    def law(w):
+        return stats.bernoulli(special.expit(x @ w)) if is_binary else stats.poisson(np.exp(x @ w))
+
+    def energy(w):
+        return -law(w).logpmf(outcomes).sum() - stats.norm.logpdf(w, 0, 2).sum()
+
+    assert best["energy"] == pytest.approx(energy(w), abs=1e-6)
+    assert optimize.minimize(energy, w).fun == pytest.approx(energy(w), abs=1e-6)
+    assert np.array_equal(outcomes[80:], law(w).logpmf(np.arange(50)[:, None]).argmax(0)[80:])
+
+
+def test_many_censored_readings_each_have_their_truncated_moments(client):
+    means = np.linspace(-3, 3, 40)
+    graph = build(
+        client,
+        [variable("t", count=40), binary("over", 40)],
+        [factor("prior", "t", mean=each(means), cov=1), factor("greater", "over", left="t")],
+        over=np.ones(40, int),
+    )
+    answer = infer(graph, beliefs=["t"])
+    assert_moments(answer["beliefs"]["t"], *stats.truncnorm.stats(-means, np.inf, means), 2e-4)
+    assert answer["free_energy"] == pytest.approx(-stats.norm.logcdf(means).sum(), abs=1e-3)

@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 from approximate_models import (
     Quadrature,
+    assert_moments,
     binary,
     build,
+    each,
     factor,
     formula,
     importance_sample,
@@ -87,6 +89,30 @@ def test_robust_regression_with_unknown_noise(client, rows, unit):
     beliefs = graph.post("infer", {"beliefs": ["w", "s"], "quantiles": LEVELS})["beliefs"]
     assert_spread(beliefs["w"], unit * draws[:, :5], weights)
     assert_spread(beliefs["s"], unit * np.exp(draws[:, 5:]), weights)
+
+
+@pytest.mark.parametrize("robust", ["student_t", "huber"])
+def test_robust_regression_by_a_matrix_predicts_a_missing_reading(client, robust):
+    rng, x = regression(41, 5, 5)
+    y = x[:40] @ np.arange(5.0) + rng.standard_t(3, 40)
+    reading = factor("gaussian", "y", given="w", A=each(x[:, None]), cov=1, robust=robust)
+    variables = [variable("w", shape=[5]), variable("y", count=41)]
+    graph = build(client, variables, [factor("prior", "w", cov=100), reading], y=[*y, None])
+
+    def energy(r):
+        return 2.5 * np.log1p(r * r / 4) if robust == "student_t" else special.huber(1.345, r)
+
+    draws, weights, _ = importance_sample(
+        lambda w: -energy(y - w @ x[:40].T).sum(1) - (w * w).sum(1) / 200, np.arange(5.0), 10000
+    )
+    assert_spread(
+        graph.post("infer", {"beliefs": ["w"], "quantiles": LEVELS})["beliefs"]["w"], draws, weights
+    )
+    noise = Quadrature(lambda r: -energy(r), (-200, 200, 4001))
+    mean = weights @ draws @ x[40]
+    variance = weights @ (draws @ x[40] - mean) ** 2 + noise.moments(noise.points[0])[1]
+    predicted = graph.post("infer", {"beliefs": ["y[-1]"]})["beliefs"]["y[-1]"]
+    assert_moments(predicted, mean, variance, 0.02)
 
 
 def test_the_noises_of_a_level(client):

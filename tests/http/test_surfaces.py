@@ -33,8 +33,8 @@ def curve(client, x, hits):
     return build(client, [variable("c"), variable("s"), binary("y", len(x))], factors, y=hits)
 
 
-def append(graph, start, x, y, beliefs):
-    growth = {"count": {"y": start + len(x)}, "each": {"trial": {"x": x.tolist()}}}
+def append(graph, start, x, y, beliefs, **more):
+    growth = {"count": {"y": start + len(x)}, "each": {"trial": {"x": x.tolist()}}} | more
     return graph.post("append", growth | {"data": {f"y[{start}:]": y.tolist()}, "beliefs": beliefs})
 
 
@@ -63,6 +63,22 @@ def test_a_drifting_threshold_is_followed(client):
     )
     np.testing.assert_allclose(ranking["gain"], gains, rtol=1e-3)
     assert ranking["best"] == f"y[{900 + ranking['best_index']}]"
+
+
+def test_keep_folds_trials_into_a_surface_for_good(client):
+    rng = np.random.default_rng(1)
+    x = rng.uniform(-2, 3, 1210)
+    hits = (rng.random(1210) < special.expit(2 * (x - 0.5))) * 1
+    graph = curve(client, x[:10], hits[:10])
+    for end in range(50, 1211, 40):
+        answer = append(
+            graph, end - 40, x[end - 40 : end], hits[end - 40 : end], ["c", "s"], keep=20
+        )
+    truth = Quadrature(log_curve(x, hits), (0.1, 0.9, 31), (0.2, 1.2, 31))
+    assert answer["free_energy"] == pytest.approx(truth.free_energy, abs=1e-3)
+    for name, values in zip("cs", truth.points, strict=True):
+        assert_moments(answer["beliefs"][name], *truth.moments(values), within=1e-3)
+    assert len(graph.post("infer", {"beliefs": ["y"]})["beliefs"]["y"]["probs"]) == 20
 
 
 def test_a_wild_reading_throws_the_posterior_off_its_surface(client):

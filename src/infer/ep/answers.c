@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 
+#include "infer/ep/plain.h"
 #include "infer/gradient.h"
 #include "infer/lower.h"
 #include "infer/plate.h"
@@ -259,6 +260,9 @@ static fg_status report_group(reporter *r) {
         return owes_gradient(group) || r->model->component.problem->query->parts
                    ? tilt_group(r, NULL)
                    : FG_OK;
+    }
+    if (fg_is_robust_group(group)) {
+        return fg_predict_readings(r->model, group);
     }
     if (fg_outcome_states(group) > 0) {
         return predict_states(r);

@@ -13,7 +13,15 @@ static fg_status decline(const fg_ep_model *model, uint32_t node, const char *wh
                    fg_name_node(&model->component, node).text, why);
 }
 
-/* Leaves FG_NOTHING in the places of the nodes that are not real numbers, and classes the terms. */
+/* Whether a port is a reading with robust noise, from which nothing else follows. */
+static bool is_lone_reading(const fg_plate *plate, uint32_t port, uint32_t degree) {
+    const fg_factor *factor = plate->batch.factor;
+    return degree == 1 && plate->form.ports[port].argument == 0 && factor->arguments->size == 1 &&
+           plate->form.port_count > 1 && fg_is_robust(factor);
+}
+
+/* Leaves FG_NOTHING in the places of the nodes that can only be predicted, and classes the terms.
+ */
 static fg_status find_predictions(const fg_ep_model *model, fg_arena *scratch, uint8_t *class_of) {
     const fg_component *component = &model->component;
     const fg_network *network = component->network;
@@ -25,8 +33,9 @@ static fg_status find_predictions(const fg_ep_model *model, fg_arena *scratch, u
         for (uint32_t edge = network->first_edge[term]; edge < network->first_edge[term + 1];
              edge++) {
             const uint32_t node = network->edge_node[edge];
+            const uint32_t port = fg_edge_port(component, term, edge);
             if (fg_state_of_node(component, node)->variable->domain == FG_REAL &&
-                !fg_holds_counts(plate, fg_edge_port(component, term, edge))) {
+                !fg_holds_counts(plate, port) && !is_lone_reading(plate, port, degrees[node])) {
                 continue;
             }
             if (degrees[node] > 1 || plate->form.kind != FG_FORM_NONE) {

@@ -88,11 +88,15 @@ static inline size_t fg_moving_length(const fg_site_group *group) {
     return fg_is_predictive(group) ? 0 : fg_site_count(group) * fg_site_length(group->rows.size);
 }
 
-/* Robust noise on one number. */
+/* Whether the factor is robust noise on one number, and so is its s. */
+static inline bool fg_is_robust_group(const fg_site_group *group) {
+    const fg_factor *factor = &group->projection.factor;
+    return group->rows.size == 1 && fg_is_robust(factor) && factor->arguments->size == 1 &&
+           !group->projection.reads_noise;
+}
+
 static inline bool fg_has_robust_sites(const fg_site_group *group) {
-    return group->rows.size == 1 && !fg_is_predictive(group) &&
-           fg_is_robust(&group->projection.factor) &&
-           group->projection.factor.arguments->size == 1 && !group->projection.reads_noise;
+    return fg_is_robust_group(group) && !fg_is_predictive(group);
 }
 
 static inline const fg_site_group *fg_group_of(const fg_bundle *bundle) {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "factors/robust.h"
 #include "infer/formulas.h"
 #include "infer/lower.h"
 #include "infer/plate.h"
@@ -50,13 +51,39 @@ static fg_status find_outcome(fg_projection *p, const uint32_t *places, fg_arena
     for (int i = 0; i < p->factor.argument_count; i++) {
         const fg_wiring *wiring = &p->slice->wirings[i];
         if (wiring->nodes && !fg_is_fixed(wiring, places)) {
-            if (i != fg_normalised_argument(&form) || (wiring->rows == 1 && p->factor.count > 1)) {
+            const int normalised = fg_is_robust(&p->factor) ? 0 : fg_normalised_argument(&form);
+            if (i != normalised || (wiring->rows == 1 && p->factor.count > 1)) {
                 return decline(p, "reads an unknown that is not a real number");
             }
             p->outcome = i;
         }
     }
     return FG_OK;
+}
+
+/* The argument that is a known row of coefficients on this one, or -1. */
+static int coefficients_on(const fg_batch *batch, int index) {
+    const fg_factor *factor = batch->factor;
+    const fg_argument *argument = &factor->arguments[index];
+    const fg_argument *next = argument + 1;
+    const bool is_paired = index + 1 < factor->argument_count && !next->in_formula &&
+                           next->channel == argument->channel + 1 &&
+                           fg_arguments_in(factor, next->channel) == 1 &&
+                           (factor->type->channels[next->channel].flags & FG_CHANNEL_PAIRED);
+    return is_paired && argument->source == FG_FROM_VARIABLE && argument->size > 1 &&
+                   next->size == argument->size && next->source != FG_FROM_FORMULA &&
+                   !next->by_state && batch->operands[index + 1].known &&
+                   factor->arguments->size == 1
+               ? index + 1
+               : -1;
+}
+
+/* Their product stands in for the first, and 1 for the second. */
+static void merge_product(fg_argument *arguments, int index) {
+    for (int i = index; i <= index + 1; i++) {
+        arguments[i].rank = 0;
+        arguments[i].size = 1;
+    }
 }
 
 fg_status fg_project(fg_slice *slice, const uint32_t *places, fg_arena *arena,
@@ -74,6 +101,13 @@ fg_status fg_project(fg_slice *slice, const uint32_t *places, fg_arena *arena,
         projection->positions[i] = !is            ? FG_AS_GIVEN
                                    : minuend >= 0 ? FG_AS_ZERO
                                                   : (int)projection->size;
+        if (i > 0 && projection->positions[i - 1] >= 0 &&
+            coefficients_on(&slice->plate.batch, i - 1) == i) {
+            projection->positions[i] = FG_AS_ONE;
+        }
+        if (projection->positions[i] >= 0 && coefficients_on(&slice->plate.batch, i) >= 0) {
+            merge_product(arguments, i);
+        }
         if (projection->positions[i] >= 0) {
             minuend = projection->positions[i];
             projection->size += arguments[i].size;
@@ -186,12 +220,15 @@ static fg_status project_block(row_block *b, fg_arena *scratch) {
     for (int i = 0; i < factor->argument_count; i++) {
         const int position = b->projection->positions[i];
         const double sign = is_subtracted(factor, i) ? -1 : 1;
-        if (position == FG_AS_GIVEN) {
+        if (position == FG_AS_GIVEN || position == FG_AS_ONE) {
             continue;
         }
         minuend_sign = position >= 0 ? sign : minuend_sign;
-        part = (share){position >= 0 ? (size_t)position : part.position, factor->arguments[i].size,
-                       sign * minuend_sign, .input = i};
+        part = (share){position >= 0 ? (size_t)position : part.position,
+                       b->projection->factor.arguments[i].size, sign * minuend_sign, .input = i};
+        if (i + 1 < factor->argument_count && b->projection->positions[i + 1] == FG_AS_ONE) {
+            part.slope = b->batch.operands[i + 1].values;
+        }
         if (factor->arguments[i].source == FG_FROM_FORMULA) {
             FG_TRY(add_formula(b, part, i, scratch));
         } else {
@@ -250,6 +287,7 @@ static bool is_read(const fg_projection *p, int index) {
 fg_status fg_lower_projected(const fg_projection *projection, fg_projected_rows rows,
                              fg_arena *arena, fg_plate *plate) {
     static const double zeros[FG_MOST_PROJECTED] = {0};
+    static const double one = 1;
     const fg_factor *factor = &projection->factor;
     const fg_batch batch = {factor, rows.count * rows.repeats,
                             FG_TAKE(arena, fg_operand, (size_t)factor->argument_count)};
@@ -260,6 +298,8 @@ fg_status fg_lower_projected(const fg_projection *projection, fg_projected_rows 
         *operand = (fg_operand){.values.data = zeros, .known = true};
         if (position >= 0) {
             operand->values = (fg_rows){rows.s + position, projection->size};
+        } else if (position == FG_AS_ONE) {
+            operand->values.data = &one;
         } else if (i == projection->outcome && rows.outcome) {
             *operand = (fg_operand){.values.data = rows.outcome, .known = !isnan(*rows.outcome)};
         } else if (position == FG_AS_GIVEN && is_read(projection, i)) {

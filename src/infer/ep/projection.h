@@ -19,7 +19,11 @@ typedef struct {
     fg_factor factor; /* the slice's, with variables in place of the formulas that are in s */
 } fg_projection;
 
-enum { FG_AS_GIVEN = -1, FG_AS_ZERO = -2 /* since it has been taken from another */ };
+enum {
+    FG_AS_GIVEN = -1,
+    FG_AS_ZERO = -2, /* since it has been taken from another */
+    FG_AS_ONE = -3,  /* since the one before it has been multiplied by it */
+};
 
 /* Reads no numbers. `places` has FG_NOTHING for just those nodes that can only be predicted.
  * FG_DECLINED if the factor is no such function. */

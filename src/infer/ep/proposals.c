@@ -12,9 +12,11 @@
 
 enum { BY_PANELS = FG_RULE_LONGEST + 1, MOST_SCORED = 1536, WORK_PER_POINT = 10 };
 
-/* The short rule sees only the middle of a belief. It must find the density smooth in proportion to
- * the site's own strength, which rules out a level stretch that ends in a wall. */
-static const double short_roughness = 0.02;
+/* The errors of many weak sites add up, so a rule must also find a density smooth in proportion to
+ * its site's strength, or else to its tolerance over the crowding. The short rule sees only the
+ * middle of a belief, and must do the first, which rules out a level stretch that ends in a wall.
+ */
+static const double relative_roughness = 0.02;
 
 typedef struct {
     fg_ep_model *model;
@@ -57,11 +59,14 @@ static inline void propose_number(const proposer *p, size_t row, fg_number_tilt 
                               group->leans + 2 * row));
 }
 
-static bool is_resolved(fg_rule_name name, const fg_rule *rule, const fg_tilt_strips *strips, size_t i) {
+static bool is_resolved(fg_rule_name name, double crowding, const fg_rule *rule,
+                        const fg_tilt_strips *strips, size_t i) {
     const double strength = fabs(strips->pull[i] + strips->mean[i]) +
                             fabs(strips->precision[i] + 1 - strips->variance[i]);
-    return strips->roughness[i] < rule->tolerated_roughness &&
-           (name != FG_RULE_SHORT || strips->roughness[i] < short_roughness * strength);
+    const double roughness = strips->roughness[i];
+    return roughness < rule->tolerated_roughness &&
+           (roughness < relative_roughness * strength ||
+            (name != FG_RULE_SHORT && roughness * crowding < rule->tolerated_roughness));
 }
 
 /* Raises the efforts of the rows that the rule does not resolve. */
@@ -69,6 +74,7 @@ static fg_status try_rule(const proposer *p, fg_rule_name name, const fg_rule *r
                           const uint32_t *rows, size_t count) {
     fg_context *context = p->model->context;
     fg_number_tilt tilts[FG_TILT_STRIP];
+    const double crowding = fg_crowding(p->model);
     fg_tilt_strips strips;
     double s[MOST_SCORED];
     double logs[MOST_SCORED];
@@ -85,7 +91,7 @@ static fg_status try_rule(const proposer *p, fg_rule_name name, const fg_rule *r
                               (fg_projected_rows){rows, count, rule->count, s, NULL}, logs));
     FG_KERNELS_FOR(fg_tilting, context->isa)->integrate(rule, count, logs, &strips);
     for (size_t i = 0; i < count; i++) {
-        if (is_resolved(name, rule, &strips, i)) {
+        if (is_resolved(name, crowding, rule, &strips, i)) {
             propose_number(p, rows[i], tilts[i],
                            (fg_number_tilted){strips.log_z[i], strips.mean[i], strips.variance[i],
                                               strips.third[i]});

@@ -48,9 +48,16 @@ static fg_status check_counts(const fg_ep_model *model, const fg_site_group *gro
 static fg_status check_group(const fg_ep_model *model, const fg_site_group *group) {
     const fg_factor *factor = &group->projection.factor;
     const bool is_safe = factor->arguments->states > 0 || fg_counts_outcomes(factor) ||
-                         (fg_has_robust_sites(group) && fg_crowding(model) >= robust_crowding);
+                         (fg_is_robust_group(group) && fg_crowding(model) >= robust_crowding);
     if (!is_safe && model->component.problem->query->method == FG_METHOD_AUTO) {
         return decline(model, group, "it is a density, and `method` did not ask for this");
+    }
+    if (fg_is_predictive(group) && fg_is_robust(factor)) {
+        const fg_query *query = model->component.problem->query;
+        return fg_is_robust_group(group) && query->quantile_count == 0 &&
+                       query->goal != FG_FIND_DRAWS && !query->parts
+                   ? FG_OK
+                   : decline(model, group, "its missing readings have only a mean and a variance");
     }
     return fg_is_predictive(group) && factor->arguments[group->projection.outcome].states == 0
                ? check_counts(model, group)

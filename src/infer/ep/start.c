@@ -5,7 +5,7 @@
 
 #include "base/memory.h"
 #include "factors/robust.h"
-#include "infer/lower.h"
+#include "infer/ep/plain.h"
 #include "math/dense.h"
 
 enum { SAMPLED_ROWS = 24, MOST_STEPS = 60, BLOCK = 512, MOST_REWEIGHTINGS = 40 };
@@ -85,48 +85,6 @@ static fg_status guess_alike(const fg_site_group *group) {
 /* Robust noise. Until the sweeps begin, a row's `proposed` holds the peak and the precision that it
  * would have with plain noise. */
 
-static fg_status read_block(const fg_projection *plain, const uint32_t *rows, size_t count,
-                            fg_arena *scratch, double *peaks) {
-    static const double zeros[BLOCK] = {0};
-    double ones[BLOCK];
-    fg_plate at_zero;
-    fg_plate at_one;
-    fg_fill(count, 1, ones);
-    FG_TRY(fg_lower_projected(plain, (fg_projected_rows){rows, count, 1, zeros, NULL}, scratch,
-                              &at_zero));
-    FG_TRY(fg_lower_projected(plain, (fg_projected_rows){rows, count, 1, ones, NULL}, scratch,
-                              &at_one));
-    for (size_t i = 0; i < count; i++, peaks += 2) {
-        double residuals[2];
-        fg_known_residual(&at_zero, i, &residuals[0], NULL);
-        fg_known_residual(&at_one, i, &residuals[1], NULL);
-        const double slope = residuals[1] - residuals[0];
-        peaks[0] = slope == 0 ? 0 : -residuals[0] / slope;
-        peaks[1] = slope * slope / *fg_row(at_zero.form.cov, i);
-    }
-    return FG_OK;
-}
-
-static fg_status read_plain_noise(const fg_ep_model *model, const fg_site_group *group,
-                                  fg_arena *scratch) {
-    fg_projection plain = group->projection;
-    fg_argument *arguments = fg_arena_copy(scratch, plain.factor.arguments,
-                                           (size_t)plain.factor.argument_count, sizeof *arguments);
-    FG_TRY(scratch->status);
-    arguments[fg_robustness_of(&plain.factor, 1).argument].word = FG_NOT_ROBUST;
-    plain.factor.arguments = arguments;
-    for (size_t first = 0; first < fg_site_count(group); first += BLOCK) {
-        const size_t count = fg_min_size(BLOCK, fg_site_count(group) - first);
-        uint32_t rows[BLOCK];
-        for (size_t i = 0; i < count; i++) {
-            rows[i] = (uint32_t)(first + i);
-        }
-        FG_TRY(fg_spend(model->context, 50 * (double)count));
-        FG_TRY(read_block(&plain, rows, count, scratch, group->proposed + 2 * first));
-    }
-    return FG_OK;
-}
-
 /* Sums over the rows of robust noise. */
 typedef struct {
     double energy, weight, rows;
@@ -205,11 +163,7 @@ fg_status fg_ep_guess_sites(fg_ep_model *model, fg_ep_guess *guess) {
             FG_TRY(fg_is_predictive(group) ? FG_OK : guess_alike(group));
             continue;
         }
-        fg_arena scratch;
-        fg_arena_init(&scratch, model->context);
-        const fg_status status = read_plain_noise(model, group, &scratch);
-        fg_arena_free(&scratch);
-        FG_TRY(status);
+        FG_TRY(fg_find_plain_sites(model, group, group->proposed));
         reweigh(group, false, &(weighing){0});
     }
     return fg_has_robust_noise(model) ? reweigh_to_mode(model, guess) : FG_OK;

@@ -49,8 +49,8 @@ typedef struct {
     double share; /* of the way to the proposed sites that a sweep goes */
     double best;  /* of the sweeps' squares */
     size_t stalled;
-    size_t rises, falls, most_falls; /* of log Z, in a row */
-    bool has_prior;                  /* that is known */
+    size_t rises, falls, most_rises, most_falls; /* of log Z, in a row */
+    bool has_prior;                              /* that is known */
     bool is_improper, is_rough;
     bool is_current; /* the system has the kept sites */
 } iteration;
@@ -132,6 +132,7 @@ static void keep_sweep(iteration *it, const sweep *next) {
     }
     it->rises = next->sums.log_z > last->log_z + least_drift ? it->rises + 1 : 0;
     it->falls = next->sums.log_z < last->log_z - least_drift ? it->falls + 1 : 0;
+    it->most_rises = fg_max_size(it->most_rises, it->rises);
     it->most_falls = fg_max_size(it->most_falls, it->falls);
     it->stalled = it->rises >= TREND ? 0 : it->stalled;
     it->share = fmin(2 * it->share, model->boldness);
@@ -177,12 +178,20 @@ fg_status fg_ep_follow(fg_ep_model *model, bool *has) {
 
 /* The whole run */
 
+/* Sites that crowd on an unknown all move it. */
+static double residual_of(const iteration *it) {
+    return it->kept.sums.largest * fg_crowding(it->model);
+}
+
 /* The beliefs are improper if they grow without end, and the linear terms alone leave something
  * undetermined. */
 static fg_status watch_growth(iteration *it, bool is_last) {
-    const bool is_endless = it->kept.sums.widest > endless_variance || it->share <= least_share ||
-                            (is_last && it->rises >= (size_t)10 * TREND);
-    if (it->rises < TREND || !is_endless || it->has_prior) {
+    const bool has_outgrown =
+        it->rises >= TREND && (it->kept.sums.widest > endless_variance || it->share <= least_share);
+    const bool has_not_settled =
+        it->most_rises >= TREND && it->stalled >= PATIENCE && residual_of(it) > most_rounding;
+    if (!(has_outgrown || has_not_settled || (is_last && it->rises >= (size_t)10 * TREND)) ||
+        it->has_prior) {
         return FG_OK;
     }
     fg_solution solution;
@@ -194,11 +203,6 @@ static fg_status watch_growth(iteration *it, bool is_last) {
     it->is_improper = solution.flat_node != FG_NOTHING;
     it->has_prior = !it->is_improper;
     return FG_OK;
-}
-
-/* Sites that crowd on an unknown all move it. */
-static double residual_of(const iteration *it) {
-    return it->kept.sums.largest * fg_crowding(it->model);
 }
 
 /* Whether log Z is so far below the floor that it is known well enough. */
@@ -220,7 +224,7 @@ static fg_status settle(iteration *it, double floor, fg_outcome *outcome) {
                                                           residual_of(it), -it->kept.sums.log_z});
     }
     outcome->converged = residual_of(it) <= tolerance || is_outclassed(it, floor) ||
-                         (it->stalled >= PATIENCE && it->kept.sums.largest <= most_rounding);
+                         (it->stalled >= PATIENCE && residual_of(it) <= most_rounding);
     outcome->residual = residual_of(it);
     outcome->log_z = it->kept.sums.log_z;
     return FG_OK;

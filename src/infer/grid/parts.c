@@ -7,7 +7,7 @@ enum {
     WORK_PER_ROW = 100,
     WORK_PER_PART = 5000,
     WORK_PER_NESTED_SOLVE = 300000,
-    WORK_PER_NESTED_EDGE = 1500
+    WORK_PER_NESTED_EDGE = 600
 };
 
 /* For a network without a form, the most accurate first. */

@@ -19,31 +19,40 @@ enum {
 /* The most that draws take before several share a point of a nested grid. */
 static const double most_drawing_work = 2e9;
 
-/* About how many components like this one its plates hold. */
-static double count_siblings(fg_slices slices) {
-    double fewest = INFINITY;
-    for (const fg_slice *slice = slices.items; slice < slices.items + slices.count; slice++) {
-        fewest = fmin(fewest, (double)slice->whole->batch.count / (double)slice->plate.batch.count);
-    }
-    return fewest;
-}
-
+/* The joint mode of a hierarchy is off by a share of each group's spread, which is the more
+ * standard deviations the more groups there are. */
 static bool has_much_data(const fg_grid_layout *layout) {
     const size_t *terms = layout->class_sizes;
     const fg_network *network = layout->component->network;
     const size_t leaves = terms[FG_TERM_PREDICTIVE] + terms[FG_TERM_FORECAST] + terms[FG_TERM_IDLE];
-    return network->term_count - leaves >= MUCH_DATA * (network->node_count - leaves);
+    const double nodes = (double)(network->node_count - leaves);
+    const double groups = layout->is_nested ? sqrt(nodes) : 1;
+    return (double)(network->term_count - leaves) >= MUCH_DATA * nodes * groups;
+}
+
+/* Expectation propagation has the exact moments if there is one, though not the exact shape. */
+static bool has_few_sites(const fg_grid_layout *layout) {
+    const fg_query *query = layout->component->problem->query;
+    size_t sites = 0;
+    for (size_t i = 0; i < layout->slices.count; i++) {
+        const fg_plate *plate = &layout->slices.items[i].plate;
+        sites += plate->form.kind == FG_FORM_NONE ? plate->batch.count : 0;
+    }
+    return sites <= 2 && query->quantile_count == 0 && fg_draw_count(query) == 0;
 }
 
 /* `work` is that of one point. */
 static fg_status weigh(const fg_grid_layout *layout, double work, fg_analysis *analysis) {
     const fg_component *component = layout->component;
     const double points = fg_grid_points(layout->dimension, work);
-    const double siblings = count_siblings(layout->slices);
+    const double siblings = layout->siblings;
     analysis->work = WORK_PER_SEARCH + points * work;
     analysis->bytes = BYTES_PER_POINT * (points + fg_network_size(component->network));
     FG_TRY(siblings * WORK_PER_SEARCH > FG_BRISK_WORK ? fg_give_way(component, FG_MANY_PARTS)
                                                       : FG_OK);
+    FG_TRY(siblings >= FG_MANY_SIBLINGS && has_few_sites(layout)
+               ? fg_give_way(component, FG_FEW_SITES)
+               : FG_OK);
     const double needless = has_much_data(layout) ? analysis->work : 0;
     FG_TRY(needless > FG_BRISK_WORK / 30 ? fg_give_way(component, FG_AMPLE_DATA) : FG_OK);
     FG_TRY(needless > FG_BRISK_WORK ? fg_give_way(component, FG_MUCH_DATA) : FG_OK);
