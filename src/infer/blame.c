@@ -17,20 +17,28 @@ static fg_element_name name_row(const fg_plate *plate, size_t row) {
     return name;
 }
 
-/* Marks with `hop` the variables that share a plate with one of an earlier hop. */
+/* By variable, `reached` has how many plates away it is, counting from 1; or 0. */
+static bool has_unknown_within(const fg_problem *problem, const fg_plate *plate,
+                               const unsigned char *reached, unsigned char hops) {
+    for (int port = 0; port < plate->form.port_count; port++) {
+        const fg_reference *reference = fg_port_reference(plate, port);
+        if (reference && reached[reference->variable] != 0 &&
+            reached[reference->variable] <= hops && !problem->states[reference->variable].known) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Marks with `hop` the variables that share a plate with an unknown of an earlier hop. */
 static void spread(const fg_problem *problem, unsigned char *reached, unsigned char hop) {
     for (size_t i = 0; i < problem->plate_count; i++) {
         const fg_plate *plate = &problem->plates[i];
-        bool near = false;
-        for (int pass = 0; pass < 2; pass++) {
-            for (int port = 0; port < plate->form.port_count; port++) {
-                const fg_reference *reference = fg_port_reference(plate, port);
-                unsigned char *mark = reference ? &reached[reference->variable] : NULL;
-                near |= mark && *mark != 0 && *mark < hop &&
-                        !problem->states[reference->variable].known;
-                if (pass == 1 && near && mark && *mark == 0) {
-                    *mark = hop;
-                }
+        const bool is_near = has_unknown_within(problem, plate, reached, hop - 1);
+        for (int port = 0; is_near && port < plate->form.port_count; port++) {
+            const fg_reference *reference = fg_port_reference(plate, port);
+            if (reference && reached[reference->variable] == 0) {
+                reached[reference->variable] = hop;
             }
         }
     }

@@ -15,7 +15,8 @@ double fg_beta_quantile(double alpha, double beta, double probability);
 double fg_gamma_cdf(double shape, double x);
 double fg_beta_cdf(double alpha, double beta, double logit);
 
-/* The logarithm of a gamma draw of rate 1, which does not underflow for a small shape. */
+/* gamma_draws.c. The logarithm of a gamma draw of rate 1, which does not underflow for a small
+ * shape. */
 double fg_random_log_gamma(fg_random *random, double shape);
 
 double fg_random_poisson(fg_random *random, double rate);

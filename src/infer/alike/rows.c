@@ -166,7 +166,7 @@ static int by_gaps(const void *a, const void *b) {
 }
 
 static bool has_own_gaps(const alike_port *port) {
-    return port->may_be_unknown && !port->repeats && port->values.stride > 0;
+    return alike_brings_unknowns(port) && port->values.stride > 0;
 }
 
 /* *sorted is NULL if all the rows have the same gaps. */
@@ -215,7 +215,7 @@ static fg_status solve_group(solver *s, const keyed_row *listed, size_t first, s
         solve(s);
         credit(s, done + s->count == count ? count : 0);
         EACH_PORT(port, s) {
-            if (port->may_be_unknown && !port->repeats) {
+            if (alike_brings_unknowns(port)) {
                 give_marginals(s, port);
             }
         }

@@ -7,7 +7,7 @@
 enum { MOST_HEIGHT = 4096 };
 
 /* The share of a column's length that must be left once those before it are taken out. */
-static const double LEAST_PIVOT = 1e-7;
+static const double least_pivot = 1e-7;
 
 static fg_status decline(const alike_stack *stack, const char *why) {
     return FG_FAIL(&stack->context->error, FG_DECLINED, "the rows of \"%s\" %s",
@@ -125,7 +125,7 @@ fg_status fg_alike_stack(fg_context *context, const fg_piece *pieces, size_t cou
 static void find_unknowns(alike_stack *stack, size_t row) {
     stack->unknown_count = 0;
     for (const alike_port *port = stack->ports; port < stack->ports + stack->port_count; port++) {
-        for (size_t j = 0; port->may_be_unknown && !port->repeats && j < port->size; j++) {
+        for (size_t j = 0; alike_brings_unknowns(port) && j < port->size; j++) {
             if (isnan(fg_row(port->values, row)[j])) {
                 stack->unknowns[stack->unknown_count++] = port->column + j;
             }
@@ -164,7 +164,7 @@ static bool reflect(const alike_stack *stack, size_t j) {
         normal[i] = *triangle_at(stack, i, j);
     }
     const double left = fg_dot(rows, normal + j, normal + j);
-    if (!isnormal(left) || left < LEAST_PIVOT * LEAST_PIVOT * fg_dot(j, normal, normal)) {
+    if (!isnormal(left) || left < least_pivot * least_pivot * fg_dot(j, normal, normal)) {
         return false;
     }
     const double length = copysign(sqrt(left), normal[j]);

@@ -26,6 +26,11 @@ typedef struct {
     bool may_be_unknown;
 } alike_port;
 
+/* Whether its columns may hold unknowns that no earlier port has. */
+static inline bool alike_brings_unknowns(const alike_port *port) {
+    return port->may_be_unknown && !port->repeats;
+}
+
 typedef struct {
     fg_context *context;
     const fg_piece *pieces;
