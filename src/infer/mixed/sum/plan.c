@@ -3,10 +3,18 @@
  * everything. */
 #include "infer/mixed/sum/plan.h"
 
+#include <math.h>
+
 #include "base/buckets.h"
 #include "base/memory.h"
 
-enum { HUB_DEGREE = 16, MOST_JOINT_STATES = 4096 /* of the switches of a stage */ };
+enum {
+    HUB_DEGREE = 16,
+    MOST_JOINT_STATES = 4096, /* of the switches of a stage */
+    SPARE_NUMBERS = 4,
+};
+
+static const double bearable_cuts = 1e6; /* about half a second */
 
 typedef struct {
     fg_mixed *model;
@@ -19,6 +27,7 @@ typedef struct {
     bool *is_open;      /* by node: or ever was */
     uint32_t *queue;    /* the nodes, as they were opened */
     uint32_t opened, taken;
+    double cuts;                      /* their cost so far */
     size_t longest;                   /* of the arrays */
     size_t node_count, node_capacity; /* of found->nodes */
     uint32_t moving_stages;           /* that hand on a real node which is no hub */
@@ -47,7 +56,9 @@ static fg_status list_node(orderer *o, uint32_t node) {
     return FG_OK;
 }
 
-static fg_status check_stage(const orderer *o) {
+/* A stage that is far wider than any relation is a cut through a field or a tree. It costs the cube
+ * of its numbers, and only so much of that is worth the accuracy. */
+static fg_status check_stage(orderer *o) {
     size_t numbers = 0;
     size_t joint_states = 1;
     for (size_t i = o->found->stages[o->found->count].first_node; i < o->node_count; i++) {
@@ -58,7 +69,9 @@ static fg_status check_stage(const orderer *o) {
             numbers += o->network->sizes[node];
         }
     }
-    return numbers <= FG_MOST_OPEN_NUMBERS && joint_states <= MOST_JOINT_STATES
+    o->cuts += numbers > 2 * o->model->widest + SPARE_NUMBERS ? pow((double)numbers, 3) : 0;
+    return o->cuts <= bearable_cuts && numbers <= FG_MOST_OPEN_NUMBERS &&
+                   joint_states <= MOST_JOINT_STATES
                ? FG_OK
                : FG_FAIL(&o->model->lowered.context->error, FG_DECLINED,
                          "too many variables are joined at once for a filter to follow them");
