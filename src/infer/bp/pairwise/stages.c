@@ -131,7 +131,7 @@ fg_status fg_stages_weigh(const fg_stages *stages, double *log_z) {
 typedef struct {
     const job *job;
     int lane;
-    fg_pairwise_result result; /* the residual is the last sweep's */
+    fg_pairwise_result result; /* the residual is of the sweeps that measure it */
 } wave;
 
 static fg_pairwise_result send_stripe(const wave *self, size_t stripe, size_t sweep, bool arrives) {
@@ -139,7 +139,8 @@ static fg_pairwise_result send_stripe(const wave *self, size_t stripe, size_t sw
     const fg_pairwise *net = stages->pattern.net;
     fg_pairwise_range range = range_of(self->job, net->stripes[stripe].first_group,
                                        net->stripes[stripe + 1].first_group, self->lane);
-    range.measures = 2 * (sweep + 1) == self->job->waves.half_sweeps;
+    range.measures =
+        2 * (sweep + 1) == self->job->waves.half_sweeps || (range.measures && sweep == 0);
     range.sweep += sweep;
     if (stages->slot) {
         const size_t slot = (size_t)self->lane * stages->depth + stripe % stages->depth;

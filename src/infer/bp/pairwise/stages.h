@@ -29,7 +29,8 @@ fg_status fg_stages_open(fg_stages *stages, fg_arena *arena);
 /* Beliefs from messages. */
 fg_status fg_stages_believe(const fg_stages *stages);
 
-/* As an fg_sweeper does. Beliefs are up to date before and after. */
+/* As an fg_sweeper does. Beliefs are up to date before and after. If the pattern `measures`, the
+ * residual of a wave is its first sweep's too, and not only its last's. */
 fg_status fg_stages_sweep(fg_stages *stages, fg_sweeps *sweeps);
 
 /* The Bethe estimate of log Z, as in bethe.c, with the tables as they were given. */

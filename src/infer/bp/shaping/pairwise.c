@@ -120,8 +120,8 @@ static fg_status sweep(void *user, fg_stages *stages, fg_sweeps *sweeps) {
                            is_due(rhythm.refresh, done, sweeps);
     if (refreshes) {
         FG_TRY(refresh(self, self->earlier_sweeps + done));
-        sweeps->most = fg_moves_fixed_points(&self->controls) ? 1 : sweeps->most;
     }
+    stages->pattern.measures = refreshes && fg_moves_fixed_points(&self->controls);
     FG_TRY(fg_stages_sweep(stages, sweeps));
     sweeps->residual = fg_heed_lag(&self->controls, refreshes, sweeps->residual);
     return FG_OK;
