@@ -325,3 +325,10 @@ def test_many_censored_readings_each_have_their_truncated_moments(client):
     answer = infer(graph, beliefs=["t"])
     assert_moments(answer["beliefs"]["t"], *stats.truncnorm.stats(-means, np.inf, means), 2e-4)
     assert answer["free_energy"] == pytest.approx(-stats.norm.logcdf(means).sum(), abs=1e-3)
+
+
+def test_a_count_that_is_partly_missing_is_not_set_aside(client):
+    factors = [factor("prior", "w", cov=1), factor("poisson", "n", log_rate="w")]
+    graph = build(client, [variable("w"), variable("n", shape=[2])], factors, n=[9, None])
+    reply = graph.request("POST", "infer", {"method": "ep", "beliefs": ["w"]})
+    assert "part of an outcome is missing" in reply.body["detail"]

@@ -113,6 +113,10 @@ def test_robust_regression_by_a_matrix_predicts_a_missing_reading(client, robust
     variance = weights @ (draws @ x[40] - mean) ** 2 + noise.moments(noise.points[0])[1]
     predicted = graph.post("infer", {"beliefs": ["y[-1]"]})["beliefs"]["y[-1]"]
     assert_moments(predicted, mean, variance, 0.02)
+    energies = energy(y - draws @ x[:40].T).sum(1) + (draws * draws).sum(1) / 200
+    constant = 2.5 * np.log(200 * np.pi) - 41 * noise.free_energy
+    expected = weights @ energies + noise.mean(energy(noise.points[0])) + constant
+    assert graph.get("free-energy")["energy"] == pytest.approx(expected, abs=0.1)
 
 
 def test_the_noises_of_a_level(client):

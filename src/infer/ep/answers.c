@@ -300,7 +300,7 @@ fg_status fg_ep_give_marginals(fg_ep_model *model, const fg_ep_response *respons
         fg_correct_marginal(model, response, node);
     }
     for (r.group = model->groups; r.group < model->groups + model->group_count; r.group++) {
-        FG_TRY(report_group(&r));
+        FG_TRY(r.group->is_idle ? FG_OK : report_group(&r));
     }
     return FG_OK;
 }

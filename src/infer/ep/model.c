@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 
-enum { SITE, PREDICTION, LINEAR, IDLE /* a prediction that nothing is wanted of */ };
+enum { SITE, PREDICTION, LINEAR, IDLE };
 enum { WORK_PER_SITE = 100, WORK_PER_TERM = 200 };
 
 static fg_status decline(const fg_ep_model *model, uint32_t node, const char *why) {
@@ -151,7 +151,7 @@ static fg_status make_bundles(const builder *b) {
     uint32_t *term_of = FG_TAKE(b->scratch, uint32_t, model->component.network->term_count);
     FG_TRY(b->scratch->status);
     for (size_t i = 0; i < model->group_count; i++) {
-        FG_TRY(find_bundles(b, &model->groups[i], term_of));
+        FG_TRY(model->groups[i].is_idle ? FG_OK : find_bundles(b, &model->groups[i], term_of));
     }
     model->bundle_count = model->network.term_count;
     fg_bundle *next = model->bundles = FG_ZEROS(&model->arena, fg_bundle, model->bundle_count);
@@ -159,7 +159,7 @@ static fg_status make_bundles(const builder *b) {
     for (size_t i = 0; i < model->group_count; i++) {
         model->groups[i].bundles = next;
         next += model->groups[i].bundle_count;
-        FG_TRY(list_rows(model, &model->groups[i], term_of));
+        FG_TRY(model->groups[i].is_idle ? FG_OK : list_rows(model, &model->groups[i], term_of));
     }
     return FG_OK;
 }
@@ -186,8 +186,8 @@ static fg_status add_linear_terms(const builder *b, const uint8_t *class_of) {
 
 static fg_status make_groups(fg_ep_model *model, const uint8_t *class_of) {
     fg_slices slices;
-    FG_TRY(fg_make_slices(&model->component, class_of, 1U << SITE | 1U << PREDICTION, &model->arena,
-                          &slices));
+    FG_TRY(fg_make_slices(&model->component, class_of, 1U << SITE | 1U << PREDICTION | 1U << IDLE,
+                          &model->arena, &slices));
     model->groups = FG_ZEROS(&model->arena, fg_site_group, slices.count);
     model->group_count = slices.count;
     FG_TRY(model->arena.status);
@@ -195,6 +195,7 @@ static fg_status make_groups(fg_ep_model *model, const uint8_t *class_of) {
         fg_site_group *group = &model->groups[i];
         FG_TRY(fg_project(&slices.items[i], model->places, &model->arena, &group->projection));
         group->rows.size = group->projection.size;
+        group->is_idle = class_of[*slices.items[i].terms] == IDLE;
         model->site_count += fg_is_predictive(group) ? 0 : fg_site_count(group);
     }
     return FG_OK;

@@ -14,6 +14,7 @@ typedef struct {
     fg_projection projection;
     fg_bundle *bundles;
     size_t bundle_count;
+    bool is_idle; /* predictions that nothing is wanted of; it has no bundles and no numbers */
 
     double *kept, *aims;    /* the last sites that were accepted, and where they would go */
     double *proposed;       /* where the present ones would */

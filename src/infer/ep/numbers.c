@@ -79,7 +79,7 @@ fg_status fg_ep_fill(fg_ep_model *model) {
     fg_source_of_rows source = {.read = read_term, .user = model};
     model->rules.arena = &model->arena;
     for (size_t i = 0; i < model->group_count; i++) {
-        FG_TRY(fill_group(model, &model->groups[i]));
+        FG_TRY(model->groups[i].is_idle ? FG_OK : fill_group(model, &model->groups[i]));
     }
     for (size_t i = 0; i < model->bundle_count; i++) {
         const size_t height = fg_bundle_height(&model->bundles[i]);

@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "infer/ep/answers.h"
 #include "infer/lower.h"
-#include "math/special.h"
+#include "math/tails.h"
 
 enum { BLOCK = 256, WORK_PER_ROW = 50 };
 
@@ -65,20 +65,26 @@ fg_status fg_find_plain_sites(const fg_ep_model *model, const fg_site_group *gro
     return FG_OK;
 }
 
-/* How many times its `cov` the noise's variance is. */
-static double inflation_of(const fg_robustness *robustness) {
-    const double k = robustness->tuning;
-    if (robustness->kind != FG_HUBER) {
-        return k > 2 ? k / (k - 2) : INFINITY;
+/* Of the noise, where its `cov` is 1. */
+typedef struct {
+    double variance, entropy;
+} unit_noise;
+
+static unit_noise unit_noise_of(const fg_factor *factor) {
+    const fg_robustness robustness = fg_robustness_of(factor, 1);
+    const double k = robustness.tuning;
+    if (robustness.kind != FG_HUBER) {
+        const double energy = (k + 1) / 2 * (fg_digamma((k + 1) / 2) - fg_digamma(k / 2));
+        return (unit_noise){k > 2 ? k / (k - 2) : INFINITY, robustness.log_normaliser + energy};
     }
-    const double within = 2 * fg_normal_cdf(k) - 1;
+    const double within = 2 * fg_normal_cdf(k) - 1; /* of the threshold: masses, in proportion */
     const double beyond = 2 * fg_normal_pdf(k) / k;
-    return (within + 2 * beyond * (1 + 1 / (k * k))) / (within + beyond);
+    return (unit_noise){(within + 2 * beyond * (1 + 1 / (k * k))) / (within + beyond),
+                        robustness.log_normaliser + (within / 2 + beyond) / (within + beyond)};
 }
 
 fg_status fg_predict_readings(const fg_ep_model *model, const fg_site_group *group) {
-    const fg_robustness robustness = fg_robustness_of(&group->projection.factor, 1);
-    const double inflation = inflation_of(&robustness);
+    const unit_noise noise = unit_noise_of(&group->projection.factor);
     for (size_t first = 0, count; first < fg_site_count(group); first += count) {
         plain_row rows[BLOCK];
         FG_TRY(read_rows(model, group, first, rows, &count));
@@ -86,7 +92,9 @@ fg_status fg_predict_readings(const fg_ep_model *model, const fg_site_group *gro
             const plain_row row = rows[i];
             const double *belief = group->rows.beliefs + 2 * (first + i);
             const double mean = -row.start - row.slope * belief[0];
-            const double variance = row.slope * row.slope * belief[1] + inflation * row.variance;
+            const double variance =
+                row.slope * row.slope * belief[1] + noise.variance * row.variance;
+            group->projection.slice->whole->energy += noise.entropy + log(row.variance) / 2;
             fg_give_moments(&model->component, fg_outcome_node(group, first + i), &mean, &variance,
                             1);
         }

@@ -54,8 +54,8 @@ static fg_status check_group(const fg_ep_model *model, const fg_site_group *grou
     }
     if (fg_is_predictive(group) && fg_is_robust(factor)) {
         const fg_query *query = model->component.problem->query;
-        return fg_is_robust_group(group) && query->quantile_count == 0 &&
-                       query->goal != FG_FIND_DRAWS && !query->parts
+        return group->is_idle || (fg_is_robust_group(group) && query->quantile_count == 0 &&
+                                  query->goal != FG_FIND_DRAWS)
                    ? FG_OK
                    : decline(model, group, "its missing readings have only a mean and a variance");
     }

@@ -57,6 +57,12 @@ typedef struct {
 
 /* Sites */
 
+static void copy_sites(const fg_site_group *group, const double *from, double *to) {
+    if (!fg_is_predictive(group)) {
+        memcpy(to, from, fg_moving_length(group) * sizeof *to);
+    }
+}
+
 size_t fg_ep_length(const fg_ep_model *model) {
     size_t length = 0;
     for (size_t i = 0; i < model->group_count; i++) {
@@ -67,14 +73,14 @@ size_t fg_ep_length(const fg_ep_model *model) {
 
 void fg_ep_save_sites(const fg_ep_model *model, double *saved) {
     for (const fg_site_group *g = model->groups; g < model->groups + model->group_count; g++) {
-        memcpy(saved, g->rows.sites, fg_moving_length(g) * sizeof *saved);
+        copy_sites(g, g->rows.sites, saved);
         saved += fg_moving_length(g);
     }
 }
 
 void fg_ep_load_sites(const fg_ep_model *model, const double *saved) {
     for (const fg_site_group *g = model->groups; g < model->groups + model->group_count; g++) {
-        memcpy(g->rows.sites, saved, fg_moving_length(g) * sizeof *saved);
+        copy_sites(g, saved, g->rows.sites);
         saved += fg_moving_length(g);
     }
 }
@@ -94,7 +100,7 @@ static void keep_sites(const fg_ep_model *model) {
         double *spare = g->aims;
         g->aims = g->proposed;
         g->proposed = spare;
-        memcpy(g->kept, g->rows.sites, fg_moving_length(g) * sizeof(double));
+        copy_sites(g, g->rows.sites, g->kept);
     }
 }
 
