@@ -75,7 +75,10 @@ class SelfTimed:
 
 
 def time_rounds(
-    draw: Callable[[np.random.Generator], Input], run: Callable[[Input], Any], ahead: bool = False
+    draw: Callable[[np.random.Generator], Input],
+    run: Callable[[Input], Any],
+    ahead: bool = False,
+    fewest: int = FEWEST_ROUNDS,
 ) -> float:
     """The median time of a warm contender, on new input in every round.
 
@@ -86,7 +89,7 @@ def time_rounds(
     inputs = iter(list(drawn)) if ahead else drawn
     times: list[float] = []
     begun = time.perf_counter()
-    while len(times) < FEWEST_ROUNDS or (
+    while len(times) < fewest or (
         len(times) < MOST_ROUNDS and time.perf_counter() - begun < SECONDS_EACH
     ):
         given = next(inputs)
@@ -135,6 +138,7 @@ class Bench(ExitStack):
         tolerance: float = 1e-8,
         arrays: Callable[[Any], Sequence[Any]] = list,
         ahead: bool = False,
+        fewest: int = FEWEST_ROUNDS,
     ) -> Result:
         """Times us against the fastest of the peers, all on the same inputs.
 
@@ -147,11 +151,11 @@ class Bench(ExitStack):
             return arrays(answer.answer if isinstance(answer, SelfTimed) else answer)
 
         expected = first_answer(ours)
-        our_time = time_rounds(draw, ours, ahead)
+        our_time = time_rounds(draw, ours, ahead, fewest)
         times = {}
         for name, run in peers.items():
             assert_agree(expected, first_answer(run), tolerance, name)
-            times[name] = time_rounds(draw, run, ahead)
+            times[name] = time_rounds(draw, run, ahead, fewest)
         fastest = min(times, key=times.__getitem__)
         return Result(our_time, times[fastest], fastest)
 

@@ -13,6 +13,7 @@ from engine import engine_pipe
 from numpy.typing import NDArray
 
 STEPS = 100_000
+ROUNDS = 7  # at least: a virtual machine may take the first two to back so much fresh memory
 
 Array = NDArray[np.float64]
 Smoother = Callable[[Array], Any]  # readings to (means, covariances, log Z)
@@ -197,7 +198,7 @@ def against_peers(sizes: tuple[int, int], kind: str, steps: int, bench: Bench) -
     peers = statsmodels_peers(model)
     if kind != "-gaps":
         peers["dynamax"] = dynamax_peer(model)
-    result = bench.race(draw, over_http(bench, model, steps), peers, 1e-7)
+    result = bench.race(draw, over_http(bench, model, steps), peers, 1e-7, fewest=ROUNDS)
     held = steps * (readings + states + states**2) + model.transition.size + model.design.size
     return replace(result, note=bench.memory_note(held))
 

@@ -105,8 +105,9 @@ FG_INLINE bool move_transition(size_t n, kalman_model *model, bool anew) {
                            cov)) {
         return false;
     }
-    scale(n * padded(n), -sign_of(link, link->state), transition->matrix.entries,
-          transition->matrix.entries);
+    if (sign_of(link, link->state) > 0) {
+        scale(n * padded(n), -1, transition->matrix.entries, transition->matrix.entries);
+    }
     transpose(n, transition->matrix.entries, transition->transposed.entries);
     const bool lasts = form->ports[link->state].matrix.stride == 0 && form->child == link->next;
     if (anew || !lasts) {
