@@ -15,6 +15,7 @@ typedef struct {
     double *cov;       /* count x dimension x dimension */
     double *quantiles; /* count x size x the query's; those left NaN become a Gaussian's */
     double *draws; /* in place of all those: the query's draws (one for the best) x count x size */
+    size_t slack;  /* numbers that `mean` and `cov` each have room for past their end */
 } fg_marginals;
 
 /* One variable, in this inference. */

@@ -111,6 +111,10 @@ static void want_reference(fg_problem *problem, const fg_reference *reference) {
     }
 }
 
+/* A long array often has a few static unknowns beside it. With this much slack, its results can be
+ * a solver's scratch for them all. */
+enum { SLACK_SHARE = 256 };
+
 static void make_room(const fg_query *query, fg_state *state, fg_arena *results) {
     const fg_variable *variable = state->variable;
     fg_marginals *marginals = &state->marginals;
@@ -121,10 +125,11 @@ static void make_room(const fg_query *query, fg_state *state, fg_arena *results)
     } else if (variable->domain == FG_DISCRETE) {
         marginals->probs = FG_TAKE(results, double, marginals->count * variable->states);
     } else {
-        marginals->mean = FG_TAKE(results, double, numbers);
-        marginals->cov =
-            FG_TAKE(results, double,
-                    fg_multiply_sizes(marginals->count * variable->dimension, variable->dimension));
+        const size_t side = variable->dimension;
+        marginals->slack = marginals->count / SLACK_SHARE;
+        marginals->mean = FG_TAKE(results, double, numbers + marginals->slack);
+        marginals->cov = FG_TAKE(
+            results, double, fg_multiply_sizes(marginals->count * side + marginals->slack, side));
         const size_t quantiles = fg_multiply_sizes(numbers, query->quantile_count);
         if (quantiles > 0 && (marginals->quantiles = FG_TAKE(results, double, quantiles))) {
             fg_fill(quantiles, NAN, marginals->quantiles);

@@ -10,14 +10,19 @@ bool fg_any_node_wanted(const fg_component *component) {
 }
 
 fg_loan fg_results_as_scratch(const fg_component *component) {
-    const uint32_t count = component->network->node_count;
-    const fg_node first = fg_network_node(component->network, 0);
-    const fg_node last = fg_network_node(component->network, count - 1);
-    const fg_marginals *results = &component->problem->states[first.variable].marginals;
-    const bool is_alone = first.variable == last.variable && results->count == count &&
-                          first.element == results->first &&
-                          last.element + 1 == results->first + count;
-    return is_alone ? (fg_loan){{results->mean, results->cov}} : (fg_loan){0};
+    const fg_network *network = component->network;
+    const uint32_t id = fg_network_node(network, network->node_count / 2).variable;
+    const fg_state *state = &component->problem->states[id];
+    const fg_marginals *results = &state->marginals;
+    size_t wanted = 0, unknowns = 0;
+    for (uint32_t i = 0; results->mean && i < network->node_count; i++) {
+        const fg_node node = fg_network_node(network, i);
+        wanted += node.variable == id && node.element - results->first < results->count;
+        unknowns += network->sizes[i];
+    }
+    const bool serves = wanted == results->count &&
+                        unknowns <= results->count * state->variable->size + results->slack;
+    return serves ? (fg_loan){{results->mean, results->cov}} : (fg_loan){0};
 }
 
 fg_status fg_judge_solution(const fg_component *component, const fg_solution *solution,

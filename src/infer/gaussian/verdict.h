@@ -7,8 +7,8 @@
 
 bool fg_any_node_wanted(const fg_component *component);
 
-/* The room for an array's marginals, if the component has that to itself: its nodes are just the
- * wanted elements. */
+/* The room for an array's marginals, if that is large enough, and the component has all the wanted
+ * elements: so that nothing is there yet. */
 fg_loan fg_results_as_scratch(const fg_component *component);
 
 /* Fails if the data is impossible. If Z does not exist, says why in the model's own names. */
