@@ -1,4 +1,4 @@
-/* Logarithms of the gamma function and of the normal tail, and their derivatives. */
+/* The logarithm of the gamma function, and the derivatives of that and of the normal tail's. */
 #ifndef FG_MATH_TAILS_H
 #define FG_MATH_TAILS_H
 
@@ -36,14 +36,7 @@ static inline double fg_mills_ratio(double z) {
     return 1 / fraction;
 }
 
-static inline double fg_log_normal_cdf(double z) {
-    if (z < -20) {
-        return log(fg_mills_ratio(z)) - 0.5 * (z * z + FG_LOG_TWO_PI);
-    }
-    return z > 0 ? log1p(-fg_normal_cdf(-z)) : log(fg_normal_cdf(z));
-}
-
-/* Its derivative, pdf(z) / cdf(z). */
+/* d log cdf(z) / dz, which is pdf(z) / cdf(z). */
 static inline double fg_log_normal_cdf_slope(double z) {
     return z < -20 ? 1 / fg_mills_ratio(z) : fg_normal_pdf(z) / fg_normal_cdf(z);
 }

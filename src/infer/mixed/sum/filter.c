@@ -28,9 +28,10 @@ enum {
     USUAL_BRANCHES = 8192,   /* fewer hypotheses are kept, rather than have a stage pass this */
     MOST_BRANCHES = 1 << 15, /* hypotheses that are flat cannot merge, and so may come to this */
 
-    /* Of the hypotheses in a trail: so many for each stage, and so many more in all. */
+    /* A trail may have so many hypotheses for each stage, and so many more numbers in all. */
     BEARABLE_EACH = 48,
-    BEARABLE_MORE = 1 << 18,
+    BEARABLE_MORE = 1 << 20,
+    HYPOTHESIS_OVERHEAD = 2,
 };
 
 typedef struct {
@@ -159,11 +160,12 @@ static bool raise_efforts(const filter *f, uint8_t level) {
             }
         }
     }
-    size_t hypotheses = 0;
+    double excess = 0;
     for (size_t stage = 0; stage < count; stage++) {
-        hypotheses += levels[f->levels[stage]].effort.most;
+        const double numbers = HYPOTHESIS_OVERHEAD + f->trail->entering[stage + 1].stride;
+        excess += numbers * ((double)levels[f->levels[stage]].effort.most - BEARABLE_EACH);
     }
-    return hypotheses <= BEARABLE_EACH * count + BEARABLE_MORE;
+    return excess <= BEARABLE_MORE;
 }
 
 static bool is_any_in_doubt(const filter *f) {
