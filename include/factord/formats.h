@@ -17,7 +17,7 @@ typedef struct {
     size_t size;
 } fg_file;
 
-/* A model file, read. */
+/* A model file, read. It borrows nothing from the file. */
 typedef struct {
     fg_value edit; /* builds the graph from nothing, through fg_graph_edit */
     const long *variable_lines, *factor_lines; /* where each declaration came from, or NULL */

@@ -6,12 +6,13 @@
 #include "base/memory.h"
 #include "math/dense.h"
 
-enum { BITS = 8, FAN = FG_CHUNK };
-_Static_assert(FAN == 1 << BITS, "a chunk is indexed by BITS bits");
+/* Copying a chunk of objects touches the count of each, so their columns have smaller chunks. */
+enum { BITS = 8, BITS_FOR_OBJECTS = 6 };
+_Static_assert(FG_CHUNK == 1 << BITS, "a chunk is indexed by BITS bits");
 
 /* Above the leaves, the cells are objects: the chunks below. */
 typedef struct fg_chunk {
-    uint32_t length; /* at most FAN; the cells past it were never written */
+    uint32_t length; /* the cells past it were never written */
     fg_cell_kind kind;
     fg_cell cells[];
 } chunk;
@@ -20,12 +21,22 @@ static fg_cell blank(fg_cell_kind kind) {
     return kind == FG_OF_NUMBERS ? (fg_cell){.number = NAN} : (fg_cell){.word = 0};
 }
 
-static size_t slot_at(size_t index, int level) {
-    return index >> (BITS * level) & (FAN - 1);
+/* The bits of an index that so many levels take up, from the leaves. */
+static int bits_in(const fg_column *column, int levels) {
+    return (column->kind == FG_OF_OBJECTS ? BITS_FOR_OBJECTS : BITS) * levels;
+}
+
+/* The cells that lie under a chunk, if there are so many levels from it to the leaves. */
+static size_t span_of(const fg_column *column, int levels) {
+    return (size_t)1 << bits_in(column, levels);
+}
+
+static size_t slot_at(const fg_column *column, size_t index, int level) {
+    return index >> bits_in(column, level) & (span_of(column, 1) - 1);
 }
 
 static bool reaches(const fg_column *column, size_t index) {
-    return index >> (BITS * column->height) < FAN;
+    return index >> bits_in(column, column->height) < span_of(column, 1);
 }
 
 static void finish_chunk(void *object) {
@@ -51,7 +62,7 @@ const fg_cell *fg_column_view(const fg_column *column, size_t index, size_t *len
     }
     const chunk *at = column->root;
     for (int level = column->height;; level--) {
-        const size_t slot = slot_at(index, level);
+        const size_t slot = slot_at(column, index, level);
         if (slot < at->length && level == 0) {
             *length = fg_min_size(*length, at->length - slot);
             return &at->cells[slot];
@@ -59,7 +70,7 @@ const fg_cell *fg_column_view(const fg_column *column, size_t index, size_t *len
         const bool past_the_end = slot >= at->length;
         at = past_the_end ? NULL : at->cells[slot].object;
         if (!at) {
-            const size_t span = (size_t)1 << (BITS * (level + past_the_end));
+            const size_t span = span_of(column, level + past_the_end);
             *length = fg_min_size(*length, span - (index & (span - 1)));
             return NULL;
         }
@@ -70,7 +81,7 @@ const fg_cell *fg_column_view(const fg_column *column, size_t index, size_t *len
 static const chunk *chunk_at(const fg_column *column, size_t index, int level) {
     const chunk *at = reaches(column, index) ? column->root : NULL;
     for (int above = column->height; at && above > level; above--) {
-        const size_t slot = slot_at(index, above);
+        const size_t slot = slot_at(column, index, above);
         at = slot < at->length ? at->cells[slot].object : NULL;
     }
     return at;
@@ -78,19 +89,19 @@ static const chunk *chunk_at(const fg_column *column, size_t index, int level) {
 
 fg_cell fg_column_get(const fg_column *column, size_t index) {
     const chunk *leaf = chunk_at(column, index, 0);
-    const size_t slot = slot_at(index, 0);
+    const size_t slot = slot_at(column, index, 0);
     return leaf && slot < leaf->length ? leaf->cells[slot] : blank(column->kind);
 }
 
 /* The chunk, or a private copy in its place, with at least `needed` cells. A copy of a chunk of
  * numbers that will all be `overwritten` is left unfilled. */
 static chunk *make_writable(fg_context *context, chunk *old, fg_cell_kind kind, size_t needed,
-                            bool overwritten) {
+                            size_t most, bool overwritten) {
     const size_t kept = old ? old->length : 0;
     if (old && needed <= kept && fg_is_sole(old)) {
         return old;
     }
-    const size_t length = needed <= kept ? kept : fg_min_size(fg_max_size(needed, 2 * kept), FAN);
+    const size_t length = needed <= kept ? kept : fg_min_size(fg_max_size(needed, 2 * kept), most);
     chunk *copy =
         fg_shared_with_room(context, sizeof *copy, length * sizeof(fg_cell), finish_chunk);
     if (!copy) {
@@ -119,7 +130,7 @@ static chunk *make_writable(fg_context *context, chunk *old, fg_cell_kind kind, 
 static bool heighten(fg_context *context, fg_column *column, size_t index) {
     for (; !reaches(column, index); column->height++) {
         if (column->root) {
-            chunk *above = make_writable(context, NULL, FG_OF_OBJECTS, 1, false);
+            chunk *above = make_writable(context, NULL, FG_OF_OBJECTS, 1, 1, false);
             if (!above) {
                 return false;
             }
@@ -135,13 +146,14 @@ static fg_cell *reach(fg_context *context, fg_column *column, size_t index, size
     if (!heighten(context, column, index)) {
         return NULL;
     }
-    *length = fg_min_size(*length, FAN - slot_at(index, 0));
+    const size_t fan = span_of(column, 1);
+    *length = fg_min_size(*length, fan - slot_at(column, index, 0));
     fg_cell *link = NULL;
     for (int level = column->height; level >= 0; level--) {
-        const size_t slot = slot_at(index, level);
+        const size_t slot = slot_at(column, index, level);
         chunk *at = make_writable(
             context, link ? link->object : column->root, level > 0 ? FG_OF_OBJECTS : column->kind,
-            slot + (level > 0 ? 1 : *length), overwrites && level == 0 && *length == FAN);
+            slot + (level > 0 ? 1 : *length), fan, overwrites && level == 0 && *length == fan);
         if (!at) {
             return NULL;
         }
@@ -228,7 +240,7 @@ fg_status fg_column_clear(fg_context *context, fg_column *column, size_t first, 
 static size_t end_of_shared(const fg_column *a, const fg_column *b, size_t index) {
     for (int level = a->height < b->height ? a->height : b->height; level >= 0; level--) {
         if (chunk_at(a, index, level) == chunk_at(b, index, level)) {
-            return (index | (((size_t)FAN << (BITS * level)) - 1)) + 1;
+            return (index | (span_of(a, level + 1) - 1)) + 1;
         }
     }
     return index;

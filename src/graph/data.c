@@ -241,6 +241,10 @@ fg_status fg_clamp_all(fg_draft *draft, const fg_value *data) {
 
 fg_status fg_unclamp(fg_draft *draft, const fg_reference *reference) {
     fg_context *context = draft->context;
+    if (!fg_has_data(draft->graph, reference->variable) &&
+        !fg_has_likelihood(draft->graph, reference->variable)) {
+        return FG_OK;
+    }
     fg_holdings *holdings = fg_holdings_to_change(draft, reference->variable);
     if (!holdings) {
         return context->error.status;

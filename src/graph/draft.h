@@ -131,6 +131,7 @@ fg_status fg_export_contents(fg_context *context, const fg_graph *graph, fg_buil
 /* parameter.c */
 fg_status fg_attach_optimiser(fg_draft *draft, const fg_factor *optimiser, const fg_factor *former);
 fg_status fg_detach_optimiser(fg_draft *draft, const fg_factor *optimiser);
+fg_status fg_drop_parameter(fg_draft *draft, const fg_variable *variable);
 fg_status fg_set_parameter(fg_draft *draft, const char *name, const fg_value *value);
 fg_status fg_set_optimiser_state(fg_draft *draft, const char *name, const fg_value *state);
 

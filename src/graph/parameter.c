@@ -131,11 +131,15 @@ fg_status fg_attach_optimiser(fg_draft *draft, const fg_factor *optimiser,
     return hold(draft, variable, &parameter);
 }
 
+fg_status fg_drop_parameter(fg_draft *draft, const fg_variable *variable) {
+    return hold(draft, variable, NULL);
+}
+
 fg_status fg_detach_optimiser(fg_draft *draft, const fg_factor *optimiser) {
     const size_t id = optimiser->arguments[0].reference.variable;
     const fg_parameter *parameter = fg_parameter_of(draft->graph, id);
     const bool holds = parameter && parameter->optimiser == optimiser;
-    return holds ? hold(draft, fg_variable_at(draft->graph, id), NULL) : FG_OK;
+    return holds ? fg_drop_parameter(draft, fg_variable_at(draft->graph, id)) : FG_OK;
 }
 
 static fg_status find(fg_draft *draft, const char *name, const fg_variable **variable,

@@ -284,12 +284,7 @@ static fg_status redeclare(fg_draft *draft, const fg_variable *old, const fg_var
     const fg_reference lost = {
         .variable = old->id, .count = old->count - kept, .start = (ptrdiff_t)kept, .step = 1};
     FG_TRY(fg_unclamp(draft, &lost));
-    fg_holdings *holdings = fg_holdings_to_change(draft, old->id);
-    if (!holdings) {
-        return draft->context->error.status;
-    }
-    fg_release(holdings->parameter);
-    holdings->parameter = NULL;
+    FG_TRY(fg_parameter_of(draft->graph, old->id) ? fg_drop_parameter(draft, old) : FG_OK);
     draft->displaced = true;
     return keep(draft, variable, old->id);
 }
