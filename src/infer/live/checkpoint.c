@@ -99,7 +99,7 @@ static void link_back(const live_checkpoint *earlier, live_checkpoint *made) {
            made->dropped - earlier->dropped >= earlier->dropped - earlier->fallback->dropped) {
         earlier = earlier->fallback;
     }
-    made->fallback = made->dates.has_surface ? NULL : fg_retain(earlier);
+    made->fallback = made->dates.expires_at == 0 ? fg_retain(earlier) : NULL;
 }
 
 fg_status fg_checkpoint_new(fg_context *context, const fg_graph *graph,

@@ -5,9 +5,10 @@
 
 #include "infer/live/live.h"
 
+/* In elements that are older than the window, or 0 for neither. */
 typedef struct {
-    size_t retry_at; /* after a failure to fold: in elements that are older than the window; or 0 */
-    bool has_surface;
+    size_t retry_at;   /* after a failure to fold */
+    size_t expires_at; /* if the fold has a surface */
 } live_dates;
 
 typedef struct live_checkpoint {

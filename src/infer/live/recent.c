@@ -3,7 +3,9 @@
  * back to a checkpoint that is older still. If there is none, as after a change to a parameter, the
  * next one is made from the whole graph.
  *
- * So it is, too, if the checkpoint is a surface and the posterior has moved off that. */
+ * So it is, too, if the checkpoint is a surface and the posterior has moved off that; and each time
+ * that such a graph has grown by half, since only the whole graph would show a distant mode that
+ * has been gaining. On average that adds the same small cost to every append. */
 #include "infer/live/recent.h"
 
 #include "base/memory.h"
@@ -110,7 +112,7 @@ static fg_status open_window(viewer *self, const live_checkpoint *checkpoint) {
 }
 
 static bool has_surface(const viewer *self) {
-    return self->checkpoint && self->checkpoint->dates.has_surface;
+    return self->checkpoint && self->checkpoint->dates.expires_at > 0;
 }
 
 static size_t older_length(const viewer *self) {
@@ -182,7 +184,10 @@ static fg_status shorten_window(viewer *self) {
         return give_up(self, self->length / 4);
     }
     FG_TRY(status);
-    return advance(self, &summary, (live_dates){.has_surface = summary.is_surface});
+    const size_t expires_at = has_surface(self)    ? self->checkpoint->dates.expires_at
+                              : summary.is_surface ? older_length(self) * 3 / 2
+                                                   : 0;
+    return advance(self, &summary, (live_dates){.expires_at = expires_at});
 }
 
 static fg_status rebase(const viewer *self, fg_arena *arena, fg_reference *reference) {
@@ -221,12 +226,13 @@ static fg_status view(viewer *self) {
     bool own;
     const live_checkpoint *latest = fg_latest_heirloom(self->graph, FG_CHECKPOINT, &own);
     const live_dates dates = latest ? latest->dates : (live_dates){0};
-    FG_TRY(open_window(self, latest));
+    const bool has_expired = !own && dates.expires_at > 0 && older_length(self) >= dates.expires_at;
+    FG_TRY(open_window(self, has_expired ? NULL : latest));
     if (!own && self->has_loop) {
         FG_TRY(give_up(self, 1));
     } else if (!own && grown_length(self->window) >= self->lag + STRIDE &&
                older_length(self) >= dates.retry_at) {
-        FG_TRY(dates.has_surface ? FG_OK : fold_in_stages(self));
+        FG_TRY(dates.expires_at == 0 ? fold_in_stages(self) : FG_OK);
         FG_TRY(shorten_window(self));
     }
     const fg_status status = run_on_window(self);

@@ -276,8 +276,10 @@ static fg_status summarise(summariser *self, size_t *dropped) {
     FG_TRY(fg_live_cut(self->context, self->graph, dropped, self->arena, self->summary));
     FG_TRY(check_losses(self));
     fg_status status = try_surface(self);
-    if (status != FG_OK && !is_interruption(status) && !self->summary->is_surface) {
+    if (status != FG_OK && !is_interruption(status)) {
         status = state_by_beliefs(self);
+        self->summary->is_surface &=
+            status != FG_OK; /* it stays set only to say that one was tried for */
     }
     fg_graph_release(self->older);
     return status == FG_OK || is_interruption(status) ? status : FG_DECLINED;
