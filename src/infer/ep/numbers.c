@@ -47,8 +47,8 @@ static fg_status fill_group(fg_ep_model *model, fg_site_group *group) {
     group->rows.offsets = FG_ZEROS(arena, double, count *size);
     group->rows.sites = FG_ZEROS(arena, double, length);
     group->rows.beliefs = FG_TAKE(arena, double, length);
-    group->kept = FG_ZEROS(arena, double, moving);
-    group->aims = FG_ZEROS(arena, double, moving);
+    group->kept = FG_TAKE(arena, double, moving);
+    group->aims = FG_TAKE(arena, double, moving);
     group->proposed = FG_TAKE(arena, double, moving);
     group->leans = FG_TAKE(arena, double, count *fg_lean_length(size));
     group->efforts = FG_ZEROS(arena, uint8_t, count);

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "infer/ep/stores.h"
 #include "infer/ep/sweeps.h"
 #include "infer/given.h"
 #include "math/dense.h"

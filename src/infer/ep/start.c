@@ -19,12 +19,6 @@ static const double least_gain = 0.05;
 /* Rows are scattered if they have on average less than this share of their full weight. */
 static const double scattered_weight = 0.15;
 
-void fg_ep_empty_sites(const fg_ep_model *model) {
-    for (size_t i = 0; i < model->group_count; i++) {
-        fg_fill(fg_moving_length(&model->groups[i]), 0, model->groups[i].rows.sites);
-    }
-}
-
 /* One Gaussian for all rows */
 
 /* The mean of log f over a few rows, at s - 1, s and s + 1. */

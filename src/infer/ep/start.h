@@ -5,16 +5,14 @@
 
 #include "infer/ep/model.h"
 
-void fg_ep_empty_sites(const fg_ep_model *model);
-
 /* What the mode says, if there is robust noise. Otherwise log Z is NaN. */
 typedef struct {
     double log_z;      /* by Laplace's approximation, with those weights */
     bool is_scattered; /* nearly all rows are outliers, so that there are many modes */
 } fg_ep_guess;
 
-/* After that: gives each group's sites the one Gaussian that suits its rows best; and those of
- * robust noise the weights that they have at a mode. */
+/* From empty sites: gives each group's sites the one Gaussian that suits its rows best; and those
+ * of robust noise the weights that they have at a mode. */
 fg_status fg_ep_guess_sites(fg_ep_model *model, fg_ep_guess *guess);
 
 #endif

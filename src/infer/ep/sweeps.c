@@ -6,11 +6,11 @@
 #include "infer/ep/sweeps.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "base/memory.h"
 #include "infer/ep/proposals.h"
 #include "infer/ep/start.h"
+#include "infer/ep/stores.h"
 #include "infer/gaussian/verdict.h"
 
 /* Sweeps without a new best, after which the iteration has stalled; sweeps in which log Z moves one
@@ -28,6 +28,11 @@ static const double endless_variance = 1e14;
 static const double least_tolerance = 1e-5;
 static const double least_learning_tolerance = 1e-7;
 static const double most_rounding = 1e-3;
+
+/* A last step may go unchecked after a sweep of this pace, from a residual whose square is nothing
+ * to log Z. */
+static const double sure_pace = 0.1;
+static const double most_unchecked = 3e-3;
 
 static const double settling_distance = 0.02;
 static const double least_share = 1e-9;
@@ -48,61 +53,14 @@ typedef struct {
     sweep kept;
     double share; /* of the way to the proposed sites that a sweep goes */
     double best;  /* of the sweeps' squares */
+    double pace;  /* the share of the largest distance that was left by the last sweep, if it went
+                     all the way; else 1 */
     size_t stalled;
     size_t rises, falls, most_rises, most_falls; /* of log Z, in a row */
     bool has_prior;                              /* that is known */
-    bool is_improper, is_rough;
+    bool is_improper, is_rough, owes_step;
     bool is_current; /* the system has the kept sites */
 } iteration;
-
-/* Sites */
-
-static void copy_sites(const fg_site_group *group, const double *from, double *to) {
-    if (!fg_is_predictive(group)) {
-        memcpy(to, from, fg_moving_length(group) * sizeof *to);
-    }
-}
-
-size_t fg_ep_length(const fg_ep_model *model) {
-    size_t length = 0;
-    for (size_t i = 0; i < model->group_count; i++) {
-        length += fg_moving_length(&model->groups[i]);
-    }
-    return length;
-}
-
-void fg_ep_save_sites(const fg_ep_model *model, double *saved) {
-    for (const fg_site_group *g = model->groups; g < model->groups + model->group_count; g++) {
-        copy_sites(g, g->rows.sites, saved);
-        saved += fg_moving_length(g);
-    }
-}
-
-void fg_ep_load_sites(const fg_ep_model *model, const double *saved) {
-    for (const fg_site_group *g = model->groups; g < model->groups + model->group_count; g++) {
-        copy_sites(g, saved, g->rows.sites);
-        saved += fg_moving_length(g);
-    }
-}
-
-static void move_sites(const fg_ep_model *model, double share) {
-    for (const fg_site_group *g = model->groups; g < model->groups + model->group_count; g++) {
-        const size_t length = fg_moving_length(g);
-#pragma omp simd
-        for (size_t i = 0; i < length; i++) {
-            g->rows.sites[i] = g->kept[i] + share * (g->aims[i] - g->kept[i]);
-        }
-    }
-}
-
-static void keep_sites(const fg_ep_model *model) {
-    for (fg_site_group *g = model->groups; g < model->groups + model->group_count; g++) {
-        double *spare = g->aims;
-        g->aims = g->proposed;
-        g->proposed = spare;
-        copy_sites(g, g->rows.sites, g->kept);
-    }
-}
 
 /* Sweeps */
 
@@ -119,23 +77,39 @@ static fg_status take_sweep(fg_ep_model *model, sweep *s) {
 
 /* From the sites as they stand. It has not begun if its sweep is broken. */
 static fg_status begin(fg_ep_model *model, iteration *it) {
-    *it = (iteration){model, .kept.sums.most_squares = INFINITY, .share = model->boldness};
+    *it =
+        (iteration){model, .kept.sums.most_squares = INFINITY, .share = model->boldness, .pace = 1};
     FG_TRY(take_sweep(model, &it->kept));
     it->best = it->kept.sums.squares;
     it->is_current = true;
     if (!it->kept.sums.is_broken) {
-        keep_sites(model);
+        fg_ep_keep_sites(model);
     }
     return FG_OK;
+}
+
+static double most_boldness(const fg_ep_model *model) {
+    const double damping = model->component.problem->query->sweeps.damping;
+    return isnan(damping) ? 1 : 1 - damping;
+}
+
+/* After the boldest step allowed, which left this share of the squares. Next to no gain is a sign
+ * of swinging to and fro; and if a long step leaves just the rest of the way, a whole step would have done. */
+static void adjust_boldness(const iteration *it, double left) {
+    fg_ep_model *model = it->model;
+    const double rest = (1 - it->share) * (1 - it->share);
+    if (it->share == model->boldness && left > 0.8 && it->rises < 3) {
+        model->boldness = fmax(0.8 * model->boldness, fmin(model->boldness, 0.4));
+    } else if (it->share == model->boldness && rest < 0.2 && fabs(left - rest) < 0.3 * rest) {
+        model->boldness = fmin(model->boldness / 0.8, most_boldness(model));
+    }
 }
 
 static void keep_sweep(iteration *it, const sweep *next) {
     fg_ep_model *model = it->model;
     const fg_proposals *last = &it->kept.sums;
-    /* A full step that gains next to nothing is a sign of swinging to and fro. */
-    if (it->share == model->boldness && next->sums.squares > 0.8 * last->squares && it->rises < 3) {
-        model->boldness = fmax(0.8 * model->boldness, fmin(model->boldness, 0.4));
-    }
+    it->pace = it->share == 1 ? next->sums.largest / last->largest : 1;
+    adjust_boldness(it, next->sums.squares / last->squares);
     it->rises = next->sums.log_z > last->log_z + least_drift ? it->rises + 1 : 0;
     it->falls = next->sums.log_z < last->log_z - least_drift ? it->falls + 1 : 0;
     it->most_rises = fg_max_size(it->most_rises, it->rises);
@@ -144,19 +118,20 @@ static void keep_sweep(iteration *it, const sweep *next) {
     it->share = fmin(2 * it->share, model->boldness);
     it->best = fmin(it->best, next->sums.squares);
     it->kept = *next;
-    keep_sites(model);
+    fg_ep_keep_sites(model);
 }
 
 static fg_status step(iteration *it) {
     const double squares = it->kept.sums.squares;
     sweep next = {.sums = {1e4 * squares, it->kept.sums.largest > settling_distance, .log_z = 0}};
-    move_sites(it->model, it->share);
+    fg_ep_move_sites(it->model, it->share);
     FG_TRY(take_sweep(it->model, &next));
     const bool is_wild = next.sums.is_broken || next.sums.squares > next.sums.most_squares;
     it->stalled = !is_wild && next.sums.squares < 0.98 * it->best ? 0 : it->stalled + 1;
     it->is_current = !is_wild && next.sums.squares <= tolerated_rise * squares;
     if (!it->is_current) {
         it->share /= is_wild ? 8 : 2;
+        it->pace = 1;
     } else {
         keep_sweep(it, &next);
     }
@@ -178,7 +153,7 @@ fg_status fg_ep_follow(fg_ep_model *model, bool *has) {
         FG_TRY(step(&it));
     }
     *has = !it.kept.sums.is_broken && it.kept.sums.largest <= 10 * followed_share * first;
-    move_sites(model, *has ? it.share : 0);
+    fg_ep_move_sites(model, *has ? it.share : 0);
     return fg_ep_condense(model, has);
 }
 
@@ -216,22 +191,31 @@ static bool is_outclassed(const iteration *it, double floor) {
     return it->kept.sums.log_z + 10 * it->kept.sums.squares * fg_crowding(it->model) < floor;
 }
 
+/* The residual that one more step would leave, where sweeps are closing in so fast that there is no
+ * need to check; or else the present one. In the end they gain no more than the crowding. */
+static double foresee_residual(const iteration *it) {
+    const double residual = residual_of(it);
+    const bool is_sure = it->share == 1 && it->pace < sure_pace && residual < most_unchecked;
+    return is_sure ? residual * fmax(it->pace, 1 / fg_crowding(it->model)) : residual;
+}
+
 static fg_status settle(iteration *it, double floor, fg_outcome *outcome) {
     fg_ep_model *model = it->model;
     const fg_query *query = model->component.problem->query;
     const size_t most = query->sweeps.max_sweeps;
     const double tolerance =
         fmax(query->sweeps.tolerance, query->gradient ? least_learning_tolerance : least_tolerance);
-    while (residual_of(it) > tolerance && !is_outclassed(it, floor) && outcome->sweeps < most &&
-           may_go_on(it)) {
+    while (foresee_residual(it) > tolerance && !is_outclassed(it, floor) &&
+           outcome->sweeps < most && may_go_on(it)) {
         FG_TRY(step(it));
         FG_TRY(watch_growth(it, ++outcome->sweeps == most));
         fg_report_progress(model->context, &(fg_progress){"sweep", outcome->sweeps, most,
                                                           residual_of(it), -it->kept.sums.log_z});
     }
-    outcome->converged = residual_of(it) <= tolerance || is_outclassed(it, floor) ||
+    it->owes_step = residual_of(it) > tolerance && foresee_residual(it) <= tolerance;
+    outcome->residual = it->owes_step ? foresee_residual(it) : residual_of(it);
+    outcome->converged = outcome->residual <= tolerance || is_outclassed(it, floor) ||
                          (it->stalled >= PATIENCE && residual_of(it) <= most_rounding);
-    outcome->residual = residual_of(it);
     outcome->log_z = it->kept.sums.log_z;
     return FG_OK;
 }
@@ -284,9 +268,8 @@ static fg_status resume(fg_ep_model *model, const fg_ep_memory *memory, iteratio
 static fg_status start_afresh(fg_ep_model *model, double floor, iteration *it,
                               fg_outcome *outcome) {
     const fg_query *query = model->component.problem->query;
-    const double damping = query->sweeps.damping;
     const bool guesses_first = fg_crowding(model) > 2 || fg_has_robust_noise(model);
-    model->boldness = isnan(damping) ? 1 : 1 - damping;
+    model->boldness = most_boldness(model);
     outcome->sweeps = 1;
     for (int attempt = 0; attempt < (fg_has_robust_noise(model) ? 1 : 2); attempt++) {
         fg_ep_guess guess = {NAN, false};
@@ -328,8 +311,8 @@ fg_status fg_ep_iterate(fg_ep_model *model, fg_ep_memory *memory, fg_outcome *ou
     if (it.is_rough) {
         return fg_ep_condense(model, &is_proper);
     }
-    move_sites(model, 0);
-    FG_TRY(it.is_current ? FG_OK : fg_ep_condense(model, &is_proper));
+    fg_ep_move_sites(model, it.owes_step ? 1 : 0);
+    FG_TRY(it.is_current && !it.owes_step ? FG_OK : fg_ep_condense(model, &is_proper));
     outcome->exact = model->group_count == 0;
     FG_TRY(judge(&it, outcome));
     /* Robust noise starts afresh each time, or its mode would depend on the order of the runs. */

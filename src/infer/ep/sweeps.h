@@ -14,9 +14,4 @@ fg_status fg_ep_iterate(fg_ep_model *model, fg_ep_memory *memory, fg_outcome *ou
  * unless they would not. */
 fg_status fg_ep_follow(fg_ep_model *model, bool *has);
 
-/* Copies the sites of all groups but predictions to or from one array of this length. */
-size_t fg_ep_length(const fg_ep_model *model);
-void fg_ep_save_sites(const fg_ep_model *model, double *saved);
-void fg_ep_load_sites(const fg_ep_model *model, const double *saved);
-
 #endif
