@@ -23,7 +23,7 @@ static const double first_width = 1.75;
 
 /* As shares of the integral: a panel's error, that of one with a jump, and what lies past an end.
  */
-static const double tolerated_error = 2e-5;
+static const double tolerated_error = 1e-6;
 static const double tolerated_jump = 1e-9;
 static const double tolerated_tail = 1e-10;
 

@@ -94,7 +94,8 @@ static double most_boldness(const fg_ep_model *model) {
 }
 
 /* After the boldest step allowed, which left this share of the squares. Next to no gain is a sign
- * of swinging to and fro; and if a long step leaves just the rest of the way, a whole step would have done. */
+ * of swinging to and fro; and if a long step leaves just the rest of the way, a whole step would
+ * have done. */
 static void adjust_boldness(const iteration *it, double left) {
     fg_ep_model *model = it->model;
     const double rest = (1 - it->share) * (1 - it->share);
@@ -186,6 +187,12 @@ static fg_status watch_growth(iteration *it, bool is_last) {
     return FG_OK;
 }
 
+/* The errors of rounding and of quadrature do not add up over sites, as a drift does. */
+static bool is_down_to_noise(const iteration *it) {
+    return it->stalled >= PATIENCE && !it->is_improper && it->rises == 0 &&
+           it->kept.sums.largest <= most_rounding;
+}
+
 /* Whether log Z is so far below the floor that it is known well enough. */
 static bool is_outclassed(const iteration *it, double floor) {
     return it->kept.sums.log_z + 10 * it->kept.sums.squares * fg_crowding(it->model) < floor;
@@ -214,8 +221,8 @@ static fg_status settle(iteration *it, double floor, fg_outcome *outcome) {
     }
     it->owes_step = residual_of(it) > tolerance && foresee_residual(it) <= tolerance;
     outcome->residual = it->owes_step ? foresee_residual(it) : residual_of(it);
-    outcome->converged = outcome->residual <= tolerance || is_outclassed(it, floor) ||
-                         (it->stalled >= PATIENCE && residual_of(it) <= most_rounding);
+    outcome->converged =
+        outcome->residual <= tolerance || is_outclassed(it, floor) || is_down_to_noise(it);
     outcome->log_z = it->kept.sums.log_z;
     return FG_OK;
 }
