@@ -44,7 +44,8 @@ fg_loss_function fg_loss_function_of(const fg_factor *factor) {
     return function ? (fg_loss_function)function->word : FG_SQUARED_LOSS;
 }
 
-size_t fg_loss_classes(const fg_factor *factor) {
+/* How many classes a cross-entropy has. One logit or probability is that of the second of two. */
+static size_t count_classes(const fg_factor *factor) {
     const fg_argument *of = fg_argument_of(factor, FG_LOSS_OF);
     if (of->domain == FG_DISCRETE) {
         return of->states;
@@ -63,7 +64,7 @@ static const char *unmet(const fg_factor *factor, int channel, double value) {
     if (channel != FG_LOSS_TARGET || fg_loss_function_of(factor) != FG_CROSS_ENTROPY) {
         return NULL;
     }
-    const size_t classes = fg_loss_classes(factor);
+    const size_t classes = count_classes(factor);
     if (fg_argument_of(factor, channel)->size > 1 || classes == 2) {
         return value >= 0 && value <= 1 ? NULL : "between 0 and 1";
     }
@@ -116,7 +117,7 @@ static fg_status check_target(fg_error *error, const fg_batch *batch) {
         return fg_refuse_channel(error, factor, FG_LOSS_OF,
                                  "must be a vector of real logits, a simplex or discrete");
     }
-    const size_t classes = fg_loss_classes(factor);
+    const size_t classes = count_classes(factor);
     if (states ? states != classes : target.size != 1 && target.size != classes) {
         return fg_refuse_channel(error, factor, FG_LOSS_TARGET, "has %zu classes, and `of` has %zu",
                                  states ? states : target.size, classes);

@@ -17,9 +17,6 @@ typedef enum {
 
 fg_loss_function fg_loss_function_of(const fg_factor *factor);
 
-/* How many classes a cross-entropy has. One logit or probability is that of the second of two. */
-size_t fg_loss_classes(const fg_factor *factor);
-
 /* Refuses known values of one channel, for `rows` rows, that are out of their range. */
 fg_status fg_loss_check_values(fg_error *error, const fg_factor *factor, int channel,
                                fg_rows values, size_t rows);

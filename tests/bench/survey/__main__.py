@@ -16,7 +16,6 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 
-
 import graph_entries
 import inference_entries
 from interfaces import INTERFACES, Interface
