@@ -106,6 +106,24 @@ def test_clamped_states_stay_on_the_fused_path(client):
     assert_paths_agree(client, data, 3)
 
 
+@pytest.mark.parametrize("process", [1e-16, 1e-10, 1])
+def test_a_stiff_link_before_two_clamped_states_has_the_right_gradient(client, process):
+    """x[0] is x[1] less the drift, give or take the link's noise, and is read with unit noise."""
+    variables = [{"name": name, "type": "real", "count": 3} for name in "xy"]
+    variables += [{"name": name, "type": "real"} for name in ("drift", "later_drift")]
+    factors = [
+        {"type": "gaussian", "of": "x[1]", "given": "x[0]", "mean": "drift", "cov": process},
+        {"type": "gaussian", "of": "x[2]", "given": "x[1]", "mean": "later_drift", "cov": process},
+        {"type": "gaussian", "of": "y", "given": "x", "cov": 1},
+        {"type": "optimiser", "of": "drift", "init": 0.3},
+        {"type": "optimiser", "of": "later_drift", "init": 0.0},
+    ]
+    graph = client.create({"variables": variables, "factors": factors})
+    graph.post("clamp", {"data": {"x": [None, 1.7, 1.7], "y": [0.9, 2, 1]}})
+    expected = (0.9 - (1.7 - 0.3)) / (1 + process)
+    assert graph.get("gradient")["gradient"]["drift"] == pytest.approx(expected, rel=1e-9)
+
+
 def smoothed_covs(a, q, prior, present):
     """Of two states whose first is read with unit noise, by textbook formulas in 60 digits."""
     with localcontext() as digits:

@@ -215,9 +215,12 @@ START_TEST(hostile_scales_are_solved_or_declined) {
     }
 }
 
-/* Given the origin, the known state tells a link before it 1e16 times too much. */
+/* Given the origin, a known state tells a link before it 1e16 times too much. In the second recipe
+ * another follows, so that the links between the two truly know that much. */
+static const int cancelling_seeds[] = {221, 385};
+
 START_TEST(a_derivative_that_the_origin_cancels_is_declined) {
-    chain_recipe recipe = hostile(221);
+    chain_recipe recipe = hostile(cancelling_seeds[_i]);
     recipe.clamped = 0.2;
     recipe.adjoints = true;
     ck_assert_double_eq(recipe.process, 1e-16);
@@ -413,7 +416,8 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, exact_and_nearly_exact_readings_lose_no_digits, 0, 6);
     tcase_add_loop_test(tests, hostile_scales_are_solved_or_declined, 0, 200);
     tcase_add_loop_test(tests, hostile_scales_are_solved_in_halves_or_declined, 0, 100);
-    tcase_add_test(tests, a_derivative_that_the_origin_cancels_is_declined);
+    tcase_add_loop_test(tests, a_derivative_that_the_origin_cancels_is_declined, 0,
+                        FG_LENGTH(cancelling_seeds));
     tcase_add_loop_test(tests, a_flat_direction_is_declined, 0, 3);
     tcase_add_loop_test(tests, a_redundant_exact_reading_is_declined, 0, 3);
     tcase_add_loop_test(tests, a_settled_chain_matches_dense_algebra, 0, 4);
