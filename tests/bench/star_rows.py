@@ -1,4 +1,4 @@
-"""The memory that a variable with a million neighbours takes, each of which has a reading."""
+"""The memory that a million variables with readings take: around a hub, and in triangles."""
 
 from __future__ import annotations
 
@@ -79,6 +79,43 @@ def memory(make: Callable[[], Star], options: dict[str, str], bench: Bench) -> R
     return bench.memory(2 * 8 * (1 + star.width + messages) * LEAVES + SPARE_BYTES)
 
 
+def strip_beliefs(likelihoods: Array) -> Array:
+    """Forward-backward over the pairs of neighbours."""
+    step = np.einsum("bc,ac->abc", STICKY, STICKY)
+    forward = [STICKY * np.outer(*likelihoods[:2])]
+    for likelihood in likelihoods[2:]:
+        pair = np.einsum("ab,abc,c->bc", forward[-1], step, likelihood)
+        forward.append(pair / pair.sum())
+    backward = np.ones((3, 3))
+    beliefs = np.empty_like(likelihoods)
+    for i in reversed(range(len(forward))):
+        pair = forward[i] * backward
+        beliefs[i : i + 2] = np.array([pair.sum(1), pair.sum(0)]) / pair.sum()
+        backward = np.einsum("abc,c,bc->ab", step, likelihoods[i + 1], backward)
+        backward /= backward.sum()
+    return beliefs
+
+
+def triangles(bench: Bench) -> Result:
+    """For each variable, the job holds a reading, a belief and a message over two variables. The
+    strip forgets, so its ends are checked against short strips of their own."""
+    readings = seeded(0).integers(3, size=LEAVES)
+    links = [["x[1:]", "x[:-1]"], ["x[2:]", "x[:-2]"]]
+    model = {
+        "variables": [{"name": n, "count": LEAVES, "type": "discrete", "states": 3} for n in "xy"],
+        "factors": [
+            *({"type": "potential", "over": over, "values": STICKY} for over in links),
+            {"type": "table", "of": "y", "given": "x", "probs": STICKY},
+        ],
+        "data": {"y": readings.astype(float)},
+    }
+    answer = bench.client.create(model).post("infer", {"beliefs": ["x"]}, binary=True)
+    found, likelihoods = answer["beliefs"]["x"]["probs"], STICKY[readings]
+    truth = [strip_beliefs(likelihoods[:2000])[:1000], strip_beliefs(likelihoods[-2000:])[-1000:]]
+    assert_agree([found[:1000], found[-1000:]], truth, 1e-8, "forward-backward")
+    return bench.memory(2 * 8 * (1 + 3 + 9) * LEAVES + SPARE_BYTES)
+
+
 WAYS = [
     ("exact", "exactly", {}),
     ("bp", "by `bp`", {"method": "bp"}),
@@ -94,3 +131,4 @@ ROWS = [
     for make in (discrete, gaussian)
     for name, words, options in WAYS
 ]
+ROWS.append(Row("star/triangles", "A strip of a million triangles, exactly", 1, triangles))

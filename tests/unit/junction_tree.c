@@ -108,7 +108,7 @@ static const fg_graph *grid(size_t height, size_t width, const char *across) {
 
 /* With nothing across, the columns are chains, though the tree is that of a grid. */
 START_TEST(a_wide_strip_is_exact_on_any_number_of_threads) {
-    const size_t height = 40;
+    const size_t height = 160; /* too many nodes for the search to keep a bit for each pair */
     const size_t width = 13;
     const fg_graph *graph =
         edited(grid(height, width, "[[1, 1], [1, 1]]"), json("{'data': {'s[0]': 0}}"));

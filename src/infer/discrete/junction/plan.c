@@ -1,5 +1,6 @@
 #include "infer/discrete/junction/plan.h"
 
+#include <malloc.h>
 #include <math.h>
 
 #include "base/cache.h"
@@ -10,11 +11,20 @@
 #include "infer/discrete/table_kernels.h"
 
 enum {
-    MOST_TILE = 1 << 14, /* entries, so that it stays in the second cache */
-    LEAST_TILE = 64,     /* it takes in another axis, however long, until it has this many */
-    MOST_KEPT = 1 << 16, /* in all; past that, making a table again is as quick as fetching it */
-    TILES_PER_LANE = 4,  /* a lane's scratch, in tiles */
+    MOST_TILE = 1 << 14,   /* entries, so that it stays in the second cache */
+    LEAST_TILE = 64,       /* it takes in another axis, however long, until it has this many */
+    MOST_KEPT = 1 << 16,   /* in all; past that, making a table again is as quick as fetching it */
+    TILES_PER_LANE = 4,    /* a lane's scratch, in tiles */
+    LARGE_PLAN = 32 << 20, /* bytes */
+    MOST_FOLDED_STATES = 12, /* of a clique's members, added up; so it has at most 81 entries */
 };
+
+/* A tiny clique costs more to describe and to visit than its table does to fill. */
+static bool is_tiny_together(size_t child_own, size_t child_separator, size_t parent_own,
+                             size_t parent_separator) {
+    (void)child_separator;
+    return child_own + parent_own + parent_separator <= MOST_FOLDED_STATES;
+}
 
 /* The network with each edge to a one-state node turned to another node of the same term, so that
  * such nodes join nothing. */
@@ -128,7 +138,8 @@ static fg_status fill_plan(fg_context *context, const fg_network *network, fg_ar
     if (plan->entries > FG_MOST_ENTRIES) {
         return FG_OK;
     }
-    FG_TRY(fg_clique_tree_build(context, &detached, best.order, NULL, &plan->arena, &plan->tree));
+    FG_TRY(fg_clique_tree_build(context, &detached, best.order, is_tiny_together, &plan->arena,
+                                &plan->tree));
     /* A group may be large enough to have groups of its own. */
     for (uint32_t count = 0; count < plan->tree.clique_count;) {
         count = plan->tree.clique_count;
@@ -155,6 +166,10 @@ static fg_status make_plan(fg_context *context, const fg_network *network,
     if (status != FG_OK) {
         fg_release(plan);
         return status;
+    }
+    /* The scratch leaves holes between the plan's arrays, too short for the messages to use. */
+    if (plan->arena.bytes > LARGE_PLAN) {
+        malloc_trim(0);
     }
     *made = plan;
     return FG_OK;

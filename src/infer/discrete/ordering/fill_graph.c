@@ -6,6 +6,7 @@
 
 enum {
     MOST_MATRIX_NODES = 2048,
+    FIRST_FEW = 4,
     HEAVIEST = 1024,
     SPARE_NEIGHBOURS = 2,
     WORK_PER_STEP = 6,
@@ -27,9 +28,22 @@ static uint64_t *slot_for(const fg_pair_set *set, uint64_t key) {
     return &set->words[slot];
 }
 
-static inline bool has_pair(const fg_pair_set *set, uint32_t a, uint32_t b) {
-    return set->row_words ? set->words[a * set->row_words + b / 64] >> (b % 64) & 1
-                          : *slot_for(set, pair_key(a, b)) != 0;
+static bool lists_early(const fg_vertex *vertex, uint32_t node) {
+    bool found = false;
+    for (size_t i = 0; i < fg_min_size(vertex->listed, FIRST_FEW); i++) {
+        found |= vertex->neighbours[i] == node;
+    }
+    return found;
+}
+
+/* Neither node may be gone. */
+static inline bool has_edge(const fg_fill_graph *graph, uint32_t a, uint32_t b) {
+    const fg_pair_set *set = &graph->edges;
+    if (set->row_words) {
+        return set->words[a * set->row_words + b / 64] >> (b % 64) & 1;
+    }
+    return *slot_for(set, pair_key(a, b)) != 0 || lists_early(&graph->vertices[a], b) ||
+           lists_early(&graph->vertices[b], a);
 }
 
 /* Makes a hash table at least twice as large as `count`. */
@@ -50,13 +64,15 @@ static fg_status reserve_pairs(fg_arena *arena, fg_pair_set *set, size_t count) 
     return FG_OK;
 }
 
-static fg_status add_pair(fg_arena *arena, fg_pair_set *set, uint32_t a, uint32_t b) {
-    set->count++;
+/* Before the ends list each other. A neighbour only ever moves up a list. */
+static fg_status record_edge(fg_fill_graph *graph, uint32_t a, uint32_t b) {
+    fg_pair_set *set = &graph->edges;
+    graph->edge_count++;
     if (set->row_words) {
         set->words[a * set->row_words + b / 64] |= UINT64_C(1) << (b % 64);
         set->words[b * set->row_words + a / 64] |= UINT64_C(1) << (a % 64);
-    } else {
-        FG_TRY(reserve_pairs(arena, set, set->count));
+    } else if (graph->vertices[a].listed >= FIRST_FEW && graph->vertices[b].listed >= FIRST_FEW) {
+        FG_TRY(reserve_pairs(graph->arena, set, ++set->count));
         *slot_for(set, pair_key(a, b)) = pair_key(a, b);
     }
     return FG_OK;
@@ -109,14 +125,14 @@ static fg_status add_edge(fg_fill_graph *graph, uint32_t a, uint32_t b) {
     drop_gone_neighbours(graph, lesser);
     for (uint32_t i = 0; i < lesser->listed; i++) {
         const uint32_t node = lesser->neighbours[i];
-        if (has_pair(&graph->edges, greater, node)) {
+        if (has_edge(graph, greater, node)) {
             vertices[node].fill -= edge_weight;
             shared += vertices[node].weight;
             note_change(graph, node);
         }
     }
     graph->steps += STEPS_PER_EDGE;
-    FG_TRY(add_pair(graph->arena, &graph->edges, a, b));
+    FG_TRY(record_edge(graph, a, b));
     FG_TRY(add_neighbour(graph, a, b, shared));
     return add_neighbour(graph, b, a, shared);
 }
@@ -124,7 +140,7 @@ static fg_status add_edge(fg_fill_graph *graph, uint32_t a, uint32_t b) {
 static fg_status join_all(fg_fill_graph *graph, const uint32_t *nodes, uint32_t count) {
     for (uint32_t i = 1; i < count; i++) {
         for (uint32_t j = 0; j < i; j++) {
-            if (nodes[i] != nodes[j] && !has_pair(&graph->edges, nodes[i], nodes[j])) {
+            if (nodes[i] != nodes[j] && !has_edge(graph, nodes[i], nodes[j])) {
                 FG_TRY(add_edge(graph, nodes[i], nodes[j]));
             }
         }
@@ -141,7 +157,7 @@ static fg_status spend_steps(fg_fill_graph *graph) {
     return fg_spend(graph->context, (double)(WORK_PER_STEP * unspent));
 }
 
-/* Gives every node room for the neighbours that its terms bring, and the set room for the pairs. */
+/* Gives every node room for the neighbours that its terms bring, and starts the set of pairs. */
 static fg_status make_room(fg_fill_graph *graph, const fg_network *network) {
     size_t ends = 0;
     for (uint32_t term = 0; term < network->term_count; term++) {
@@ -160,7 +176,7 @@ static fg_status make_room(fg_fill_graph *graph, const fg_network *network) {
         room += graph->vertices[node].capacity;
     }
     if (network->node_count > MOST_MATRIX_NODES) {
-        return reserve_pairs(graph->arena, &graph->edges, ends / 2 + 1);
+        return reserve_pairs(graph->arena, &graph->edges, 1);
     }
     graph->edges.row_words = network->node_count / 64 + 1;
     graph->edges.words =
@@ -191,7 +207,7 @@ fg_status fg_fill_graph_build(fg_context *context, const fg_network *network, fg
         FG_TRY(join_all(graph, network->edge_node + edges[0], edges[1] - edges[0]));
         /* In a graph of treewidth k, the lesser degrees of the edges' ends average under 2k
          * (Chiba and Nishizeki). */
-        if (graph->steps > (2 * FG_WIDEST_CLIQUE + STEPS_PER_EDGE) * graph->edges.count) {
+        if (graph->steps > (2 * FG_WIDEST_CLIQUE + STEPS_PER_EDGE) * graph->edge_count) {
             return FG_DECLINED;
         }
         FG_TRY(spend_steps(graph));

@@ -14,7 +14,7 @@ enum { FG_BIT = 256 };
 enum { FG_WIDEST_CLIQUE = 40 };
 
 typedef struct {
-    uint32_t *neighbours; /* may still list some that are gone */
+    uint32_t *neighbours; /* oldest first; may still list some that are gone */
     uint32_t listed, capacity;
     uint64_t fill;        /* sum over pairs of neighbours with no edge of their weights' product */
     uint64_t around;      /* sum of the neighbours' weights */
@@ -23,12 +23,13 @@ typedef struct {
     bool gone, changed;
 } fg_vertex;
 
-/* A set of pairs of nodes: a bit for every pair if they are few, and otherwise a hash table. */
+/* A set of pairs of nodes: a bit for every pair if they are few, and otherwise a hash table. That
+ * leaves out an edge which is among the first few that either end lists, as most edges are. */
 typedef struct {
     uint64_t *words;
     size_t row_words; /* 0 in a hash table */
-    size_t count;
-    int shift; /* a hash table has 2^(64 - shift) slots */
+    size_t count;     /* in a hash table */
+    int shift;        /* a hash table has 2^(64 - shift) slots */
 } fg_pair_set;
 
 typedef struct {
@@ -37,6 +38,7 @@ typedef struct {
     const uint32_t *sizes;
     fg_vertex *vertices;
     fg_pair_set edges;
+    size_t edge_count; /* that were ever added */
     uint32_t *changed; /* the nodes whose scores the last elimination changed */
     uint32_t changed_count;
     size_t steps, steps_spent; /* a measure of the time taken so far */

@@ -118,6 +118,7 @@ static fg_status find_order(fg_context *context, const fg_network *network, fg_a
                             fg_attempt *best) {
     *best = (fg_attempt){.order = best->order};
     FG_TRY(sample_a_corner(context, network, scratch, best));
+    fg_arena_free(scratch);
     if (best->entries > FG_MOST_ENTRIES) {
         best->entries = INFINITY;
         return FG_OK;
