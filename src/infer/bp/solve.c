@@ -9,6 +9,8 @@
 
 static const char shaped_reason[] =
     "Belief propagation, as the graph's Inferencer shapes it, is approximate.";
+static const char tree_reason[] =
+    "On a tree, belief propagation is one exact sweep, so an exact solver sent it.";
 
 /* `passing` may be NULL. */
 static fg_status try_vector_path(const fg_component *component, fg_passing *passing,
@@ -69,6 +71,9 @@ static fg_status try_exact_solver(const fg_component *component, fg_arena *scrat
     fg_status status = fg_analyse(solver, component, &analysis);
     if (status == FG_OK) {
         status = fg_method_for(solver, query->goal)(component, analysis.plan, scratch, outcome);
+    }
+    if (status == FG_OK) {
+        outcome->reason = tree_reason;
     }
     fg_release(analysis.plan);
     return status;
