@@ -335,3 +335,17 @@ def test_divergence_is_a_result(client):
     assert not answer["report"]["converged"]
     assert answer["report"]["sweeps"] < 100_000
     assert np.isfinite([answer["free_energy"], *answer["beliefs"]["x0"]["mean"]]).all()
+
+
+def test_a_large_random_tree_is_swept_to_what_the_exact_solver_finds(client):
+    rng = np.random.default_rng(0)
+    count = 12_000
+    parents = {"var": "x", "index": rng.integers(np.arange(1, count)).tolist()}
+    variables = [{"name": "x", "type": "discrete", "states": 2, "count": count}]
+    factors = [{"type": "potential", "over": ["x[1:]", parents], "values": [[3, 1], [2, 4]]}]
+    graph = client.create({"variables": variables, "factors": factors})
+    exact, swept = infer(graph), infer(graph, schedule="tree")
+    assert "an exact solver" in exact["report"]["reason"]
+    assert "an exact solver" not in swept["report"]["reason"]
+    assert_allclose(swept["beliefs"]["x"]["probs"], exact["beliefs"]["x"]["probs"], atol=1e-12)
+    assert swept["free_energy"] == pytest.approx(exact["free_energy"], rel=1e-12)

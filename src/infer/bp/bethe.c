@@ -104,9 +104,14 @@ fg_status fg_passing_weigh(fg_passing *passing, fg_outcome *outcome) {
     long double log_z = 0; /* of millions of parts, whose roundings need not cancel */
     outcome->undefined = NULL;
     for (uint32_t node = 0; node < passing->network->node_count; node++) {
+        fg_cavities_fetch_node(passing, node + FG_FETCH_LEAD);
         FG_TRY(weigh_node(passing, node, &log_z, outcome));
     }
     for (uint32_t term = 0; term < passing->network->term_count; term++) {
+        if (passing->scattered && passing->network->term_count - term > 3 * FG_FETCH_LEAD) {
+            fg_cavities_fetch(passing, term + FG_FETCH_LEAD, term + 2 * FG_FETCH_LEAD,
+                              term + 3 * FG_FETCH_LEAD);
+        }
         FG_TRY(weigh_term(passing, term, &log_z, outcome));
     }
     outcome->log_z = outcome->undefined ? NAN : (double)log_z;
@@ -116,6 +121,7 @@ fg_status fg_passing_weigh(fg_passing *passing, fg_outcome *outcome) {
 fg_status fg_passing_give_marginals(fg_passing *passing) {
     for (uint32_t node = 0; node < passing->network->node_count; node++) {
         if (fg_node_wanted(passing->component, node)) {
+            fg_cavities_fetch_node(passing, node + FG_FETCH_LEAD);
             FG_TRY(spend_on_node(passing, node));
             passing->algebra->give_marginal(passing->self, node, fg_passing_belief(passing, node));
         }

@@ -9,6 +9,7 @@
 
 #include "base/memory.h"
 #include "infer/bp/passing.h"
+#include "math/simd.h"
 
 enum { BLOCK = FG_FEW_MESSAGES, NOWHERE = 0, ROOT = 1 };
 
@@ -205,4 +206,57 @@ bool fg_cavity(fg_passing *passing, uint32_t edge, double *cavity) {
     count += list_messages(passing, passing->edges_at.items + passing->edges_at.first[node],
                            fg_degree(passing, node), edge, others + count);
     return multiply_all(passing, passing->network->sizes[node], others, count, cavity);
+}
+
+FG_INLINE void fetch_place(const fg_passing *passing, uint32_t node) {
+    __builtin_prefetch(&passing->edges_at.first[node]);
+    __builtin_prefetch(&passing->network->sizes[node]);
+    __builtin_prefetch(&passing->hub_of[passing->hub_count > 0 ? node : 0]);
+}
+
+FG_INLINE void fetch_edges(const fg_passing *passing, uint32_t node) {
+    __builtin_prefetch(&passing->edges_at.items[passing->edges_at.first[node]]);
+    __builtin_prefetch(&passing->edges_at.items[passing->edges_at.first[node + 1] - 1]);
+    if (is_hub(passing, node)) {
+        __builtin_prefetch(&passing->hubs[passing->hub_of[node]]);
+    }
+}
+
+/* A large hub is left out: it would use few of its messages. */
+FG_INLINE void fetch_messages(const fg_passing *passing, uint32_t node) {
+    enum { MOST_FETCHED = 4 * BLOCK };
+    if (fg_degree(passing, node) > MOST_FETCHED) {
+        return;
+    }
+    for (uint32_t i = passing->edges_at.first[node]; i < passing->edges_at.first[node + 1]; i++) {
+        const uint32_t edge = passing->edges_at.items[i];
+        __builtin_prefetch(fg_message_on(passing, edge));
+        __builtin_prefetch(fg_message_on(passing, edge + 1) - 1);
+    }
+    if (is_hub(passing, node)) {
+        const struct fg_hub *hub = &passing->hubs[passing->hub_of[node]];
+        __builtin_prefetch(inside(hub, 2 * ROOT));
+        __builtin_prefetch(inside(hub, 2 * ROOT + 1));
+        __builtin_prefetch(outside(hub, ROOT));
+    }
+}
+
+void fg_cavities_fetch(const fg_passing *passing, uint32_t soon, uint32_t later, uint32_t last) {
+    const uint32_t *first_edge = passing->network->first_edge;
+    const uint32_t *nodes = passing->network->edge_node;
+    for (uint32_t edge = first_edge[last]; edge < first_edge[last + 1]; edge++) {
+        fetch_place(passing, nodes[edge]);
+    }
+    for (uint32_t edge = first_edge[later]; edge < first_edge[later + 1]; edge++) {
+        fetch_edges(passing, nodes[edge]);
+    }
+    for (uint32_t edge = first_edge[soon]; edge < first_edge[soon + 1]; edge++) {
+        fetch_messages(passing, nodes[edge]);
+    }
+}
+
+void fg_cavities_fetch_node(const fg_passing *passing, uint32_t node) {
+    if (passing->scattered && node < passing->network->node_count) {
+        fetch_messages(passing, node);
+    }
 }

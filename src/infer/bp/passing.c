@@ -2,6 +2,7 @@
 #include "infer/bp/passing.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -53,6 +54,16 @@ static fg_status survey_terms(fg_passing *passing) {
     return arena->status;
 }
 
+static bool is_scattered(const fg_network *network) {
+    enum { FAR_APART = 4096, TERMS_PER_LEAP = 16 };
+    uint32_t leaps = 0;
+    for (uint32_t term = 0; term < network->term_count; term++) {
+        const uint32_t *nodes = network->edge_node + network->first_edge[term];
+        leaps += llabs((long long)nodes[0] - nodes[fg_arity(network, term) - 1]) > FAR_APART;
+    }
+    return leaps > network->term_count / TERMS_PER_LEAP;
+}
+
 fg_status fg_passing_open_in(const fg_component *component, fg_arena *arena, fg_arena *for_messages,
                              fg_passing *passing) {
     const fg_network *network = component->network;
@@ -62,6 +73,7 @@ fg_status fg_passing_open_in(const fg_component *component, fg_arena *arena, fg_
         .context = component->problem->context,
         .arena = arena,
         .algebra = component->kind == FG_FORM_TABLE ? &fg_discrete_algebra : &fg_gaussian_algebra,
+        .scattered = is_scattered(network),
         .edge_count = network->first_edge[network->term_count],
     };
     FG_TRY(fg_spend(passing->context, 30.0 * passing->edge_count));

@@ -11,7 +11,7 @@
 #include "infer/peeling.h"
 #include "infer/solver.h"
 
-enum { FG_EDGES_PER_MARK = 8 };
+enum { FG_EDGES_PER_MARK = 8, FG_FETCH_LEAD = 4 };
 
 typedef struct {
     const fg_component *component;
@@ -21,6 +21,7 @@ typedef struct {
     const fg_message_algebra *algebra;
     void *self; /* the algebra's */
     bool forest;
+    bool scattered; /* many terms join nodes that lie far apart */
 
     uint32_t edge_count;
     const uint32_t *term_near; /* of every FG_EDGES_PER_MARK-th edge */
@@ -115,6 +116,14 @@ fg_status fg_cavities_open(fg_passing *passing);
  * one there that may change, unless fg_cavities_forget follows. */
 bool fg_cavity(fg_passing *passing, uint32_t edge, double *cavity);
 void fg_cavities_forget(fg_passing *passing);
+
+/* A node's messages are three dependent reads away. These start one read each, for the nodes of the
+ * terms whose turns come one, two and three times FG_FETCH_LEAD from now. */
+void fg_cavities_fetch(const fg_passing *passing, uint32_t soon, uint32_t later, uint32_t last);
+
+/* Starts to read the messages at a node, if there is such a node, for a pass in the nodes' order.
+ */
+void fg_cavities_fetch_node(const fg_passing *passing, uint32_t node);
 
 /* Sets the tilt, which is borrowed, or with NULL removes it. */
 void fg_passing_tilt(fg_passing *passing, uint32_t node, const double *tilt);

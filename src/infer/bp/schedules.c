@@ -105,10 +105,22 @@ fg_status fg_list_outward(const fg_passing *passing, fg_arena *arena, uint32_t *
 
 typedef enum { FORWARD, BACKWARD } direction;
 
+static uint32_t term_in_turn(const sweeper *sweep, direction way, uint32_t turn) {
+    return sweep->order[way == FORWARD ? turn : sweep->count - 1 - turn];
+}
+
+static void fetch_ahead(const sweeper *sweep, direction way, uint32_t turn) {
+    if (sweep->passing->scattered && sweep->count - turn > 3 * FG_FETCH_LEAD) {
+        fg_cavities_fetch(sweep->passing, term_in_turn(sweep, way, turn + FG_FETCH_LEAD),
+                          term_in_turn(sweep, way, turn + 2 * FG_FETCH_LEAD),
+                          term_in_turn(sweep, way, turn + 3 * FG_FETCH_LEAD));
+    }
+}
+
 static fg_status pass(sweeper *sweep, direction way, double damping, double *residual) {
     for (uint32_t i = 0; i < sweep->count; i++) {
-        const uint32_t term = sweep->order[way == FORWARD ? i : sweep->count - 1 - i];
-        FG_TRY(fg_passing_update(sweep->passing, term, damping, residual));
+        fetch_ahead(sweep, way, i);
+        FG_TRY(fg_passing_update(sweep->passing, term_in_turn(sweep, way, i), damping, residual));
     }
     return FG_OK;
 }
@@ -122,6 +134,7 @@ static fg_status flood(sweeper *sweep, double damping, double *residual) {
     fg_passing *passing = sweep->passing;
     for (uint32_t i = 0; i < sweep->count; i++) {
         const uint32_t term = sweep->order[i];
+        fetch_ahead(sweep, FORWARD, i);
         FG_TRY(fg_spend(passing->context, 0.5 * fg_work_of(passing, term)));
         FG_TRY(fg_passing_gather(passing, term, flooded_cavities(sweep, term)));
     }
