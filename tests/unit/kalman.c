@@ -215,11 +215,11 @@ START_TEST(hostile_scales_are_solved_or_declined) {
     }
 }
 
-/* Given the origin, a known state tells a link before it 1e16 times too much. In the second recipe
+/* Given the origin, a known state tells a link before it 1e16 times too much. In the later recipes
  * another follows, so that the links between the two truly know that much. */
-static const int cancelling_seeds[] = {221, 385};
+static const int cancelling_seeds[] = {221, 385, 1049};
 
-START_TEST(a_derivative_that_the_origin_cancels_is_declined) {
+START_TEST(a_derivative_that_the_origin_cancels_is_found_alone_or_declined) {
     chain_recipe recipe = hostile(cancelling_seeds[_i]);
     recipe.clamped = 0.2;
     recipe.adjoints = true;
@@ -227,6 +227,10 @@ START_TEST(a_derivative_that_the_origin_cancels_is_declined) {
     const fg_component component = random_chain(recipe);
     double log_z;
     assert_refused(solve(&component, &log_z), FG_DECLINED, "derivative");
+    want_adjoints_alone(&component, true);
+    assert_ok(solve(&component, &log_z));
+    const answer truth = truth_of(recipe);
+    assert_matches(component.problem, log_z, &truth, 1e-9);
 }
 
 START_TEST(a_flat_direction_is_declined) {
@@ -416,7 +420,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, exact_and_nearly_exact_readings_lose_no_digits, 0, 6);
     tcase_add_loop_test(tests, hostile_scales_are_solved_or_declined, 0, 200);
     tcase_add_loop_test(tests, hostile_scales_are_solved_in_halves_or_declined, 0, 100);
-    tcase_add_loop_test(tests, a_derivative_that_the_origin_cancels_is_declined, 0,
+    tcase_add_loop_test(tests, a_derivative_that_the_origin_cancels_is_found_alone_or_declined, 0,
                         FG_LENGTH(cancelling_seeds));
     tcase_add_loop_test(tests, a_flat_direction_is_declined, 0, 3);
     tcase_add_loop_test(tests, a_redundant_exact_reading_is_declined, 0, 3);

@@ -22,7 +22,6 @@ typedef struct kalman_adjoints {
     double *next_cross;  /* the link's cross term with the next state */
     double *cov;         /* P, as it was after each reading in turn */
     double *largest;     /* of each diagonal entry of the links' D - U U', so far */
-    double ceiling;      /* how much of that may excuse a loss of digits */
     kalman_estimate next;
 } kalman_adjoints;
 
@@ -44,7 +43,6 @@ static fg_status take_room(kalman_pass *pass) {
         .next_cross = new_matrix(arena, n),
         .cov = new_matrix(arena, n),
         .largest = new_vectors(arena, n, 1),
-        .ceiling = INFINITY,
         .next = new_estimate(arena, n),
     };
     pass->adjoints = fg_arena_copy(arena, &room, 1, sizeof room);
@@ -178,23 +176,24 @@ static void find_next_state(kalman_pass *pass, const kalman_smoothed *smoothed) 
 }
 
 /* The origin's share of a link's D may be all of it, as where a flat start has no readings yet. So
- * what is left need only be right beside the later links', up to the ceiling. */
+ * what is left need only be right beside the later links'. But between two exact readings D is the
+ * inverse of a link's own noise, however small, so none counts for more than the noisy readings. */
 static bool is_link_accurate(size_t n, const double *given, const double *left,
-                             kalman_adjoints *room) {
+                             const kalman_pass *pass) {
+    double *largest = pass->adjoints->largest;
     bool accurate = true;
     for (size_t i = 0; i < n; i++) {
         const double own = diagonal(n, left, i);
-        room->largest[i] = own > room->largest[i] ? own : room->largest[i];
-        const double later = room->largest[i] < room->ceiling ? room->largest[i] : room->ceiling;
+        largest[i] = own > largest[i] ? own : largest[i];
+        const double later =
+            largest[i] < pass->noisy_precision ? largest[i] : pass->noisy_precision;
         accurate &= is_accurate(own > later ? own : later, 0, diagonal(n, given, i));
     }
     return accurate;
 }
 
-/* Between two exact readings, a link's D is the inverse of its own noise, however small that is.
- * It says nothing of the links before them, whose D is on the scale of the noisy readings. So the
- * ceiling is the precision, in the state's units, of the nearest later step that has such. */
-static void update_ceiling(const kalman_model *model, kalman_adjoints *room) {
+static void note_noisy_precision(kalman_pass *pass) {
+    const kalman_model *model = &pass->model;
     double precision = 0;
     for (size_t j = 0; j < model->reading_count; j++) {
         const kalman_reading *reading = &model->readings[j];
@@ -202,7 +201,7 @@ static void update_ceiling(const kalman_model *model, kalman_adjoints *room) {
             precision += dot(model->size, reading->row, reading->row) / reading->variance;
         }
     }
-    room->ceiling = precision > 0 ? precision : room->ceiling;
+    pass->noisy_precision = precision > 0 ? precision : pass->noisy_precision;
 }
 
 /* False if the origin's share cancels too much of D. */
@@ -219,8 +218,7 @@ static bool add_link(kalman_pass *pass, const kalman_smoothed *smoothed) {
         add_square(n, complement, -1, message->slope_spread, pass->matrices[0], pass->matrices[1]);
         complement = pass->matrices[1];
     }
-    if (!smoothed->settled &&
-        !is_link_accurate(n, message->curvature, complement, pass->adjoints)) {
+    if (!smoothed->settled && !is_link_accurate(n, message->curvature, complement, pass)) {
         return false;
     }
     if (pass->estimate.has_spread && learns_matrix) {
@@ -341,8 +339,8 @@ fg_status FG_KERNELS(fg_kalman_add_adjoints)(kalman_pass *pass, const kalman_smo
     }
     const fg_piece *link = model->transition.piece;
     bool accurate = !link || !fg_wants_adjoints(&link->plate->form) || add_link(pass, smoothed);
-    if (model->has_exact_readings && !smoothed->settled) {
-        update_ceiling(model, pass->adjoints);
+    if (accurate && model->has_exact_readings && !smoothed->settled) {
+        note_noisy_precision(pass);
     }
     if (!smoothed->settled && learns_any_reading(model)) {
         find_crosses(pass);

@@ -47,6 +47,7 @@ static void blur_origin(kalman_pass *pass, filter *self) {
         }
     }
     for (size_t i = 0; i < n; i++) {
+        variances[i] = fmax(variances[i], model->schedule->least_blur);
         pass->estimate.cov[i * padded(n) + i] = variances[i];
     }
 }

@@ -50,13 +50,16 @@ static fg_status finish_filter(kalman_pass *pass) {
     return FG_OK;
 }
 
-static fg_status in_one_piece(const kalman_schedule *schedule, fg_arena *arena, double *log_z) {
+static fg_status in_one_piece(const kalman_schedule *schedule, fg_arena *arena, double *log_z,
+                              double *blur) {
     kalman_pass pass;
     FG_TRY(FG_KERNELS(fg_kalman_begin)(schedule, arena, &pass));
     FG_TRY(start_trail(&pass, 0));
     FG_TRY(finish_filter(&pass));
     *log_z = pass.log_z;
-    return FG_KERNELS(fg_kalman_smooth)(&pass);
+    const fg_status status = FG_KERNELS(fg_kalman_smooth)(&pass);
+    *blur = 1 / pass.noisy_precision;
+    return status;
 }
 
 /* Setting the halves up */

@@ -13,7 +13,9 @@
 
 /* Both give all that is wanted of the chain. */
 typedef struct {
-    fg_status (*in_one_piece)(const kalman_schedule *schedule, fg_arena *arena, double *log_z);
+    /* If it declines and has set *blur above zero, that is worth a try as the least_blur. */
+    fg_status (*in_one_piece)(const kalman_schedule *schedule, fg_arena *arena, double *log_z,
+                              double *blur);
 
     /* The seam is neither the first step nor the last. This also declines where more digits would
      * be lost at the seam than one piece need lose. */

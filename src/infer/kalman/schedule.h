@@ -32,6 +32,8 @@ typedef struct {
     size_t first;                 /* 0, unless it is a part */
     size_t end;                   /* the steps from here on change nothing that is wanted */
     size_t smooth_from; /* the first step of which anything is wanted; `end` if there is none */
+
+    double least_blur; /* the least variance that filter.c adds to a flat origin; usually 0 */
 } kalman_schedule;
 
 fg_status fg_kalman_schedule(const fg_problem *problem, const fg_chain *chain, fg_arena *arena,

@@ -75,6 +75,22 @@ static bool is_worth_halving(const kalman_schedule *schedule) {
     return schedule->end >= FEWEST_HALVED && (double)schedule->end * work >= LEAST_HALVED_WORK;
 }
 
+/* Given the origin, an exact reading pulls on the stiff links before it far harder than it does in
+ * the end, and their derivatives cancel. An origin that is blurred as widely as the noisy readings
+ * gives way instead. That costs digits, so it is the second choice, and none for variances. */
+static fg_status run_in_one_piece(const kalman_kernels *kernels, const kalman_schedule *schedule,
+                                  fg_arena *scratch, double *log_z) {
+    double blur = 0;
+    const fg_status status = kernels->in_one_piece(schedule, scratch, log_z, &blur);
+    if (status != FG_DECLINED || blur == 0 || schedule->wants_covs) {
+        return status;
+    }
+    take_back_adjoints(schedule->chain);
+    kalman_schedule blurred = *schedule;
+    blurred.least_blur = blur;
+    return kernels->in_one_piece(&blurred, scratch, log_z, &blur);
+}
+
 static fg_status run_passes(const kalman_schedule *schedule, fg_arena *scratch, double *log_z) {
     const kalman_kernels *kernels = FG_KERNELS_FOR(fg_kalman, schedule->problem->context->isa);
     if (is_worth_halving(schedule)) {
@@ -84,7 +100,7 @@ static fg_status run_passes(const kalman_schedule *schedule, fg_arena *scratch, 
         }
         take_back_adjoints(schedule->chain);
     }
-    return kernels->in_one_piece(schedule, scratch, log_z);
+    return run_in_one_piece(kernels, schedule, scratch, log_z);
 }
 
 /* A chain with no prior and no data yet, of which only log Z is asked, as by every what-if on it.
