@@ -19,13 +19,21 @@ from scripts import after, ask, cases, network, on, readings, with_cases
 # Solvers
 
 RESPONSE = "linear_response"
+SWEPT = ("bp", "bp", "tree")  # without a schedule, an exact solver would answer on a tree
 
 
 def solver(
-    name: str, model: Model, size: int, symbol: str, method: str, asked: str = "auto", **fields: Any
+    name: str,
+    model: Model,
+    size: int,
+    symbol: str,
+    method: str,
+    asked: str = "auto",
+    schedule: str | None = None,
+    **fields: Any,
 ) -> Entry:
     """`symbol` is the solver's in the source, and `method` its name in reports."""
-    question = {"beliefs": ["x"], "method": asked}
+    question = {"beliefs": ["x"], "method": asked, **({"schedule": schedule} if schedule else {})}
     script = on(model, "POST", "infer", question)
     work = f"`{method}`: {model.__name__.replace('_', ' ')}"
     return Entry(
@@ -50,10 +58,10 @@ SOLVERS = [
     solver("conjugate-many", m.rates, 3_100, "conjugate", "conjugate"),
     solver("mixture", m.sensors, 1_100, "mixture", "conditional_gaussian"),
     solver("bp-grid", m.potts, 11_000, "discrete_bp", "bp", small=1_700),
-    solver("bp-tree", m.discrete_tree, 11_000, "discrete_bp", "bp", "bp"),
-    solver("bp-star", m.discrete_star, 100_000, "discrete_bp", "bp", "bp"),
+    solver("bp-tree", m.discrete_tree, 11_000, "discrete_bp", *SWEPT),
+    solver("bp-star", m.discrete_star, 100_000, "discrete_bp", *SWEPT),
     solver("bp-field", m.field, 1_100, "gaussian_bp", "bp", "bp"),
-    solver("bp-gaussian-star", m.gaussian_star, 100_000, "gaussian_bp", "bp", "bp"),
+    solver("bp-gaussian-star", m.gaussian_star, 100_000, "gaussian_bp", *SWEPT),
     solver("response", m.potts, 1_100, "discrete_response", RESPONSE, RESPONSE),
     solver("response-field", m.field, 37, "gaussian_response", RESPONSE, RESPONSE, growth=120),
     solver("grid", m.response_curve, 1_100, "grid", "grid", "grid"),
