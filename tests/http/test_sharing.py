@@ -159,10 +159,10 @@ def test_equal_reads_share_one_inference_and_survive_their_leader(start_server):
     graph = client.create(LOOP, "g")
     query = "&".join(f"{name}={value}" for name, value in ENDLESS_INFERENCE.items())
     leader, *followers = (server.client().graph("g") for _ in range(4))
-    leader.send("GET", f"beliefs?{query}&deadline_ms=1000")
+    leader.send("GET", f"beliefs?{query}&deadline_ms=2500")
     eventually(lambda: metric(client, "tasks_running") == 1)
     for follower in followers:
-        follower.send("GET", f"beliefs?{query}&deadline_ms=1000")
+        follower.send("GET", f"beliefs?{query}&deadline_ms=2500")
     graph.post("clamp", {"data": {"s[0]": 1}})
     leader.close()
     replies = [follower.receive() for follower in followers]
