@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -100,6 +101,10 @@ void fg_deallocate(fg_budget *budget, void *memory, size_t bytes) {
         free(memory);
         fg_budget_return(budget, bytes);
     }
+}
+
+void fg_return_holes(void) {
+    malloc_trim(0);
 }
 
 static shared_header *header_of(const void *object) {

@@ -35,6 +35,9 @@ void fg_budget_return(fg_budget *budget, size_t bytes);
 void *fg_allocate(fg_budget *budget, size_t bytes, fg_error *error);
 void fg_deallocate(fg_budget *budget, void *memory, size_t bytes);
 
+/* Gives the system the pages that lie free between live blocks. It walks the whole heap. */
+void fg_return_holes(void);
+
 /* A zeroed object with one reference, or NULL with the context's error filled in. `finish`, unless
  * NULL, lets go of what the object holds when its last reference goes. */
 void *fg_shared_new(fg_context *context, size_t bytes, void (*finish)(void *object));

@@ -275,7 +275,7 @@ static fg_status record(recorder *r, fg_arena *arena, fg_circuit *circuit) {
     FG_TRY(isfinite(ordered.entries) ? make_room(r) : FG_DECLINED);
     fg_wire *first_weight = FG_TAKE(arena, fg_wire, network->node_count);
     FG_TRY(arena->status);
-    fg_wire z;
+    fg_wire z = 0;
     FG_TRY(eliminate_all(r, ordered.order, first_weight, &z));
     *circuit =
         (fg_circuit){.wire_count = r->wire_count,

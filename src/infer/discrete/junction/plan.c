@@ -1,6 +1,5 @@
 #include "infer/discrete/junction/plan.h"
 
-#include <malloc.h>
 #include <math.h>
 
 #include "base/cache.h"
@@ -169,7 +168,7 @@ static fg_status make_plan(fg_context *context, const fg_network *network,
     }
     /* The scratch leaves holes between the plan's arrays, too short for the messages to use. */
     if (plan->arena.bytes > LARGE_PLAN) {
-        malloc_trim(0);
+        fg_return_holes();
     }
     *made = plan;
     return FG_OK;
