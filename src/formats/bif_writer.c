@@ -48,7 +48,7 @@ static void print_variable(fg_printer *out, const fg_table_axis *axis) {
     fg_print(out, "}\n");
 }
 
-static void print_table(fg_printer *out, const fg_tables *tables, fg_table table) {
+static void print_table(fg_printer *out, const fg_tables *tables, fg_plate_table table) {
     const fg_form *form = &table.plate->form;
     const int parents = form->port_count - 1;
     const size_t states = form->ports[parents].size;

@@ -9,12 +9,12 @@
 /* The exponential of a logarithm beyond this is no normal double. */
 static const double widest_logarithm = 708;
 
-size_t fg_table_axis_at(const fg_tables *tables, fg_table table, int port) {
+size_t fg_table_axis_at(const fg_tables *tables, fg_plate_table table, int port) {
     const fg_reference *reference = fg_port_reference(table.plate, port);
     return tables->first_axis[reference->variable] + fg_element(reference, table.row);
 }
 
-void fg_print_entries(fg_printer *out, fg_table table, size_t first, size_t count,
+void fg_print_entries(fg_printer *out, fg_plate_table table, size_t first, size_t count,
                       const char *separator) {
     const fg_form *form = &table.plate->form;
     const double *entries = fg_row(form->table, table.row) + first;
@@ -32,7 +32,7 @@ void fg_print_entries(fg_printer *out, fg_table table, size_t first, size_t coun
 
 typedef struct {
     const fg_tables *tables;
-    fg_table *own; /* by axis: the table that it is the child of */
+    fg_plate_table *own; /* by axis: the table that it is the child of */
 } families;
 
 static size_t parent_at(const void *network, size_t axis, size_t index) {
@@ -41,7 +41,7 @@ static size_t parent_at(const void *network, size_t axis, size_t index) {
     return has_more ? fg_table_axis_at(all->tables, all->own[axis], (int)index) : FG_NO_NODE;
 }
 
-static bool is_conditional(const fg_tables *tables, fg_table table) {
+static bool is_conditional(const fg_tables *tables, fg_plate_table table) {
     const fg_form *form = &table.plate->form;
     for (int port = 0; port < form->port_count; port++) {
         for (int other = 0; other < port; other++) {
@@ -60,10 +60,10 @@ static fg_status refuse_axis(fg_context *context, const fg_table_axis *axis, con
 }
 
 fg_status fg_tables_check_directed(fg_context *context, const fg_tables *tables, fg_arena *arena) {
-    const families all = {tables, FG_ZEROS(arena, fg_table, tables->axis_count)};
+    const families all = {tables, FG_ZEROS(arena, fg_plate_table, tables->axis_count)};
     FG_TRY(arena->status);
     for (size_t i = 0; i < tables->table_count; i++) {
-        const fg_table table = tables->tables[i];
+        const fg_plate_table table = tables->tables[i];
         const size_t axis = fg_table_axis_at(tables, table, table.plate->form.port_count - 1);
         if (!is_conditional(tables, table) || all.own[axis].plate) {
             return FG_FAIL(&context->error, FG_INVALID,
@@ -152,11 +152,11 @@ static fg_status list_tables(const fg_problem *problem, fg_tables *tables) {
         count = fg_add_sizes(count, problem->plates[i].batch.count);
     }
     FG_TRY(fg_spend(problem->context, 5 * (double)count));
-    tables->tables = FG_TAKE(problem->arena, fg_table, count);
+    tables->tables = FG_TAKE(problem->arena, fg_plate_table, count);
     FG_TRY(problem->arena->status);
     for (size_t i = 0; i < problem->plate_count; i++) {
         for (size_t row = 0; row < problem->plates[i].batch.count; row++) {
-            tables->tables[tables->table_count++] = (fg_table){&problem->plates[i], row};
+            tables->tables[tables->table_count++] = (fg_plate_table){&problem->plates[i], row};
         }
     }
     return FG_OK;

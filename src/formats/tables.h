@@ -16,22 +16,22 @@ typedef struct {
 typedef struct {
     const fg_plate *plate;
     size_t row;
-} fg_table;
+} fg_plate_table;
 
 typedef struct {
     const fg_graph *graph;
     fg_table_axis *axes; /* by variable, and then by element */
     size_t axis_count;
     size_t *first_axis; /* by variable */
-    fg_table *tables;
+    fg_plate_table *tables;
     size_t table_count;
 } fg_tables;
 
 /* The index among all axes of the one that this port of the table is. */
-size_t fg_table_axis_at(const fg_tables *tables, fg_table table, int port);
+size_t fg_table_axis_at(const fg_tables *tables, fg_plate_table table, int port);
 
 /* Prints `count` entries from `first` on, with the last port fastest. */
-void fg_print_entries(fg_printer *out, fg_table table, size_t first, size_t count,
+void fg_print_entries(fg_printer *out, fg_plate_table table, size_t first, size_t count,
                       const char *separator);
 
 /* Fails with FG_INVALID unless this is a Bayesian network: each axis is last in exactly one table,

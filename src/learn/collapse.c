@@ -9,9 +9,9 @@
 static const uint32_t NO_GROUP = UINT32_MAX;
 
 typedef struct {
-    const fg_block *learned; /* a parameter in it that moves */
-    const fg_factor *loss;   /* one that reads it */
-    bool anchored;           /* it has data to explain */
+    const fg_parameter_block *learned; /* a parameter in it that moves */
+    const fg_factor *loss;             /* one that reads it */
+    bool anchored;                     /* it has data to explain */
 } group;
 
 typedef struct {
@@ -80,7 +80,8 @@ static void note_loss(const grouping *g, const fg_factor *loss) {
 }
 
 /* The parameter by which one side could go wherever a loss would have it, or NULL. */
-static const fg_block *loose_parameter(const grouping *g, const fg_factor *loss, int channel) {
+static const fg_parameter_block *loose_parameter(const grouping *g, const fg_factor *loss,
+                                                 int channel) {
     for (int i = 0; i < loss->argument_count; i++) {
         const uint32_t in = group_of(g, &loss->arguments[i]);
         if (loss->arguments[i].channel == channel && in != NO_GROUP && !g->groups[in].anchored &&
@@ -97,7 +98,7 @@ static fg_status check_loss(fg_error *error, const grouping *g, const fg_space *
         const fg_argument *argument = &loss->arguments[i];
         const int channel = argument->channel;
         const uint32_t in = group_of(g, argument);
-        const fg_block *block =
+        const fg_parameter_block *block =
             in == NO_GROUP ? NULL : space->block_of[argument->reference.variable];
         if (channel >= FG_LOSS_WEIGHT && block && block->moves) {
             return FG_FAIL(error, FG_COLLAPSE,
@@ -106,8 +107,8 @@ static fg_status check_loss(fg_error *error, const grouping *g, const fg_space *
                            loss->type->channels[channel].name, loss->name, block->variable->name);
         }
     }
-    const fg_block *one = loose_parameter(g, loss, FG_LOSS_OF);
-    const fg_block *other = loose_parameter(g, loss, FG_LOSS_TARGET);
+    const fg_parameter_block *one = loose_parameter(g, loss, FG_LOSS_OF);
+    const fg_parameter_block *other = loose_parameter(g, loss, FG_LOSS_TARGET);
     if (one && other) {
         return FG_FAIL(error, FG_COLLAPSE,
                        "the two sides of the loss \"%.80s\" can meet without any data, through "
@@ -169,7 +170,8 @@ static bool has_moving_weights(const fg_space *space, const fg_factor *ratio) {
         const fg_argument *argument = &ratio->arguments[i];
         const bool is_weight =
             argument->source == FG_FROM_VARIABLE && argument->channel != FG_RATIO_OVER;
-        const fg_block *block = is_weight ? space->block_of[argument->reference.variable] : NULL;
+        const fg_parameter_block *block =
+            is_weight ? space->block_of[argument->reference.variable] : NULL;
         if (block && block->moves) {
             return true;
         }

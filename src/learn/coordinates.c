@@ -32,7 +32,7 @@ static void covariance_to_coordinates(size_t n, double *matrix) {
     }
 }
 
-void fg_to_coordinates(const fg_block *block, const double *values, double *coordinates) {
+void fg_to_coordinates(const fg_parameter_block *block, const double *values, double *coordinates) {
     const fg_domain domain = block->variable->domain;
     double *own =
         memmove(coordinates + block->first, values + block->first, block->size * sizeof *values);
@@ -69,7 +69,7 @@ static void covariance_from(size_t n, const double *coordinates, double *lower, 
     }
 }
 
-void fg_to_values(const fg_space *space, const fg_block *block, double *coordinates,
+void fg_to_values(const fg_space *space, const fg_parameter_block *block, double *coordinates,
                   double *values) {
     const size_t end = block->first + block->size;
     if (block->is_plain) {
@@ -118,7 +118,7 @@ static void covariance_slopes(size_t n, const double *cov, const double *gradien
     }
 }
 
-void fg_to_slopes(const fg_space *space, const fg_block *block, const double *values,
+void fg_to_slopes(const fg_space *space, const fg_parameter_block *block, const double *values,
                   const double *gradient, double *slopes) {
     const fg_domain domain = block->variable->domain;
     const size_t n = block->side;
@@ -142,7 +142,7 @@ void fg_to_slopes(const fg_space *space, const fg_block *block, const double *va
     }
 }
 
-void fg_centre_slopes(const fg_block *block, double *slopes) {
+void fg_centre_slopes(const fg_parameter_block *block, double *slopes) {
     const size_t width = block->size / block->biases->size;
     for (size_t i = 0; i < block->biases->size; i++) {
         fg_axpy(width, -slopes[block->biases->first + i], block->centre,
@@ -150,7 +150,7 @@ void fg_centre_slopes(const fg_block *block, double *slopes) {
     }
 }
 
-void fg_uncentre_step(const fg_block *block, double *step) {
+void fg_uncentre_step(const fg_parameter_block *block, double *step) {
     const size_t width = block->size / block->biases->size;
     fg_multiply(block->biases->size, 1, width, -1, step + block->first, FG_AS_IS, block->centre,
                 FG_AS_IS, step + block->biases->first);

@@ -30,13 +30,13 @@ static bool is_relation(const fg_factor *factor) {
            (factor->type == &fg_gaussian_type && !fg_is_robust(factor));
 }
 
-static const fg_block *block_in(const fg_space *space, const fg_argument *argument) {
+static const fg_parameter_block *block_in(const fg_space *space, const fg_argument *argument) {
     return argument && argument->source == FG_FROM_VARIABLE
                ? space->block_of[argument->reference.variable]
                : NULL;
 }
 
-static bool wants_em(const fg_block *block) {
+static bool wants_em(const fg_parameter_block *block) {
     return block && block->moves && !block->is_tied &&
            (block->optimiser.rule == FG_RULE_EM || block->optimiser.rule == FG_RULE_AUTO);
 }
@@ -63,7 +63,7 @@ static part part_in(const fg_space *space, const fg_factor *factor, const fg_arg
 
 static void cast(const casting *c, const fg_factor *factor) {
     for (int i = 0; i < factor->argument_count; i++) {
-        const fg_block *block = block_in(c->space, &factor->arguments[i]);
+        const fg_parameter_block *block = block_in(c->space, &factor->arguments[i]);
         if (wants_em(block)) {
             const ptrdiff_t b = block - c->space->blocks;
             const part here =
@@ -74,7 +74,7 @@ static void cast(const casting *c, const fg_factor *factor) {
     }
 }
 
-static fg_status refuse(fg_error *error, const fg_block *block, const char *before,
+static fg_status refuse(fg_error *error, const fg_parameter_block *block, const char *before,
                         const char *name, const char *after) {
     return FG_FAIL(error, FG_INVALID,
                    "the rule `em` cannot apply to \"%.80s\": %s%.200s%s; leave `rule` out, or use "
@@ -83,7 +83,7 @@ static fg_status refuse(fg_error *error, const fg_block *block, const char *befo
 }
 
 static fg_status decide(fg_error *error, const casting *c, const fg_factor *loss, const char *fault,
-                        fg_block *block) {
+                        fg_parameter_block *block) {
     const ptrdiff_t b = block - c->space->blocks;
     block->has_closed_form = wants_em(block) && !loss && !fault && c->parts[b] != OTHER &&
                              (c->parts[b] != UNUSED || !c->is_staged);
@@ -104,7 +104,7 @@ static fg_status decide(fg_error *error, const casting *c, const fg_factor *loss
 static void want_regressors(const fg_space *space, const fg_structure *structure,
                             const fg_factor *factor, fg_em_plan *plan) {
     for (int i = 0; i < factor->argument_count; i++) {
-        const fg_block *block = block_in(space, &factor->arguments[i]);
+        const fg_parameter_block *block = block_in(space, &factor->arguments[i]);
         const fg_argument *partner = block && block->has_closed_form
                                          ? fg_use_of(factor, &factor->arguments[i]).partner
                                          : NULL;
@@ -160,8 +160,8 @@ fg_status fg_em_ask(const fg_em_plan *plan, const fg_graph *graph, fg_arena *are
 }
 
 /* An entry's expected count is -p dF/dp. A row that nothing visits stays as it is. */
-static void normalise_counts(const fg_space *space, const fg_block *block, const double *gradient,
-                             double *values) {
+static void normalise_counts(const fg_space *space, const fg_parameter_block *block,
+                             const double *gradient, double *values) {
     for (size_t first = block->first; first < block->first + block->size; first += block->side) {
         double *counts = space->scratch;
         double total = 0;

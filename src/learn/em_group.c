@@ -25,9 +25,9 @@ typedef struct {
 } relation;
 
 static bool is_learned(const fg_space *space, const fg_argument *argument) {
-    const fg_block *block = argument && argument->source == FG_FROM_VARIABLE
-                                ? space->block_of[argument->reference.variable]
-                                : NULL;
+    const fg_parameter_block *block = argument && argument->source == FG_FROM_VARIABLE
+                                          ? space->block_of[argument->reference.variable]
+                                          : NULL;
     return block && block->has_closed_form;
 }
 
@@ -48,7 +48,7 @@ static size_t state_at(const relation *r, size_t row) {
 /* Where a learned input's numbers for one row lie in the space. */
 static size_t locate(const relation *r, const fg_input *input, size_t row) {
     const fg_argument *argument = input->argument;
-    const fg_block *block = r->step->space->block_of[argument->reference.variable];
+    const fg_parameter_block *block = r->step->space->block_of[argument->reference.variable];
     return block->first +
            fg_element(&argument->reference, argument->by_state ? 0 : row) * block->variable->size +
            (argument->by_state ? state_at(r, row) * input->size : 0);

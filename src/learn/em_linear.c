@@ -155,7 +155,7 @@ static void sum_squares(const solver *s, const double *changes, double *squares,
 }
 
 /* Sets one variance or matrix, of side n, from its estimate. That stays if it clears the floors. */
-static void settle_noise(const fg_space *space, const fg_block *block, size_t first,
+static void settle_noise(const fg_space *space, const fg_parameter_block *block, size_t first,
                          const double *estimate, double *floors, double *values) {
     const size_t n = block->side;
     double *lower = space->scratch;

@@ -26,7 +26,7 @@ typedef struct {
     const double *values;
     size_t count;
     size_t *places; /* in the space, of each of the `count` coordinates that move */
-    const fg_block **blocks;
+    const fg_parameter_block **blocks;
     double *centre, *scales, *coordinates, *slopes, *unit; /* whole vectors */
     double *hessian, *lower;                               /* scaled */
     double *column;
@@ -154,7 +154,7 @@ static bool factorise(const estimate *e, double ridge) {
 }
 
 /* With the value's slopes s by the coordinates, it is the squared length of inverse(L) s. */
-static double variance_of(const estimate *e, const fg_block *block, size_t i) {
+static double variance_of(const estimate *e, const fg_parameter_block *block, size_t i) {
     const size_t n = e->count;
     e->unit[i] = 1;
     fg_to_slopes(&e->objective->space, block, e->values, e->unit, e->slopes);
@@ -179,7 +179,7 @@ static fg_status find_variances(const estimate *e, double ridge, double *varianc
     }
     fg_invert_lower(e->count, e->lower);
     for (size_t k = 0; k < e->count; k++) {
-        const fg_block *block = e->blocks[k];
+        const fg_parameter_block *block = e->blocks[k];
         const size_t i = e->places[k];
         FG_TRY(fg_spend(e->objective->context, (double)(e->count * (1 + fg_unit_of(block)))));
         variances[i] = is_informed(e, k) ? variance_of(e, block, i) : NAN;
@@ -223,7 +223,7 @@ fg_status fg_standard_errors(fg_objective *objective, const double *values, doub
     estimate e = {.objective = objective,
                   .values = values,
                   .places = FG_TAKE(arena, size_t, size),
-                  .blocks = FG_TAKE(arena, const fg_block *, size),
+                  .blocks = FG_TAKE(arena, const fg_parameter_block *, size),
                   .centre = FG_TAKE(arena, double, size),
                   .scales = FG_TAKE(arena, double, size),
                   .coordinates = FG_TAKE(arena, double, size),

@@ -80,7 +80,7 @@ static fg_status add_answer(evaluation *e, const fg_answer *answer, double weigh
     point->objective += weight * answer->free_energy;
     point->free_energy += weight > 0 ? weight * answer->free_energy : 0;
     for (size_t i = 0; i < answer->gradient_count; i++) {
-        const fg_block *block = o->space.block_of[answer->gradients[i].variable->id];
+        const fg_parameter_block *block = o->space.block_of[answer->gradients[i].variable->id];
         fg_axpy(block->size, weight, answer->gradients[i].values, point->gradient + block->first);
     }
     if (e->answers++ == 0 || inexactness(&answer->report) > inexactness(&point->report)) {

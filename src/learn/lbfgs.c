@@ -117,7 +117,7 @@ fg_status fg_lbfgs_recall(fg_lbfgs *l) {
     return FG_OK;
 }
 
-void fg_lbfgs_slots(const fg_lbfgs *l, const fg_block *block, double *slots) {
+void fg_lbfgs_slots(const fg_lbfgs *l, const fg_parameter_block *block, double *slots) {
     for (size_t slot = 0; slot < 2 * l->count; slot++) {
         memcpy(slots + slot * block->size,
                l->pairs[slot / 2] + slot % 2 * l->objective->space.size + block->first,

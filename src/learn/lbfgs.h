@@ -37,7 +37,7 @@ fg_status fg_lbfgs_measure(fg_lbfgs *lbfgs, const fg_point *point);
 fg_status fg_lbfgs_recall(fg_lbfgs *lbfgs);
 
 /* One block's part of the memory, as 2 count slots. */
-void fg_lbfgs_slots(const fg_lbfgs *lbfgs, const fg_block *block, double *slots);
+void fg_lbfgs_slots(const fg_lbfgs *lbfgs, const fg_parameter_block *block, double *slots);
 
 typedef enum {
     FG_SEARCH_MOVED,

@@ -45,7 +45,7 @@ static double revive_precision(const fg_point *point, size_t i, double variance,
     return variance * point->values[i] * point->values[i] * point->gradient[i];
 }
 
-static double revive(const fg_space *space, const fg_block *block, const fg_point *point,
+static double revive(const fg_space *space, const fg_parameter_block *block, const fg_point *point,
                      double share, double *values) {
     const size_t n = block->side;
     double gain = 0;

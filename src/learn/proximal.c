@@ -17,7 +17,7 @@ static const double SETTLED = 1e-13;
 /* One of the Optimizer's variables that stands for a parameter, or for something about it. */
 typedef struct {
     const fg_variable *variable;
-    const fg_block *block;
+    const fg_parameter_block *block;
     fg_part part;
 } link;
 
@@ -25,7 +25,7 @@ struct fg_proximal {
     fg_context *context;
     const fg_space *space;
     const fg_graph *optimizer;
-    const fg_block **block_of; /* by the Optimizer's variable */
+    const fg_parameter_block **block_of; /* by the Optimizer's variable */
     link *links;
     size_t link_count;
     fg_split *splits;
@@ -40,7 +40,7 @@ struct fg_proximal {
 static void tie_blocks(const fg_proximal *p, const fg_factor *factor) {
     for (int i = 0; i < factor->argument_count; i++) {
         const fg_argument *argument = &factor->arguments[i];
-        const fg_block *block =
+        const fg_parameter_block *block =
             argument->source == FG_FROM_VARIABLE ? p->block_of[argument->reference.variable] : NULL;
         if (block) {
             p->space->block_of[block->variable->id]->is_tied = true;
@@ -107,7 +107,7 @@ fg_status fg_proximal_new(fg_context *context, const fg_graph *graph, const fg_s
     *p = (fg_proximal){.context = context,
                        .space = space,
                        .optimizer = optimizer,
-                       .block_of = FG_ZEROS(arena, const fg_block *, variables),
+                       .block_of = FG_ZEROS(arena, const fg_parameter_block *, variables),
                        .links = FG_TAKE(arena, link, variables),
                        .splits = FG_TAKE(arena, fg_split, fg_count_role(optimizer, FG_ROLE_LOSS)),
                        .clamps = FG_TAKE(arena, double, space->size),
@@ -164,7 +164,7 @@ static fg_value pull(solving *s, fg_arena *arena, fg_value over, fg_value centre
 }
 
 /* The coordinates that cannot move, with NaN for those that can. */
-static const double *held_coordinates(const fg_proximal *p, const fg_block *block,
+static const double *held_coordinates(const fg_proximal *p, const fg_parameter_block *block,
                                       const double *stored, double *held) {
     const size_t end = block->first + block->size;
     for (size_t i = block->first; i < end; i++) {
@@ -275,7 +275,7 @@ static fg_status settle(solving *s) {
     return FG_OK;
 }
 
-static bool is_stepped(const fg_space *space, const fg_block *block, size_t i) {
+static bool is_stepped(const fg_space *space, const fg_parameter_block *block, size_t i) {
     return block->is_tied && !space->frozen[i];
 }
 
@@ -294,7 +294,7 @@ static fg_status step(solving *s, const fg_proposal *proposal, double *coordinat
     FG_TRY(open_step(s, proposal, coordinates));
     FG_TRY(settle(s));
     for (size_t id = 0; id < fg_variable_slots(s->proximal->optimizer); id++) {
-        const fg_block *block = s->proximal->block_of[id];
+        const fg_parameter_block *block = s->proximal->block_of[id];
         for (size_t i = 0; block && i < block->size; i++) {
             if (is_stepped(space, block, block->first + i)) {
                 coordinates[block->first + i] = s->values[id][i];
@@ -307,7 +307,7 @@ static fg_status step(solving *s, const fg_proposal *proposal, double *coordinat
 /* Each coordinate has a step of its own, in closed form. */
 static fg_status step_separately(const fg_proximal *p, const double *rates, double *coordinates) {
     for (const fg_split *split = p->splits; split < p->splits + p->split_count; split++) {
-        const fg_block *block = p->block_of[split->moving->reference.variable];
+        const fg_parameter_block *block = p->block_of[split->moving->reference.variable];
         FG_TRY(fg_spend(p->context, 50 * (double)split->size));
         for (size_t i = 0; block->moves && i < split->size; i++) {
             const size_t at = penalised_coordinate(p, split, i);

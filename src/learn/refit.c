@@ -140,7 +140,7 @@ fg_status fg_open_tables(fg_context *context, const fg_graph *graph, const fg_va
     return fg_edit_built(context, graph, &edit, working);
 }
 
-bool fg_soften_zeros(const fg_block *block, double *values) {
+bool fg_soften_zeros(const fg_parameter_block *block, double *values) {
     const double trace = 1e-9 / (double)block->side; /* too little to upset a row's sum */
     bool any = false;
     for (size_t i = block->first; i < block->first + block->size; i++) {

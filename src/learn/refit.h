@@ -22,7 +22,7 @@ fg_status fg_open_tables(fg_context *context, const fg_graph *graph, const fg_va
                          fg_arena *arena, fg_refits *refits, const fg_graph **working);
 
 /* Makes the zeros in a block of probabilities barely possible. Returns whether there were any. */
-bool fg_soften_zeros(const fg_block *block, double *values);
+bool fg_soften_zeros(const fg_parameter_block *block, double *values);
 
 /* The factor's declaration, with its name, and `table` in place of the one that it has. */
 fg_value fg_with_table(fg_arena *arena, const fg_refit *refit, fg_value table);

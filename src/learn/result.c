@@ -5,7 +5,7 @@
 #define NAME(constant, name) name,
 const char *const fg_stop_names[] = {FG_STOPS(NAME) NULL};
 
-static bool is_floored(const fg_run *run, const fg_block *block) {
+static bool is_floored(const fg_run *run, const fg_parameter_block *block) {
     return block->moves &&
            fg_is_floored(&run->objective->space, block, run->state.stored, run->trial.values);
 }
@@ -20,7 +20,7 @@ bool fg_run_is_floored(const fg_run *run) {
 }
 
 /* L-BFGS forgets once it has converged, and the default rule then starts afresh. */
-static fg_value optimiser_state(const fg_run *run, const fg_block *block) {
+static fg_value optimiser_state(const fg_run *run, const fg_parameter_block *block) {
     fg_arena *arena = run->objective->arena;
     const fg_rule rule = run->rules[block - run->objective->space.blocks];
     const bool is_lens = fg_rule_has_rate(rule);
@@ -58,7 +58,7 @@ static fg_value refitted(fg_arena *arena, const fg_refit *refit, fg_value table)
 
 /* The private parameters of refitted tables come last, in their order. */
 static const fg_refit *refit_of(const fg_space *space, const fg_refits *refits,
-                                const fg_block *block) {
+                                const fg_parameter_block *block) {
     const size_t after = (size_t)(space->blocks + space->block_count - block);
     return after <= refits->count ? &refits->all[refits->count - after] : NULL;
 }

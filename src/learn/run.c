@@ -41,7 +41,7 @@ fg_status fg_run_init(fg_objective *objective, const fg_train_options *options, 
 
 /* Rules */
 
-static fg_rule *rule_of(const fg_run *run, const fg_block *block) {
+static fg_rule *rule_of(const fg_run *run, const fg_parameter_block *block) {
     return &run->rules[block - run->objective->space.blocks];
 }
 
@@ -65,21 +65,21 @@ static bool seeks_convergence(const fg_run *run) {
 }
 
 /* The default rule keeps no state for adam, which it would take for that of L-BFGS. */
-bool fg_keeps_state(const fg_run *run, const fg_block *block) {
+bool fg_keeps_state(const fg_run *run, const fg_parameter_block *block) {
     return block->optimiser.rule != FG_RULE_AUTO || !fg_on_batches(run->objective);
 }
 
-size_t fg_steps_taken(const fg_run *run, const fg_block *block) {
+size_t fg_steps_taken(const fg_run *run, const fg_parameter_block *block) {
     const bool resumes = run->resumes && fg_keeps_state(run, block);
     return fg_add_sizes(run->steps, resumes ? block->parameter->steps : 0);
 }
 
 /* Steps that are asked for one by one follow the same course as when asked for together. */
-static bool has_em_steps_left(const fg_run *run, const fg_block *block) {
+static bool has_em_steps_left(const fg_run *run, const fg_parameter_block *block) {
     return (seeks_convergence(run) ? run->steps : fg_steps_taken(run, block)) < EM_STEPS;
 }
 
-static fg_status choose_rule(fg_run *run, const fg_block *block) {
+static fg_status choose_rule(fg_run *run, const fg_parameter_block *block) {
     const bool batched = fg_on_batches(run->objective);
     fg_rule rule = block->moves ? block->optimiser.rule : FG_RULE_AUTO;
     if (block->moves && rule == FG_RULE_AUTO) {
@@ -132,7 +132,7 @@ static bool hand_over(fg_run *run, bool all) {
 
 /* Starting */
 
-static fg_status start_block(fg_run *run, const fg_block *block, size_t restart) {
+static fg_status start_block(fg_run *run, const fg_parameter_block *block, size_t restart) {
     const fg_objective *o = run->objective;
     const fg_parameter *parameter = block->parameter;
     const size_t bytes = block->size * sizeof(double);

@@ -44,9 +44,9 @@ fg_status fg_run_start(fg_run *run, size_t restart);
 fg_status fg_run_steps(fg_run *run);
 
 /* Whether a block's optimiser carries the state of this run from one call to the next. */
-bool fg_keeps_state(const fg_run *run, const fg_block *block);
+bool fg_keeps_state(const fg_run *run, const fg_parameter_block *block);
 
 /* The steps that a block's optimiser has taken, those of earlier calls included. */
-size_t fg_steps_taken(const fg_run *run, const fg_block *block);
+size_t fg_steps_taken(const fg_run *run, const fg_parameter_block *block);
 
 #endif

@@ -14,7 +14,8 @@ static const double RAREST = 1e-4;
 static const double PROBE = 1e-4;
 enum { MOST_PROBES = 4 };
 
-static double guess(const fg_space *space, const fg_block *block, const double *values, size_t i) {
+static double guess(const fg_space *space, const fg_parameter_block *block, const double *values,
+                    size_t i) {
     if (block->variable->domain != FG_REAL) {
         return 1;
     }
@@ -36,7 +37,7 @@ static void guess_for_covariance(size_t n, const double *cov, double *lower, dou
     }
 }
 
-void fg_guess_scales(const fg_space *space, const fg_block *block, const double *values,
+void fg_guess_scales(const fg_space *space, const fg_parameter_block *block, const double *values,
                      double *scales) {
     const bool is_matrix = block->variable->domain == FG_COVARIANCE;
     for (size_t i = block->first; i < block->first + block->size;
@@ -50,7 +51,7 @@ void fg_guess_scales(const fg_space *space, const fg_block *block, const double 
 }
 
 /* A row's expected count is -p . dF/dp. */
-void fg_stretch_logits(const fg_block *block, const fg_point *point, double *stretches) {
+void fg_stretch_logits(const fg_parameter_block *block, const fg_point *point, double *stretches) {
     const double *probs = point->values + block->first;
     const double *gradient = point->gradient + block->first;
     const size_t n = block->side;
@@ -70,7 +71,7 @@ void fg_stretch_logits(const fg_block *block, const fg_point *point, double *str
 
 typedef struct {
     fg_objective *objective;
-    const fg_block *block;
+    const fg_parameter_block *block;
     const fg_point *point;
     fg_point *trial;
     double *coordinates, *slopes, *trial_slopes, *scales;
@@ -116,7 +117,7 @@ static fg_status measure(const gauge *g, size_t i, double *stretch) {
     return FG_OK;
 }
 
-fg_status fg_measure_stretches(fg_objective *objective, const fg_block *block,
+fg_status fg_measure_stretches(fg_objective *objective, const fg_parameter_block *block,
                                const fg_point *point, const fg_curvature *known, fg_point *trial,
                                double *stretches) {
     const fg_space *space = &objective->space;

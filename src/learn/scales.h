@@ -6,16 +6,16 @@
 
 #include "learn/curvature.h"
 
-void fg_guess_scales(const fg_space *space, const fg_block *block, const double *values,
+void fg_guess_scales(const fg_space *space, const fg_parameter_block *block, const double *values,
                      double *scales);
 
 /* What the guesses for a block of logits are to be multiplied by. A logit's information is its
  * expected count, so rare entries and rare rows have further to go. */
-void fg_stretch_logits(const fg_block *block, const fg_point *point, double *stretches);
+void fg_stretch_logits(const fg_parameter_block *block, const fg_point *point, double *stretches);
 
 /* The same for any block, by measuring: each scale then spans one unit of curvature. It costs an
  * inference or two for each coordinate whose curvature is not known. `trial` is overwritten. */
-fg_status fg_measure_stretches(fg_objective *objective, const fg_block *block,
+fg_status fg_measure_stretches(fg_objective *objective, const fg_parameter_block *block,
                                const fg_point *point, const fg_curvature *known, fg_point *trial,
                                double *stretches);
 

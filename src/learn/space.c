@@ -11,15 +11,16 @@
 static const double FLOOR = 1e-12;
 static const double MATRIX_FLOOR = 1e-9;
 
-static fg_block block_for(const fg_graph *graph, const fg_variable *variable, size_t first) {
+static fg_parameter_block block_for(const fg_graph *graph, const fg_variable *variable,
+                                    size_t first) {
     const fg_parameter *parameter = fg_parameter_of(graph, variable->id);
     const bool has_side = variable->domain == FG_SIMPLEX || variable->domain == FG_COVARIANCE;
-    return (fg_block){.variable = variable,
-                      .parameter = parameter,
-                      .optimiser = fg_optimiser_of(parameter->optimiser),
-                      .first = first,
-                      .size = variable->count * variable->size,
-                      .side = has_side ? variable->shape[variable->rank - 1] : 1};
+    return (fg_parameter_block){.variable = variable,
+                                .parameter = parameter,
+                                .optimiser = fg_optimiser_of(parameter->optimiser),
+                                .first = first,
+                                .size = variable->count * variable->size,
+                                .side = has_side ? variable->shape[variable->rank - 1] : 1};
 }
 
 static fg_status choose_moving(fg_error *error, const fg_graph *graph, const fg_value *names,
@@ -38,7 +39,7 @@ static fg_status choose_moving(fg_error *error, const fg_graph *graph, const fg_
     return FG_OK;
 }
 
-static void freeze(const fg_graph *graph, const fg_space *space, fg_block *block) {
+static void freeze(const fg_graph *graph, const fg_space *space, fg_parameter_block *block) {
     double *clamps = space->typical + block->first; /* not yet in use */
     fg_read_data(graph, block->variable->id, 0, block->variable->count, clamps);
     const bool chosen = block->moves;
@@ -54,13 +55,14 @@ static void freeze(const fg_graph *graph, const fg_space *space, fg_block *block
 fg_status fg_space_new(fg_context *context, const fg_graph *graph, const fg_value *names,
                        fg_arena *arena, fg_space *space) {
     const size_t variables = fg_variable_slots(graph);
-    *space = (fg_space){.blocks = FG_TAKE(arena, fg_block, fg_count_role(graph, FG_ROLE_OPTIMISER)),
-                        .block_of = FG_ZEROS(arena, fg_block *, variables)};
+    *space = (fg_space){
+        .blocks = FG_TAKE(arena, fg_parameter_block, fg_count_role(graph, FG_ROLE_OPTIMISER)),
+        .block_of = FG_ZEROS(arena, fg_parameter_block *, variables)};
     FG_TRY(arena->status);
     size_t largest_unit = 0;
     for (size_t id = 0; id < variables; id++) {
         if (fg_parameter_of(graph, id)) {
-            fg_block *block = space->block_of[id] = &space->blocks[space->block_count++];
+            fg_parameter_block *block = space->block_of[id] = &space->blocks[space->block_count++];
             *block = block_for(graph, fg_variable_at(graph, id), space->size);
             block->moves = !names;
             space->size = fg_add_sizes(space->size, block->size);
@@ -81,16 +83,16 @@ fg_status fg_space_new(fg_context *context, const fg_graph *graph, const fg_valu
     return FG_OK;
 }
 
-static bool is_matrix(const fg_block *block) {
+static bool is_matrix(const fg_parameter_block *block) {
     return block->variable->domain == FG_COVARIANCE;
 }
 
-static bool on_diagonal(const fg_block *block, size_t i) {
+static bool on_diagonal(const fg_parameter_block *block, size_t i) {
     const size_t at = i - block->first;
     return at / block->side % block->side == at % block->side;
 }
 
-static void bound_noise(const fg_space *space, const fg_block *block) {
+static void bound_noise(const fg_space *space, const fg_parameter_block *block) {
     const bool is_precision = block->meaning == FG_AS_PRECISION;
     const double share = is_matrix(block) && block->side > 1 ? MATRIX_FLOOR : FLOOR;
     double *bounds = is_precision ? space->most : space->least;
@@ -110,10 +112,10 @@ static void bound_noise(const fg_space *space, const fg_block *block) {
     }
 }
 
-static fg_status find_biases(const fg_space *space, fg_survey *survey, fg_block *block) {
+static fg_status find_biases(const fg_space *space, fg_survey *survey, fg_parameter_block *block) {
     fg_first_layer layer;
     FG_TRY(fg_survey_first_layer(survey, block->variable, &layer));
-    const fg_block *biases = layer.biases ? space->block_of[layer.biases->id] : NULL;
+    const fg_parameter_block *biases = layer.biases ? space->block_of[layer.biases->id] : NULL;
     if (biases && biases != block && block->is_plain && biases->is_plain && !block->is_tied &&
         !biases->is_tied && block->optimiser.rule == biases->optimiser.rule) {
         block->biases = biases;
@@ -141,12 +143,12 @@ fg_status fg_space_measure(fg_space *space, fg_survey *survey) {
     return FG_OK;
 }
 
-fg_value fg_block_value(fg_arena *arena, const fg_block *block, const double *numbers) {
+fg_value fg_block_value(fg_arena *arena, const fg_parameter_block *block, const double *numbers) {
     const fg_reference whole = fg_reference_whole(block->variable);
     return fg_elements_value(arena, block->variable, &whole, numbers + block->first);
 }
 
-double fg_variance_floor(const fg_space *space, const fg_block *block, size_t i) {
+double fg_variance_floor(const fg_space *space, const fg_parameter_block *block, size_t i) {
     const bool is_precision = block->meaning == FG_AS_PRECISION;
     double limit = is_precision ? space->most[i] : space->least[i];
     if (block->variable->domain != FG_REAL) {
@@ -155,7 +157,7 @@ double fg_variance_floor(const fg_space *space, const fg_block *block, size_t i)
     return fmax(is_precision ? 1 / limit : limit, 0);
 }
 
-bool fg_is_floored(const fg_space *space, const fg_block *block, const double *values,
+bool fg_is_floored(const fg_space *space, const fg_parameter_block *block, const double *values,
                    double *coordinates) {
     fg_to_coordinates(block, values, coordinates);
     for (size_t i = block->first; i < block->first + block->size; i++) {

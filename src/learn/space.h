@@ -18,7 +18,7 @@
 #include "infer/start/survey.h"
 
 /* One parameter. */
-typedef struct fg_block {
+typedef struct fg_parameter_block {
     const fg_variable *variable;
     const fg_parameter *parameter;
     fg_optimiser optimiser;
@@ -31,27 +31,29 @@ typedef struct fg_block {
     bool is_tied;  /* by the attached Optimizer */
     bool has_closed_form;
     double pseudocount;
-    const struct fg_block *biases; /* of the weights of a first layer, if both move freely */
-    const double *centre;          /* and then the mean of its inputs */
-} fg_block;
+    const struct fg_parameter_block
+        *biases;          /* of the weights of a first layer, if both move freely */
+    const double *centre; /* and then the mean of its inputs */
+} fg_parameter_block;
 
 typedef struct {
-    fg_block *blocks;
+    fg_parameter_block *blocks;
     size_t block_count, size;
-    fg_block **block_of;  /* by variable; NULL for the others */
-    bool *frozen;         /* each number, by a clamp or because its block does not move */
-    double *typical;      /* see fg_typical_sizes */
-    double *least, *most; /* of each coordinate */
+    fg_parameter_block **block_of; /* by variable; NULL for the others */
+    bool *frozen;                  /* each number, by a clamp or because its block does not move */
+    double *typical;               /* see fg_typical_sizes */
+    double *least, *most;          /* of each coordinate */
     double *scratch;
 } fg_space;
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): it declares the name */
 #define FG_EACH_BLOCK(block, space)                                                                \
-    for (fg_block *block = (space)->blocks; block < (space)->blocks + (space)->block_count; block++)
+    for (fg_parameter_block *block = (space)->blocks;                                              \
+         block < (space)->blocks + (space)->block_count; block++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* The numbers that are constrained together: a row, a matrix, or one. */
-static inline size_t fg_unit_of(const fg_block *block) {
+static inline size_t fg_unit_of(const fg_parameter_block *block) {
     return block->variable->domain == FG_COVARIANCE ? block->side * block->side : block->side;
 }
 
@@ -63,35 +65,35 @@ fg_status fg_space_new(fg_context *context, const fg_graph *graph, const fg_valu
 fg_status fg_space_measure(fg_space *space, fg_survey *survey);
 
 /* A block's part of a vector, as the document of its variable. */
-fg_value fg_block_value(fg_arena *arena, const fg_block *block, const double *numbers);
+fg_value fg_block_value(fg_arena *arena, const fg_parameter_block *block, const double *numbers);
 
 /* In what follows, all arrays are whole vectors, of which only the block's part is touched. */
 
 /* The two arrays may be one. */
-void fg_to_coordinates(const fg_block *block, const double *values, double *coordinates);
+void fg_to_coordinates(const fg_parameter_block *block, const double *values, double *coordinates);
 
 /* Moves the coordinates within their bounds first. Frozen values stay as they are. */
-void fg_to_values(const fg_space *space, const fg_block *block, double *coordinates,
+void fg_to_values(const fg_space *space, const fg_parameter_block *block, double *coordinates,
                   double *values);
 
 /* The gradient with respect to the coordinates, from that with respect to the values. */
-void fg_to_slopes(const fg_space *space, const fg_block *block, const double *values,
+void fg_to_slopes(const fg_space *space, const fg_parameter_block *block, const double *values,
                   const double *gradient, double *slopes);
 
 /* W x + b is W (x - mean) + (b + W mean). Where inputs lie far from zero, W and b can only move
  * together, along a narrow valley, so the default rule steps in W and b + W mean. These take slopes
  * to those coordinates and a step back from them, in place, for a block that has `biases`. */
-void fg_centre_slopes(const fg_block *block, double *slopes);
-void fg_uncentre_step(const fg_block *block, double *step);
+void fg_centre_slopes(const fg_parameter_block *block, double *slopes);
+void fg_uncentre_step(const fg_parameter_block *block, double *step);
 
 /* The least variance of number i, which is on a diagonal, in a block of variances or precisions. */
-double fg_variance_floor(const fg_space *space, const fg_block *block, size_t i);
+double fg_variance_floor(const fg_space *space, const fg_parameter_block *block, size_t i);
 
 /* Overwrites an n x n matrix with a Cholesky factor whose squared diagonal is at least `least`,
  * which has n numbers or is NULL. Returns whether any had to be raised. */
 bool fg_floored_cholesky(size_t n, const double *least, double *matrix);
 
-bool fg_is_floored(const fg_space *space, const fg_block *block, const double *values,
+bool fg_is_floored(const fg_space *space, const fg_parameter_block *block, const double *values,
                    double *coordinates);
 
 #endif

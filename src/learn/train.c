@@ -29,7 +29,7 @@ fg_train_options fg_optimise_default(void) {
 }
 
 /* The private parameters of refitted tables come last. */
-static fg_block *first_table(const fg_space *space, const fg_refits *refits) {
+static fg_parameter_block *first_table(const fg_space *space, const fg_refits *refits) {
     return space->blocks + space->block_count - refits->count;
 }
 

@@ -32,43 +32,44 @@ fg_turner fg_turner_new(fg_objective *objective, const fg_rule *rules, const siz
                        .new_slopes = FG_ZEROS(arena, double, scaled)};
 }
 
-static fg_optimiser optimiser_of(const fg_turner *t, const fg_block *block) {
+static fg_optimiser optimiser_of(const fg_turner *t, const fg_parameter_block *block) {
     fg_optimiser optimiser = block->optimiser;
     optimiser.rule = t->rules[block - t->objective->space.blocks];
     return optimiser;
 }
 
-static bool finds_rate(const fg_turner *t, const fg_block *block) {
+static bool finds_rate(const fg_turner *t, const fg_parameter_block *block) {
     return block->optimiser.rule == FG_RULE_AUTO &&
            optimiser_of(t, block).rule == FG_RULE_GRADIENT_DESCENT;
 }
 
 /* The default rule on batches: adam, centred and with each coordinate in its own scale, so that the
  * units of the data do not matter. */
-static bool is_scaled_adam(const fg_turner *t, const fg_block *block) {
+static bool is_scaled_adam(const fg_turner *t, const fg_parameter_block *block) {
     return block->optimiser.rule == FG_RULE_AUTO && !block->is_tied &&
            optimiser_of(t, block).rule == FG_RULE_ADAM;
 }
 
 /* Its values are its coordinates, and nothing comes between its put and its get. */
-static bool is_direct(const fg_turner *t, const fg_block *block) {
+static bool is_direct(const fg_turner *t, const fg_parameter_block *block) {
     return block->moves && block->is_plain && !t->objective->proximal &&
            fg_rule_has_rate(block->optimiser.rule);
 }
 
-static double *slots_in(const fg_lens_state *state, const fg_block *block) {
+static double *slots_in(const fg_lens_state *state, const fg_parameter_block *block) {
     return state->slots + FG_MOST_SLOTS * block->first;
 }
 
-static void put_lens(const fg_turner *t, const fg_block *block, const fg_put_arrays *arrays) {
+static void put_lens(const fg_turner *t, const fg_parameter_block *block,
+                     const fg_put_arrays *arrays) {
     const fg_optimiser optimiser = optimiser_of(t, block);
     fg_lens_put(t->objective->context->isa, &optimiser,
                 t->steps[block - t->objective->space.blocks], arrays);
 }
 
 /* Leaves the step alone in the coordinates. */
-static void put_in_scales(const fg_turner *t, const fg_block *block, const fg_point *point,
-                          fg_put_arrays arrays) {
+static void put_in_scales(const fg_turner *t, const fg_parameter_block *block,
+                          const fg_point *point, fg_put_arrays arrays) {
     const fg_space *space = &t->objective->space;
     const size_t first = block->first;
     double *scales = t->rates;
@@ -106,7 +107,7 @@ static void take_scaled_steps(const fg_turner *t) {
 }
 
 /* From the start and the slopes, to the coordinates. */
-static void put(const fg_turner *t, const fg_block *block, const fg_point *point,
+static void put(const fg_turner *t, const fg_parameter_block *block, const fg_point *point,
                 const double *slots, double *new_slots) {
     const fg_space *space = &t->objective->space;
     const fg_optimiser optimiser = optimiser_of(t, block);
@@ -135,7 +136,7 @@ static void put(const fg_turner *t, const fg_block *block, const fg_point *point
 }
 
 /* A velocity is the step that was taken, not the one that the rule proposed. */
-static void note_step(const fg_turner *t, const fg_block *block, double *slots) {
+static void note_step(const fg_turner *t, const fg_parameter_block *block, double *slots) {
     const size_t own = fg_lens_slots(optimiser_of(t, block).rule);
     double *step = slots + own * block->size;
     for (size_t i = 0; i < block->size; i++) {
@@ -146,7 +147,7 @@ static void note_step(const fg_turner *t, const fg_block *block, double *slots) 
     }
 }
 
-static void get(const fg_turner *t, const fg_block *block, const fg_lens_state *next,
+static void get(const fg_turner *t, const fg_parameter_block *block, const fg_lens_state *next,
                 double *seen) {
     const fg_space *space = &t->objective->space;
     const fg_optimiser optimiser = optimiser_of(t, block);
@@ -162,8 +163,9 @@ static void get(const fg_turner *t, const fg_block *block, const fg_lens_state *
     }
 }
 
-static void turn_directly(const fg_turner *t, const fg_block *block, const fg_point *point,
-                          const fg_lens_state *state, const fg_lens_state *next, double *seen) {
+static void turn_directly(const fg_turner *t, const fg_parameter_block *block,
+                          const fg_point *point, const fg_lens_state *state,
+                          const fg_lens_state *next, double *seen) {
     const size_t first = block->first;
     put_lens(t, block,
              &(fg_put_arrays){block->size, point->gradient + first, state->stored + first,
@@ -173,7 +175,7 @@ static void turn_directly(const fg_turner *t, const fg_block *block, const fg_po
 }
 
 /* What is frozen, or has no lens, keeps the values that this copies. */
-static void begin_turn(const fg_turner *t, const fg_block *block, const fg_point *point,
+static void begin_turn(const fg_turner *t, const fg_parameter_block *block, const fg_point *point,
                        const fg_lens_state *state, const fg_lens_state *next, double *seen) {
     const fg_objective *o = t->objective;
     const bool turns = fg_rule_has_rate(optimiser_of(t, block).rule);

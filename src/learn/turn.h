@@ -12,7 +12,7 @@
 /* A block's slots are its rule's and then, if it is tied, its last step. */
 enum { FG_MOST_SLOTS = FG_MOST_LENS_SLOTS + 1 };
 
-static inline size_t fg_slots_of(const fg_block *block, fg_rule rule) {
+static inline size_t fg_slots_of(const fg_parameter_block *block, fg_rule rule) {
     return fg_lens_slots(rule) + block->is_tied;
 }
 

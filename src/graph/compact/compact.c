@@ -83,7 +83,7 @@ static fg_home home_of(const layout *laid, size_t id) {
         .offset = laid->seats[id].offset};
 }
 
-static fg_status assemble(fg_assembly *into, const void *plan) {
+static fg_status assemble(fg_composition *into, const void *plan) {
     const layout *laid = plan;
     const fg_groups *plates = &laid->plates;
     fg_home *homes = FG_TAKE(into->arena, fg_home, fg_variable_slots(laid->graph));

@@ -21,7 +21,7 @@ fg_status fg_group(fg_context *context, const uint64_t *hashes, size_t count, fg
 /* plates.c. Single factors are alike if all that differs is their elements and their constants. */
 fg_status fg_group_factors(fg_context *context, const fg_graph *graph, const fg_seat *seats,
                            fg_arena *arena, fg_groups *groups);
-fg_status fg_add_plate(fg_assembly *into, const fg_copying *from, const uint32_t *factors,
+fg_status fg_add_plate(fg_composition *into, const fg_copying *from, const uint32_t *factors,
                        size_t count);
 
 #endif

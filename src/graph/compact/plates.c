@@ -138,7 +138,7 @@ static fg_value merged_channel(fg_arena *arena, const fg_copying *from, const ro
     return items.length == 0 ? fg_null() : is_list ? fg_built_list(&items) : items.items[0];
 }
 
-fg_status fg_add_plate(fg_assembly *into, const fg_copying *from, const uint32_t *factors,
+fg_status fg_add_plate(fg_composition *into, const fg_copying *from, const uint32_t *factors,
                        size_t count) {
     const fg_factor *first = fg_factor_at(from->part->graph, factors[0]);
     const int leader = leading_argument(from, first);

@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 
-static fg_status build(fg_assembly *from, const fg_graph **graph) {
+static fg_status build(fg_composition *from, const fg_graph **graph) {
     fg_builder edit = fg_build(from->arena, 8);
     fg_put(&edit, "variables", fg_built_list(&from->variables));
     fg_put(&edit, "factors", fg_built_list(&from->factors));
@@ -24,7 +24,7 @@ static fg_status build(fg_assembly *from, const fg_graph **graph) {
 fg_status fg_build_assembly(fg_context *context, fg_arena *scratch, fg_assembler *assemble,
                             const void *plan, const fg_graph **graph) {
     const fg_builder empty = {.arena = scratch};
-    fg_assembly assembly = {
+    fg_composition assembly = {
         context, scratch, empty, empty, empty, empty, empty, empty, .wires = {empty, empty}};
     const fg_status status = assemble(&assembly, plan);
     for (int kind = 0; kind < FG_NAME_KINDS; kind++) {
@@ -75,12 +75,13 @@ fg_status fg_check_expansion(fg_context *context, const fg_part *parts, size_t c
                          bytes / 1e6, limit / 1e6);
 }
 
-bool fg_is_taken(const fg_assembly *into, fg_name_kind kind, const char *name) {
+bool fg_is_taken(const fg_composition *into, fg_name_kind kind, const char *name) {
     return fg_index_get(&into->taken[kind], fg_hash_text(name)) != 0;
 }
 
 /* The index holds, for each name, the last number that was put after it. */
-fg_status fg_claim(fg_assembly *into, fg_name_kind kind, const char *name, const char **claimed) {
+fg_status fg_claim(fg_composition *into, fg_name_kind kind, const char *name,
+                   const char **claimed) {
     FG_TRY(into->arena->status);
     fg_index *taken = &into->taken[kind];
     size_t number = fg_index_get(taken, fg_hash_text(name));
@@ -92,7 +93,7 @@ fg_status fg_claim(fg_assembly *into, fg_name_kind kind, const char *name, const
     return fg_index_set(into->context, taken, fg_hash_text(name), fg_max_size(number, 1));
 }
 
-void fg_declare_home(fg_assembly *into, const fg_variable *variable, const fg_home *home) {
+void fg_declare_home(fg_composition *into, const fg_variable *variable, const fg_home *home) {
     fg_variable housed = *variable;
     housed.name = home->name;
     housed.is_array = home->is_array;
@@ -102,7 +103,7 @@ void fg_declare_home(fg_assembly *into, const fg_variable *variable, const fg_ho
     fg_push(&into->variables, fg_variable_declaration(&housed, into->arena));
 }
 
-fg_status fg_add_relay(fg_assembly *into, fg_value one, fg_value other) {
+fg_status fg_add_relay(fg_composition *into, fg_value one, fg_value other) {
     const char *name;
     FG_TRY(fg_claim(into, FG_FACTOR_NAMES, "joint", &name));
     fg_builder ends = fg_build(into->arena, 2);
@@ -132,7 +133,7 @@ static bool touches_shared_alone(const fg_copying *from, const fg_factor *factor
     return any;
 }
 
-static fg_status copy_datum(fg_assembly *into, const fg_copying *from, const fg_value *of,
+static fg_status copy_datum(fg_composition *into, const fg_copying *from, const fg_value *of,
                             const fg_value *value) {
     fg_reference reference;
     FG_TRY(fg_read_in_part(into, from, of, &reference));
@@ -160,8 +161,9 @@ static bool needs_each(const fg_copying *from, const fg_factor *factor, const fg
            channel == &factor->type->channels[factor->arguments->channel];
 }
 
-static fg_status move_channels(fg_assembly *into, const fg_copying *from, const fg_factor *factor,
-                               const fg_value *exported, fg_builder *declaration) {
+static fg_status move_channels(fg_composition *into, const fg_copying *from,
+                               const fg_factor *factor, const fg_value *exported,
+                               fg_builder *declaration) {
     fg_put(declaration, "type", fg_text(factor->type->name));
     for (const fg_channel *channel = factor->type->channels; channel->name; channel++) {
         const fg_value *old = fg_field(exported, channel->name);
@@ -182,7 +184,7 @@ static fg_status move_channels(fg_assembly *into, const fg_copying *from, const 
 }
 
 /* Leaves *name NULL if the factor is not copied. */
-static fg_status copy_factor(fg_assembly *into, const fg_copying *from, const fg_factor *factor,
+static fg_status copy_factor(fg_composition *into, const fg_copying *from, const fg_factor *factor,
                              const fg_value *exported, const char **name) {
     const fg_role role = factor->type->role;
     fg_copying how = *from;
@@ -218,7 +220,7 @@ static fg_status copy_factor(fg_assembly *into, const fg_copying *from, const fg
     return into->arena->status;
 }
 
-static fg_status add_part(fg_assembly *into, const char *label, const fg_builder *names) {
+static fg_status add_part(fg_composition *into, const char *label, const fg_builder *names) {
     if (names->length > 0) {
         FG_TRY(fg_claim(into, FG_PART_NAMES, label, &label));
         fg_put(&into->parts, label, fg_built_list(names));
@@ -227,7 +229,7 @@ static fg_status add_part(fg_assembly *into, const char *label, const fg_builder
 }
 
 /* The operand's own parts carry over, and its other factors make one more. Uses up `names`. */
-static fg_status copy_parts(fg_assembly *into, const fg_copying *from, const char **names) {
+static fg_status copy_parts(fg_composition *into, const fg_copying *from, const char **names) {
     const fg_graph *graph = from->part->graph;
     const fg_value parts = fg_parts_of(graph);
     for (size_t i = 0; i < parts.length && !from->qualifies; i++) {
@@ -265,14 +267,14 @@ static void copy_held(const fg_copying *from, const fg_value *record, bool are_v
     }
 }
 
-fg_status fg_copy_factor(fg_assembly *into, const fg_copying *from, const fg_factor *factor) {
+fg_status fg_copy_factor(fg_composition *into, const fg_copying *from, const fg_factor *factor) {
     const fg_value declaration = fg_factor_declaration(from->part->graph, factor, into->arena);
     FG_TRY(into->arena->status);
     const char *name;
     return copy_factor(into, from, factor, &declaration, &name);
 }
 
-fg_status fg_copy_part(fg_assembly *into, const fg_copying *from) {
+fg_status fg_copy_part(fg_composition *into, const fg_copying *from) {
     const fg_graph *graph = from->part->graph;
     fg_builder contents = fg_build(into->arena, 1);
     FG_TRY(fg_export_contents(into->context, graph, &contents));

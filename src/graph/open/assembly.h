@@ -49,9 +49,9 @@ typedef struct {
     fg_arena *arena;
     fg_builder variables, factors, data, parameters, states, parts, wires[2];
     fg_index taken[FG_NAME_KINDS];
-} fg_assembly;
+} fg_composition;
 
-typedef fg_status fg_assembler(fg_assembly *into, const void *plan);
+typedef fg_status fg_assembler(fg_composition *into, const void *plan);
 
 /* Has `assemble` fill in an empty assembly, and builds the graph. */
 fg_status fg_build_assembly(fg_context *context, fg_arena *scratch, fg_assembler *assemble,
@@ -62,15 +62,15 @@ fg_status fg_check_expansion(fg_context *context, const fg_part *parts, size_t c
                              size_t copies);
 
 /* Takes the name, or the first of name_2, name_3, ... that is free. */
-bool fg_is_taken(const fg_assembly *into, fg_name_kind kind, const char *name);
-fg_status fg_claim(fg_assembly *into, fg_name_kind kind, const char *name, const char **claimed);
+bool fg_is_taken(const fg_composition *into, fg_name_kind kind, const char *name);
+fg_status fg_claim(fg_composition *into, fg_name_kind kind, const char *name, const char **claimed);
 
-void fg_declare_home(fg_assembly *into, const fg_variable *variable, const fg_home *home);
-fg_status fg_add_relay(fg_assembly *into, fg_value one, fg_value other);
+void fg_declare_home(fg_composition *into, const fg_variable *variable, const fg_home *home);
+fg_status fg_add_relay(fg_composition *into, fg_value one, fg_value other);
 
 /* All of a part's factors, data and parameters; or one factor that is no `data` factor. */
-fg_status fg_copy_part(fg_assembly *into, const fg_copying *from);
-fg_status fg_copy_factor(fg_assembly *into, const fg_copying *from, const fg_factor *factor);
+fg_status fg_copy_part(fg_composition *into, const fg_copying *from);
+fg_status fg_copy_factor(fg_composition *into, const fg_copying *from, const fg_factor *factor);
 
 /* rewrite.c. Failures to allocate show in the arena's status. */
 
@@ -80,7 +80,7 @@ fg_value fg_run_in_home(fg_arena *arena, const fg_home *home, size_t first, size
 fg_value fg_wire_in_home(fg_arena *arena, const fg_home *home, const fg_reference *wire,
                          size_t copy);
 
-fg_status fg_read_in_part(fg_assembly *into, const fg_copying *from, const fg_value *text,
+fg_status fg_read_in_part(fg_composition *into, const fg_copying *from, const fg_value *text,
                           fg_reference *reference);
 
 /* A list of what a reference means in each of some copies, for a plate of `rows`. */
@@ -89,11 +89,11 @@ fg_value fg_list_in_home(fg_arena *arena, const fg_home *home, const fg_referenc
 
 /* A reference to the elements of one copy, or with FG_ALL_COPIES of all, for a plate of `rows`. */
 #define FG_ALL_COPIES SIZE_MAX
-fg_status fg_move_reference(fg_assembly *into, const fg_copying *from, const fg_value *text,
+fg_status fg_move_reference(fg_composition *into, const fg_copying *from, const fg_value *text,
                             size_t rows, size_t copy, fg_value *moved);
 
 /* What a channel of a plate of `rows` holds, for the plate of all its copies. */
-fg_status fg_move_argument(fg_assembly *into, const fg_copying *from, const fg_value *value,
+fg_status fg_move_argument(fg_composition *into, const fg_copying *from, const fg_value *value,
                            size_t rows, fg_value *moved);
 
 /* The value `copies` times over, along its first axis or along a new one. */

@@ -20,7 +20,7 @@ typedef struct {
 } request;
 
 typedef struct {
-    fg_assembly *into;
+    fg_composition *into;
     const request *asked;
     fg_part *parts;       /* with distinct labels */
     size_t *first_member; /* by part, and one past the last */
@@ -191,7 +191,7 @@ static fg_status share_groups(joining *work, const fg_value *groups) {
 
 /* Names that are free are kept first, so that a qualified one never takes the place of one. */
 static fg_status name_roots(joining *work, bool clashing) {
-    fg_assembly *into = work->into;
+    fg_composition *into = work->into;
     for (size_t id = 0; id < work->first_member[work->asked->count]; id++) {
         const fg_member *member = &work->members[id];
         fg_home *home = &work->homes[id];
@@ -241,7 +241,7 @@ static fg_value for_relay(const joining *work, const fg_wire *wire) {
                           wire->reference.count, wire->reference.single);
 }
 
-static fg_status assemble(fg_assembly *into, const void *plan) {
+static fg_status assemble(fg_composition *into, const void *plan) {
     const request *asked = plan;
     fg_error *error = &into->context->error;
     joining work = {.into = into, .asked = asked};

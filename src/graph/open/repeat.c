@@ -24,7 +24,7 @@ static fg_status mark_called(fg_context *context, const fg_directory *directory,
     return fg_spend(context, 100 + 20 * (double)at);
 }
 
-static fg_status mark_shared(fg_assembly *into, const request *asked, fg_home *homes) {
+static fg_status mark_shared(fg_composition *into, const request *asked, fg_home *homes) {
     const fg_graph *graph = asked->part->graph;
     const fg_value *share = asked->share;
     const size_t count = fg_variable_slots(graph);
@@ -57,8 +57,8 @@ static bool are_ends(const fg_graph *graph, const fg_reference *input, const fg_
 }
 
 /* Gives the wire's two ends one home if it can. If not, it needs a relay. */
-static fg_status carry(fg_assembly *into, const request *asked, const fg_wires *sides, size_t index,
-                       fg_home *homes, bool *needs_relay) {
+static fg_status carry(fg_composition *into, const request *asked, const fg_wires *sides,
+                       size_t index, fg_home *homes, bool *needs_relay) {
     fg_error *error = &into->context->error;
     const fg_graph *graph = asked->part->graph;
     fg_member members[2];
@@ -97,8 +97,8 @@ static fg_status carry(fg_assembly *into, const request *asked, const fg_wires *
     return FG_OK;
 }
 
-static fg_status relay(fg_assembly *into, const request *asked, const fg_wires *sides, size_t index,
-                       const fg_home *homes) {
+static fg_status relay(fg_composition *into, const request *asked, const fg_wires *sides,
+                       size_t index, const fg_home *homes) {
     const fg_reference *input = &sides[FG_INPUTS].references[index];
     const fg_reference *output = &sides[FG_OUTPUTS].references[index];
     const size_t joints = asked->times - 1;
@@ -110,7 +110,7 @@ static fg_status relay(fg_assembly *into, const request *asked, const fg_wires *
 }
 
 /* A wire that is not carried is there in every copy: as one wire if those lie side by side. */
-static fg_status expose(fg_assembly *into, const request *asked, const fg_wires *wires,
+static fg_status expose(fg_composition *into, const request *asked, const fg_wires *wires,
                         fg_side side, const fg_home *homes) {
     for (size_t i = 0; i < wires->count; i++) {
         fg_reference wire = wires->references[i];
@@ -134,7 +134,7 @@ static fg_status expose(fg_assembly *into, const request *asked, const fg_wires 
     return FG_OK;
 }
 
-static void house_the_rest(fg_assembly *into, const request *asked, fg_home *homes) {
+static void house_the_rest(fg_composition *into, const request *asked, fg_home *homes) {
     for (size_t id = 0; id < fg_variable_slots(asked->part->graph); id++) {
         const fg_variable *variable = fg_variable_at(asked->part->graph, id);
         if (homes[id].name) {
@@ -153,7 +153,7 @@ static void house_the_rest(fg_assembly *into, const request *asked, fg_home *hom
     }
 }
 
-static fg_status assemble(fg_assembly *into, const void *plan) {
+static fg_status assemble(fg_composition *into, const void *plan) {
     request asked = *(const request *)plan;
     fg_error *error = &into->context->error;
     const fg_graph *graph = asked.part->graph;

@@ -5,7 +5,7 @@
 #include "graph/open/wires.h"
 #include "graph/private.h"
 
-static fg_status assemble_qualified(fg_assembly *into, const void *plan) {
+static fg_status assemble_qualified(fg_composition *into, const void *plan) {
     const fg_part *part = plan;
     fg_home *homes = FG_TAKE(into->arena, fg_home, fg_variable_slots(part->graph));
     for (size_t id = 0; id < fg_variable_slots(part->graph) && into->arena->status == FG_OK; id++) {

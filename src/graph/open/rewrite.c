@@ -55,7 +55,7 @@ fg_value fg_list_in_home(fg_arena *arena, const fg_home *home, const fg_referenc
     return fg_indexed(arena, home->name, fg_stack(arena, elements, count, 0, NULL));
 }
 
-fg_status fg_read_in_part(fg_assembly *into, const fg_copying *from, const fg_value *text,
+fg_status fg_read_in_part(fg_composition *into, const fg_copying *from, const fg_value *text,
                           fg_reference *reference) {
     const fg_graph *graph = from->part->graph;
     return from->factor ? fg_reference_read_rows(into->context, graph, text, from->factor->folded,
@@ -81,7 +81,7 @@ static fg_value move_alone(fg_arena *arena, const fg_home *home, const fg_variab
     return slice_in_home(arena, home, first, end, reference->step, reference->open_ended);
 }
 
-fg_status fg_move_reference(fg_assembly *into, const fg_copying *from, const fg_value *text,
+fg_status fg_move_reference(fg_composition *into, const fg_copying *from, const fg_value *text,
                             size_t rows, size_t copy, fg_value *moved) {
     fg_arena *arena = into->arena;
     fg_reference reference;
@@ -129,7 +129,7 @@ fg_value fg_tile(fg_arena *arena, const fg_value *value, size_t copies, bool alo
 
 /* A formula being written anew, with every name that it uses bound by its `with`. */
 typedef struct {
-    fg_assembly *into;
+    fg_composition *into;
     const fg_copying *from;
     size_t rows;
     const fg_value *old_with;
@@ -185,7 +185,7 @@ static fg_status restate_name(restatement *to, const char *whole_text, const cha
     return write_text(to, name, strlen(name));
 }
 
-static fg_status move_formula(fg_assembly *into, const fg_copying *from, const fg_value *record,
+static fg_status move_formula(fg_composition *into, const fg_copying *from, const fg_value *record,
                               size_t rows, fg_value *moved) {
     restatement to = {into, from, rows, fg_given(record, "with"), .with = fg_build(into->arena, 4)};
     const char *text = fg_field(record, "formula")->text;
@@ -205,7 +205,7 @@ static fg_status move_formula(fg_assembly *into, const fg_copying *from, const f
     return into->arena->status;
 }
 
-fg_status fg_move_argument(fg_assembly *into, const fg_copying *from, const fg_value *value,
+fg_status fg_move_argument(fg_composition *into, const fg_copying *from, const fg_value *value,
                            size_t rows, fg_value *moved) {
     const fg_value old = *value;
     if (old.kind == FG_TEXT || fg_field(&old, "var")) {

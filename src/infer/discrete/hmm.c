@@ -136,7 +136,7 @@ static const fg_piece_table *covering(const fg_piece_tables *tables, size_t bloc
 }
 
 /* Blames a site at the step, or else a link. A step with neither cannot fail. */
-static fg_status refuse(const fg_sweep *sweep) {
+static fg_status refuse(const fg_hmm_sweep *sweep) {
     const fg_hmm *hmm = sweep->hmm;
     const size_t step = sweep->failed_step;
     const fg_piece_table *table = covering(&hmm->sites, step / hmm->block_length, step);
@@ -147,24 +147,24 @@ static fg_status refuse(const fg_sweep *sweep) {
     return fg_refuse_dead_end(hmm->problem, table->piece->plate, row, sweep->overflowed);
 }
 
-static fg_status check_sweeps(const fg_sweep *sweeps) {
-    const fg_sweep *first = &sweeps[sweeps[FG_FORWARD].failed ? FG_FORWARD : FG_BACKWARD];
+static fg_status check_sweeps(const fg_hmm_sweep *sweeps) {
+    const fg_hmm_sweep *first = &sweeps[sweeps[FG_FORWARD].failed ? FG_FORWARD : FG_BACKWARD];
     return first->failed ? refuse(first) : FG_OK;
 }
 
-static fg_status run_stage(fg_sweep *sweeps, fg_sweep_stage stage) {
+static fg_status run_stage(fg_hmm_sweep *sweeps, fg_sweep_stage stage) {
     stage.work = (double)sweeps->hmm->block_length * work_per_step(sweeps->hmm);
     FG_TRY(fg_sweeps_run(sweeps, stage));
     return check_sweeps(sweeps);
 }
 
-static fg_status run_to_middle(const fg_hmm *hmm, fg_sweep *sweeps, fg_sweep_job *job) {
+static fg_status run_to_middle(const fg_hmm *hmm, fg_hmm_sweep *sweeps, fg_sweep_job *job) {
     return run_stage(sweeps, (fg_sweep_stage){.job = job,
                                               .at = {0, hmm->block_count},
                                               .end = {hmm->middle, hmm->middle}});
 }
 
-static fg_status trace_paths(const fg_hmm *hmm, fg_sweep *backward, uint64_t seed,
+static fg_status trace_paths(const fg_hmm *hmm, fg_hmm_sweep *backward, uint64_t seed,
                              fg_arena *scratch) {
     const size_t count = fg_draw_count(hmm->problem->query);
     fg_paths paths = {.count = count,
@@ -181,7 +181,8 @@ static fg_status trace_paths(const fg_hmm *hmm, fg_sweep *backward, uint64_t see
     return FG_OK;
 }
 
-static fg_status run_linked(fg_hmm *hmm, fg_sweep *sweeps, fg_arena *scratch, fg_outcome *outcome) {
+static fg_status run_linked(fg_hmm *hmm, fg_hmm_sweep *sweeps, fg_arena *scratch,
+                            fg_outcome *outcome) {
     const size_t rows = rows_to_store(hmm);
     hmm->stored = rows > 0 ? FG_TAKE(scratch, double, fg_multiply_sizes(rows, hmm->states))
                            : hmm->chain->state->marginals.probs;
@@ -198,13 +199,13 @@ static fg_status run_linked(fg_hmm *hmm, fg_sweep *sweeps, fg_arena *scratch, fg
                                               .end = {hmm->end_wanted, hmm->first_wanted}});
 }
 
-static fg_status run_independent(const fg_hmm *hmm, fg_sweep *sweeps, fg_outcome *outcome) {
+static fg_status run_independent(const fg_hmm *hmm, fg_hmm_sweep *sweeps, fg_outcome *outcome) {
     FG_TRY(run_to_middle(hmm, sweeps, fg_sweep_independent));
     outcome->log_z = (double)(sweeps[FG_FORWARD].log_scale + sweeps[FG_BACKWARD].log_scale);
     return FG_OK;
 }
 
-static fg_status prepare(fg_hmm *hmm, fg_arena *scratch, fg_sweep *sweeps) {
+static fg_status prepare(fg_hmm *hmm, fg_arena *scratch, fg_hmm_sweep *sweeps) {
     fg_context *context = hmm->problem->context;
     const fg_chain *chain = hmm->chain;
     FG_TRY(fg_piece_tables_make(context, chain->links, chain->link_count, hmm->block_length,
@@ -219,7 +220,7 @@ static fg_status run(const fg_component *component, const void *plan, fg_arena *
                      fg_outcome *outcome) {
     (void)plan;
     fg_hmm hmm = lay_out(component);
-    fg_sweep sweeps[2];
+    fg_hmm_sweep sweeps[2];
     FG_TRY(prepare(&hmm, scratch, sweeps));
     fg_status status =
         fg_suits_segments(&hmm) ? fg_solve_in_segments(&hmm, sweeps, &outcome->log_z) : FG_DECLINED;

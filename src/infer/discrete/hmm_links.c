@@ -12,7 +12,7 @@ static bool have_same_numbers(const fg_link_run *a, const fg_link_run *b) {
            a->to_stride == b->to_stride && a->in_logs == b->in_logs;
 }
 
-static void append_links(fg_sweep *sweep, fg_link_run run, size_t count) {
+static void append_links(fg_hmm_sweep *sweep, fg_link_run run, size_t count) {
     fg_link_run *last = sweep->run_count > 0 ? &sweep->runs[sweep->run_count - 1] : NULL;
     if (last && have_same_numbers(last, &run)) {
         last->end += count;
@@ -23,12 +23,12 @@ static void append_links(fg_sweep *sweep, fg_link_run run, size_t count) {
     sweep->runs[sweep->run_count++] = run;
 }
 
-static void append_ones(fg_sweep *sweep, size_t count) {
+static void append_ones(fg_hmm_sweep *sweep, size_t count) {
     static const double one = 1;
     append_links(sweep, (fg_link_run){.numbers = &one}, count);
 }
 
-static void append_piece(fg_sweep *sweep, const fg_piece_table *link) {
+static void append_piece(fg_hmm_sweep *sweep, const fg_piece_table *link) {
     const bool forward = sweep->heading == FG_FORWARD;
     const fg_sums counts = link->counts[sweep->heading];
     const size_t step = fg_max_size(link->first, sweep->first_step);
@@ -52,7 +52,7 @@ static void append_piece(fg_sweep *sweep, const fg_piece_table *link) {
     }
 }
 
-void fg_sweep_list_links(fg_sweep *sweep) {
+void fg_sweep_list_links(fg_hmm_sweep *sweep) {
     const fg_piece_tables *links = &sweep->hmm->links;
     sweep->run_count = 0;
     if (links->count == 0) {
@@ -91,7 +91,7 @@ static void hand_in(const fg_hmm *hmm, fg_link_matrix *matrix) {
     matrix->has_pairs = false;
 }
 
-void fg_sweep_hand_in_pairs(fg_sweep *sweep) {
+void fg_sweep_hand_in_pairs(fg_hmm_sweep *sweep) {
     for (size_t i = 0; i < sweep->matrix_count; i++) {
         hand_in(sweep->hmm, &sweep->matrices[i]);
     }
@@ -116,7 +116,7 @@ static void lay_out(const fg_hmm *hmm, fg_link_matrix *matrix) {
     }
 }
 
-fg_link_matrix *fg_sweep_matrix(fg_sweep *sweep, const fg_link_run *run) {
+fg_link_matrix *fg_sweep_matrix(fg_hmm_sweep *sweep, const fg_link_run *run) {
     for (size_t i = 0; i < sweep->matrix_count; i++) {
         fg_link_matrix *matrix = &sweep->matrices[i];
         if (have_same_numbers(&matrix->source, run) && matrix->in_logs == sweep->in_logs) {

@@ -9,7 +9,7 @@
 #include "math/vector.h"
 
 /* `weights` has room for a row. */
-static size_t choose_state(const fg_sweep *sweep, const double *belief, const double *link,
+static size_t choose_state(const fg_hmm_sweep *sweep, const double *belief, const double *link,
                            double *weights, fg_random *random) {
     const fg_hmm *hmm = sweep->hmm;
     for (size_t i = 0; i < hmm->states; i++) {
@@ -64,7 +64,7 @@ static void draw_leaf(const fg_hmm *hmm, const fg_piece_table *site, size_t step
                 paths->leaves);
 }
 
-static void draw_leaves(const fg_sweep *sweep, size_t step, fg_paths *paths) {
+static void draw_leaves(const fg_hmm_sweep *sweep, size_t step, fg_paths *paths) {
     const fg_hmm *hmm = sweep->hmm;
     const size_t *first = &hmm->sites.first_listed[sweep->block];
     for (size_t i = first[0]; i < first[1]; i++) {
@@ -76,7 +76,7 @@ static void draw_leaves(const fg_sweep *sweep, size_t step, fg_paths *paths) {
     }
 }
 
-void fg_sweep_trace_back(fg_sweep *backward, size_t block, fg_paths *paths) {
+void fg_sweep_trace_back(fg_hmm_sweep *backward, size_t block, fg_paths *paths) {
     const fg_hmm *hmm = backward->hmm;
     fg_sweep_open_block(backward, block, hmm->stored_in_logs[block]);
     fg_sweep_list_links(backward);

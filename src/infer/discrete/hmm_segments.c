@@ -51,7 +51,7 @@ static size_t block_for(const tiling *t, size_t tile, size_t lane, ptrdiff_t off
 }
 
 /* Steps past the chain's end get whatever the lane's own block holds. */
-static void find_rows(fg_sweep *sweep, size_t block, size_t lane) {
+static void find_rows(fg_hmm_sweep *sweep, size_t block, size_t lane) {
     const fg_hmm *hmm = sweep->hmm;
     tiling *t = sweep->tiling;
     fg_lane_source *source = &t->sources[lane];
@@ -69,7 +69,7 @@ static void find_rows(fg_sweep *sweep, size_t block, size_t lane) {
     hmm->kernels->start_offsets(FG_LANE_BLOCK, 0, hmm->pitch, source->offsets);
 }
 
-static void find_strips(fg_sweep *sweep, size_t block, size_t lane) {
+static void find_strips(fg_hmm_sweep *sweep, size_t block, size_t lane) {
     const fg_hmm *hmm = sweep->hmm;
     double *strips = sweep->tiling->blocks[lane];
     if (block >= hmm->block_count) {
@@ -82,7 +82,7 @@ static void find_strips(fg_sweep *sweep, size_t block, size_t lane) {
     }
 }
 
-static void take_evidence(fg_sweep *sweep, size_t tile, ptrdiff_t offset) {
+static void take_evidence(fg_hmm_sweep *sweep, size_t tile, ptrdiff_t offset) {
     tiling *t = sweep->tiling;
     const bool in_strips = sweep->hmm->has_streams;
     for (size_t lane = 0; lane < t->kernels->width; lane++) {
@@ -95,7 +95,7 @@ static void take_evidence(fg_sweep *sweep, size_t tile, ptrdiff_t offset) {
     }
 }
 
-static void give_posteriors(fg_sweep *sweep, size_t tile, ptrdiff_t offset) {
+static void give_posteriors(fg_hmm_sweep *sweep, size_t tile, ptrdiff_t offset) {
     const fg_hmm *hmm = sweep->hmm;
     tiling *t = sweep->tiling;
     const bool in_strips = hmm->has_streams && hmm->chain->state->marginals.count == 0;
@@ -135,7 +135,7 @@ static bool is_seam_sound(const fg_hmm *hmm, const tiling *t, size_t segment) {
     return sound;
 }
 
-static void solve_tile(fg_sweep *sweep, size_t index) {
+static void solve_tile(fg_hmm_sweep *sweep, size_t index) {
     tiling *t = sweep->tiling;
     const size_t width = t->kernels->width;
     t->tile.first_step = block_for(t, index, 0, 0) * FG_LANE_BLOCK;
@@ -197,7 +197,7 @@ static fg_status make_room(const fg_hmm *hmm, fg_arena *scratch, tiling *t) {
     return FG_OK;
 }
 
-static fg_status solve_cut(const fg_hmm *hmm, fg_sweep *sweeps, cut by, fg_link_matrix *matrix,
+static fg_status solve_cut(const fg_hmm *hmm, fg_hmm_sweep *sweeps, cut by, fg_link_matrix *matrix,
                            fg_arena *scratch, double *log_z) {
     tiling *halves = FG_TAKE(scratch, tiling, 2);
     FG_TRY(scratch->status);
@@ -240,8 +240,8 @@ static bool mixes(const fg_hmm *hmm, const fg_link_matrix *matrix) {
     return positive && matrix->largest <= largest_entry;
 }
 
-fg_status fg_solve_in_segments(const fg_hmm *hmm, fg_sweep *sweeps, double *log_z) {
-    fg_sweep *forward = &sweeps[FG_FORWARD];
+fg_status fg_solve_in_segments(const fg_hmm *hmm, fg_hmm_sweep *sweeps, double *log_z) {
+    fg_hmm_sweep *forward = &sweeps[FG_FORWARD];
     fg_clear_range_flags();
     fg_sweep_open_block(forward, 1, false);
     fg_sweep_list_links(forward);

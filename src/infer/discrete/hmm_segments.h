@@ -14,6 +14,6 @@
 bool fg_suits_segments(const fg_hmm *hmm);
 
 /* The sweeps do the work, one on each half. FG_DECLINED leaves them and the counts as they were. */
-fg_status fg_solve_in_segments(const fg_hmm *hmm, fg_sweep *sweeps, double *log_z);
+fg_status fg_solve_in_segments(const fg_hmm *hmm, fg_hmm_sweep *sweeps, double *log_z);
 
 #endif

@@ -15,12 +15,12 @@ typedef struct {
     fg_block_shape shape;
 } overlap;
 
-static size_t site_count(const fg_sweep *sweep) {
+static size_t site_count(const fg_hmm_sweep *sweep) {
     const size_t *first = &sweep->hmm->sites.first_listed[sweep->block];
     return first[1] - first[0];
 }
 
-static overlap overlap_with(const fg_sweep *sweep, size_t index) {
+static overlap overlap_with(const fg_hmm_sweep *sweep, size_t index) {
     const fg_piece_tables *sites = &sweep->hmm->sites;
     overlap o = {.site = &sites->tables[sites->listed[sites->first_listed[sweep->block] + index]],
                  .shape = sweep->shape};
@@ -30,14 +30,14 @@ static overlap overlap_with(const fg_sweep *sweep, size_t index) {
     return o;
 }
 
-static fg_row_places places_in(const fg_sweep *sweep, const overlap *o, size_t row_stride) {
+static fg_row_places places_in(const fg_hmm_sweep *sweep, const overlap *o, size_t row_stride) {
     fg_piece_offsets(sweep->hmm->kernels, o->site, o->step, o->shape.count, row_stride,
                      sweep->offsets);
     return (fg_row_places){sweep->offsets, o->site->strides[o->site->piece->state]};
 }
 
 /* The site that is all there is to know of every step in the block, or NULL. */
-static const fg_piece_table *sole_site(const fg_sweep *sweep) {
+static const fg_piece_table *sole_site(const fg_hmm_sweep *sweep) {
     if (site_count(sweep) != 1 || sweep->hmm->chain->state->values) {
         return NULL;
     }
@@ -47,12 +47,12 @@ static const fg_piece_table *sole_site(const fg_sweep *sweep) {
 
 /* Streams */
 
-static void score_stream(const fg_sweep *sweep, const overlap *o, double *strips) {
+static void score_stream(const fg_hmm_sweep *sweep, const overlap *o, double *strips) {
     const fg_stream *stream = o->site->stream;
     stream->score(stream, (int)sweep->heading, o->step - o->site->first, o->shape.count, strips);
 }
 
-static void credit_stream(const fg_sweep *sweep, const overlap *o, double *strips) {
+static void credit_stream(const fg_hmm_sweep *sweep, const overlap *o, double *strips) {
     const fg_stream *stream = o->site->stream;
     double *counts = o->site->counts[sweep->heading].data;
     if (counts) {
@@ -61,8 +61,8 @@ static void credit_stream(const fg_sweep *sweep, const overlap *o, double *strip
     }
 }
 
-static bool visit_sole_stream(const fg_sweep *sweep,
-                              void (*visit)(const fg_sweep *, const overlap *, double *),
+static bool visit_sole_stream(const fg_hmm_sweep *sweep,
+                              void (*visit)(const fg_hmm_sweep *, const overlap *, double *),
                               double *strips) {
     const fg_piece_table *site = sole_site(sweep);
     if (!site || !site->stream) {
@@ -73,23 +73,23 @@ static bool visit_sole_stream(const fg_sweep *sweep,
     return true;
 }
 
-bool fg_sweep_score_sole_stream(const fg_sweep *sweep, double *strips) {
+bool fg_sweep_score_sole_stream(const fg_hmm_sweep *sweep, double *strips) {
     return visit_sole_stream(sweep, score_stream, strips);
 }
 
-bool fg_sweep_credit_sole_stream(const fg_sweep *sweep, double *strips) {
+bool fg_sweep_credit_sole_stream(const fg_hmm_sweep *sweep, double *strips) {
     return visit_sole_stream(sweep, credit_stream, strips);
 }
 
 /* The sweep's strips as rows, with zeros for padding. */
-static void lay_out_strips(const fg_sweep *sweep, fg_block_shape shape, double *rows) {
+static void lay_out_strips(const fg_hmm_sweep *sweep, fg_block_shape shape, double *rows) {
     fg_fill((shape.pitch - shape.states) * FG_STRIP, 0, sweep->strips + shape.states * FG_STRIP);
     sweep->hmm->strips->to_rows(shape.pitch, shape.count, sweep->strips, rows);
 }
 
 /* Evidence */
 
-static void rule_out_all_but_known(const fg_sweep *sweep, bool in_logs) {
+static void rule_out_all_but_known(const fg_hmm_sweep *sweep, bool in_logs) {
     const double *known = sweep->hmm->chain->state->values;
     for (size_t r = 0; known && r < sweep->shape.count; r++) {
         const double state = known[sweep->first_step + r];
@@ -102,7 +102,7 @@ static void rule_out_all_but_known(const fg_sweep *sweep, bool in_logs) {
 }
 
 /* For a stream, or a site that is not in logs. */
-static void find_logs(const fg_sweep *sweep, const overlap *o, double *rows) {
+static void find_logs(const fg_hmm_sweep *sweep, const overlap *o, double *rows) {
     const fg_hmm *hmm = sweep->hmm;
     if (o->site->stream) {
         /* A score that overflows is minus infinity, as in a table: no fault of the sweep's sums. */
@@ -120,7 +120,7 @@ static void find_logs(const fg_sweep *sweep, const overlap *o, double *rows) {
     fg_log_all(hmm->isa, o->shape.count * o->shape.pitch, rows, rows);
 }
 
-static void weigh_sites_in_logs(const fg_sweep *sweep) {
+static void weigh_sites_in_logs(const fg_hmm_sweep *sweep) {
     for (size_t i = 0; i < site_count(sweep); i++) {
         const overlap o = overlap_with(sweep, i);
         if (o.site->in_logs && !o.site->stream) {
@@ -135,7 +135,7 @@ static void weigh_sites_in_logs(const fg_sweep *sweep) {
 }
 
 /* The sites that are in logs are added up first, so that one exponential serves them all. */
-void fg_sweep_weigh_sites(fg_sweep *sweep) {
+void fg_sweep_weigh_sites(fg_hmm_sweep *sweep) {
     const fg_hmm_kernels *kernels = sweep->hmm->kernels;
     if (!sweep->in_logs && fg_sweep_score_sole_stream(sweep, sweep->strips)) {
         sweep->block_log_scale +=
@@ -169,7 +169,7 @@ void fg_sweep_weigh_sites(fg_sweep *sweep) {
     }
 }
 
-const double *fg_sweep_sole_site(const fg_sweep *sweep, uint64_t *offsets) {
+const double *fg_sweep_sole_site(const fg_hmm_sweep *sweep, uint64_t *offsets) {
     const fg_piece_table *site = sole_site(sweep);
     if (!site || site->in_logs != sweep->in_logs || site->piece->leaf >= 0 ||
         site->strides[site->piece->state] != 1) {
@@ -199,7 +199,7 @@ static double *leaf_probs(const fg_marginals *wanted, const fg_piece *site, size
 }
 
 /* A missing leaf and the state have the joint belief posterior x table. */
-static void credit_gap(const fg_sweep *sweep, const fg_piece_table *site, size_t step,
+static void credit_gap(const fg_hmm_sweep *sweep, const fg_piece_table *site, size_t step,
                        const double *posterior, double *probs) {
     const fg_piece *piece = site->piece;
     const fg_sums sums = site->counts[sweep->heading];
@@ -223,7 +223,7 @@ static void credit_gap(const fg_sweep *sweep, const fg_piece_table *site, size_t
     }
 }
 
-static void credit_site(const fg_sweep *sweep, const overlap *o, const double *posteriors) {
+static void credit_site(const fg_hmm_sweep *sweep, const overlap *o, const double *posteriors) {
     const fg_piece *piece = o->site->piece;
     const fg_sums counts = o->site->counts[sweep->heading];
     const fg_marginals *wanted = fg_leaf_marginals(sweep->hmm->problem, piece);
@@ -249,7 +249,7 @@ static void credit_site(const fg_sweep *sweep, const overlap *o, const double *p
     }
 }
 
-void fg_sweep_credit_sites(fg_sweep *sweep, const double *posteriors) {
+void fg_sweep_credit_sites(fg_hmm_sweep *sweep, const double *posteriors) {
     for (size_t i = 0; i < site_count(sweep); i++) {
         const overlap o = overlap_with(sweep, i);
         credit_site(sweep, &o, posteriors + o.at);

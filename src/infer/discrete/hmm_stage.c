@@ -8,7 +8,7 @@ static const double least_shared_work = 1e5;
 static const double slice = 3e6;
 
 typedef struct {
-    fg_sweep *sweeps;
+    fg_hmm_sweep *sweeps;
     fg_sweep_stage stage;
     size_t counts[2]; /* how many jobs each sweep does now */
 } turn;
@@ -16,14 +16,14 @@ typedef struct {
 static void take_turn(void *user, size_t heading, int lane) {
     (void)lane;
     const turn *now = user;
-    fg_sweep *sweep = &now->sweeps[heading];
+    fg_hmm_sweep *sweep = &now->sweeps[heading];
     const size_t at = now->stage.at[heading];
     for (size_t i = 0; i < now->counts[heading] && !sweep->failed; i++) {
         now->stage.job(sweep, heading == FG_FORWARD ? at + i : at - 1 - i);
     }
 }
 
-fg_status fg_sweeps_run(fg_sweep *sweeps, fg_sweep_stage stage) {
+fg_status fg_sweeps_run(fg_hmm_sweep *sweeps, fg_sweep_stage stage) {
     fg_context *context = sweeps->hmm->problem->context;
     const size_t most = (size_t)(slice / stage.work) + 1;
     while (!sweeps[FG_FORWARD].failed && !sweeps[FG_BACKWARD].failed) {

@@ -37,18 +37,20 @@ static double *take_block(const fg_hmm *hmm, fg_arena *arena) {
     return rows ? rows + hmm->pitch : NULL;
 }
 
-fg_status fg_sweep_init(fg_sweep *sweep, const fg_hmm *hmm, fg_heading heading, fg_arena *arena) {
-    *sweep = (fg_sweep){.hmm = hmm,
-                        .heading = heading,
-                        .carried = FG_ZEROS(arena, double, hmm->pitch),
-                        .evidence = take_block(hmm, arena),
-                        .messages = take_block(hmm, arena),
-                        .beliefs = take_block(hmm, arena),
-                        .totals = FG_TAKE(arena, double, hmm->block_length),
-                        .strips = hmm->has_streams ? take_block(hmm, arena) : NULL,
-                        .offsets = FG_TAKE(arena, uint64_t, hmm->block_length + 1 + FG_MAX_WIDTH),
-                        .runs = FG_TAKE(arena, fg_link_run, hmm->block_length + 1),
-                        .matrix_count = matrices_to_keep(hmm)};
+fg_status fg_sweep_init(fg_hmm_sweep *sweep, const fg_hmm *hmm, fg_heading heading,
+                        fg_arena *arena) {
+    *sweep =
+        (fg_hmm_sweep){.hmm = hmm,
+                       .heading = heading,
+                       .carried = FG_ZEROS(arena, double, hmm->pitch),
+                       .evidence = take_block(hmm, arena),
+                       .messages = take_block(hmm, arena),
+                       .beliefs = take_block(hmm, arena),
+                       .totals = FG_TAKE(arena, double, hmm->block_length),
+                       .strips = hmm->has_streams ? take_block(hmm, arena) : NULL,
+                       .offsets = FG_TAKE(arena, uint64_t, hmm->block_length + 1 + FG_MAX_WIDTH),
+                       .runs = FG_TAKE(arena, fg_link_run, hmm->block_length + 1),
+                       .matrix_count = matrices_to_keep(hmm)};
     const size_t matrix_size = hmm->pitch * hmm->pitch;
     for (size_t i = 0; i < sweep->matrix_count; i++) {
         sweep->matrices[i].entries = FG_ZEROS(arena, double, matrix_size);
@@ -59,7 +61,7 @@ fg_status fg_sweep_init(fg_sweep *sweep, const fg_hmm *hmm, fg_heading heading, 
     return FG_OK;
 }
 
-void fg_sweep_open_block(fg_sweep *sweep, size_t block, bool in_logs) {
+void fg_sweep_open_block(fg_hmm_sweep *sweep, size_t block, bool in_logs) {
     const fg_hmm *hmm = sweep->hmm;
     sweep->block = block;
     sweep->first_step = block * hmm->block_length;
@@ -73,29 +75,29 @@ void fg_sweep_open_block(fg_sweep *sweep, size_t block, bool in_logs) {
     sweep->gain = 1;
 }
 
-static fg_block_shape some_rows(const fg_sweep *sweep, size_t count) {
+static fg_block_shape some_rows(const fg_hmm_sweep *sweep, size_t count) {
     return (fg_block_shape){sweep->shape.states, sweep->shape.pitch, count};
 }
 
-static ptrdiff_t next_row(const fg_sweep *sweep) {
+static ptrdiff_t next_row(const fg_hmm_sweep *sweep) {
     return (sweep->heading == FG_FORWARD ? 1 : -1) * (ptrdiff_t)sweep->shape.pitch;
 }
 
 /* Where the row is that a link of the block leads to, in the sweep's heading. */
-static ptrdiff_t row_after(const fg_sweep *sweep, size_t link) {
+static ptrdiff_t row_after(const fg_hmm_sweep *sweep, size_t link) {
     return ((ptrdiff_t)link - (sweep->heading == FG_BACKWARD)) * (ptrdiff_t)sweep->shape.pitch;
 }
 
-static size_t entrance(const fg_sweep *sweep) {
+static size_t entrance(const fg_hmm_sweep *sweep) {
     return sweep->heading == FG_FORWARD ? 0 : sweep->shape.count;
 }
 
-static size_t way_out(const fg_sweep *sweep) {
+static size_t way_out(const fg_hmm_sweep *sweep) {
     return sweep->shape.count - entrance(sweep);
 }
 
 /* Copies the belief that `carrier` holds into a row, in the terms of the block in hand. */
-static void bring_in(fg_sweep *sweep, const fg_sweep *carrier, double *row) {
+static void bring_in(fg_hmm_sweep *sweep, const fg_hmm_sweep *carrier, double *row) {
     const fg_hmm *hmm = sweep->hmm;
     memcpy(row, carrier->carried, hmm->pitch * sizeof(double));
     if (sweep->in_logs && !carrier->carried_in_logs) {
@@ -110,7 +112,7 @@ static bool is_wanted(const fg_hmm *hmm, size_t block) {
 }
 
 /* The stored row for the step that a link leads to, or near it; if there is none, any row. */
-static const double *stored_after(const fg_sweep *sweep, size_t link) {
+static const double *stored_after(const fg_hmm_sweep *sweep, size_t link) {
     const fg_hmm *hmm = sweep->hmm;
     const bool is_inner = sweep->block > hmm->first_wanted && sweep->block + 1 < hmm->end_wanted;
     return (is_inner ? fg_stored_rows(hmm, sweep->block) : sweep->messages) + link * hmm->states;
@@ -122,14 +124,14 @@ typedef struct {
     bool underflowed;
 } exposure;
 
-static bool is_safe(const fg_sweep *sweep, const exposure *e) {
+static bool is_safe(const fg_hmm_sweep *sweep, const exposure *e) {
     const int flags = fetestexcept(FE_UNDERFLOW | FE_OVERFLOW);
     return !(flags & FE_OVERFLOW) &&
            (!(flags || e->underflowed) ||
             e->least_entry >= far_above_underflow * sweep->gain * e->largest_link);
 }
 
-static bool cross_run(fg_sweep *sweep, const fg_link_run *run, exposure *e) {
+static bool cross_run(fg_hmm_sweep *sweep, const fg_link_run *run, exposure *e) {
     const fg_link_matrix *matrix = fg_sweep_matrix(sweep, run);
     const bool forward = sweep->heading == FG_FORWARD;
     const size_t count = run->end - run->first;
@@ -159,7 +161,7 @@ static bool cross_run(fg_sweep *sweep, const fg_link_run *run, exposure *e) {
     return true;
 }
 
-static bool cross_block(fg_sweep *sweep, size_t block, bool in_logs) {
+static bool cross_block(fg_hmm_sweep *sweep, size_t block, bool in_logs) {
     fg_clear_range_flags();
     fg_sweep_open_block(sweep, block, in_logs);
     fg_sweep_list_links(sweep);
@@ -176,19 +178,19 @@ static bool cross_block(fg_sweep *sweep, size_t block, bool in_logs) {
     return in_logs || is_safe(sweep, &e);
 }
 
-static void leave_block(fg_sweep *sweep) {
+static void leave_block(fg_hmm_sweep *sweep) {
     memcpy(sweep->carried, sweep->beliefs + row_after(sweep, way_out(sweep)) - next_row(sweep),
            sweep->shape.pitch * sizeof(double));
     sweep->carried_in_logs = sweep->in_logs;
     sweep->log_scale += sweep->block_log_scale;
 }
 
-static void fail(fg_sweep *sweep) {
+static void fail(fg_hmm_sweep *sweep) {
     sweep->failed = true;
     sweep->overflowed = fetestexcept(FE_OVERFLOW);
 }
 
-void fg_sweep_approach(fg_sweep *sweep, size_t block) {
+void fg_sweep_approach(fg_hmm_sweep *sweep, size_t block) {
     const fg_hmm *hmm = sweep->hmm;
     const bool done = !hmm->maximises && cross_block(sweep, block, false);
     if (!done && !cross_block(sweep, block, true)) {
@@ -202,7 +204,7 @@ void fg_sweep_approach(fg_sweep *sweep, size_t block) {
     }
 }
 
-double fg_sweeps_meet(fg_sweep *forward, const fg_sweep *backward) {
+double fg_sweeps_meet(fg_hmm_sweep *forward, const fg_hmm_sweep *backward) {
     const fg_hmm *hmm = forward->hmm;
     const bool at_end = hmm->middle == hmm->block_count;
     fg_clear_range_flags();
@@ -233,7 +235,7 @@ double fg_sweeps_meet(fg_sweep *forward, const fg_sweep *backward) {
 
 /* Turns the messages into posteriors, and the evidence into the other sweep's beliefs, scaled so
  * that the belief before a link, its matrix and these multiply to the link's posterior. */
-static bool meet_stored(fg_sweep *sweep) {
+static bool meet_stored(fg_hmm_sweep *sweep) {
     const fg_hmm *hmm = sweep->hmm;
     const size_t size = sweep->shape.count * hmm->pitch;
     const bool stored_in_logs = hmm->stored_in_logs[sweep->block];
@@ -254,7 +256,7 @@ static bool meet_stored(fg_sweep *sweep) {
 }
 
 /* Each link is counted on the way in to a step, and the one at the middle only by the forward. */
-static void credit_links(fg_sweep *sweep) {
+static void credit_links(fg_hmm_sweep *sweep) {
     const fg_hmm *hmm = sweep->hmm;
     const bool backward = sweep->heading == FG_BACKWARD;
     const size_t end = sweep->shape.count + (backward && sweep->block + 1 != hmm->middle);
@@ -272,7 +274,7 @@ static void credit_links(fg_sweep *sweep) {
     }
 }
 
-void fg_sweep_give_posteriors(fg_sweep *sweep, const double *posteriors) {
+void fg_sweep_give_posteriors(fg_hmm_sweep *sweep, const double *posteriors) {
     const fg_hmm *hmm = sweep->hmm;
     const fg_marginals *wanted = &hmm->chain->state->marginals;
     const size_t first = fg_max_size(wanted->first, sweep->first_step);
@@ -286,7 +288,7 @@ void fg_sweep_give_posteriors(fg_sweep *sweep, const double *posteriors) {
     fg_sweep_credit_sites(sweep, posteriors);
 }
 
-void fg_sweep_conclude(fg_sweep *sweep, size_t block) {
+void fg_sweep_conclude(fg_hmm_sweep *sweep, size_t block) {
     const bool done = !sweep->hmm->stored_in_logs[block] && cross_block(sweep, block, false) &&
                       meet_stored(sweep);
     if (!done && !(cross_block(sweep, block, true) && meet_stored(sweep))) {
@@ -299,7 +301,7 @@ void fg_sweep_conclude(fg_sweep *sweep, size_t block) {
 }
 
 /* Leaves the posteriors in the messages, and each step's log Z in the totals. */
-static bool normalise_evidence(fg_sweep *sweep, size_t block, bool in_logs) {
+static bool normalise_evidence(fg_hmm_sweep *sweep, size_t block, bool in_logs) {
     const fg_hmm *hmm = sweep->hmm;
     fg_clear_range_flags();
     fg_sweep_open_block(sweep, block, in_logs);
@@ -326,7 +328,7 @@ static bool normalise_evidence(fg_sweep *sweep, size_t block, bool in_logs) {
     return true;
 }
 
-void fg_sweep_independent(fg_sweep *sweep, size_t block) {
+void fg_sweep_independent(fg_hmm_sweep *sweep, size_t block) {
     if (!normalise_evidence(sweep, block, false) && !normalise_evidence(sweep, block, true)) {
         fail(sweep);
     } else if (is_wanted(sweep->hmm, block)) {

@@ -78,7 +78,7 @@ typedef struct {
 
     bool failed, overflowed;
     size_t failed_step; /* where no state is possible, or the logarithms overflow */
-} fg_sweep;
+} fg_hmm_sweep;
 
 static inline double fg_impossible_in(bool in_logs) {
     return in_logs ? -__builtin_inf() : 0;
@@ -93,19 +93,20 @@ static inline double *fg_stored_rows(const fg_hmm *hmm, size_t block) {
 }
 
 /* hmm_sweep.c. A job takes the sweep through one block, or sets `failed`. */
-typedef void fg_sweep_job(fg_sweep *sweep, size_t block);
-fg_status fg_sweep_init(fg_sweep *sweep, const fg_hmm *hmm, fg_heading heading, fg_arena *arena);
+typedef void fg_sweep_job(fg_hmm_sweep *sweep, size_t block);
+fg_status fg_sweep_init(fg_hmm_sweep *sweep, const fg_hmm *hmm, fg_heading heading,
+                        fg_arena *arena);
 size_t fg_sweep_bytes(const fg_hmm *hmm);
-void fg_sweep_open_block(fg_sweep *sweep, size_t block, bool in_logs);
-void fg_sweep_approach(fg_sweep *sweep, size_t block);    /* before the sweeps meet */
-void fg_sweep_conclude(fg_sweep *sweep, size_t block);    /* after: gives posteriors and counts */
-void fg_sweep_independent(fg_sweep *sweep, size_t block); /* both, where there are no links */
+void fg_sweep_open_block(fg_hmm_sweep *sweep, size_t block, bool in_logs);
+void fg_sweep_approach(fg_hmm_sweep *sweep, size_t block); /* before the sweeps meet */
+void fg_sweep_conclude(fg_hmm_sweep *sweep, size_t block); /* after: gives posteriors and counts */
+void fg_sweep_independent(fg_hmm_sweep *sweep, size_t block); /* both, where there are no links */
 
 /* Hands the posteriors of the block in hand to the marginals, and to the sites. */
-void fg_sweep_give_posteriors(fg_sweep *sweep, const double *posteriors);
+void fg_sweep_give_posteriors(fg_hmm_sweep *sweep, const double *posteriors);
 
 /* log Z, once both have come to the middle. */
-double fg_sweeps_meet(fg_sweep *forward, const fg_sweep *backward);
+double fg_sweeps_meet(fg_hmm_sweep *forward, const fg_hmm_sweep *backward);
 
 /* hmm_stage.c. By heading, a sweep does the job for each index from `at` up or down to `end`. Both
  * stop soon after one has failed. */
@@ -114,28 +115,28 @@ typedef struct {
     double work; /* of one job */
     size_t at[2], end[2];
 } fg_sweep_stage;
-fg_status fg_sweeps_run(fg_sweep *sweeps, fg_sweep_stage stage);
+fg_status fg_sweeps_run(fg_hmm_sweep *sweeps, fg_sweep_stage stage);
 
 /* hmm_sites.c. The first fills in the evidence, using the messages as scratch. */
-void fg_sweep_weigh_sites(fg_sweep *sweep);
+void fg_sweep_weigh_sites(fg_hmm_sweep *sweep);
 
 /* Where one site's table has the block's evidence as it stands, with each step's states side by
  * side: that table, and each step's offset in it. Otherwise NULL. */
-const double *fg_sweep_sole_site(const fg_sweep *sweep, uint64_t *offsets);
+const double *fg_sweep_sole_site(const fg_hmm_sweep *sweep, uint64_t *offsets);
 
 /* Where one stream is all that bears on a whole block, these go between it and a strip for each
  * state: scores, and posteriors, which are spoilt. Otherwise they return false. */
-bool fg_sweep_score_sole_stream(const fg_sweep *sweep, double *strips);
-bool fg_sweep_credit_sole_stream(const fg_sweep *sweep, double *strips);
+bool fg_sweep_score_sole_stream(const fg_hmm_sweep *sweep, double *strips);
+bool fg_sweep_credit_sole_stream(const fg_hmm_sweep *sweep, double *strips);
 
-void fg_sweep_credit_sites(fg_sweep *sweep, const double *posteriors);
+void fg_sweep_credit_sites(fg_hmm_sweep *sweep, const double *posteriors);
 const fg_marginals *fg_leaf_marginals(const fg_problem *problem, const fg_piece *site);
 
 /* hmm_links.c. Where there is no link, as at the chain's ends, there is one of all ones. */
-void fg_sweep_list_links(fg_sweep *sweep);
-fg_link_matrix *fg_sweep_matrix(fg_sweep *sweep, const fg_link_run *run);
+void fg_sweep_list_links(fg_hmm_sweep *sweep);
+fg_link_matrix *fg_sweep_matrix(fg_hmm_sweep *sweep, const fg_link_run *run);
 double *fg_pairs_of(const fg_hmm *hmm, fg_link_matrix *matrix); /* to be added to */
-void fg_sweep_hand_in_pairs(fg_sweep *sweep);
+void fg_sweep_hand_in_pairs(fg_hmm_sweep *sweep);
 
 /* hmm_paths.c. Paths, at the step that they have been traced back to. */
 typedef struct {
@@ -145,6 +146,6 @@ typedef struct {
     fg_random random;
 } fg_paths;
 
-void fg_sweep_trace_back(fg_sweep *backward, size_t block, fg_paths *paths);
+void fg_sweep_trace_back(fg_hmm_sweep *backward, size_t block, fg_paths *paths);
 
 #endif

@@ -27,7 +27,7 @@ static const double tolerated_drift = 0x1p20;
 
 /* False if the message cannot be used. Its shift is then minus infinity if it is all zeros. */
 static bool scale_message(const fg_calibration *run, size_t size, double *message, double *shift) {
-    const fg_range range = run->kernels->range(size, message);
+    const fg_table_range range = run->kernels->range(size, message);
     *shift = 0;
     if (fg_has_left_range() || range.most > widest_range ||
         range.least < fmax(range.most, 1) / widest_range) {

@@ -244,7 +244,7 @@ static void fold_logs(const fg_table *table, size_t width, double *sums) {
     }
 }
 
-static fg_range range(size_t n, const double *x) {
+static fg_table_range range(size_t n, const double *x) {
     fg_vector least = fg_splat(INFINITY);
     fg_vector most = fg_splat(0);
     for (size_t at = 0; at < n; at += FG_WIDTH) {
@@ -252,7 +252,7 @@ static fg_range range(size_t n, const double *x) {
         least = fg_min(least, fg_select(some > 0, some, fg_splat(INFINITY)));
         most = fg_max(most, some);
     }
-    return (fg_range){-fg_max_across(-least), fg_max_across(most)};
+    return (fg_table_range){-fg_max_across(-least), fg_max_across(most)};
 }
 
 static void rescale(size_t n, double scale, double shift, double *x) {

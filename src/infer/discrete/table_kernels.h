@@ -29,7 +29,7 @@ typedef enum { FG_COPY, FG_MULTIPLY, FG_ADD } fg_combination;
 typedef struct {
     double least; /* among the numbers above zero; infinity if there are none */
     double most;
-} fg_range;
+} fg_table_range;
 
 typedef struct {
     /* entry = operand, entry *= operand, or entry += operand */
@@ -46,7 +46,7 @@ typedef struct {
     void (*fold_best)(const fg_table *table, size_t width, double *best);
 
     /* Of numbers that are not negative. */
-    fg_range (*range)(size_t n, const double *x);
+    fg_table_range (*range)(size_t n, const double *x);
 
     /* x = scale x + shift */
     void (*rescale)(size_t n, double scale, double shift, double *x);

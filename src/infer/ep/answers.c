@@ -214,7 +214,7 @@ static fg_status predict_moments(const reporter *r, uint32_t row, fg_arena *scra
     const fg_projection *projection = &r->group->projection;
     const bool is_fine =
         projection->size == 1 && r->model->component.problem->query->quantile_count > 0;
-    const fg_rule *rule;
+    const fg_quadrature_rule *rule;
     FG_TRY(fg_find_rule(&r->model->rules,
                         is_fine ? FG_RULE_LONGEST : fg_usual_rule(projection->size), &rule));
     const size_t at = row * fg_site_length(projection->size);
@@ -281,7 +281,6 @@ static fg_status report_group(reporter *r) {
 
 fg_status fg_ep_give_marginals(fg_ep_model *model, const fg_ep_response *response,
                                fg_arena *arena) {
-
     reporter r = {model, arena,
                   .regressions = FG_TAKE(arena, regression, model->component.network->term_count)};
     const fg_query *query = model->component.problem->query;

@@ -168,7 +168,6 @@ static void load_half(const fg_bundler *bundler, const fg_bundle *bundle, const 
     const fg_block square = square_of(bundler, bundle, 0);
     load_cov(bundler, bundle, cov);
     if (bundle->basis) {
-
         double *spare = bundler->squares[1];
         for (size_t i = 0; i < width * width; i++) {
             spare[i] = fg_block_row(square, i % width)[i / width];

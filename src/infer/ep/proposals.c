@@ -59,7 +59,7 @@ static inline void propose_number(const proposer *p, size_t row, fg_number_tilt 
                               group->leans + 2 * row));
 }
 
-static bool is_resolved(fg_rule_name name, double crowding, const fg_rule *rule,
+static bool is_resolved(fg_rule_name name, double crowding, const fg_quadrature_rule *rule,
                         const fg_tilt_strips *strips, size_t i) {
     const double strength = fabs(strips->pull[i] + strips->mean[i]) +
                             fabs(strips->precision[i] + 1 - strips->variance[i]);
@@ -70,7 +70,7 @@ static bool is_resolved(fg_rule_name name, double crowding, const fg_rule *rule,
 }
 
 /* Raises the efforts of the rows that the rule does not resolve. */
-static fg_status try_rule(const proposer *p, fg_rule_name name, const fg_rule *rule,
+static fg_status try_rule(const proposer *p, fg_rule_name name, const fg_quadrature_rule *rule,
                           const uint32_t *rows, size_t count) {
     fg_context *context = p->model->context;
     fg_number_tilt tilts[FG_TILT_STRIP];
@@ -130,7 +130,7 @@ static fg_status spend_effort(proposer *p, int effort, const uint32_t *rows, siz
         }
         return FG_OK;
     }
-    const fg_rule *rule;
+    const fg_quadrature_rule *rule;
     FG_TRY(fg_find_rule(&p->model->rules, (fg_rule_name)effort, &rule));
     const size_t most = MOST_SCORED / rule->count;
     for (size_t first = 0; first < count; first += most) {

@@ -26,7 +26,8 @@ typedef struct {
     double *scores;             /* a standard normal's, at the query's quantiles */
 } fg_ep_response;
 
-/* Of settled sites, which it leaves as they were. The response starts as zeros. It may take about `spare_sweeps` on what is not glaring. */
+/* Of settled sites, which it leaves as they were. The response starts as zeros. It may take about
+ * `spare_sweeps` on what is not glaring. */
 fg_status fg_ep_respond(fg_ep_model *model, double spare_sweeps, fg_arena *arena,
                         fg_ep_response *response);
 

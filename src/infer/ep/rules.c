@@ -6,14 +6,15 @@
 
 enum { MOST_HERMITE = 12 };
 
-/* A product of Gauss-Hermite rules; or, with a step, the trapezoid rule. What is left for the longest may be a jump, whose error is as large as its roughness. */
+/* A product of Gauss-Hermite rules; or, with a step, the trapezoid rule. What is left for the
+ * longest may be a jump, whose error is as large as its roughness. */
 static const struct {
     size_t size, order;
     double step, tolerated_roughness;
 } recipes[FG_RULE_COUNT] = {
     [FG_RULE_SHORT] = {1, 5, 0, 2e-3},    [FG_RULE_USUAL] = {1, MOST_HERMITE, 0, 2e-3},
     [FG_RULE_LONG] = {1, 31, 0.42, 5e-4}, [FG_RULE_LONGEST] = {1, FG_MOST_POINTS, 0.11, 3e-5},
-    [FG_RULE_FOR_TWO] = {2, 9, 0, 0},  [FG_RULE_FOR_THREE] = {3, 6, 0, 0},
+    [FG_RULE_FOR_TWO] = {2, 9, 0, 0},     [FG_RULE_FOR_THREE] = {3, 6, 0, 0},
     [FG_RULE_FOR_FOUR] = {4, 5, 0, 0},
 };
 
@@ -55,7 +56,7 @@ static void lay_hermite(size_t n, double *roots, double *weights, double *probes
     }
 }
 
-static void lay_product(size_t n, const fg_rule *rule) {
+static void lay_product(size_t n, const fg_quadrature_rule *rule) {
     double roots[MOST_HERMITE];
     double weights[MOST_HERMITE];
     lay_hermite(n, roots, weights, rule->probes);
@@ -69,7 +70,7 @@ static void lay_product(size_t n, const fg_rule *rule) {
 }
 
 /* The probes alternate in sign, and weigh what lies at the ends. */
-static void lay_steps(double step, const fg_rule *rule) {
+static void lay_steps(double step, const fg_quadrature_rule *rule) {
     for (size_t i = 0; i < rule->count; i++) {
         const double u = step * ((double)i - (double)(rule->count - 1) / 2) / even_reach;
         const double t = rule->t[i] = even_reach * sinh(u);
@@ -81,7 +82,7 @@ static void lay_steps(double step, const fg_rule *rule) {
     }
 }
 
-fg_status fg_find_rule(fg_rules *rules, fg_rule_name name, const fg_rule **rule) {
+fg_status fg_find_rule(fg_rules *rules, fg_rule_name name, const fg_quadrature_rule **rule) {
     *rule = &rules->made[name];
     if ((*rule)->count > 0) {
         return FG_OK;
@@ -92,9 +93,12 @@ fg_status fg_find_rule(fg_rules *rules, fg_rule_name name, const fg_rule **rule)
     for (size_t j = 0; j < size; j++) {
         count *= order;
     }
-    const fg_rule made = {size, count, FG_TAKE(rules->arena, double, count *size),
-                          FG_TAKE(rules->arena, double, count),
-                          FG_ZEROS(rules->arena, double, order *FG_PROBES), recipes[name].tolerated_roughness};
+    const fg_quadrature_rule made = {size,
+                                     count,
+                                     FG_TAKE(rules->arena, double, count *size),
+                                     FG_TAKE(rules->arena, double, count),
+                                     FG_ZEROS(rules->arena, double, order *FG_PROBES),
+                                     recipes[name].tolerated_roughness};
     FG_TRY(rules->arena->status);
     if (recipes[name].step > 0) {
         lay_steps(recipes[name].step, &made);

@@ -26,16 +26,16 @@ typedef struct {
     /* For one number: count x FG_PROBES values of functions whose means are zero if the rule
      * resolves a density. Its error is about the square of those means. */
     double *probes;
-double tolerated_roughness; /* the sum of their sizes */
-} fg_rule;
+    double tolerated_roughness; /* the sum of their sizes */
+} fg_quadrature_rule;
 
 /* Start with the arena, and zeros. */
 typedef struct {
     fg_arena *arena;
-    fg_rule made[FG_RULE_COUNT];
+    fg_quadrature_rule made[FG_RULE_COUNT];
 } fg_rules;
 
-fg_status fg_find_rule(fg_rules *rules, fg_rule_name name, const fg_rule **rule);
+fg_status fg_find_rule(fg_rules *rules, fg_rule_name name, const fg_quadrature_rule **rule);
 
 static inline fg_rule_name fg_usual_rule(size_t size) {
     return size == 1 ? FG_RULE_USUAL : (fg_rule_name)(FG_RULE_FOR_TWO + size - 2);

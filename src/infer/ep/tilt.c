@@ -39,7 +39,7 @@ bool fg_make_tilt(size_t size, const double *belief, const double *site, fg_tilt
     return true;
 }
 
-void fg_place_points(const fg_tilt *tilt, const fg_rule *rule, double *s) {
+void fg_place_points(const fg_tilt *tilt, const fg_quadrature_rule *rule, double *s) {
     for (size_t i = 0; i < rule->count; i++) {
         for (size_t a = 0; a < tilt->size; a++) {
             double sum = tilt->mean[a];
@@ -52,7 +52,7 @@ void fg_place_points(const fg_tilt *tilt, const fg_rule *rule, double *s) {
 }
 
 /* Writes log f - log site, less the largest of those, which it returns. */
-static double find_ratios(const fg_tilt *tilt, const fg_rule *rule, const double *logs,
+static double find_ratios(const fg_tilt *tilt, const fg_quadrature_rule *rule, const double *logs,
                           double *ratios) {
     const size_t rank = tilt->rank;
     double top = -INFINITY;
@@ -76,7 +76,7 @@ static double find_ratios(const fg_tilt *tilt, const fg_rule *rule, const double
 }
 
 /* Turns the ratios into normalised weights, and adds the logarithm of their sum to log_z. */
-static void find_moments(const fg_tilt *tilt, const fg_rule *rule, double *weights,
+static void find_moments(const fg_tilt *tilt, const fg_quadrature_rule *rule, double *weights,
                          fg_tilted *tilted) {
     const size_t size = tilt->size;
     const double *t = rule->t;
@@ -101,7 +101,7 @@ static void find_moments(const fg_tilt *tilt, const fg_rule *rule, double *weigh
     }
 }
 
-static bool is_smooth(const fg_rule *rule, const double *weights) {
+static bool is_smooth(const fg_quadrature_rule *rule, const double *weights) {
     double roughness = 0;
     for (size_t p = 0; p < FG_PROBES; p++) {
         double mean = 0;
@@ -128,7 +128,7 @@ typedef struct {
 
 static fg_status finish_row(block *b, size_t index) {
     const fg_tilter *tilter = b->tilter;
-    const fg_rule *rule = tilter->rule;
+    const fg_quadrature_rule *rule = tilter->rule;
     const fg_tilt *tilt = &b->tilts[index];
     double *weights = b->weights + index * rule->count;
     fg_tilt_points points = {rule->count, rule->t, weights, b->logs + index * rule->count};
@@ -145,7 +145,7 @@ static fg_status finish_row(block *b, size_t index) {
 }
 
 static fg_status tilt_block(block *b) {
-    const fg_rule *rule = b->tilter->rule;
+    const fg_quadrature_rule *rule = b->tilter->rule;
     const size_t n = rule->count;
     FG_TRY(fg_spend(b->context, WORK_PER_POINT * (double)(b->count * n * rule->size)));
     for (size_t i = 0; i < b->count; i++) {
@@ -166,7 +166,7 @@ static fg_status tilt_block(block *b) {
 
 static fg_status tilt_blocks(block *b, const double *beliefs, const double *sites,
                              bool *is_broken) {
-    const fg_rule *rule = b->tilter->rule;
+    const fg_quadrature_rule *rule = b->tilter->rule;
     const size_t size = rule->size;
     const size_t most = BLOCK / (size * size);
     const size_t rows = b->tilter->projection->factor.count;

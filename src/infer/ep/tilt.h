@@ -52,7 +52,7 @@ static inline fg_number_tilt fg_tilt_number(const double *belief, const double *
 void fg_carry(size_t m, size_t n, const double *matrix, const double *map, double *out);
 
 /* s at each of the rule's points. */
-void fg_place_points(const fg_tilt *tilt, const fg_rule *rule, double *s);
+void fg_place_points(const fg_tilt *tilt, const fg_quadrature_rule *rule, double *s);
 
 /* The points of a quadrature, which is that of one row. */
 typedef struct {
@@ -64,7 +64,7 @@ typedef struct {
 
 typedef struct {
     const fg_projection *projection;
-    const fg_rule *rule;
+    const fg_quadrature_rule *rule;
     const double *outcome; /* as in fg_projected_rows */
 
     /* By row, or NULL: two values of s close around a jump in f, or NaN. Kept up to date. */

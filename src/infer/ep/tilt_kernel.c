@@ -3,8 +3,8 @@
 #include "math/vector_inline.h"
 
 /* Writes log f - log site at each point, and returns the largest. Spare lanes repeat the first. */
-static fg_vector find_ratios(const fg_rule *rule, size_t some, const double *logs, fg_vector pull,
-                             fg_vector precision, fg_vector *ratios) {
+static fg_vector find_ratios(const fg_quadrature_rule *rule, size_t some, const double *logs,
+                             fg_vector pull, fg_vector precision, fg_vector *ratios) {
     const double *lanes[FG_WIDTH];
     for (size_t lane = 0; lane < FG_WIDTH; lane++) {
         lanes[lane] = logs + (lane < some ? lane * rule->count : 0);
@@ -22,7 +22,7 @@ static fg_vector find_ratios(const fg_rule *rule, size_t some, const double *log
     return top;
 }
 
-static void integrate(const fg_rule *rule, size_t count, const double *logs,
+static void integrate(const fg_quadrature_rule *rule, size_t count, const double *logs,
                       fg_tilt_strips *strips) {
     for (size_t at = 0; at < count; at += FG_WIDTH) {
         const size_t some = fg_some_of(count - at);

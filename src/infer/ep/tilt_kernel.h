@@ -17,7 +17,7 @@ typedef struct {
 
 typedef struct {
     /* `logs` has log f for each row and then each of the rule's points. */
-    void (*integrate)(const fg_rule *rule, size_t count, const double *logs,
+    void (*integrate)(const fg_quadrature_rule *rule, size_t count, const double *logs,
                       fg_tilt_strips *strips);
 } fg_tilt_kernels;
 

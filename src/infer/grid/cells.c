@@ -16,12 +16,12 @@ static const double steepest_slope = 6;
 
 /* Geometry */
 
-static double log_claim(const fg_patch *patch, int dimension, fg_point point) {
+static double log_claim(const fg_patch *patch, int dimension, fg_grid_point point) {
     const double square = fg_distance_squared(&patch->mode, dimension, point);
     return patch->mode.height - (sharing_degrees + dimension) / 2 * log1p(square / sharing_degrees);
 }
 
-double fg_locate(const fg_lattice *lattice, int patch, fg_point index, fg_point *point) {
+double fg_locate(const fg_lattice *lattice, int patch, fg_grid_point index, fg_grid_point *point) {
     const int dimension = lattice->integrand->dimension;
     const fg_patch *own = &lattice->patches[patch];
     double volume = 1;
@@ -44,7 +44,7 @@ double fg_locate(const fg_lattice *lattice, int patch, fg_point index, fg_point 
 
 /* The table of cells */
 
-uint32_t *fg_slot_for(const fg_lattice *lattice, const fg_cell *key) {
+uint32_t *fg_slot_for(const fg_lattice *lattice, const fg_lattice_cell *key) {
     uint64_t hash = key->patch;
     for (int j = 0; j < FG_MOST_AXES; j++) {
         hash = (hash + (uint32_t)key->index[j]) * 0x9E3779B97F4A7C15U;
@@ -60,7 +60,7 @@ uint32_t *fg_slot_for(const fg_lattice *lattice, const fg_cell *key) {
 }
 
 uint32_t fg_neighbour(const fg_lattice *lattice, size_t cell, int axis, int step) {
-    fg_cell key = lattice->cells[cell];
+    fg_lattice_cell key = lattice->cells[cell];
     key.index[axis] += step;
     return *fg_slot_for(lattice, &key);
 }
@@ -87,12 +87,12 @@ fg_status fg_make_room_for_cells(fg_lattice *lattice, size_t count, fg_arena *ar
     while (capacity < count) {
         capacity *= 2;
     }
-    fg_cell *cells = FG_TAKE(arena, fg_cell, capacity);
+    fg_lattice_cell *cells = FG_TAKE(arena, fg_lattice_cell, capacity);
     lattice->slot_count = 2 * capacity;
     lattice->slots = FG_TAKE(arena, uint32_t, lattice->slot_count);
     FG_TRY(arena->status);
     memset(lattice->slots, 0xFF, lattice->slot_count * sizeof *lattice->slots);
-    const fg_cell *old = lattice->cells;
+    const fg_lattice_cell *old = lattice->cells;
     lattice->cells = cells;
     for (uint32_t i = 0; i < lattice->cell_count; i++) {
         cells[i] = old[i];

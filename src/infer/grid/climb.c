@@ -7,7 +7,7 @@ enum { MOST_MOVES = 400, MOST_RESTARTS = 12, MOST_PROBES = 80, MOST_REFRAMINGS =
 /* Directions that are less correlated than this count as conjugate. */
 static const double tolerated_coupling = 0.15;
 
-static fg_status heights_at(const fg_integrand *f, size_t count, const fg_point *points,
+static fg_status heights_at(const fg_integrand *f, size_t count, const fg_grid_point *points,
                             double *heights) {
     FG_TRY(f->evaluate(f->user, count, points, heights));
     for (size_t i = 0; i < count; i++) {
@@ -19,13 +19,13 @@ static fg_status heights_at(const fg_integrand *f, size_t count, const fg_point 
 /* The simplex method of Nelder and Mead */
 
 typedef struct {
-    fg_point corners[FG_MOST_AXES + 1]; /* the highest first */
+    fg_grid_point corners[FG_MOST_AXES + 1]; /* the highest first */
     double heights[FG_MOST_AXES + 1];
 } simplex;
 
 static void sort_corners(simplex *s, int last) {
     for (int i = 1; i <= last; i++) {
-        const fg_point corner = s->corners[i];
+        const fg_grid_point corner = s->corners[i];
         const double height = s->heights[i];
         int j = i;
         for (; j > 0 && s->heights[j - 1] < height; j--) {
@@ -40,11 +40,11 @@ static void sort_corners(simplex *s, int last) {
 /* Moves the lowest corner along its line through the others, or else draws all in to the best. */
 static fg_status move_simplex(const fg_integrand *f, simplex *s) {
     const int last = f->dimension;
-    fg_point middle = {0};
+    fg_grid_point middle = {0};
     for (int i = 0; i < last; i++) {
         middle = fg_along(middle, 1.0 / last, s->corners[i]);
     }
-    fg_point tried[2] = {fg_towards(middle, -1, s->corners[last])};
+    fg_grid_point tried[2] = {fg_towards(middle, -1, s->corners[last])};
     double heights[2] = {0, -INFINITY};
     FG_TRY(heights_at(f, 1, tried, heights));
     if (heights[0] > s->heights[0] || heights[0] <= s->heights[last - 1]) {
@@ -89,10 +89,10 @@ static fg_status ascend(const fg_integrand *f, double slack, fg_mode *mode) {
 /* The frame */
 
 /* The mean fall from the peak at both ends of a direction, leaving out an end behind a wall. */
-static fg_status fall_along(const fg_integrand *f, const fg_mode *mode, fg_point direction,
+static fg_status fall_along(const fg_integrand *f, const fg_mode *mode, fg_grid_point direction,
                             double *fall) {
-    const fg_point ends[] = {fg_along(mode->peak, 1, direction),
-                             fg_along(mode->peak, -1, direction)};
+    const fg_grid_point ends[] = {fg_along(mode->peak, 1, direction),
+                                  fg_along(mode->peak, -1, direction)};
     double heights[2];
     FG_TRY(heights_at(f, 2, ends, heights));
     const double sum = heights[0] + heights[1];
@@ -103,12 +103,12 @@ static fg_status fall_along(const fg_integrand *f, const fg_mode *mode, fg_point
 /* Stretches a direction until the fall along it is about a half, as a Gaussian's is at one standard
  * deviation. */
 static fg_status fit_length(const fg_integrand *f, fg_mode *mode, int axis, double *fall) {
-    const fg_point direction = mode->frame[axis];
+    const fg_grid_point direction = mode->frame[axis];
     double too_short = 0;
     double too_long = INFINITY;
     double length = 1;
     for (int probe = 0; probe < MOST_PROBES && too_long > 1.2 * too_short; probe++) {
-        mode->frame[axis] = fg_along((fg_point){0}, length, direction);
+        mode->frame[axis] = fg_along((fg_grid_point){0}, length, direction);
         FG_TRY(fall_along(f, mode, mode->frame[axis], fall));
         if (*fall > 0.4 && *fall < 0.6) {
             break;
@@ -123,9 +123,9 @@ static fg_status fit_length(const fg_integrand *f, fg_mode *mode, int axis, doub
 }
 
 /* The curvature across two directions, by differences; 0 if a wall is in the way. */
-static fg_status coupling_of(const fg_integrand *f, const fg_mode *mode, fg_point first,
-                             fg_point second, double *coupling) {
-    fg_point corners[4];
+static fg_status coupling_of(const fg_integrand *f, const fg_mode *mode, fg_grid_point first,
+                             fg_grid_point second, double *coupling) {
+    fg_grid_point corners[4];
     double heights[4];
     for (int i = 0; i < 4; i++) {
         corners[i] =
@@ -181,8 +181,8 @@ double fg_log_volume(const fg_mode *mode, int dimension) {
     return sum;
 }
 
-double fg_distance_squared(const fg_mode *mode, int dimension, fg_point point) {
-    fg_point rest = fg_along(point, -1, mode->peak);
+double fg_distance_squared(const fg_mode *mode, int dimension, fg_grid_point point) {
+    fg_grid_point rest = fg_along(point, -1, mode->peak);
     double sum = 0;
     for (int j = dimension; j-- > 0;) {
         const double steps = rest.at[j] / mode->frame[j].at[j];

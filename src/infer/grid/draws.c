@@ -14,7 +14,7 @@ typedef struct {
     uint32_t cell;
     double cumulative; /* mass, of this piece and those before it */
     double height;
-    fg_point slopes;
+    fg_grid_point slopes;
 } piece;
 
 static fg_status make_envelope(const fg_lattice *lattice, piece *pieces, size_t *count) {
@@ -51,9 +51,9 @@ static const piece *choose_piece(const piece *pieces, size_t count, fg_random *r
 
 /* Returns the logarithm that the integrand must pass there for the point to be kept. */
 static double propose(const fg_lattice *lattice, const piece *from, fg_random *random,
-                      fg_point *point) {
-    const fg_cell *cell = &lattice->cells[from->cell];
-    fg_point index = {0};
+                      fg_grid_point *point) {
+    const fg_lattice_cell *cell = &lattice->cells[from->cell];
+    fg_grid_point index = {0};
     double envelope = from->height + lattice->log_z;
     for (int j = 0; j < lattice->integrand->dimension; j++) {
         const double slope = from->slopes.at[j];
@@ -67,7 +67,7 @@ static double propose(const fg_lattice *lattice, const piece *from, fg_random *r
 }
 
 fg_status fg_draw_points(const fg_lattice *lattice, size_t count, fg_random *random,
-                         fg_arena *arena, fg_point *points) {
+                         fg_arena *arena, fg_grid_point *points) {
     const fg_integrand *f = lattice->integrand;
     piece *pieces = FG_TAKE(arena, piece, lattice->cell_count);
     size_t piece_count;
@@ -75,7 +75,7 @@ fg_status fg_draw_points(const fg_lattice *lattice, size_t count, fg_random *ran
     FG_TRY(make_envelope(lattice, pieces, &piece_count));
     for (size_t done = 0; done < count;) {
         const size_t tries = fg_min_size(BLOCK, count - done);
-        fg_point proposed[BLOCK];
+        fg_grid_point proposed[BLOCK];
         double bars[BLOCK];
         double logs[BLOCK];
         FG_TRY(fg_spend(f->context, WORK_PER_DRAW * (double)tries));

@@ -6,6 +6,6 @@
 #include "infer/grid/lattice.h"
 
 fg_status fg_draw_points(const fg_lattice *lattice, size_t count, fg_random *random,
-                         fg_arena *arena, fg_point *points);
+                         fg_arena *arena, fg_grid_point *points);
 
 #endif

@@ -67,7 +67,7 @@ static fg_status sum_by_parity(fg_grid *grid, const fg_grid_forecasts *forecasts
     const fg_lattice *lattice = &grid->lattice;
     const size_t width = forecasts->width;
     for (size_t i = 0; i < lattice->cell_count; i++) {
-        const fg_cell *cell = &lattice->cells[i];
+        const fg_lattice_cell *cell = &lattice->cells[i];
         if (fg_has_weight(cell)) {
             double *probs = forecasts->by_cell ? forecasts->by_cell + i * width : forecasts->probs;
             double *own = sums + fg_parity_of(cell) * (1 + width);

@@ -16,7 +16,7 @@ typedef struct {
     double *by_cell; /* cells x width, if that is kept; set for the cells that fg_has_weight */
 } fg_grid_forecasts;
 
-static inline bool fg_has_weight(const fg_cell *cell) {
+static inline bool fg_has_weight(const fg_lattice_cell *cell) {
     return cell->log_weight > -18;
 }
 

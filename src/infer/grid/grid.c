@@ -82,8 +82,8 @@ static fg_status is_walled(const fg_grid *grid, bool *is) {
     const fg_mode *mode = grid->modes.modes;
     *is = false;
     for (int j = 0; j < f->dimension; j++) {
-        const fg_point ends[] = {fg_along(mode->peak, -3, mode->frame[j]),
-                                 fg_along(mode->peak, 3, mode->frame[j])};
+        const fg_grid_point ends[] = {fg_along(mode->peak, -3, mode->frame[j]),
+                                      fg_along(mode->peak, 3, mode->frame[j])};
         double heights[2];
         FG_TRY(f->evaluate(f->user, 2, ends, heights));
         *is |= isinf(heights[0]) || isinf(heights[1]);
@@ -110,7 +110,7 @@ static double mass_off_row(const fg_posterior *posterior, const fg_lattice *latt
     const fg_surface surface = fg_surface_of(slice->plate.batch.factor);
     double x[FG_MOST_AXES];
     double mass = 0;
-    for (const fg_cell *cell = lattice->cells; cell < lattice->cells + lattice->cell_count;
+    for (const fg_lattice_cell *cell = lattice->cells; cell < lattice->cells + lattice->cell_count;
          cell++) {
         fg_space_values(&posterior->space, cell->point, posterior->values);
         for (size_t j = 0; j < (size_t)surface.mesh.rank; j++) {

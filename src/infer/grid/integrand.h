@@ -10,7 +10,7 @@ enum { FG_MOST_AXES = 4 };
 /* Coordinates past the dimension are zero. */
 typedef struct {
     double at[FG_MOST_AXES];
-} fg_point;
+} fg_grid_point;
 
 /* How the value behind a coordinate grows with it. */
 typedef enum { FG_GROWS_LINEARLY, FG_GROWS_EXPONENTIALLY, FG_STAYS_BOUNDED } fg_growth;
@@ -31,12 +31,12 @@ typedef struct {
     double work; /* for one point, in fg_spend's units */
 
     /* Writes logarithms: minus infinity for zero, and NaN where doubles cannot hold the value. */
-    fg_status (*evaluate)(void *user, size_t count, const fg_point *points, double *logs);
+    fg_status (*evaluate)(void *user, size_t count, const fg_grid_point *points, double *logs);
     void *user;
 } fg_integrand;
 
 /* from + scale direction */
-static inline fg_point fg_along(fg_point from, double scale, fg_point direction) {
+static inline fg_grid_point fg_along(fg_grid_point from, double scale, fg_grid_point direction) {
     for (int i = 0; i < FG_MOST_AXES; i++) {
         from.at[i] += scale * direction.at[i];
     }
@@ -44,7 +44,7 @@ static inline fg_point fg_along(fg_point from, double scale, fg_point direction)
 }
 
 /* from + share (to - from) */
-static inline fg_point fg_towards(fg_point from, double share, fg_point to) {
+static inline fg_grid_point fg_towards(fg_grid_point from, double share, fg_grid_point to) {
     return fg_along(from, share, fg_along(to, -1, from));
 }
 

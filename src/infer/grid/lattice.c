@@ -25,7 +25,7 @@ static const double cheap_work = 1e8;
 static const double most_work = 3e9;
 
 /* The logarithm of how much more a cell counts in a variance than in the mass. */
-static double emphasis(const fg_lattice *lattice, const fg_cell *cell) {
+static double emphasis(const fg_lattice *lattice, const fg_lattice_cell *cell) {
     const fg_patch *patch = lattice->patches;
     double square = 0;
     double exponent = 0;
@@ -49,7 +49,7 @@ static fg_status spread_from(fg_lattice *lattice, size_t cell, fg_arena *arena) 
     }
     FG_TRY(fg_make_room_for_cells(lattice, lattice->cell_count + 2 * (size_t)dimension, arena));
     for (int side = 0; side < 2 * dimension; side++) {
-        fg_cell *next = &lattice->cells[lattice->cell_count];
+        fg_lattice_cell *next = &lattice->cells[lattice->cell_count];
         *next = lattice->cells[cell];
         next->index[side / 2] += side % 2 ? 1 : -1;
         uint32_t *slot = fg_slot_for(lattice, next);
@@ -58,7 +58,7 @@ static fg_status spread_from(fg_lattice *lattice, size_t cell, fg_arena *arena) 
     return FG_OK;
 }
 
-static bool is_central(const fg_lattice *lattice, const fg_cell *cell) {
+static bool is_central(const fg_lattice *lattice, const fg_lattice_cell *cell) {
     double square = 0;
     for (int j = 0; j < lattice->integrand->dimension; j++) {
         const double z = cell->index[j] * lattice->patches[cell->patch].steps[j];
@@ -70,14 +70,14 @@ static bool is_central(const fg_lattice *lattice, const fg_cell *cell) {
 /* Raises *top to the highest log weight. */
 static fg_status weigh(const fg_lattice *lattice, size_t first, size_t count, double *top) {
     const fg_integrand *f = lattice->integrand;
-    fg_cell *cells = lattice->cells + first;
-    fg_point points[BLOCK];
+    fg_lattice_cell *cells = lattice->cells + first;
+    fg_grid_point points[BLOCK];
     double logs[BLOCK];
     FG_TRY(fg_spend(f->context, WORK_PER_CELL * (double)count));
     for (size_t i = 0; i < count; i++) {
         const int32_t *at = cells[i].index;
         cells[i].log_weight = fg_locate(lattice, cells[i].patch,
-                                        (fg_point){{at[0], at[1], at[2], at[3]}}, &points[i]);
+                                        (fg_grid_point){{at[0], at[1], at[2], at[3]}}, &points[i]);
         cells[i].point = points[i];
     }
     FG_TRY(f->evaluate(f->user, count, points, logs));
@@ -92,7 +92,7 @@ static fg_status weigh(const fg_lattice *lattice, size_t first, size_t count, do
  * but not for ever, since it may be infinite. */
 static fg_status flood(fg_lattice *lattice, double depth, fg_arena *arena, double *top) {
     for (int patch = 0; patch < lattice->patch_count; patch++) {
-        lattice->cells[patch] = (fg_cell){.patch = (uint8_t)patch};
+        lattice->cells[patch] = (fg_lattice_cell){.patch = (uint8_t)patch};
         *fg_slot_for(lattice, &lattice->cells[patch]) = (uint32_t)lattice->cell_count++;
     }
     for (size_t i = 0; i < lattice->cell_count; i++) {
@@ -102,7 +102,7 @@ static fg_status flood(fg_lattice *lattice, double depth, fg_arena *arena, doubl
         end = fg_min_size(first + BLOCK, lattice->cell_count);
         FG_TRY(weigh(lattice, first, end - first, top));
         for (size_t i = first; i < end; i++) {
-            fg_cell *cell = &lattice->cells[i];
+            fg_lattice_cell *cell = &lattice->cells[i];
             const double fall = *top - cell->log_weight;
             cell->matters = fall < depth || fall - emphasis(lattice, cell) < depth;
             cell->is_cut_off = cell->matters && fall > 2.5 * depth;
@@ -118,7 +118,7 @@ static fg_status flood(fg_lattice *lattice, double depth, fg_arena *arena, doubl
 static void close_edges(fg_lattice *lattice, double top) {
     lattice->lost = 0;
     for (size_t i = 0; i < lattice->cell_count; i++) {
-        fg_cell *cell = &lattice->cells[i];
+        fg_lattice_cell *cell = &lattice->cells[i];
         for (int side = 0; isnan(cell->log_weight) && side < 2 * lattice->integrand->dimension;
              side++) {
             const uint32_t next = fg_neighbour(lattice, i, side / 2, side % 2 ? 1 : -1);
@@ -176,7 +176,7 @@ static void assess(fg_lattice *lattice, double top, double errors[][FG_MOST_AXES
     parity_sums by_patch[FG_MOST_MODES];
     memset(by_patch, 0, (size_t)lattice->patch_count * sizeof *by_patch);
     double total = 0;
-    for (const fg_cell *cell = lattice->cells; cell < lattice->cells + lattice->cell_count;
+    for (const fg_lattice_cell *cell = lattice->cells; cell < lattice->cells + lattice->cell_count;
          cell++) {
         const double weight = cell->matters ? exp(cell->log_weight - top) : 0;
         parity_sums *by = &by_patch[cell->patch];
@@ -212,7 +212,7 @@ static double blame_walls(const fg_lattice *lattice, double errors[][FG_MOST_AXE
     double squares[FG_MOST_MODES][FG_MOST_AXES] = {0};
     double largest = 0;
     for (size_t i = 0; i < lattice->cell_count; i++) {
-        const fg_cell *cell = &lattice->cells[i];
+        const fg_lattice_cell *cell = &lattice->cells[i];
         for (int side = 0; isinf(cell->log_weight) && side < 2 * lattice->integrand->dimension;
              side++) {
             const uint32_t next = fg_neighbour(lattice, i, side / 2, side % 2 ? 1 : -1);

@@ -19,12 +19,12 @@
 
 typedef struct {
     int32_t index[FG_MOST_AXES];
-    fg_point point;
+    fg_grid_point point;
     double log_weight; /* at the end, normalised; minus infinity for none */
     uint8_t patch;
     bool matters;    /* to some moment */
     bool is_cut_off; /* it does, and yet the cells end here */
-} fg_cell;
+} fg_lattice_cell;
 
 typedef struct {
     fg_mode mode;
@@ -37,7 +37,7 @@ typedef struct {
     const fg_integrand *integrand;
     fg_patch patches[FG_MOST_MODES];
     int patch_count;
-    fg_cell *cells;
+    fg_lattice_cell *cells;
     size_t cell_count;
     uint32_t *slots; /* a hash table of the cells */
     size_t slot_count;
@@ -61,7 +61,7 @@ fg_status fg_refine(fg_lattice *lattice, const double *errors, double wanted, do
                     fg_arena *arena, bool *has_changed);
 
 /* Such errors come from sums over the cells of each parity: a bit for each index. */
-static inline unsigned fg_parity_of(const fg_cell *cell) {
+static inline unsigned fg_parity_of(const fg_lattice_cell *cell) {
     unsigned parity = 0;
     for (int j = 0; j < FG_MOST_AXES; j++) {
         parity |= ((unsigned)cell->index[j] & 1) << j;
@@ -80,7 +80,7 @@ uint32_t fg_neighbour(const fg_lattice *lattice, size_t cell, int axis, int step
 
 /* The point at a fractional index of a patch. Returns what is added to the integrand's logarithm
  * there to give a cell's log weight, before normalising. */
-double fg_locate(const fg_lattice *lattice, int patch, fg_point index, fg_point *point);
+double fg_locate(const fg_lattice *lattice, int patch, fg_grid_point index, fg_grid_point *point);
 
 /* Between its neighbours along an axis, the log weight is about its own + slope t + bend t^2. */
 typedef struct {

@@ -28,7 +28,7 @@ typedef struct {
 
 typedef struct {
     const fg_grid_layout *layout;
-    const fg_space *space;
+    const fg_grid_space *space;
     const fg_lattice *lattice;
     tally *tallies;
     size_t count;
@@ -162,7 +162,7 @@ static fg_status give_quantiles(const summary *s, const tally *t) {
 }
 
 fg_status fg_sum_over_cells(const fg_grid *grid, fg_remainder *remainder) {
-    const fg_space *space = &grid->posterior.space;
+    const fg_grid_space *space = &grid->posterior.space;
     const fg_lattice *lattice = &grid->lattice;
     fg_arena *arena = grid->arena;
     const fg_component *component = space->component;

@@ -116,7 +116,7 @@ static fg_status add_slice(fg_posterior *p, const fg_slice *slice, points at) {
     return FG_OK;
 }
 
-static fg_status evaluate_block(fg_posterior *p, size_t count, const fg_point *block,
+static fg_status evaluate_block(fg_posterior *p, size_t count, const fg_grid_point *block,
                                 double *logs) {
     const bool counts_volume = p->layout->component->problem->query->goal != FG_FIND_BEST;
     const size_t width = p->space.width;
@@ -142,7 +142,7 @@ static fg_status evaluate_block(fg_posterior *p, size_t count, const fg_point *b
     return FG_OK;
 }
 
-static fg_status evaluate(void *user, size_t count, const fg_point *all, double *logs) {
+static fg_status evaluate(void *user, size_t count, const fg_grid_point *all, double *logs) {
     for (size_t first = 0; first < count; first += BLOCK) {
         FG_TRY(evaluate_block(user, fg_min_size(BLOCK, count - first), all + first, logs + first));
     }

@@ -12,7 +12,7 @@
 typedef struct {
     fg_integrand integrand;
     const fg_grid_layout *layout;
-    fg_space space;
+    fg_grid_space space;
     fg_slices direct;
     fg_remainder coupled;
     double *values;   /* for a block of points */

@@ -55,7 +55,7 @@ static fg_status group_cells(const fg_grid *grid, int nuisances, uint32_t *scena
     FG_TRY(grid->arena->status);
     *count = 0;
     for (uint32_t i = 0; i < lattice->cell_count; i++) {
-        const fg_cell *cell = &lattice->cells[i];
+        const fg_lattice_cell *cell = &lattice->cells[i];
         if (!fg_has_weight(cell)) {
             continue;
         }

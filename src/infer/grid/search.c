@@ -31,8 +31,8 @@ static const double negligible_log_mass = 25;
 static const double steepest_lean = 1e7;
 
 typedef struct {
-    fg_point share; /* its place in the unit cube */
-    fg_point point;
+    fg_grid_point share; /* its place in the unit cube */
+    fg_grid_point point;
     double height;
 } scout;
 
@@ -81,7 +81,7 @@ static int compare_scouts(const void *first, const void *second) {
 static fg_status send_scouts(const fg_integrand *f, sortie plan, fg_arena *arena, scout **scouts,
                              size_t *count) {
     static const double roots[] = {1, 1.6180339887, 1.3247179572, 1.2207440846, 1.1673039783};
-    fg_point *points = FG_ZEROS(arena, fg_point, *count);
+    fg_grid_point *points = FG_ZEROS(arena, fg_grid_point, *count);
     double *heights = FG_TAKE(arena, double, *count);
     scout *all = *scouts = FG_ZEROS(arena, scout, *count);
     FG_TRY(arena->status);
@@ -107,7 +107,7 @@ static fg_status send_scouts(const fg_integrand *f, sortie plan, fg_arena *arena
 
 static bool has_higher_neighbour(const scout *scouts, size_t index, double reach) {
     for (size_t other = index; other-- > 0;) {
-        const fg_point gap = fg_along(scouts[index].share, -1, scouts[other].share);
+        const fg_grid_point gap = fg_along(scouts[index].share, -1, scouts[other].share);
         double square = 0;
         for (int j = 0; j < FG_MOST_AXES; j++) {
             square += gap.at[j] * gap.at[j];
@@ -126,7 +126,7 @@ static fg_status is_on_known_hill(const fg_integrand *f, const fg_modes *found, 
     enum { STOPS = FG_LENGTH(shares) };
     *is_known = false;
     for (int m = 0; m < found->count && !*is_known; m++) {
-        fg_point way[STOPS];
+        fg_grid_point way[STOPS];
         double heights[STOPS];
         for (int i = 0; i < STOPS; i++) {
             way[i] = fg_towards(from->point, shares[i], found->modes[m].peak);
@@ -277,12 +277,12 @@ fg_status fg_find_modes(const fg_integrand *f, fg_arena *arena, fg_modes *found)
 
 /* Compares two far points on a ray. In a logarithm the density must fall; in a plain number it must
  * fall faster than one over the distance. */
-static fg_status diverges(const fg_integrand *f, const fg_mode *mode, fg_point direction,
+static fg_status diverges(const fg_integrand *f, const fg_mode *mode, fg_grid_point direction,
                           bool is_linear, bool *does) {
     const double near = is_linear ? 1e6 : 60;
     const double far = is_linear ? 1e12 : 120;
-    const fg_point ray[] = {fg_along(mode->peak, near, direction),
-                            fg_along(mode->peak, far, direction)};
+    const fg_grid_point ray[] = {fg_along(mode->peak, near, direction),
+                                 fg_along(mode->peak, far, direction)};
     double heights[2];
     FG_TRY(f->evaluate(f->user, 2, ray, heights));
     *does =
@@ -291,13 +291,13 @@ static fg_status diverges(const fg_integrand *f, const fg_mode *mode, fg_point d
 }
 
 fg_status fg_find_divergence(const fg_integrand *f, const fg_mode *mode, int *axis) {
-    fg_point outwards = {0};
+    fg_grid_point outwards = {0};
     bool does = false;
     *axis = -1;
     for (int j = 0; j < f->dimension && !does; j++) {
         const bool is_linear = f->axes[j].growth == FG_GROWS_LINEARLY;
         for (int sign = -1; sign <= 1 && !does; sign += 2) {
-            fg_point direction = {0};
+            fg_grid_point direction = {0};
             direction.at[j] = sign * (is_linear ? fmax(fabs(mode->frame[j].at[j]), 1) : 1);
             FG_TRY(diverges(f, mode, direction, is_linear, &does));
         }

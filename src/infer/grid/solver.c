@@ -128,7 +128,7 @@ static void place_draws(const fg_grid *grid, uint32_t node, const double *values
 }
 
 /* `each` draws share a point, but for the last few. */
-static fg_status give_draws(fg_grid *grid, fg_remainder *remainder, const fg_point *points,
+static fg_status give_draws(fg_grid *grid, fg_remainder *remainder, const fg_grid_point *points,
                             size_t each, fg_random *random) {
     const fg_component *component = grid->layout.component;
     const size_t count = fg_draw_count(component->problem->query);
@@ -162,7 +162,7 @@ static fg_status find_draws(fg_grid *grid, fg_remainder *remainder) {
     const double work = 2 * (double)draws * grid->posterior.integrand.work;
     const size_t each = grid->layout.is_nested ? 1 + (size_t)(work / most_drawing_work) : 1;
     const size_t count = (draws + each - 1) / each;
-    fg_point *points = FG_TAKE(grid->arena, fg_point, count);
+    fg_grid_point *points = FG_TAKE(grid->arena, fg_grid_point, count);
     fg_random random = fg_random_seeded(grid->outcome->seed);
     FG_TRY(grid->arena->status);
     FG_TRY(fg_draw_points(&grid->lattice, count, &random, grid->arena, points));
@@ -174,7 +174,7 @@ static fg_status find_endless_rise(const fg_grid *grid, const fg_mode *mode, int
     const fg_integrand *f = &grid->posterior.integrand;
     *axis = -1;
     for (int j = 0; j < f->dimension; j++) {
-        fg_point ends[] = {mode->peak, mode->peak};
+        fg_grid_point ends[] = {mode->peak, mode->peak};
         double heights[2];
         ends[0].at[j] *= 0.9;
         ends[1].at[j] *= 1.1;

@@ -83,7 +83,7 @@ static double matrix_at(size_t n, const double **u, double *value) {
     return (double)(n + 1) * log_product;
 }
 
-double fg_space_values(const fg_space *space, fg_point point, double *values) {
+double fg_space_values(const fg_grid_space *space, fg_grid_point point, double *values) {
     double log_volume = 0;
     for (int i = 0; i < space->dimension; i++) {
         const bool is_linear = space->axes[i].growth == FG_GROWS_LINEARLY;
@@ -114,8 +114,8 @@ double fg_space_values(const fg_space *space, fg_point point, double *values) {
     return log_volume;
 }
 
-size_t fg_place_in_surface(const fg_space *space, const fg_slice *slice, size_t row, size_t number,
-                           double *known) {
+size_t fg_place_in_surface(const fg_grid_space *space, const fg_slice *slice, size_t row,
+                           size_t number, double *known) {
     const fg_batch *batch = &slice->plate.batch;
     int i = 0;
     for (; number >= batch->factor->arguments[i].size; i++) {
@@ -139,8 +139,8 @@ static void narrow(fg_interval *interval, double low, double high) {
     *interval = (fg_interval){fmax(interval->low, low), fmin(interval->high, high)};
 }
 
-static fg_status read_gaussian(const fg_space *space, uint32_t term, uint32_t node, const hints *to,
-                               fg_arena *arena) {
+static fg_status read_gaussian(const fg_grid_space *space, uint32_t term, uint32_t node,
+                               const hints *to, fg_arena *arena) {
     const fg_form *form = &fg_plate_of(space->component, term)->form;
     const size_t width = space->component->network->sizes[node];
     const double *cov = fg_row(form->cov, fg_network_term(space->component->network, term).row);
@@ -161,7 +161,7 @@ static fg_status read_gaussian(const fg_space *space, uint32_t term, uint32_t no
 }
 
 /* Of a slice whose only unknowns are at its first argument. */
-static fg_status read_supports(fg_space *space, const fg_slice *slice, const hints *to,
+static fg_status read_supports(fg_grid_space *space, const fg_slice *slice, const hints *to,
                                fg_arena *arena) {
     fg_context *context = space->component->problem->context;
     const fg_batch *batch = &slice->plate.batch;
@@ -175,7 +175,6 @@ static fg_status read_supports(fg_space *space, const fg_slice *slice, const hin
         FG_TRY(batch->factor->type->predict(context, batch, &plate.form, row, arena, mean,
                                             mean + size));
         for (size_t i = 0; i < size; i++) {
-
             const fg_support own = batch->factor->type->support(batch, row, i);
             narrow(&space->intervals[first + i], own.low, own.high);
             to->typical[first + i] = mean[i];
@@ -187,7 +186,7 @@ static fg_status read_supports(fg_space *space, const fg_slice *slice, const hin
     return FG_OK;
 }
 
-static void read_surface(const fg_space *space, const fg_slice *slice, size_t row,
+static void read_surface(const fg_grid_space *space, const fg_slice *slice, size_t row,
                          const hints *to) {
     const fg_surface surface = fg_surface_of(slice->plate.batch.factor);
     const size_t n = (size_t)surface.mesh.rank;
@@ -209,7 +208,7 @@ static void read_surface(const fg_space *space, const fg_slice *slice, size_t ro
     }
 }
 
-static fg_status read_priors(fg_space *space, const fg_slice *slice, const hints *to,
+static fg_status read_priors(fg_grid_space *space, const fg_slice *slice, const hints *to,
                              fg_arena *arena) {
     const fg_network *network = space->component->network;
     const fg_factor *factor = slice->plate.batch.factor;
@@ -252,7 +251,7 @@ static fg_axis axis_of_number(fg_interval interval, const hints *from, size_t at
     return axis;
 }
 
-static void add_axes(fg_space *space, uint32_t node, const hints *from) {
+static void add_axes(fg_grid_space *space, uint32_t node, const hints *from) {
     const fg_variable *variable = fg_state_of_node(space->component, node)->variable;
     const size_t element = fg_network_node(space->component->network, node).element;
     for (size_t i = 0; i < variable->size; i++) {
@@ -317,8 +316,8 @@ static int compare_numbers(const void *first, const void *second) {
 }
 
 /* For the node's axes, from `first` on. A location is usually found near some of the data. */
-static fg_status add_landmarks(fg_space *space, const fg_slices *slices, uint32_t node, int first,
-                               fg_arena *arena) {
+static fg_status add_landmarks(fg_grid_space *space, const fg_slices *slices, uint32_t node,
+                               int first, fg_arena *arena) {
     double *numbers = FG_TAKE(arena, double, MOST_LANDMARKS);
     size_t count = 0;
     FG_TRY(arena->status);
@@ -333,7 +332,7 @@ static fg_status add_landmarks(fg_space *space, const fg_slices *slices, uint32_
     return FG_OK;
 }
 
-static void describe_numbers(const fg_space *space, uint32_t node) {
+static void describe_numbers(const fg_grid_space *space, uint32_t node) {
     const fg_state *state = fg_state_of_node(space->component, node);
     const fg_variable *variable = state->variable;
     const size_t first = fg_network_node(space->component->network, node).element * variable->size;
@@ -347,12 +346,12 @@ static void describe_numbers(const fg_space *space, uint32_t node) {
     }
 }
 
-fg_status fg_space_init(fg_space *space, const fg_grid_layout *layout, fg_slices slices,
+fg_status fg_space_init(fg_grid_space *space, const fg_grid_layout *layout, fg_slices slices,
                         fg_arena *arena) {
-    *space = (fg_space){.component = layout->component,
-                        .places = layout->places,
-                        .node_count = layout->node_count,
-                        .nodes = layout->nodes};
+    *space = (fg_grid_space){.component = layout->component,
+                             .places = layout->places,
+                             .node_count = layout->node_count,
+                             .nodes = layout->nodes};
     for (int i = 0; i < space->node_count; i++) {
         space->width += fg_state_of_node(space->component, space->nodes[i])->variable->size;
     }

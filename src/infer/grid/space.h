@@ -20,22 +20,22 @@ typedef struct {
     int node_count;
     const uint32_t *nodes;
     const fg_slice *wall; /* a prior whose parameters are bounds, or NULL */
-} fg_space;
+} fg_grid_space;
 
 /* How many coordinates a node needs. More than FG_MOST_AXES if it cannot go on the grid. */
 size_t fg_coordinate_count(const fg_component *component, uint32_t node);
 
 /* Reads bounds and first guesses off the priors among the slices. */
-fg_status fg_space_init(fg_space *space, const fg_grid_layout *layout, fg_slices slices,
+fg_status fg_space_init(fg_grid_space *space, const fg_grid_layout *layout, fg_slices slices,
                         fg_arena *arena);
 
 /* Fills in a vector of values. Returns the logarithm of their volume for a unit volume of
  * coordinates, or NaN if doubles cannot hold them. */
-double fg_space_values(const fg_space *space, fg_point point, double *values);
+double fg_space_values(const fg_grid_space *space, fg_grid_point point, double *values);
 
 /* Where a number of a `surface` is in that vector, in one row of its slice. FG_NOTHING if it is not
  * there, and then *known is its value. */
-size_t fg_place_in_surface(const fg_space *space, const fg_slice *slice, size_t row, size_t number,
-                           double *known);
+size_t fg_place_in_surface(const fg_grid_space *space, const fg_slice *slice, size_t row,
+                           size_t number, double *known);
 
 #endif

@@ -47,7 +47,7 @@ typedef struct {
     request *to;
     const fg_integrand *f;
     fg_arena *scratch;
-    fg_point centre, halves[FG_MOST_AXES]; /* the box: half j moves no coordinate after j */
+    fg_grid_point centre, halves[FG_MOST_AXES]; /* the box: half j moves no coordinate after j */
 } fitter;
 
 static fg_status decline(fg_context *context, const char *why) {
@@ -78,7 +78,7 @@ static void write_box(const fitter *self) {
 }
 
 /* False unless the surface has a box of the kind that write_box gives, in these coordinates. */
-static bool read_box(fitter *self, const fg_space *space, const fg_slice *slice) {
+static bool read_box(fitter *self, const fg_grid_space *space, const fg_slice *slice) {
     const fg_surface old = fg_surface_of(slice->plate.batch.factor);
     const size_t n = (size_t)self->f->dimension;
     bool fits = (size_t)old.mesh.rank == n && slice->plate.batch.count == 1;
@@ -107,7 +107,7 @@ static bool read_box(fitter *self, const fg_space *space, const fg_slice *slice)
 static fg_status find_face(const fitter *self, const fg_mode *mode, int axis, double *reach) {
     for (double height = mode->height; height > mode->height - aimed_depth;) {
         *reach *= 1.15;
-        const fg_point point = fg_along(mode->peak, *reach, mode->frame[axis]);
+        const fg_grid_point point = fg_along(mode->peak, *reach, mode->frame[axis]);
         FG_TRY(self->f->evaluate(self->f->user, 1, &point, &height));
         if (!isfinite(height) || fabs(*reach) > farthest_face) {
             return decline(self->f->context, "has a wall or a long tail");
@@ -130,16 +130,16 @@ static fg_status find_box(fitter *self) {
         FG_TRY(find_face(self, found->modes, j, &below));
         FG_TRY(find_face(self, found->modes, j, &above));
         self->centre = fg_along(self->centre, (above + below) / 2, found->modes->frame[j]);
-        self->halves[j] = fg_along((fg_point){0}, (above - below) / 2, found->modes->frame[j]);
+        self->halves[j] = fg_along((fg_grid_point){0}, (above - below) / 2, found->modes->frame[j]);
     }
     return FG_OK;
 }
 
 /* The mesh */
 
-static fg_point node_at(const fitter *self, size_t place) {
+static fg_grid_point node_at(const fitter *self, size_t place) {
     const fg_mesh *mesh = &self->to->surface.mesh;
-    fg_point point = self->centre;
+    fg_grid_point point = self->centre;
     for (int j = 0; j < mesh->rank; j++) {
         const double share = (double)fg_mesh_index(mesh, place, j) / (double)(mesh->shape[j] - 1);
         point = fg_along(point, 2 * share - 1, self->halves[j]);
@@ -152,7 +152,7 @@ static fg_status evaluate_nodes(const fitter *self) {
     const size_t size = fg_mesh_size(mesh);
     FG_TRY(size <= MOST_NODES ? fg_spend(self->f->context, WORK_PER_NODE * (double)size)
                               : decline(self->f->context, "is not smooth enough"));
-    fg_point *points = FG_TAKE(self->scratch, fg_point, size);
+    fg_grid_point *points = FG_TAKE(self->scratch, fg_grid_point, size);
     mesh->values = self->to->numbers = FG_TAKE(self->to->arena, double, size);
     FG_TRY(self->scratch->status);
     FG_TRY(self->to->arena->status);
@@ -208,7 +208,7 @@ static bool widen(fitter *self, const flaws *found) {
     bool has_changed = false;
     for (int face = 0; face < 2 * self->f->dimension; face++) {
         if (found[face / 2].depths[face % 2] < least_depth) {
-            fg_point *half = &self->halves[face / 2];
+            fg_grid_point *half = &self->halves[face / 2];
             self->centre = fg_along(self->centre, face % 2 ? widening : -widening, *half);
             *half = fg_along(*half, widening, *half);
             has_changed = true;
@@ -250,13 +250,14 @@ static fg_status find_mesh(fitter *self) {
 }
 
 /* What lies outside the old surface is only a guess. */
-static fg_status check_within(const fitter *self, const fg_space *space, const fg_surface *old) {
+static fg_status check_within(const fitter *self, const fg_grid_space *space,
+                              const fg_surface *old) {
     const fg_mesh *mesh = &self->to->surface.mesh;
     const size_t size = fg_mesh_size(mesh);
     const double lowest = fg_largest(self->f->context->isa, size, mesh->values) -
                           (self->to->is_final ? least_final_depth : INFINITY);
     for (size_t i = 0; i < size; i++) {
-        const fg_point point = node_at(self, i);
+        const fg_grid_point point = node_at(self, i);
         double x[FG_MOST_AXES];
         for (int j = 0; j < mesh->rank; j++) {
             x[j] = fg_from_line(space->intervals[j], point.at[j]);

@@ -54,14 +54,14 @@ uint64_t fg_row_of(const fg_ledger *ledger, uint32_t term) {
     return fg_word_at(&ledger->rows, term);
 }
 
-fg_use fg_uses_of(const fg_ledger *ledger, uint32_t site) {
-    return (fg_use){.link = (uint32_t)fg_word_at(&ledger->sites, 2 * (size_t)site + 1)};
+fg_ledger_use fg_uses_of(const fg_ledger *ledger, uint32_t site) {
+    return (fg_ledger_use){.link = (uint32_t)fg_word_at(&ledger->sites, 2 * (size_t)site + 1)};
 }
 
-bool fg_next_use(const fg_ledger *ledger, fg_use *use) {
+bool fg_next_use(const fg_ledger *ledger, fg_ledger_use *use) {
     while (use->link > 0) {
         const uint64_t word = fg_word_at(&ledger->uses, use->link - 1);
-        *use = (fg_use){fg_first_of(word), fg_second_of(word)};
+        *use = (fg_ledger_use){fg_first_of(word), fg_second_of(word)};
         if (ledger->dead_count == 0 || fg_row_of(ledger, use->term) != DEAD) {
             return true;
         }
@@ -71,7 +71,7 @@ bool fg_next_use(const fg_ledger *ledger, fg_use *use) {
 
 size_t fg_count_uses(const fg_ledger *ledger, uint32_t site, size_t most) {
     size_t count = 0;
-    for (fg_use use = fg_uses_of(ledger, site); count < most && fg_next_use(ledger, &use);) {
+    for (fg_ledger_use use = fg_uses_of(ledger, site); count < most && fg_next_use(ledger, &use);) {
         count++;
     }
     return count;
@@ -129,7 +129,7 @@ static fg_status change_site(const advance *a, uint32_t site) {
     }
     FG_TRY(fg_enrol(&a->changes->sites, site, NULL));
     FG_TRY(fg_enrol(&a->changes->dropped, fg_own_term(site), NULL));
-    for (fg_use use = fg_uses_of(a->ledger, site); fg_next_use(a->ledger, &use);) {
+    for (fg_ledger_use use = fg_uses_of(a->ledger, site); fg_next_use(a->ledger, &use);) {
         FG_TRY(change_row(a, use.term));
     }
     return FG_OK;

@@ -40,12 +40,13 @@ fg_node fg_element_at(const fg_ledger *ledger, uint32_t site);
 /* The slot of the term's factor and its row there, as a pair (words.h). */
 uint64_t fg_row_of(const fg_ledger *ledger, uint32_t term);
 
-/* for (fg_use use = fg_uses_of(ledger, site); fg_next_use(ledger, &use);) visits each use.term. */
+/* for (fg_ledger_use use = fg_uses_of(ledger, site); fg_next_use(ledger, &use);) visits each
+ * use.term. */
 typedef struct {
     uint32_t term, link;
-} fg_use;
-fg_use fg_uses_of(const fg_ledger *ledger, uint32_t site);
-bool fg_next_use(const fg_ledger *ledger, fg_use *use);
+} fg_ledger_use;
+fg_ledger_use fg_uses_of(const fg_ledger *ledger, uint32_t site);
+bool fg_next_use(const fg_ledger *ledger, fg_ledger_use *use);
 
 /* Counts no further than `most`. */
 size_t fg_count_uses(const fg_ledger *ledger, uint32_t site, size_t most);

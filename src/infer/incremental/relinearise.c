@@ -184,7 +184,7 @@ static fg_status move_anchors(pass *p) {
         node->anchor = node->estimate;
         FG_TRY(fg_set_anchor(p->update->context, &mirror->anchors, node->site, node->variable->size,
                              node->anchor));
-        for (fg_use use = fg_uses_of(&mirror->ledger, node->site);
+        for (fg_ledger_use use = fg_uses_of(&mirror->ledger, node->site);
              fg_next_use(&mirror->ledger, &use);) {
             const size_t count = p->recalled.count;
             FG_TRY(recall_term(p, use.term));

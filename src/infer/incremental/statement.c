@@ -78,7 +78,7 @@ static void state_poses(const fg_group *group, fg_arena *arena, fg_tree_term *te
     const size_t n = poses.space->dimension;
     for (size_t row = 0; row < group->row_count; row++) {
         const fg_fit_term term = fg_term_of(group, row);
-        fg_binding bindings[FG_POSE_PARTS];
+        fg_slot_binding bindings[FG_POSE_PARTS];
         fg_bind_poses(group, &poses, row, bindings);
         const bool is_plain = bindings[FG_POSE_OF].column == 0 &&
                               bindings[FG_POSE_GIVEN].column == n &&
@@ -149,7 +149,7 @@ void fg_restate_poses(const fg_statement *statement, const double *of, const dou
                       double *rows) {
     const uint32_t n = statement->height;
     const double *kept = appendix_of(statement, 2 * (size_t)n)->numbers;
-    const fg_binding bindings[FG_POSE_PARTS] = {
+    const fg_slot_binding bindings[FG_POSE_PARTS] = {
         [FG_POSE_OF] = {of, .column = 0},
         [FG_POSE_GIVEN] = {given, .column = n},
         [FG_POSE_MEAN] = {kept + (size_t)n * n, .column = FG_NOTHING}};

@@ -48,14 +48,14 @@ static void add_link(relaxation *r, pose_link link) {
 }
 
 /* Odometry is trusted, whatever its noise. */
-static bool is_consecutive(const fg_binding *bindings) {
+static bool is_consecutive(const fg_slot_binding *bindings) {
     return bindings[OF].node - bindings[GIVEN].node + 1 <= 2 || bindings[GIVEN].node == FG_NOTHING;
 }
 
 static void add_group(relaxation *r, const fg_group *group) {
     const fg_pose_relation relation = fg_pose_relation_of(&group->plate->batch);
     for (size_t row = 0; relation.space == r->space && row < group->row_count; row++) {
-        fg_binding bindings[FG_POSE_PARTS];
+        fg_slot_binding bindings[FG_POSE_PARTS];
         fg_bind_poses(group, &relation, row, bindings);
         pose_link link = {
             .transform = group->kind == FG_GROUP_POSES ? fg_term_of(group, row).transform : NULL,

@@ -31,7 +31,7 @@ static void pull_slot(const fg_group *group, const fg_batch *batch, size_t index
     const fg_slot *slot = &group->slots[index];
     const fg_operand *operand = &batch->operands[slot->argument];
     for (size_t term = 0; operand->gradient.data && term < group->term_count; term++) {
-        const fg_binding *binding = &fg_bindings_of(group, term)[index];
+        const fg_slot_binding *binding = &fg_bindings_of(group, term)[index];
         if (binding->column != FG_NOTHING) {
             fg_chart_pull(fg_chart_at(group->estimate, binding->node),
                           fg_row(operand->values, term) + slot->offset,

@@ -40,7 +40,7 @@ static fg_status list_slots(fg_group *group, fg_arena *arena) {
     return FG_OK;
 }
 
-static fg_binding bind(const fg_group *group, size_t row, const fg_slot *slot) {
+static fg_slot_binding bind(const fg_group *group, size_t row, const fg_slot *slot) {
     const fg_estimate *estimate = group->estimate;
     const fg_problem *problem = estimate->component->problem;
     const fg_network *network = estimate->component->network;
@@ -58,19 +58,19 @@ static fg_binding bind(const fg_group *group, size_t row, const fg_slot *slot) {
         const bool is_free = estimate->places[node] != FG_NOTHING;
         if (fg_network_node(network, node).variable == element.variable &&
             fg_network_node(network, node).element == element.element) {
-            return (fg_binding){fg_value_at(estimate, node), node,
-                                is_free ? (uint32_t)column : FG_NOTHING};
+            return (fg_slot_binding){fg_value_at(estimate, node), node,
+                                     is_free ? (uint32_t)column : FG_NOTHING};
         }
         column += is_free ? fg_chart_at(estimate, node)->dimension : 0;
     }
     const fg_rows known = group->plate->batch.operands[slot->argument].values;
-    return (fg_binding){fg_row(known, plate_row) + slot->offset, FG_NOTHING, FG_NOTHING};
+    return (fg_slot_binding){fg_row(known, plate_row) + slot->offset, FG_NOTHING, FG_NOTHING};
 }
 
 static fg_status bind_rows(fg_group *group, fg_arena *arena) {
     const size_t count = fg_multiply_sizes(group->slot_count, group->row_count);
     FG_TRY(fg_spend(group->estimate->context, WORK_PER_BINDING * (double)count));
-    fg_binding *binding = group->bindings = FG_TAKE(arena, fg_binding, count);
+    fg_slot_binding *binding = group->bindings = FG_TAKE(arena, fg_slot_binding, count);
     FG_TRY(arena->status);
     for (size_t row = 0; row < group->row_count; row++) {
         for (size_t i = 0; i < group->slot_count; i++) {
@@ -183,7 +183,7 @@ void fg_group_load(const fg_group *group, const double *steps) {
         const fg_slot *slot = &group->slots[i];
         const fg_rows values = group->batch.operands[slot->argument].values;
         for (size_t row = 0, rows = fg_rows_apart(group, slot->argument); row < rows; row++) {
-            const fg_binding *binding = &fg_bindings_of(group, row)[i];
+            const fg_slot_binding *binding = &fg_bindings_of(group, row)[i];
             double *value = (double *)fg_row(values, row) + slot->offset;
             fg_copy_few(slot->size, binding->value, value);
             if (steps && binding->column != FG_NOTHING) {

@@ -28,7 +28,7 @@ typedef struct {
     const double *value;
     uint32_t node;   /* of the component; FG_NOTHING if it is known */
     uint32_t column; /* its first in the term; FG_NOTHING unless it is free in this fit */
-} fg_binding;
+} fg_slot_binding;
 
 /* A view of a term of the fit, about the estimate: the equations of system.h, in the steps of its
  * nodes. */
@@ -102,8 +102,8 @@ typedef struct {
 
     /* A linear group has neither of these, and poses need no batch. A long group of residuals has
      * them for one piece at a time, until they are asked for. */
-    fg_binding *bindings; /* by row and then by slot */
-    fg_batch batch;       /* the rows at the estimate, less the robustness of a residual */
+    fg_slot_binding *bindings; /* by row and then by slot */
+    fg_batch batch;            /* the rows at the estimate, less the robustness of a residual */
 
     /* One term for each row; or one in all, for a general group whose rows have the same nodes. */
     uint32_t first_term; /* among the fit's */
@@ -139,7 +139,7 @@ static inline fg_fit_term fg_term_of(const fg_group *group, size_t index) {
     return term;
 }
 
-static inline const fg_binding *fg_bindings_of(const fg_group *group, size_t row) {
+static inline const fg_slot_binding *fg_bindings_of(const fg_group *group, size_t row) {
     return group->bindings + row * group->slot_count;
 }
 
@@ -149,13 +149,14 @@ static inline size_t fg_plate_row(const fg_group *group, size_t row) {
 
 /* The three poses of one row of a relation, whether they are slots or known. */
 static inline void fg_bind_poses(const fg_group *group, const fg_pose_relation *relation,
-                                 size_t row, fg_binding bindings[FG_POSE_PARTS]) {
-    const fg_binding *next = fg_bindings_of(group, row);
+                                 size_t row, fg_slot_binding bindings[FG_POSE_PARTS]) {
+    const fg_slot_binding *next = fg_bindings_of(group, row);
     for (int part = 0; part < FG_POSE_PARTS; part++) {
         const fg_input *pose = &relation->poses[part];
-        bindings[part] = pose->known ? (fg_binding){fg_row(pose->values, fg_plate_row(group, row)),
-                                                    FG_NOTHING, FG_NOTHING}
-                                     : *next++;
+        bindings[part] = pose->known
+                             ? (fg_slot_binding){fg_row(pose->values, fg_plate_row(group, row)),
+                                                 FG_NOTHING, FG_NOTHING}
+                             : *next++;
     }
 }
 

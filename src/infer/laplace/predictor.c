@@ -62,7 +62,7 @@ static fg_status find_jacobians(const predictor *p, double *jacobians) {
         FG_TRY(fg_find_slope(group->estimate->context, &group->batch, p->size, true, p->arena,
                              &slope, &port));
         for (size_t at = 0; at < group->row_count * p->size; at++) {
-            const fg_binding *binding = &fg_bindings_of(group, at / p->size)[i];
+            const fg_slot_binding *binding = &fg_bindings_of(group, at / p->size)[i];
             if (binding->column != FG_NOTHING) {
                 fg_chart_pull(fg_chart_at(group->estimate, binding->node), binding->value,
                               fg_row(port.matrix, at / p->size) + at % p->size * port.size,

@@ -145,7 +145,7 @@ typedef struct {
     fg_score *scores; /* by task */
 } pose_job;
 
-void fg_compare_poses(const fg_pose_space *space, const fg_binding bindings[FG_POSE_PARTS],
+void fg_compare_poses(const fg_pose_space *space, const fg_slot_binding bindings[FG_POSE_PARTS],
                       fg_fit_term *term) {
     const double *poses[FG_POSE_PARTS];
     double *jacobians[FG_POSE_PARTS];
@@ -170,7 +170,7 @@ static void compare_poses(void *user, size_t task, int lane) {
     fg_score score = {0};
     for (size_t row = task * ROWS_PER_TASK; row < end; row++) {
         fg_fit_term term = fg_term_of(group, row);
-        fg_binding bindings[FG_POSE_PARTS];
+        fg_slot_binding bindings[FG_POSE_PARTS];
         fg_bind_poses(group, &job->relation, row, bindings);
         fg_compare_poses(job->relation.space, bindings, &term);
         weigh_row(group, row, &score);
@@ -212,7 +212,7 @@ static void add_port(const fg_group *group, const fg_port *port) {
         slot++;
     }
     for (size_t row = 0; row < group->row_count; row++) {
-        const fg_binding *binding = &fg_bindings_of(group, row)[slot];
+        const fg_slot_binding *binding = &fg_bindings_of(group, row)[slot];
         const fg_fit_term term = fg_term_of(group, row);
         for (size_t i = 0; binding->column != FG_NOTHING && i < term.height; i++) {
             fg_chart_pull(fg_chart_at(group->estimate, binding->node),

@@ -14,7 +14,7 @@ fg_status fg_evaluate_residuals(fg_group *group, fg_arena *arena, fg_arena *scra
 fg_status fg_linearise_group(fg_group *group, const double *steps, fg_arena *scratch, fg_rows *cov);
 
 /* Fills in the equations of a relation between poses. */
-void fg_compare_poses(const fg_pose_space *space, const fg_binding bindings[FG_POSE_PARTS],
+void fg_compare_poses(const fg_pose_space *space, const fg_slot_binding bindings[FG_POSE_PARTS],
                       fg_fit_term *term);
 
 #endif

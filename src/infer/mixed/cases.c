@@ -5,8 +5,8 @@
 
 enum { WORK_PER_CASE = 100 };
 
-void fg_isolate_case(const fg_mixed *model, const fg_relation *relation, const fg_case *which,
-                     fg_lone_case *lone) {
+void fg_isolate_case(const fg_mixed *model, const fg_relation *relation,
+                     const fg_switch_case *which, fg_lone_case *lone) {
     lone->first_edge[0] = 0;
     lone->first_edge[1] = relation->reals.count;
     lone->network = *model->component.network;
@@ -19,7 +19,7 @@ void fg_isolate_case(const fg_mixed *model, const fg_relation *relation, const f
         (fg_component){(fg_problem *)&model->lowered, FG_FORM_LINEAR, NULL, &lone->network};
 }
 
-static const fg_plate *plate_of_case(const fg_mixed *model, const fg_case *which) {
+static const fg_plate *plate_of_case(const fg_mixed *model, const fg_switch_case *which) {
     return &model->lowered.plates[which->term.plate];
 }
 
@@ -32,7 +32,7 @@ static fg_status make_spare_room(fg_mixed *model, size_t height, size_t width) {
     return model->arena.status;
 }
 
-static fg_status whiten_case(fg_mixed *model, const fg_case *like, fg_case *made) {
+static fg_status whiten_case(fg_mixed *model, const fg_switch_case *like, fg_switch_case *made) {
     const fg_plate *plate = plate_of_case(model, made);
     const size_t height = plate->form.height;
     if (like && like->term.plate == made->term.plate && plate->form.cov.stride == 0) {
@@ -55,8 +55,8 @@ static fg_status whiten_case(fg_mixed *model, const fg_case *like, fg_case *made
     return FG_OK;
 }
 
-fg_status fg_read_case(fg_mixed *model, const fg_relation *relation, const fg_case *like,
-                       fg_case *made) {
+fg_status fg_read_case(fg_mixed *model, const fg_relation *relation, const fg_switch_case *like,
+                       fg_switch_case *made) {
     const size_t height = plate_of_case(model, made)->form.height;
     const size_t width = relation->width;
     FG_TRY(fg_spend(model->lowered.context,
@@ -78,8 +78,8 @@ fg_status fg_read_case(fg_mixed *model, const fg_relation *relation, const fg_ca
     return FG_OK;
 }
 
-const fg_case *fg_case_at(const fg_mixed *model, const fg_relation *relation,
-                          const uint32_t *states) {
+const fg_switch_case *fg_case_at(const fg_mixed *model, const fg_relation *relation,
+                                 const uint32_t *states) {
     size_t index = 0;
     for (uint32_t i = 0; i < relation->switches.count; i++) {
         const uint32_t node = relation->switches.nodes[i];

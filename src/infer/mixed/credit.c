@@ -15,7 +15,7 @@ static bool wants_energy(const fg_mixed *model, const fg_relation *relation) {
     return model->lowered.query->parts && source_of(model, relation)->form.kind == FG_FORM_NONE;
 }
 
-static bool wants_adjoints(const fg_mixed *model, const fg_case *which) {
+static bool wants_adjoints(const fg_mixed *model, const fg_switch_case *which) {
     return fg_wants_adjoints(&model->lowered.plates[which->term.plate].form);
 }
 
@@ -36,8 +36,9 @@ static double energy_of(const fg_white_rows *rows, const fg_linear_posterior *po
 
 /* Undoes the transform T. A weight w scales every adjoint if u becomes w u, the cross term w times
  * itself, and D becomes w D + (w^2 - w) u u'. */
-static void add_adjoints(const fg_mixed *model, const fg_relation *relation, const fg_case *which,
-                         double weight, const fg_linear_posterior *white) {
+static void add_adjoints(const fg_mixed *model, const fg_relation *relation,
+                         const fg_switch_case *which, double weight,
+                         const fg_linear_posterior *white) {
     const size_t height = which->rows.height;
     const double *transform = which->transform;
     double *u = memset(model->spare, 0, fg_spare_size(height, relation->width) * sizeof(double));
@@ -57,7 +58,7 @@ static void add_adjoints(const fg_mixed *model, const fg_relation *relation, con
     fg_term_adjoints(&lone.component, 0, &(fg_linear_posterior){u, complement, white->mean, cross});
 }
 
-void fg_credit_case(const fg_mixed *model, const fg_relation *relation, const fg_case *which,
+void fg_credit_case(const fg_mixed *model, const fg_relation *relation, const fg_switch_case *which,
                     double probability, const fg_linear_posterior *posterior) {
     if (wants_energy(model, relation)) {
         source_of(model, relation)->energy += probability * energy_of(&which->rows, posterior);

@@ -27,7 +27,7 @@ static int by_hash(const void *a, const void *b) {
                                     : (one->draw > other->draw) - (one->draw < other->draw);
 }
 
-static const fg_case *case_in(const realiser *r, size_t draw, uint32_t term) {
+static const fg_switch_case *case_in(const realiser *r, size_t draw, uint32_t term) {
     const fg_relation *relation = r->subsystem->relations[term];
     fg_switches_recall(r->switches, draw, relation->switches, r->states);
     return fg_case_at(r->subsystem->model, relation, r->states);

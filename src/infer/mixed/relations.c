@@ -203,7 +203,7 @@ static fg_status add_relation(reader *r, uint32_t term) {
     *relation = (fg_relation){.term = term};
     list_switches(r, relation);
     list_reals(r, relation);
-    relation->cases = FG_TAKE(&model->arena, fg_case, relation->case_count);
+    relation->cases = FG_TAKE(&model->arena, fg_switch_case, relation->case_count);
     FG_TRY(model->arena.status);
     for (size_t i = 0; i < relation->case_count; i++) {
         relation->cases[i].term =

@@ -20,7 +20,7 @@ typedef struct {
     fg_white_rows rows;
     const double *transform;
     fg_term term; /* among the lowered plates */
-} fg_case;
+} fg_switch_case;
 
 typedef struct {
     const uint32_t *nodes;
@@ -51,7 +51,7 @@ typedef struct {
      */
     uint32_t child;
     size_t case_count;
-    fg_case *cases;
+    fg_switch_case *cases;
 } fg_relation;
 
 /* A shared object (base/memory.h) that borrows from the component's problem, so is never cached. */
@@ -76,12 +76,12 @@ static inline bool fg_is_switch(const fg_mixed *model, uint32_t node) {
 
 /* cases.c. Fills in the rows of a case whose term is set. `like`, unless NULL, is an earlier case
  * whose whitening may serve again. */
-fg_status fg_read_case(fg_mixed *model, const fg_relation *relation, const fg_case *like,
-                       fg_case *made);
+fg_status fg_read_case(fg_mixed *model, const fg_relation *relation, const fg_switch_case *like,
+                       fg_switch_case *made);
 
 /* `states` is by node. */
-const fg_case *fg_case_at(const fg_mixed *model, const fg_relation *relation,
-                          const uint32_t *states);
+const fg_switch_case *fg_case_at(const fg_mixed *model, const fg_relation *relation,
+                                 const uint32_t *states);
 
 /* One case as the only term of a component, which is how component.h reads and credits it. */
 typedef struct {
@@ -90,8 +90,8 @@ typedef struct {
     fg_component component;
 } fg_lone_case;
 
-void fg_isolate_case(const fg_mixed *model, const fg_relation *relation, const fg_case *which,
-                     fg_lone_case *lone);
+void fg_isolate_case(const fg_mixed *model, const fg_relation *relation,
+                     const fg_switch_case *which, fg_lone_case *lone);
 
 /* Enough to read or to credit one case. */
 static inline size_t fg_spare_size(size_t height, size_t width) {
@@ -103,7 +103,7 @@ bool fg_wants_credit(const fg_mixed *model, const fg_relation *relation);
 
 /* Adds to those the share of a case that has this probability. The posterior is that of its white
  * rows, given the case. */
-void fg_credit_case(const fg_mixed *model, const fg_relation *relation, const fg_case *which,
+void fg_credit_case(const fg_mixed *model, const fg_relation *relation, const fg_switch_case *which,
                     double probability, const fg_linear_posterior *posterior);
 
 /* After the last of those, carries the gradients back to the factors' operands. */

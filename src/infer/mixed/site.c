@@ -46,7 +46,7 @@ static const double *matrix_of(const fg_site *site, size_t index) {
 }
 
 static fg_status soften(const fg_mixed *model, const double *sharpness, const fg_relation *relation,
-                        fg_arena *arena, fg_case *hard) {
+                        fg_arena *arena, fg_switch_case *hard) {
     fg_white_rows *rows = &hard->rows;
     const size_t height = rows->height;
     double *transform = fg_arena_copy(arena, hard->transform, height * height, sizeof(double));
@@ -138,7 +138,7 @@ static bool write_rows(fg_site *site) {
 
 /* Weighing each case's precision by its variance too makes the site's variance their mean. */
 static double starting_weight(const fg_site *site, const double *probs, size_t index) {
-    const fg_case *cases = site->relation->cases;
+    const fg_switch_case *cases = site->relation->cases;
     const double log_variance =
         -2 * (cases[index].rows.log_det - cases[0].rows.log_det) / (double)height_of(site);
     return (probs[index] + least_share) * exp(log_variance);

@@ -130,7 +130,7 @@ static fg_status forecast_all(fg_ranker *r, const fg_forecasts *shapes,
 
 static fg_status compare_forecasts(fg_ranker *r, const fg_forecasts *shapes,
                                    const fg_scenarios *scenarios, const double *numbers) {
-    fg_noise noise = {0};
+    fg_shared_normals noise = {0};
     if (fg_has_continuous_candidates(r)) {
         FG_TRY(fg_draw_noise(r->context, scenarios, r->widest, r->query.seed, r->held, &noise));
     }

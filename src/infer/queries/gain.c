@@ -49,7 +49,7 @@ fg_status fg_discrete_gain(fg_context *context, const fg_scenarios *scenarios,
 }
 
 fg_status fg_draw_noise(fg_context *context, const fg_scenarios *scenarios, size_t size,
-                        uint64_t seed, fg_arena *arena, fg_noise *noise) {
+                        uint64_t seed, fg_arena *arena, fg_shared_normals *noise) {
     const size_t each = 2 * ((READINGS / 2 - 1) / scenarios->count + 1);
     const size_t count = scenarios->count * each;
     FG_TRY(fg_spend(context, (double)count * (400 + 30 * (double)size)));
@@ -63,7 +63,7 @@ fg_status fg_draw_noise(fg_context *context, const fg_scenarios *scenarios, size
             numbers[i * size + k] = fg_random_normal(&random);
         }
     }
-    *noise = (fg_noise){each, size, numbers};
+    *noise = (fg_shared_normals){each, size, numbers};
     return FG_OK;
 }
 
@@ -80,8 +80,8 @@ static double surprise(fg_isa isa, const fg_scenarios *scenarios, const fg_readi
 
 /* Where scenarios are listed, the error is all in the readings, and neighbours measure it. */
 fg_status fg_simulated_gain(fg_context *context, const fg_scenarios *scenarios,
-                            const fg_forecasts *forecasts, const fg_noise *noise, fg_arena *scratch,
-                            fg_gain *gain) {
+                            const fg_forecasts *forecasts, const fg_shared_normals *noise,
+                            fg_arena *scratch, fg_gain *gain) {
     fg_readings readings;
     double *terms = FG_ZEROS(scratch, double, scenarios->count);
     FG_TRY(fg_readings_init(context, forecasts, scenarios->count, scratch, &readings));

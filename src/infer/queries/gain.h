@@ -18,15 +18,15 @@ fg_status fg_discrete_gain(fg_context *context, const fg_scenarios *scenarios,
 typedef struct {
     size_t per_scenario, size;
     const double *numbers;
-} fg_noise;
+} fg_shared_normals;
 
 fg_status fg_draw_noise(fg_context *context, const fg_scenarios *scenarios, size_t size,
-                        uint64_t seed, fg_arena *arena, fg_noise *noise);
+                        uint64_t seed, fg_arena *arena, fg_shared_normals *noise);
 
 /* For a continuous candidate, from simulated readings. It cannot pass the weights' entropy. */
 fg_status fg_simulated_gain(fg_context *context, const fg_scenarios *scenarios,
-                            const fg_forecasts *forecasts, const fg_noise *noise, fg_arena *scratch,
-                            fg_gain *gain);
+                            const fg_forecasts *forecasts, const fg_shared_normals *noise,
+                            fg_arena *scratch, fg_gain *gain);
 
 /* In a Gaussian model, from the candidate's covariance before and after the rest is known. */
 fg_status fg_gaussian_gain(size_t size, const double *before, const double *after,

@@ -108,7 +108,7 @@ static bool joints_pay(const fg_ranker *r) {
 }
 
 static fg_status find_gains(fg_ranker *r) {
-    const fg_tally *about = &r->of_about;
+    const fg_selection_tally *about = &r->of_about;
     if (about->all_real && r->of_candidates.all_real && fg_allows_exact(&r->query)) {
         const fg_status status = by_covariances(r);
         if (status != FG_DECLINED) {

@@ -37,7 +37,7 @@ fg_status fg_spares_a_chain(const fg_joiner *j, size_t inferences, bool *spares)
     return FG_OK;
 }
 
-static fg_status check_size(fg_error *error, fg_tally tally) {
+static fg_status check_size(fg_error *error, fg_selection_tally tally) {
     if (tally.elements == 0) {
         return FG_FAIL(error, FG_INVALID, "a joint belief needs at least one element");
     }
@@ -73,7 +73,7 @@ static fg_status refuse_poses(const fg_joiner *j) {
 
 static fg_status join(fg_joiner *j) {
     const fg_query *query = j->query;
-    const fg_tally tally = fg_tally_of(j->graph, query->beliefs, query->belief_count);
+    const fg_selection_tally tally = fg_tally_of(j->graph, query->beliefs, query->belief_count);
     const bool discrete = tally.discrete_elements > 0;
     FG_TRY(check_size(&j->context->error, tally));
     FG_TRY(refuse_poses(j));

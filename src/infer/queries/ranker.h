@@ -12,7 +12,7 @@ typedef struct {
     fg_query about;
     const fg_reference *both; /* the candidates, and then those */
     size_t samples;           /* as asked for, or 0 */
-    fg_tally of_candidates, of_about;
+    fg_selection_tally of_candidates, of_about;
     const fg_reference *candidates; /* one by one */
     size_t widest;                  /* the most states or components of any */
     fg_arena *held, *scratch;       /* the second is emptied after each step */

@@ -7,8 +7,9 @@
 #include "graph/private.h"
 #include "infer/densities.h"
 
-fg_tally fg_tally_of(const fg_graph *graph, const fg_reference *references, size_t count) {
-    fg_tally tally = {.joint_states = 1, .all_real = true};
+fg_selection_tally fg_tally_of(const fg_graph *graph, const fg_reference *references,
+                               size_t count) {
+    fg_selection_tally tally = {.joint_states = 1, .all_real = true};
     for (size_t i = 0; i < count; i++) {
         const fg_variable *variable = fg_variable_at(graph, references[i].variable);
         const size_t elements = references[i].count;

@@ -10,9 +10,9 @@ typedef struct {
     size_t numbers;      /* in all the elements */
     size_t joint_states; /* of the discrete ones */
     bool all_real;
-} fg_tally;
+} fg_selection_tally;
 
-fg_tally fg_tally_of(const fg_graph *graph, const fg_reference *references, size_t count);
+fg_selection_tally fg_tally_of(const fg_graph *graph, const fg_reference *references, size_t count);
 
 /* One single reference for each element. A failure shows in the arena's status, here and below. */
 fg_reference *fg_split_references(fg_arena *arena, const fg_reference *references, size_t count,

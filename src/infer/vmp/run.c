@@ -18,8 +18,8 @@ static fg_status solve_chain(const fg_problem *outer, const fg_chain *chain, dou
 
 /* The run stands as a variable of its own, with one plate of links and one of fields. Their factor
  * is there for its name, which a refusal gives. */
-fg_status fg_solve_run(const fg_component *component, const fg_node_run *run, const double *fields,
-                       double *probs, double *log_z) {
+fg_status fg_solve_run(const fg_component *component, const fg_markov_run *run,
+                       const double *fields, double *probs, double *log_z) {
     const size_t n = run->states;
     const fg_variable variable = {
         .domain = FG_DISCRETE, .is_array = true, .count = run->length, .size = 1, .states = n};

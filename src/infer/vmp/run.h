@@ -12,10 +12,10 @@ typedef struct {
     bool is_reversed;   /* the later node is the table's first axis */
     uint32_t term;      /* the first link */
     bool has_form;      /* so its counts are its plate's adjoints */
-} fg_node_run;
+} fg_markov_run;
 
 /* Writes the run's marginals, given its fields, adds to the link's counts, and adds to *log_z. */
-fg_status fg_solve_run(const fg_component *component, const fg_node_run *run, const double *fields,
-                       double *probs, double *log_z);
+fg_status fg_solve_run(const fg_component *component, const fg_markov_run *run,
+                       const double *fields, double *probs, double *log_z);
 
 #endif

@@ -115,7 +115,7 @@ fg_status fg_states_init(const fg_vmp_model *model, fg_states *s) {
 }
 
 /* A link as a run of two nodes; or of none, unless it is a whole table between neighbours. */
-static fg_node_run run_of(const fg_states *s, size_t link) {
+static fg_markov_run run_of(const fg_states *s, size_t link) {
     const uint32_t *nodes = s->edge_node + s->first_edge[link];
     const size_t *strides = s->strides + s->first_edge[link];
     const bool swapped = nodes[0] > nodes[1];
@@ -124,25 +124,25 @@ static fg_node_run run_of(const fg_states *s, size_t link) {
                       s->network.sizes[nodes[1]] == n &&
                       entry_of(s, nodes[!swapped]) == entry_of(s, nodes[swapped]) + n &&
                       strides[0] * strides[1] == n && strides[0] + strides[1] == n + 1;
-    return (fg_node_run){fits ? 2 : 0,
-                         n,
-                         entry_of(s, nodes[swapped]),
-                         s->links[link].view,
-                         strides[swapped] == 1,
-                         s->links[link].term,
-                         s->links[link].has_form};
+    return (fg_markov_run){fits ? 2 : 0,
+                           n,
+                           entry_of(s, nodes[swapped]),
+                           s->links[link].view,
+                           strides[swapped] == 1,
+                           s->links[link].term,
+                           s->links[link].has_form};
 }
 
 /* Leaves no runs unless they cover all the links, and are long enough to pay. */
 static fg_status find_runs(fg_states *s) {
     const size_t most = s->link_count / SHORTEST_MEAN_RUN;
-    s->runs = FG_TAKE(s->model->arena, fg_node_run, most);
+    s->runs = FG_TAKE(s->model->arena, fg_markov_run, most);
     FG_TRY(s->model->arena->status);
     size_t count = 0;
     size_t end = 0; /* of the last run's entries */
     for (size_t link = 0; link < s->link_count; link++) {
-        const fg_node_run next = run_of(s, link);
-        fg_node_run *last = count > 0 ? &s->runs[count - 1] : NULL;
+        const fg_markov_run next = run_of(s, link);
+        fg_markov_run *last = count > 0 ? &s->runs[count - 1] : NULL;
         if (next.length > 0 && last && next.entry + next.states == end &&
             next.is_reversed == last->is_reversed && next.link.values == last->link.values &&
             next.link.counts == last->link.counts) {
@@ -272,7 +272,7 @@ static fg_status solve_tree(const fg_states *s, fg_junction_task task, double *l
 static fg_status sum_linked(const fg_states *s, double *log_z) {
     *log_z = 0;
     for (size_t i = 0; i < s->run_count; i++) {
-        fg_node_run run = s->runs[i];
+        fg_markov_run run = s->runs[i];
         run.link.counts = s->gives || !run.has_form ? run.link.counts : NULL;
         FG_TRY(fg_solve_run(s->model->component, &run, s->fields, s->probs, log_z));
     }

@@ -19,7 +19,7 @@ typedef struct {
     uint32_t *first_edge, *edge_node;
     uint32_t *nodes;     /* the component's */
     uint32_t *linked_as; /* the reverse of that, or FG_VMP_NONE */
-    fg_node_run *runs;   /* that make up the network, if long ones do */
+    fg_markov_run *runs; /* that make up the network, if long ones do */
     size_t run_count;
     fg_analysis analysis; /* of its junction tree, where that is needed */
     bool gives;

@@ -24,7 +24,7 @@ fg_status fg_switched_init(fg_switched *s, size_t extra, fg_arena *arena) {
     s->strips = 1 + h + extra;
     s->pitch = fg_min_size(FG_STRIP, s->count);
     s->entries = FG_TAKE(arena, ptrdiff_t, s->count);
-    s->sheets = FG_ZEROS(arena, fg_sheet, block_count(s) * s->states);
+    s->sheets = FG_ZEROS(arena, fg_switched_sheet, block_count(s) * s->states);
     s->draft = FG_ZEROS(arena, double, s->strips * s->pitch);
     s->whiteners = FG_TAKE(arena, double, s->states *h *h);
     s->whitened = FG_TAKE(arena, const fg_rows_pool *, s->states);
@@ -61,7 +61,7 @@ static fg_rows_pool *common_pool(const fg_switched *s, size_t block, size_t stat
 
 /* States often have the same numbers, the data, and then share them. */
 fg_status fg_switched_close(const fg_switched *s, size_t block, size_t state, fg_arena *arena) {
-    fg_sheet *sheet = &s->sheets[block * s->states + state];
+    fg_switched_sheet *sheet = &s->sheets[block * s->states + state];
     const size_t size = s->strips * s->pitch;
     bool same = state > 0;
     for (size_t i = 0; i < size && same; i++) {
@@ -76,7 +76,7 @@ fg_status fg_switched_close(const fg_switched *s, size_t block, size_t state, fg
 
 /* One sheet on its way through a sweep. */
 typedef struct {
-    const fg_sheet *sheet;
+    const fg_switched_sheet *sheet;
     size_t first, rows, state;
     const ptrdiff_t *entries;
 } visit;
@@ -101,7 +101,7 @@ static fg_rows_pool *fetch_row(const fg_switched *s, const visit *at, size_t lan
 }
 
 /* Puts the strips of offset - centre at the start of the scratch. */
-static void centre_on(const fg_switched *s, const fg_sheet *sheet, const double *centre) {
+static void centre_on(const fg_switched *s, const fg_switched_sheet *sheet, const double *centre) {
     for (size_t j = 0; j < s->height; j++) {
         const double *restrict from = sheet->numbers + (1 + j) * FG_STRIP;
         double *restrict to = s->scratch + j * FG_STRIP;

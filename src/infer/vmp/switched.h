@@ -13,7 +13,7 @@
 typedef struct {
     double *numbers;      /* a strip for log_scale, for each offset, and for a triangle's matrix */
     fg_rows_pool *common; /* the pool of all its rows, if they suit the kernels */
-} fg_sheet;
+} fg_switched_sheet;
 
 typedef struct {
     fg_context *context;
@@ -21,8 +21,8 @@ typedef struct {
     size_t strips, pitch;       /* of a sheet: how many, and how long each is */
     fg_rows_pool *const *pools; /* by row, then state */
     ptrdiff_t *entries; /* by row: the first of its switch, or -1 if it is not one of these */
-    fg_sheet *sheets;   /* by block, then state */
-    double *draft;      /* the numbers of the sheet that is being written */
+    fg_switched_sheet *sheets; /* by block, then state */
+    double *draft;             /* the numbers of the sheet that is being written */
     double *whiteners, *scratch;
     const fg_rows_pool **whitened; /* by state: the pool that its whitener is for */
 } fg_switched;

@@ -34,8 +34,8 @@ static const double diffuseness = 1e8;
 
 typedef struct fg_summary {
     fg_contents contents;
-    double worth; /* a cross-entropy; and, if the contents have parts, their free energy */
-    fg_law joint; /* if it has elements, its cross-entropy is still to be added */
+    double worth;          /* a cross-entropy; and, if the contents have parts, their free energy */
+    fg_boundary_law joint; /* if it has elements, its cross-entropy is still to be added */
     uint32_t made_by, used_by;
     const struct fg_summary *heir; /* see pass_on */
     struct fg_summary *older;
@@ -59,7 +59,7 @@ typedef struct {
     fg_contents contents;
     summary **used;
     size_t used_count, used_capacity;
-    fg_window window;
+    fg_part_window window;
     fg_answer answer;
 } turn;
 
@@ -67,7 +67,7 @@ static fg_touch *touch_of(const pass *self, const fg_reference *element) {
     return &self->division.variables[element->variable].elements[element->start];
 }
 
-static fg_law posterior_of(const pass *self, const fg_reference *element) {
+static fg_boundary_law posterior_of(const pass *self, const fg_reference *element) {
     const fg_belief *joints = &self->posterior[self->division.variables[element->variable].joints];
     return fg_law_of(joints, touch_of(self, element)->place, element);
 }
@@ -153,11 +153,11 @@ static bool can_be_stated(const pass *self, const fg_reference *element) {
 /* The priors join the window's contents, and their expected energy is taken off again. */
 static fg_status add_diffuse_priors(pass *self, turn *at, double *energy) {
     for (size_t i = 0; i < at->window.count; i++) {
-        const fg_law posterior = posterior_of(self, &at->window.boundary[i]);
+        const fg_boundary_law posterior = posterior_of(self, &at->window.boundary[i]);
         if (posterior.probs || !can_be_stated(self, posterior.elements)) {
             continue;
         }
-        const fg_law prior = fg_law_copy(posterior, self->arena);
+        const fg_boundary_law prior = fg_law_copy(posterior, self->arena);
         FG_TRY(self->arena->status);
         fg_scale(prior.size * prior.size, diffuseness, (double *)prior.cov);
         double own;
@@ -169,7 +169,8 @@ static fg_status add_diffuse_priors(pass *self, turn *at, double *energy) {
 }
 
 static bool has_joint(const pass *self, const turn *at) {
-    const fg_tally tally = fg_tally_of(self->division.graph, at->window.boundary, at->window.count);
+    const fg_selection_tally tally =
+        fg_tally_of(self->division.graph, at->window.boundary, at->window.count);
     const bool small = tally.all_real ? tally.numbers <= FG_MAX_JOINT_NUMBERS
                                       : tally.discrete_elements == tally.elements &&
                                             tally.elements <= MOST_JOINT_DISCRETE &&
@@ -177,7 +178,7 @@ static bool has_joint(const pass *self, const turn *at) {
     return self->exact && at->answer.report.exact && tally.elements > 1 && small;
 }
 
-static bool are_correlated(const pass *self, fg_law joint) {
+static bool are_correlated(const pass *self, fg_boundary_law joint) {
     for (size_t i = 0, row = 0; i < joint.count; i++) {
         const size_t end =
             row + fg_variable_at(self->division.graph, joint.elements[i].variable)->size;
@@ -193,8 +194,8 @@ static bool are_correlated(const pass *self, fg_law joint) {
 
 /* The window's joint belief about its boundary, or else a law of no elements. *apart says whether
  * each element's own belief is known to tell as much. */
-static fg_status find_joint(pass *self, turn *at, fg_law *law, bool *apart) {
-    *law = (fg_law){0};
+static fg_status find_joint(pass *self, turn *at, fg_boundary_law *law, bool *apart) {
+    *law = (fg_boundary_law){0};
     *apart = at->window.count == 1;
     if (!has_joint(self, at)) {
         return FG_OK;
@@ -202,8 +203,8 @@ static fg_status find_joint(pass *self, turn *at, fg_law *law, bool *apart) {
     fg_joint joint;
     FG_TRY(
         fg_infer_joint(self->context, at->window.graph, &at->window.query, &at->scratch, &joint));
-    const fg_law found = {at->window.boundary, at->window.count, joint.size, joint.probs,
-                          joint.mean,          joint.cov,        NULL};
+    const fg_boundary_law found = {at->window.boundary, at->window.count, joint.size, joint.probs,
+                                   joint.mean,          joint.cov,        NULL};
     *apart = !found.probs && !are_correlated(self, found);
     *law = *apart ? *law : fg_law_copy(found, self->arena);
     return self->arena->status;
@@ -237,7 +238,8 @@ static fg_status leave_each_element(pass *self, turn *at) {
         const fg_reference *element = &at->window.boundary[i];
         summary *made = leave_summary(self, at, element, 1);
         FG_TRY(self->arena->status);
-        const fg_law law = fg_law_copy(fg_law_of(&at->answer.beliefs[i], 0, element), self->arena);
+        const fg_boundary_law law =
+            fg_law_copy(fg_law_of(&at->answer.beliefs[i], 0, element), self->arena);
         fg_contents_add_law(&made->contents, law, self->arena);
         FG_TRY(score_element(self, at, i, &made->worth));
     }
@@ -263,7 +265,7 @@ static fg_status summarise(pass *self, turn *at) {
     for (size_t i = 0; i < at->window.count; i++) {
         can_state &= can_be_stated(self, &at->window.boundary[i]);
     }
-    fg_law joint;
+    fg_boundary_law joint;
     bool apart;
     bool plain = false;
     FG_TRY(find_joint(self, at, &joint, &apart));

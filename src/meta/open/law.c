@@ -9,25 +9,25 @@
 #include "infer/queries/selection.h"
 #include "math/dense.h"
 
-fg_law fg_law_of(const fg_belief *belief, size_t i, const fg_reference *element) {
+fg_boundary_law fg_law_of(const fg_belief *belief, size_t i, const fg_reference *element) {
     const fg_variable *variable = belief->variable;
     const size_t n = variable->states > 0 ? variable->states : variable->dimension;
     if (variable->states > 0) {
-        return (fg_law){element, 1, n, .probs = belief->probs + i * n};
+        return (fg_boundary_law){element, 1, n, .probs = belief->probs + i * n};
     }
-    return (fg_law){element,
-                    1,
-                    n,
-                    .mean = belief->mean + i * variable->size,
-                    .cov = belief->cov + i * n * n,
-                    .space = fg_pose_space_of(variable->domain)};
+    return (fg_boundary_law){element,
+                             1,
+                             n,
+                             .mean = belief->mean + i * variable->size,
+                             .cov = belief->cov + i * n * n,
+                             .space = fg_pose_space_of(variable->domain)};
 }
 
-static size_t mean_size(fg_law law) {
+static size_t mean_size(fg_boundary_law law) {
     return law.space ? law.space->size : law.size;
 }
 
-fg_law fg_law_copy(fg_law law, fg_arena *arena) {
+fg_boundary_law fg_law_copy(fg_boundary_law law, fg_arena *arena) {
     law.elements = fg_arena_copy(arena, law.elements, law.count, sizeof *law.elements);
     if (law.probs) {
         law.probs = fg_arena_copy(arena, law.probs, law.size, sizeof(double));
@@ -39,7 +39,7 @@ fg_law fg_law_copy(fg_law law, fg_arena *arena) {
 }
 
 /* A factor whose `channel` lists the law's elements. */
-static fg_builder start_factor(const fg_graph *graph, fg_law law, const char *name,
+static fg_builder start_factor(const fg_graph *graph, fg_boundary_law law, const char *name,
                                const char *type, const char *channel, fg_arena *arena) {
     fg_builder elements = fg_build(arena, law.count);
     for (size_t i = 0; i < law.count; i++) {
@@ -53,8 +53,8 @@ static fg_builder start_factor(const fg_graph *graph, fg_law law, const char *na
     return factor;
 }
 
-static fg_value potential(const fg_graph *graph, fg_law law, const char *name, const char *channel,
-                          const double *entries, fg_arena *arena) {
+static fg_value potential(const fg_graph *graph, fg_boundary_law law, const char *name,
+                          const char *channel, const double *entries, fg_arena *arena) {
     size_t *shape = FG_TAKE(arena, size_t, law.count);
     for (size_t i = 0; shape && i < law.count; i++) {
         shape[i] = fg_variable_at(graph, law.elements[i].variable)->states;
@@ -66,8 +66,8 @@ static fg_value potential(const fg_graph *graph, fg_law law, const char *name, c
 
 /* The first rows of a square matrix over the law's numbers, or of the identity if it is NULL, as a
  * block for each element. */
-static fg_value blocks_of(const fg_graph *graph, fg_law law, const double *matrix, size_t rows,
-                          fg_arena *arena) {
+static fg_value blocks_of(const fg_graph *graph, fg_boundary_law law, const double *matrix,
+                          size_t rows, fg_arena *arena) {
     fg_builder blocks = fg_build(arena, law.count);
     for (size_t i = 0, first = 0; i < law.count; i++) {
         const size_t width = fg_variable_at(graph, law.elements[i].variable)->size;
@@ -82,7 +82,8 @@ static fg_value blocks_of(const fg_graph *graph, fg_law law, const double *matri
     return fg_built_list(&blocks);
 }
 
-fg_value fg_law_as_factor(const fg_graph *graph, fg_law law, const char *name, fg_arena *arena) {
+fg_value fg_law_as_factor(const fg_graph *graph, fg_boundary_law law, const char *name,
+                          fg_arena *arena) {
     if (law.probs) {
         return potential(graph, law, name, "values", law.probs, arena);
     }
@@ -105,7 +106,7 @@ typedef struct {
     double constant;
 } whitened;
 
-static fg_status whiten(fg_law law, fg_arena *arena, whitened *out) {
+static fg_status whiten(fg_boundary_law law, fg_arena *arena, whitened *out) {
     out->transform = FG_TAKE(arena, double, law.size *law.size);
     double *work = FG_TAKE(arena, double, law.size *law.size);
     FG_TRY(arena->status);
@@ -122,7 +123,7 @@ static double surprise(double probability) {
 }
 
 /* The belief's mean, seen from the law's. */
-static void find_offset(fg_law belief, fg_law law, double *offset) {
+static void find_offset(fg_boundary_law belief, fg_boundary_law law, double *offset) {
     if (law.space) {
         law.space->compare((const double *[]){belief.mean, law.space->identity, law.mean}, offset,
                            (double *[FG_POSE_PARTS]){NULL}, 0);
@@ -132,7 +133,8 @@ static void find_offset(fg_law belief, fg_law law, double *offset) {
     }
 }
 
-fg_status fg_cross_entropy(fg_law belief, fg_law law, fg_arena *scratch, double *entropy) {
+fg_status fg_cross_entropy(fg_boundary_law belief, fg_boundary_law law, fg_arena *scratch,
+                           double *entropy) {
     const size_t n = law.size;
     *entropy = 0;
     for (size_t state = 0; law.probs && state < n; state++) {
@@ -165,7 +167,7 @@ typedef struct {
 } probes;
 
 /* The table, whose energy is what is wanted, and its reciprocal. */
-static fg_status probe_table(probes *to, fg_law law, const char *name) {
+static fg_status probe_table(probes *to, fg_boundary_law law, const char *name) {
     double *logs = FG_TAKE(to->arena, double, 2 * law.size);
     const char *other = fg_private_name(to->graph, "", &to->names, to->arena);
     FG_TRY(to->arena->status);
@@ -181,7 +183,8 @@ static fg_status probe_table(probes *to, fg_law law, const char *name) {
 
 /* A child y ~ N(T (x - mean), I), so that E|T (x - mean)|^2 = E|y|^2 - rank. Gives all of the
  * cross-entropy but E|y|^2 / 2. */
-static fg_status probe_gaussian(probes *to, fg_law law, const char *name, double *entropy) {
+static fg_status probe_gaussian(probes *to, fg_boundary_law law, const char *name,
+                                double *entropy) {
     whitened form;
     FG_TRY(whiten(law, to->arena, &form));
     *entropy = form.constant - 0.5 * (double)form.rank;
@@ -244,8 +247,9 @@ static fg_status read_probes(fg_context *context, const fg_graph *probed, const 
     return FG_OK;
 }
 
-fg_status fg_cross_entropies(fg_context *context, const fg_graph *graph, const fg_law *laws,
-                             size_t count, fg_arena *scratch, double *entropies) {
+fg_status fg_cross_entropies(fg_context *context, const fg_graph *graph,
+                             const fg_boundary_law *laws, size_t count, fg_arena *scratch,
+                             double *entropies) {
     probes to = {graph, scratch, 0, fg_build(scratch, count), fg_build(scratch, count)};
     const char **names = FG_TAKE(scratch, const char *, count);
     FG_TRY(scratch->status);

@@ -52,7 +52,7 @@ static const char *name_in_kernel(fg_arena *arena, const fg_variable *variable,
                                                             variable->folded + (size_t)wire->start);
 }
 
-static fg_status add_wire(fg_assembly *into, fg_kernel *kernel, fg_pin *pins,
+static fg_status add_wire(fg_composition *into, fg_kernel *kernel, fg_pin *pins,
                           const fg_reference *wire, fg_side side) {
     const fg_variable *variable = fg_variable_at(kernel->graph, wire->variable);
     const fg_home here = fg_home_like(variable, variable->name);
@@ -97,7 +97,7 @@ static fg_status add_factors(fg_kernel *kernel) {
                      "only a model whose wires are all discrete, or all real, can be marginalised");
 }
 
-static fg_status assemble(fg_assembly *into, const void *plan) {
+static fg_status assemble(fg_composition *into, const void *plan) {
     fg_pin *pins = FG_TAKE(into->arena, fg_pin, MOST_NUMBERS);
     fg_kernel kernel = {.context = into->context,
                         .arena = into->arena,

@@ -12,9 +12,9 @@ void fg_contents_add_part(fg_contents *contents, uint32_t part, fg_arena *arena)
     }
 }
 
-void fg_contents_add_law(fg_contents *contents, fg_law law, fg_arena *arena) {
-    fg_law *laws = fg_arena_grow(arena, contents->laws, &contents->law_capacity,
-                                 contents->law_count + 1, sizeof *laws);
+void fg_contents_add_law(fg_contents *contents, fg_boundary_law law, fg_arena *arena) {
+    fg_boundary_law *laws = fg_arena_grow(arena, contents->laws, &contents->law_capacity,
+                                          contents->law_count + 1, sizeof *laws);
     if (laws) {
         contents->laws = laws;
         laws[contents->law_count++] = law;
@@ -27,7 +27,7 @@ typedef struct {
     fg_division *division;
     uint32_t last;
     fg_arena *scratch;
-    fg_window *window;
+    fg_part_window *window;
     size_t boundary_capacity;
     fg_extract chosen;
     size_t variable_capacity, factor_capacity;
@@ -42,7 +42,7 @@ static fg_status add_id(survey *self, uint32_t **ids, size_t *count, size_t *cap
 }
 
 static fg_status add_to_boundary(survey *self, uint32_t variable, size_t element) {
-    fg_window *window = self->window;
+    fg_part_window *window = self->window;
     window->boundary = fg_arena_grow(self->scratch, window->boundary, &self->boundary_capacity,
                                      window->count + 1, sizeof *window->boundary);
     FG_TRY(self->scratch->status);
@@ -151,14 +151,15 @@ static fg_status build_graph(const survey *self, const fg_contents *contents) {
 }
 
 fg_status fg_window_open(fg_context *context, fg_division *division, const fg_contents *contents,
-                         uint32_t last, fg_arena *scratch, fg_window *window) {
-    *window = (fg_window){.query = fg_query_default()};
+                         uint32_t last, fg_arena *scratch, fg_part_window *window) {
+    *window = (fg_part_window){.query = fg_query_default()};
     survey self = {context, division, last, scratch, .window = window};
     division->stamp++;
     for (size_t i = 0; i < contents->part_count; i++) {
         FG_TRY(survey_part(&self, contents->parts[i]));
     }
-    for (const fg_law *law = contents->laws; law < contents->laws + contents->law_count; law++) {
+    for (const fg_boundary_law *law = contents->laws; law < contents->laws + contents->law_count;
+         law++) {
         for (size_t i = 0; i < law->count; i++) {
             FG_TRY(stamp(&self, &law->elements[i]));
         }

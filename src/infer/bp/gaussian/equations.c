@@ -179,7 +179,6 @@ bool fg_system_to_message(fg_system *system, double *message, double *log_scale)
         const double *row = fg_system_row(system, i);
         double scale = 1;
         if (system->equations[i].hard) {
-
             scale = 1 / row[system->equations[i].pivot];
             log_rest += log_scale ? log(fabs(scale)) : 0;
         }

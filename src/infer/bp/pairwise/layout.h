@@ -45,7 +45,7 @@ typedef struct {
     uint32_t first_node; /* by position */
     uint32_t first_belief, first_inlet;
     uint32_t states, degree;
-} fg_node_run;
+} fg_pairwise_run;
 
 typedef struct {
     uint32_t first_run, first_group;
@@ -57,7 +57,7 @@ typedef struct {
     size_t stripe_count, group_count, run_count;
     const fg_stripe_start *stripes;
     const fg_link_group *groups;
-    const fg_node_run *runs;
+    const fg_pairwise_run *runs;
 
     const uint32_t *term_of;   /* by link */
     const uint32_t *belief_of; /* by node: into beliefs and local */

@@ -166,9 +166,9 @@ static double normalise(const fg_pairwise *net, product of, size_t nodes, size_t
 
 static fg_pairwise_result believe(const fg_pairwise_range *range) {
     const fg_pairwise net = *range->net; /* a copy, which stores cannot alias */
-    const fg_node_run *end = net.runs + range->end;
+    const fg_pairwise_run *end = net.runs + range->end;
     double log_z = 0;
-    for (const fg_node_run *run = net.runs + range->first; run < end; run++) {
+    for (const fg_pairwise_run *run = net.runs + range->first; run < end; run++) {
         const size_t nodes = run[1].first_node - run->first_node;
         const product of = {net.local + run->first_belief, net.messages,
                             net.inlets + run->first_inlet, run->degree,

@@ -26,8 +26,8 @@ static void list_inlets(const fg_pairwise_builder *self, uint32_t *ends, uint32_
 }
 
 /* Whether the next node, which has these inlets, may join a run. */
-static bool continues(const fg_pairwise *net, const fg_node_run *run, const fg_node_run *next,
-                      const uint32_t *inlets) {
+static bool continues(const fg_pairwise *net, const fg_pairwise_run *run,
+                      const fg_pairwise_run *next, const uint32_t *inlets) {
     const size_t nodes = next->first_node - run->first_node;
     bool alike = next->states == run->states && next->degree == run->degree &&
                  nodes * run->degree < RUN_MESSAGES;
@@ -37,11 +37,12 @@ static bool continues(const fg_pairwise *net, const fg_node_run *run, const fg_n
     return alike;
 }
 
-static fg_status cut_runs(fg_pairwise_builder *self, const uint32_t *inlets, fg_node_run **cut) {
+static fg_status cut_runs(fg_pairwise_builder *self, const uint32_t *inlets,
+                          fg_pairwise_run **cut) {
     fg_pairwise *net = self->net;
-    fg_node_run *runs = NULL;
+    fg_pairwise_run *runs = NULL;
     size_t capacity = 0;
-    fg_node_run next = {0};
+    fg_pairwise_run next = {0};
     for (size_t stripe = 0; stripe < net->stripe_count; stripe++) {
         for (; next.first_node < self->nodes_in.first[stripe + 1]; next.first_node++) {
             const uint32_t node = self->nodes_in.items[next.first_node];
@@ -72,11 +73,11 @@ fg_status fg_find_runs(fg_pairwise_builder *builder) {
     FG_TRY(builder->scratch->status);
     FG_TRY(builder->arena->status);
     list_inlets(builder, ends, inlets);
-    fg_node_run *runs;
+    fg_pairwise_run *runs;
     FG_TRY(cut_runs(builder, inlets, &runs));
     if (net->in_planes) {
         count = 0;
-        for (fg_node_run *run = runs; run < runs + net->run_count; run++) {
+        for (fg_pairwise_run *run = runs; run < runs + net->run_count; run++) {
             memmove(inlets + count, inlets + run->first_inlet, run->degree * sizeof *inlets);
             run->first_inlet = (uint32_t)count;
             count += run->degree;

@@ -58,7 +58,7 @@ static void give_marginals(const fg_component *component, const fg_pairwise *net
 }
 
 typedef struct {
-    fg_stages stages;
+    fg_sweep_stages stages;
     const fg_steering *steering;
 } run;
 

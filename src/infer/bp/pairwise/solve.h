@@ -22,7 +22,7 @@ typedef struct fg_steering {
 
     /* In place of fg_stages_sweep, which it calls. It may then move the messages, if it also brings
      * the beliefs up to date. */
-    fg_status (*sweep)(void *user, fg_stages *stages, fg_sweeps *sweeps);
+    fg_status (*sweep)(void *user, fg_sweep_stages *stages, fg_sweeps *sweeps);
 } fg_steering;
 
 /* Whether the network and the query are ones for the vector path, their numbers aside. */

@@ -26,7 +26,7 @@ typedef struct job job;
 typedef fg_pairwise_result job_part(const job *self, size_t part, int lane);
 
 struct job {
-    const fg_stages *stages;
+    const fg_sweep_stages *stages;
     fg_pairwise_range pattern;
     job_part *do_part;
 
@@ -49,7 +49,7 @@ static size_t link_work(const fg_pairwise *net) {
     return net->message_numbers * (net->most_states + 8) / 16;
 }
 
-static fg_pairwise_kernel *node_kernel(const fg_stages *stages) {
+static fg_pairwise_kernel *node_kernel(const fg_sweep_stages *stages) {
     return FG_KERNELS_FOR(fg_nodes, stages->context->isa)->believe;
 }
 
@@ -86,7 +86,7 @@ static fg_pairwise_result run_items(const job *self, size_t part, int lane) {
     const size_t first = part * self->items_per_part;
     fg_pairwise_range range =
         range_of(self, first, fg_min_size(first + self->items_per_part, self->items), lane);
-    const fg_stages *stages = self->stages;
+    const fg_sweep_stages *stages = self->stages;
     if (self->kernel == stages->send) {
         const bool is_kept = range.net->groups[range.end].first_packed <= stages->kept;
         range.packed = stages->packed + (is_kept ? range.net->groups[first].first_packed
@@ -114,11 +114,11 @@ static fg_status run_nodes(job *self) {
     return run_kernel(self, node_kernel(self->stages), net->run_count, net->message_numbers / 2);
 }
 
-fg_status fg_stages_believe(const fg_stages *stages) {
+fg_status fg_stages_believe(const fg_sweep_stages *stages) {
     return run_nodes(&(job){.stages = stages, .pattern = stages->pattern});
 }
 
-fg_status fg_stages_weigh(const fg_stages *stages, double *log_z) {
+fg_status fg_stages_weigh(const fg_sweep_stages *stages, double *log_z) {
     const fg_pairwise *net = stages->pattern.net;
     job self = {.stages = stages, .pattern = {.net = net, .weighs = true}};
     FG_TRY(run_nodes(&self));
@@ -135,7 +135,7 @@ typedef struct {
 } wave;
 
 static fg_pairwise_result send_stripe(const wave *self, size_t stripe, size_t sweep, bool arrives) {
-    const fg_stages *stages = self->job->stages;
+    const fg_sweep_stages *stages = self->job->stages;
     const fg_pairwise *net = stages->pattern.net;
     fg_pairwise_range range = range_of(self->job, net->stripes[stripe].first_group,
                                        net->stripes[stripe + 1].first_group, self->lane);
@@ -188,7 +188,7 @@ static fg_status run_wave(job *self, size_t depth) {
     return run_parts(self, run_triangle, segments - 1, work * depth / net->stripe_count);
 }
 
-fg_status fg_stages_sweep(fg_stages *stages, fg_sweeps *sweeps) {
+fg_status fg_stages_sweep(fg_sweep_stages *stages, fg_sweeps *sweeps) {
     const fg_pairwise *net = stages->pattern.net;
     job self = {.stages = stages, .pattern = stages->pattern};
     self.pattern.damping = sweeps->damping;
@@ -234,7 +234,7 @@ static size_t numbers_to_keep(const fg_pairwise *net, size_t all) {
     return fg_max_size(all - dropped, fg_min_size(all, ALWAYS_KEPT));
 }
 
-fg_status fg_stages_open(fg_stages *stages, fg_arena *arena) {
+fg_status fg_stages_open(fg_sweep_stages *stages, fg_arena *arena) {
     const fg_pairwise *net = stages->pattern.net;
     const size_t lanes = (size_t)fg_lanes(stages->context);
     const size_t all = net->groups[net->group_count].first_packed;

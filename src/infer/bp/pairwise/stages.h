@@ -22,18 +22,18 @@ typedef struct {
     size_t slot;    /* numbers for one stripe's or one task's tables, or 0 if all are kept */
     double *packed; /* those that are kept, and then `depth` slots for each thread */
     double *room;   /* for each thread */
-} fg_stages;
+} fg_sweep_stages;
 
-fg_status fg_stages_open(fg_stages *stages, fg_arena *arena);
+fg_status fg_stages_open(fg_sweep_stages *stages, fg_arena *arena);
 
 /* Beliefs from messages. */
-fg_status fg_stages_believe(const fg_stages *stages);
+fg_status fg_stages_believe(const fg_sweep_stages *stages);
 
 /* As an fg_sweeper does. Beliefs are up to date before and after. If the pattern `measures`, the
  * residual of a wave is its first sweep's too, and not only its last's. */
-fg_status fg_stages_sweep(fg_stages *stages, fg_sweeps *sweeps);
+fg_status fg_stages_sweep(fg_sweep_stages *stages, fg_sweeps *sweeps);
 
 /* The Bethe estimate of log Z, as in bethe.c, with the tables as they were given. */
-fg_status fg_stages_weigh(const fg_stages *stages, double *log_z);
+fg_status fg_stages_weigh(const fg_sweep_stages *stages, double *log_z);
 
 #endif

@@ -96,7 +96,7 @@ static fg_status refresh(const helm *self, size_t sweeps_done) {
     return FG_OK;
 }
 
-static fg_status extrapolate(helm *self, const fg_stages *stages, double damping) {
+static fg_status extrapolate(helm *self, const fg_sweep_stages *stages, double damping) {
     bool moved;
     FG_TRY(fg_extrapolate(&self->extrapolator, damping, self->net->messages, &moved));
     return moved ? fg_stages_believe(stages) : FG_OK;
@@ -108,7 +108,7 @@ static bool is_due(size_t period, size_t done, fg_sweeps *sweeps) {
     return done % period == 0;
 }
 
-static fg_status sweep(void *user, fg_stages *stages, fg_sweeps *sweeps) {
+static fg_status sweep(void *user, fg_sweep_stages *stages, fg_sweeps *sweeps) {
     helm *self = user;
     const fg_rhythm rhythm = fg_rhythm_of(&self->controls, FG_SCHEDULE_FLOODING);
     const size_t done = stages->pattern.sweep;

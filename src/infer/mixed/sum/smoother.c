@@ -57,7 +57,7 @@ static void gather(const smoother *s, const fg_relation *relation, double *mean,
 /* With A the rows, and W their precisions: u = W (A mean - offset), cross = W A cov, and
  * D = W - cross A' W. A row that is quite hard is given none, since no gradient is wanted of it. */
 static void credit_relation(const smoother *s, const fg_relation *relation, double weight) {
-    const fg_case *which = fg_case_at(s->model, relation, s->window->states);
+    const fg_switch_case *which = fg_case_at(s->model, relation, s->window->states);
     const fg_white_rows *rows = &which->rows;
     const size_t height = rows->height;
     const size_t width = relation->width;

@@ -158,7 +158,7 @@ static void start_belief(fg_window *w, uint32_t parent) {
     }
 }
 
-double fg_window_noise(const fg_window *w, const fg_relation *relation, const fg_case *which,
+double fg_window_noise(const fg_window *w, const fg_relation *relation, const fg_switch_case *which,
                        size_t row) {
     if (row < which->rows.height - which->rows.hard) {
         return 1;
@@ -182,7 +182,7 @@ static void spread_row(const fg_window *w, const fg_relation *relation, const do
 /* The logarithm of a relation's integral, or for the best state of its peak, given all before it.
  * NaN if it is an exact constraint that holds already. */
 static double absorb_relation(fg_window *w, const fg_relation *relation) {
-    const fg_case *which = fg_case_at(w->model, relation, w->states);
+    const fg_switch_case *which = fg_case_at(w->model, relation, w->states);
     const fg_white_rows *rows = &which->rows;
     const bool at_peak = w->model->lowered.query->goal == FG_FIND_BEST;
     double sum = rows->log_det;

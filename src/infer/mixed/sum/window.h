@@ -63,8 +63,8 @@ static inline uint32_t fg_parent_of(const fg_window *window, uint32_t branch) {
 size_t fg_window_entry(const fg_window *window, const fg_window_table *table);
 
 /* The standard deviation that a row of a case is given: 1, unless it is hard. */
-double fg_window_noise(const fg_window *window, const fg_relation *relation, const fg_case *which,
-                       size_t row);
+double fg_window_noise(const fg_window *window, const fg_relation *relation,
+                       const fg_switch_case *which, size_t row);
 
 /* Takes a branch in hand, and gives the hypothesis that it leaves, in its place in `children`. For
  * the best state, a weight is the height of a peak. FG_DECLINED if it cannot be weighed. */
