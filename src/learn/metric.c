@@ -119,14 +119,12 @@ static bool factorise(const gauge *g, size_t n, double ridge) {
 
 /* Leaves in `lower` the Cholesky factor of that corner, under the least ridge that allows one. */
 static fg_status find_factor(const gauge *g, size_t n, double least_ridge) {
-    double ridge = least_ridge;
-    for (;; ridge *= 10) {
+    double ridge = least_ridge / 10;
+    do {
+        ridge *= 10;
         FG_TRY(ridge > MOST_RIDGE ? FG_DECLINED
                                   : fg_spend(g->objective->context, (double)(n * n * n) / 4));
-        if (factorise(g, n, ridge)) {
-            break;
-        }
-    }
+    } while (!factorise(g, n, ridge));
     factorise(g, n, 2 * ridge); /* one that is only just enough would leave a direction near zero */
     return FG_OK;
 }
