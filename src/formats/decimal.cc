@@ -20,9 +20,7 @@ static bool underflows(const char *first, const char *last) {
     return std::find(first + 1, last, '-') != last;
 }
 
-static bool is_digit(char c) {
-    return c >= '0' && c <= '9';
-}
+static constexpr auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
 
 /* Up to 15 digits are an exact double, as is their power of ten, so one division rounds correctly.
  * May give 0 for any text, and does unless it starts with such a number, with no sign or exponent.
