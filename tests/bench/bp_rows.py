@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from bench import SPARE_BYTES, Bench, Result, Row, assert_agree, seeded, time_rounds
 from numpy.typing import NDArray
+from report import figure
 
 SWEEPS = 200
 CHECKED_SWEEPS = 8  # over which single precision still follows double
@@ -161,7 +162,7 @@ def against_pgmax(make: Callable[[], Field], peer_sweeps: int, bench: Bench) -> 
     our_time = time_rounds(field.draw, partial(ours, SWEEPS)) / SWEEPS
     their_time = time_rounds(field.draw, partial(theirs, peer_sweeps)) / peer_sweeps
     millions = 2e-6 * field.links
-    rates = f"{millions / our_time:.3g} M messages/s against {millions / their_time:.3g} M"
+    rates = f"{figure(millions / our_time)} M messages/s against {figure(millions / their_time)} M"
     note = f"{rates}; {bench.memory_note(field.numbers)}"
     return Result(our_time, their_time, "PGMax", note=note)
 

@@ -119,6 +119,13 @@ QUESTIONS = [
     ask("map/tree", "a discrete tree of n", 11_000, m.discrete_tree, "map", {}),
     ask("map/chain", "a Gaussian chain of n", 31_000, m.walk, "map", {}),
     ask("map/scalars", "a tree of n variables", 3_100, m.scalars, "map", {}),
+    Entry(
+        "map/missing",
+        "a ladder of n with one game to come",
+        1_100,
+        on(m.ladder, "POST", "map", {"data": {"y[-1]": None}}),
+        solver="fg_completion_solver",
+    ),
     ask("sample/chain", "7 draws of a chain of n", 11_000, m.walk, "sample", {"count": 7}),
     ask(
         "sample/many",
