@@ -1,6 +1,7 @@
 /* This program's own pwrite64, fsync and fdatasync take the place of the C library's, for SQLite
  * too. They count down to a fault, and note what has been written but not flushed. */
 #include <errno.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -151,17 +152,36 @@ START_TEST(a_store_that_could_not_be_created_can_be_later) {
     ledger_finish(&book);
 }
 
+typedef struct {
+    sem_t given;
+    int unflushed;
+} acknowledgement;
+
+/* On the journal's thread, which may go straight on to pad the log. */
+static void acknowledge(store_call *call) {
+    acknowledgement *seen = call->user;
+    seen->unflushed = unflushed;
+    sem_post(&seen->given);
+}
+
 /* A power cut loses what was not flushed. */
 START_TEST(a_write_is_flushed_before_it_is_acknowledged) {
+    acknowledgement seen;
+    sem_init(&seen.given, 0, 0);
     ledger_start(&book);
     populate();
     for (int i = 0; i < 20; i++) {
         const fg_value edit = ledger_clamp(0, 1, i);
+        store_write write = ledger_edit(&book, 0, &edit);
+        write.call = (store_call){.done = acknowledge, .user = &seen};
         unflushed = INT32_MAX;
-        assert_ok(ledger_write(&book, ledger_edit(&book, 0, &edit)));
-        ck_assert_int_eq(unflushed, -1);
+        store_submit(book.journal, &write);
+        sem_wait(&seen.given);
+        assert_ok(ledger_settle(&book, &write));
+        ck_assert_int_eq(seen.unflushed, -1);
     }
     ledger_finish(&book);
+    sem_destroy(&seen.given);
 }
 
 void add_tests(TCase *tests) {
