@@ -98,8 +98,11 @@ def test_sign_in_import_try_and_clamp(page, guarded, tmp_path):
 
     graph.post("clamp", {"data": {MARKUP: "dry"}})
     page.await_text("#focus", "3.1%")
-    # The page may yet hear of that clamp, and a new revision takes it back to the answer.
-    eventually(lambda: page.press("#step") or "message store" in "".join(page.texts("#facts")))
+    page.press("#step")
+    page.await_text("#facts", "message store")
+    revision = graph.post("clamp", {"data": {MARKUP: "wet"}})["revision"]
+    page.await_text("#facts", f"revision {revision}")
+    assert "message store" in "".join(page.texts("#facts"))
 
 
 def test_train_plots_the_free_energy(page, show):

@@ -30,7 +30,7 @@ export class Session {
   answer;
   /** Why there is no answer. */
   failure = "";
-  /** Whether the answer is the message store's. */
+  /** Whether the answer that is shown, or on its way, is the message store's. */
   stepping = false;
   /** @type {{name: string, gain: number}[]} */
   ranking = [];
@@ -103,7 +103,7 @@ export class Session {
         this.#stale = false;
         const began = performance.now();
         this.#adopt(await this.#call("GET", ""));
-        await this.refresh();
+        await this.#askAgain();
         await pause(Math.max(REST_MS, performance.now() - began));
       }
     } finally {
@@ -216,17 +216,22 @@ export class Session {
     this.page.changed();
   }
 
+  /** Someone who is stepping stays with the message store. */
+  #askAgain() {
+    return this.stepping ? this.step(0) : this.refresh();
+  }
+
   /** @param {string} name */
   select(name) {
     this.selected = name;
     this.drawn = neighbourhood(this.whole, name);
-    return this.stepping ? this.step(0) : this.refresh();
+    return this.#askAgain();
   }
 
   /** @param {{search?: string, window?: [number, number]}} settings */
   look(settings) {
     Object.assign(this, settings);
-    return this.stepping ? this.step(0) : this.refresh();
+    return this.#askAgain();
   }
 
   /** Trying the same value again takes it back. @param {string} name @param {string | number} value @param {number} [element] */
@@ -256,8 +261,15 @@ export class Session {
   }
 
   async step(sweeps = 1) {
-    await this.#ask("/step", { sweeps }, this.#inView(), this.#newQuestion());
+    const signal = this.#newQuestion();
     this.stepping = true;
+    try {
+      await this.#ask("/step", { sweeps }, this.#inView(), signal);
+    } catch (error) {
+      if (signal.aborted) return;
+      await this.refresh();
+      throw error;
+    }
     this.#record(this.answer.free_energy);
     this.page.changed();
   }
