@@ -2,8 +2,8 @@
 #ifndef FG_INFER_COMPONENT_H
 #define FG_INFER_COMPONENT_H
 
-#include "infer/pairs.h"
 #include "infer/problem.h"
+#include "infer/terms/pairs.h"
 
 /* A plate along a chain. Its row r sits at step first + r.
  *

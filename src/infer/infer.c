@@ -4,13 +4,13 @@
 
 #include "graph/private.h"
 #include "infer/densities.h"
-#include "infer/energy.h"
-#include "infer/gradient.h"
+#include "infer/forms/energy.h"
+#include "infer/forms/gradient.h"
+#include "infer/forms/operands.h"
 #include "infer/incremental/tracker.h"
 #include "infer/loss/loss.h"
 #include "infer/lower.h"
 #include "infer/neural/staged.h"
-#include "infer/operands.h"
 #include "infer/twin.h"
 
 #define NAME(constant, name) name,

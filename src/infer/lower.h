@@ -2,8 +2,8 @@
 #ifndef FG_INFER_LOWER_H
 #define FG_INFER_LOWER_H
 
+#include "infer/lowering/states.h"
 #include "infer/solver.h"
-#include "infer/states.h"
 
 /* aliases.c: the elements that relays join are one node, that of their representative. */
 fg_status fg_merge_relays(fg_problem *problem);

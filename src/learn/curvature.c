@@ -4,11 +4,11 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "infer/bends.h"
-#include "infer/formulas.h"
+#include "infer/forms/bends.h"
+#include "infer/forms/formulas.h"
+#include "infer/forms/operands.h"
+#include "infer/lowering/states.h"
 #include "infer/neural/staged.h"
-#include "infer/operands.h"
-#include "infer/states.h"
 #include "learn/gram.h"
 #include "math/dense.h"
 

@@ -4,7 +4,8 @@
  *
  * It covers the real parameters that formulas read, if each factor on them has nothing to infer and
  * reads them through one argument p = J x + c: an affine formula, or the parameter itself. The
- * Hessian is then the sum over rows of J' h J, where h is the energy's in p (infer/bends.h). */
+ * Hessian is then the sum over rows of J' h J, where h is the energy's in p (infer/forms/bends.h).
+ */
 #ifndef FG_LEARN_CURVATURE_H
 #define FG_LEARN_CURVATURE_H
 

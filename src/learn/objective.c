@@ -1,6 +1,6 @@
 /* Setting the objective up; evaluation.c has its value at a point. */
 #include "learn/objective.h"
-#include "infer/states.h"
+#include "infer/lowering/states.h"
 
 #include "base/memory.h"
 #include "graph/private.h"

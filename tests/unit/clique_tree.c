@@ -1,5 +1,5 @@
 /* Clique trees of random networks, against elimination on a dense adjacency matrix. */
-#include "infer/clique_tree.h"
+#include "infer/trees/clique_tree.h"
 
 #include <stdatomic.h>
 

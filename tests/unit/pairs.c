@@ -1,5 +1,5 @@
 /* Lists of pairs against plain arrays. */
-#include "infer/pairs.h"
+#include "infer/terms/pairs.h"
 
 #include "base/random.h"
 #include "support.h"

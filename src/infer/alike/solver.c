@@ -1,7 +1,7 @@
 /* The solver for a Gaussian array whose elements are independent and alike (stack.h). */
 #include "infer/solver.h"
 #include "infer/alike/rows.h"
-#include "infer/plate.h"
+#include "infer/forms/plate.h"
 
 static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
     const fg_chain *chain = component->chain;

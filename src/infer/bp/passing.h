@@ -8,8 +8,8 @@
 
 #include "base/buckets.h"
 #include "infer/bp/algebra.h"
-#include "infer/peeling.h"
 #include "infer/solver.h"
+#include "infer/trees/peeling.h"
 
 enum { FG_EDGES_PER_MARK = 8, FG_FETCH_LEAD = 4 };
 

@@ -6,10 +6,10 @@
 #include "base/memory.h"
 
 #include "infer/ep/plain.h"
-#include "infer/gradient.h"
+#include "infer/forms/gradient.h"
+#include "infer/forms/plate.h"
+#include "infer/forms/pointwise.h"
 #include "infer/lower.h"
-#include "infer/plate.h"
-#include "infer/pointwise.h"
 #include "math/dense.h"
 
 /* What a row's x is, given its s. */

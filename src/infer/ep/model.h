@@ -6,7 +6,7 @@
 #include "factors/robust.h"
 #include "infer/ep/bundle.h"
 #include "infer/ep/site.h"
-#include "infer/linear_term.h"
+#include "infer/terms/linear_term.h"
 
 /* The sites of one slice. The arrays are by row, in the lengths of site.h. */
 typedef struct {

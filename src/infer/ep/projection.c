@@ -5,9 +5,9 @@
 
 #include "base/memory.h"
 #include "factors/robust.h"
-#include "infer/formulas.h"
+#include "infer/forms/formulas.h"
+#include "infer/forms/plate.h"
 #include "infer/lower.h"
-#include "infer/plate.h"
 #include "math/dense.h"
 
 /* About how many slopes are worked out at a time. */

@@ -10,7 +10,7 @@
 #include "base/memory.h"
 #include "infer/ep/stores.h"
 #include "infer/ep/sweeps.h"
-#include "infer/given.h"
+#include "infer/terms/given.h"
 #include "math/dense.h"
 #include "math/special.h"
 

@@ -3,7 +3,7 @@
 #ifndef FG_INFER_GAUSSIAN_FRONTS_H
 #define FG_INFER_GAUSSIAN_FRONTS_H
 
-#include "infer/clique_tree.h"
+#include "infer/trees/clique_tree.h"
 
 typedef struct {
     fg_clique_tree tree;

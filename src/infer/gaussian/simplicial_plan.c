@@ -1,8 +1,8 @@
 /* A node is linked to from each step on the paths up to it, in the elimination tree, from the
  * leaders of its terms. One walk over those paths counts the links, and a second lists them. */
 #include "base/memory.h"
-#include "infer/clique_tree_joins.h"
 #include "infer/gaussian/plan.h"
+#include "infer/trees/joins.h"
 
 /* Fronts are quicker past this many updates of blocks for each cell and each term. */
 static const double most_updates_per_cell = 36;

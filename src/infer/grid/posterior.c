@@ -4,9 +4,9 @@
 #include <math.h>
 
 #include "base/memory.h"
-#include "infer/gradient.h"
+#include "infer/forms/gradient.h"
+#include "infer/forms/plate.h"
 #include "infer/lower.h"
-#include "infer/plate.h"
 #include "math/dense.h"
 
 enum { BLOCK = 512, WORK_PER_POINT = 100, WORK_PER_CALL = 600 };

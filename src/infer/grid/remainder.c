@@ -3,11 +3,11 @@
 #include <math.h>
 
 #include "base/memory.h"
-#include "infer/energy.h"
-#include "infer/gradient.h"
+#include "infer/forms/energy.h"
+#include "infer/forms/gradient.h"
+#include "infer/forms/plate.h"
 #include "infer/grid/parts.h"
 #include "infer/lower.h"
-#include "infer/plate.h"
 
 enum {
     WORK_PER_SLICE = 1000,

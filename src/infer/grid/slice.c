@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "infer/enumerated.h"
+#include "infer/forms/enumerated.h"
+#include "infer/forms/plate.h"
 #include "infer/lower.h"
-#include "infer/plate.h"
 #include "math/dense.h"
 
 enum { WORK_PER_ARGUMENT = 10, FORM_ACCOUNTS = 3 };

@@ -3,7 +3,7 @@
 #ifndef FG_INFER_GRID_SLICE_H
 #define FG_INFER_GRID_SLICE_H
 
-#include "infer/nodes.h"
+#include "infer/terms/nodes.h"
 
 /* The nodes behind one argument. */
 typedef struct {

@@ -6,8 +6,8 @@
 
 #include "base/memory.h"
 #include "factors/surface.h"
-#include "infer/gradient.h"
-#include "infer/plate.h"
+#include "infer/forms/gradient.h"
+#include "infer/forms/plate.h"
 #include "math/dense.h"
 
 enum { LANDMARKS_PER_ARGUMENT = 32, MOST_LANDMARKS = 256 };

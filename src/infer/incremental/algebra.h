@@ -7,7 +7,7 @@
 #ifndef FG_INFER_INCREMENTAL_ALGEBRA_H
 #define FG_INFER_INCREMENTAL_ALGEBRA_H
 
-#include "infer/clique_tree.h"
+#include "infer/trees/clique_tree.h"
 
 typedef struct fg_clique fg_clique;
 

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "infer/forms/plate.h"
 #include "infer/incremental/words.h"
 #include "infer/lower.h"
-#include "infer/outcomes.h"
-#include "infer/plate.h"
+#include "infer/lowering/outcomes.h"
 #include "math/dense.h"
 
 enum { WORK_PER_ELEMENT = 150 };

@@ -8,7 +8,7 @@
 #include "infer/discrete/live_tables.h"
 #include "infer/incremental/gaussian.h"
 #include "infer/lower.h"
-#include "infer/outcomes.h"
+#include "infer/lowering/outcomes.h"
 
 static void finish_mirror(void *object) {
     fg_mirror *mirror = object;

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/buckets.h"
-#include "infer/clique_tree.h"
 #include "infer/gaussian/ordering.h"
+#include "infer/trees/clique_tree.h"
 
 /* A copy with one more term, which may have no edges. */
 static fg_status join_last(const fg_network *network, const bool *is_last, fg_arena *arena,

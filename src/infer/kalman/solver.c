@@ -15,10 +15,10 @@
  * checked. The chain is declined if one does and regression.c has no way round, or if it has a flat
  * direction or a redundant exact reading. */
 #include "infer/solver.h"
+#include "infer/forms/plate.h"
 #include "infer/kalman/clamps.h"
 #include "infer/kalman/halves.h"
 #include "infer/kalman/pass.h"
-#include "infer/plate.h"
 
 enum { FEWEST_HALVED = 32 };  /* steps */
 #define LEAST_HALVED_WORK 2e5 /* of the filter, in fg_spend's units */

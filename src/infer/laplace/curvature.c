@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/memory.h"
-#include "infer/pointwise.h"
+#include "infer/forms/pointwise.h"
 #include "math/dense.h"
 
 /* A pivot under this share of what was taken from it is an error of the differences. */

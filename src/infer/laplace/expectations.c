@@ -4,11 +4,11 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "infer/gradient.h"
+#include "infer/forms/gradient.h"
+#include "infer/forms/plate.h"
+#include "infer/forms/pointwise.h"
 #include "infer/laplace/spread.h"
 #include "infer/lower.h"
-#include "infer/plate.h"
-#include "infer/pointwise.h"
 #include "math/dense.h"
 
 /* The shift counts to first order, by differences over this share of it. */

@@ -4,8 +4,8 @@
 
 #include "base/memory.h"
 #include "factors/pose_relation.h"
+#include "infer/forms/pointwise.h"
 #include "infer/lower.h"
-#include "infer/pointwise.h"
 
 enum { WORK_PER_BINDING = 15 };
 

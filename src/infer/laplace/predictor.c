@@ -1,8 +1,8 @@
 /* Generalised linear models. Where the unknowns enter a factor only through a predictor p = J x +
  * c, its Hessian is J' h J, and h takes differences in each entry of p and not in each of x. */
 #include "base/memory.h"
-#include "infer/bends.h"
-#include "infer/formulas.h"
+#include "infer/forms/bends.h"
+#include "infer/forms/formulas.h"
 #include "infer/laplace/curvature.h"
 #include "math/block.h"
 #include "math/dense.h"

@@ -2,8 +2,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "infer/forms/plate.h"
 #include "infer/laplace/start.h"
-#include "infer/plate.h"
 #include "math/dense.h"
 
 /* Priors with known arguments, and the linear relations that carry them on. */

@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "base/parallel.h"
 #include "factors/pose_relation.h"
-#include "infer/pointwise.h"
+#include "infer/forms/pointwise.h"
 #include "math/dense.h"
 
 enum { WORK_PER_POSE_ROW = 120, ROWS_PER_TASK = 512 };

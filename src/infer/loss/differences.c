@@ -4,8 +4,8 @@
 
 #include "graph/private.h"
 #include "infer/loss/loss.h"
+#include "infer/lowering/states.h"
 #include "infer/start/start.h"
-#include "infer/states.h"
 #include "math/dense.h"
 
 /* Shares of a number's size. Beliefs that are not exact jitter as the parameters move. */

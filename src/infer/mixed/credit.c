@@ -1,7 +1,7 @@
 /* What the cases of a relation add to its factor's energy and gradient. */
 #include <string.h>
 
-#include "infer/gradient.h"
+#include "infer/forms/gradient.h"
 #include "infer/mixed/relations.h"
 #include "math/dense.h"
 

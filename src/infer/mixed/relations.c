@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "infer/gradient.h"
+#include "infer/forms/gradient.h"
+#include "infer/forms/plate.h"
 #include "infer/lower.h"
-#include "infer/plate.h"
 
 enum { MOST_CASES = 4096, WORK_PER_LOWERING = 1000 };
 

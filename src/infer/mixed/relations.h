@@ -6,8 +6,8 @@
 #ifndef FG_INFER_MIXED_RELATIONS_H
 #define FG_INFER_MIXED_RELATIONS_H
 
-#include "infer/nodes.h"
 #include "infer/solver.h"
+#include "infer/terms/nodes.h"
 
 /* The entries of matrix x - offset are standard normal, but for the last `hard`, which are zero. */
 typedef struct {

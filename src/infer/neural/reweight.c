@@ -8,9 +8,9 @@
 #include "factors/types.h"
 #include "graph/private.h"
 #include "infer/densities.h"
+#include "infer/forms/operands.h"
 #include "infer/lower.h"
 #include "infer/neural/pooled.h"
-#include "infer/operands.h"
 #include "math/dense.h"
 
 enum {

@@ -3,9 +3,9 @@
 #include <math.h>
 
 #include "base/memory.h"
-#include "infer/formulas.h"
+#include "infer/forms/formulas.h"
+#include "infer/forms/operands.h"
 #include "infer/lower.h"
-#include "infer/operands.h"
 #include "math/dense.h"
 
 static size_t numbers_in(const fg_stage *stage) {

@@ -5,8 +5,8 @@
 
 #include "base/memory.h"
 #include "infer/grid/scenarios.h"
-#include "infer/nodes.h"
 #include "infer/queries/ranker.h"
+#include "infer/terms/nodes.h"
 #include "math/special.h"
 #include "math/vector.h"
 

@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "base/memory.h"
-#include "infer/gradient.h"
-#include "infer/nodes.h"
+#include "infer/forms/gradient.h"
+#include "infer/terms/nodes.h"
 #include "infer/vmp/events.h"
 #include "infer/vmp/laws.h"
 #include "infer/vmp/successes.h"

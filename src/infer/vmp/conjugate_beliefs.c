@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "factors/family_laws.h"
-#include "infer/given.h"
+#include "infer/terms/given.h"
 #include "infer/vmp/conjugate.h"
 #include "math/dense.h"
 #include "math/gamma.h"

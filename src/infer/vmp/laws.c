@@ -9,8 +9,8 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "infer/formulas.h"
-#include "infer/gradient.h"
+#include "infer/forms/formulas.h"
+#include "infer/forms/gradient.h"
 #include "infer/vmp/stand_in.h"
 
 #include "math/tails.h"

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "infer/nodes.h"
+#include "infer/terms/nodes.h"
 
 fg_status fg_vmp_decline(const fg_vmp_model *model, const fg_vmp_group *group, const char *why) {
     return FG_FAIL(&model->context->error, FG_DECLINED, "factor \"%.80s\" %s",

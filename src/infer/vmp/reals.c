@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "infer/given.h"
-#include "infer/linear_term.h"
+#include "infer/terms/given.h"
+#include "infer/terms/linear_term.h"
 #include "math/dense.h"
 
 enum { WORK_PER_POOL = 40 };

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "infer/plate.h"
+#include "infer/forms/plate.h"
 #include "infer/vmp/stand_in.h"
 #include "math/dense.h"
 

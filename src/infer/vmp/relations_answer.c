@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "infer/gradient.h"
-#include "infer/plate.h"
+#include "infer/forms/gradient.h"
+#include "infer/forms/plate.h"
 #include "infer/vmp/relations.h"
 #include "infer/vmp/stand_in.h"
 #include "math/dense.h"

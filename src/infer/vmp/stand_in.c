@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "factors/input.h"
-#include "infer/formulas.h"
+#include "infer/forms/formulas.h"
 #include "math/dense.h"
 
 static const double rounding = 1e-12;

@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "factors/linear.h"
-#include "infer/formulas.h"
+#include "infer/forms/formulas.h"
 #include "math/dense.h"
 
 /* A form is the same whatever its child is known to be, so any numbers will do. */

@@ -18,7 +18,7 @@
 
 #include "base/memory.h"
 #include "infer/discrete/forest/products.h"
-#include "infer/peeling.h"
+#include "infer/trees/peeling.h"
 #include "math/vector.h"
 
 /* The most that one term has. On larger tables, the junction tree's vectors are quicker. */

@@ -5,7 +5,7 @@
 #ifndef FG_INFER_DISCRETE_JUNCTION_GROUPING_H
 #define FG_INFER_DISCRETE_JUNCTION_GROUPING_H
 
-#include "infer/clique_tree.h"
+#include "infer/trees/clique_tree.h"
 
 /* Replaces the tree by one in the arena, if any group pays. No clique has over 32 members. */
 fg_status fg_group_operands(fg_context *context, const fg_network *network, fg_arena *arena,

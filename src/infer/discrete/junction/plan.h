@@ -7,8 +7,8 @@
 #ifndef FG_INFER_DISCRETE_JUNCTION_PLAN_H
 #define FG_INFER_DISCRETE_JUNCTION_PLAN_H
 
-#include "infer/clique_tree.h"
 #include "infer/solver.h"
+#include "infer/trees/clique_tree.h"
 
 #define FG_NOT_KEPT UINT32_MAX
 
