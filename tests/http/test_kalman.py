@@ -1,6 +1,7 @@
 """Linear-Gaussian chains over HTTP, against the general solver for sparse graphs."""
 
 from decimal import Decimal, localcontext
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -186,3 +187,39 @@ def test_an_exact_reading_excuses_no_loss_in_odd_units(client, size):
     graph = client.create({"variables": variables, "factors": factors})
     cov = graph.post("infer", {})["beliefs"]["x"]["cov"][0]
     np.testing.assert_allclose(cov, np.eye(size) * 1e-9 / 6109**2, rtol=1e-9)
+
+
+def exact_design_gradient(transition, design, prior, values):
+    """dF/d design for unit noises, by differences of a filter that runs in fractions."""
+    exact = np.vectorize(Fraction, otypes=[object])
+    transition, identity = exact(transition), exact(np.eye(len(design)))
+
+    def determinant_and_misfit(row):
+        mean, cov, determinant, misfit = 0 * row, Fraction(prior) * identity, 1, 0
+        for value in exact(values):
+            variance, error, cross = row @ cov @ row + 1, value - row @ mean, cov @ row
+            determinant, misfit = determinant * variance, misfit + error**2 / variance
+            mean = transition @ (mean + cross * error / variance)
+            cov = transition @ (cov - np.outer(cross, cross) / variance) @ transition.T + identity
+        return determinant, misfit
+
+    step, (determinant, misfit) = Fraction(1, 2**200), determinant_and_misfit(exact(design))
+    moved = [determinant_and_misfit(exact(design) + step * axis) for axis in identity]
+    return [float((d / determinant - 1 + m - misfit) / (2 * step)) for d, m in moved]
+
+
+@pytest.mark.parametrize("sliced", [True, False])
+@pytest.mark.parametrize("turn", [0, 2**-10])
+def test_a_state_that_is_hardly_observed_has_the_right_gradient(client, turn, sliced):
+    """The readings tell little or nothing of some mixtures of components, whose prior is vague."""
+    rng = np.random.default_rng(0)
+    transition = np.eye(3) + turn * rng.integers(-2, 3, (3, 3))
+    design, values = rng.integers(1, 8, 3) / 4, rng.integers(-8, 8, 5) / 4
+    model = chain(5, 3, 1, sliced=sliced, prior=1e12, process=1)
+    model["variables"].append({"name": "design", "type": "real", "shape": [1, 3]})
+    model["factors"].append({"type": "optimiser", "of": "design", "init": design[None]})
+    model["factors"][0]["A"] = transition
+    model["factors"][1].update(A="design", cov=1, mean=0)
+    graph = client.create({**model, "data": {"y": values[:, None]}})
+    expected = exact_design_gradient(transition, design, 1e12, values)
+    assert graph.get("gradient")["gradient"]["design"][0] == pytest.approx(expected, rel=1e-8)

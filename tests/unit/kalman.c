@@ -143,15 +143,34 @@ START_TEST(hostile_scales_are_solved_or_declined) {
  * another follows, so that the links between the two truly know that much. */
 static const int cancelling_seeds[] = {221, 385, 1049};
 
-START_TEST(a_derivative_that_the_origin_cancels_is_found_alone_or_declined) {
+START_TEST(a_derivative_that_the_origin_cancels_is_found_another_way) {
     chain_recipe recipe = hostile(cancelling_seeds[_i]);
     recipe.clamped = 0.2;
-    recipe.adjoints = true;
     ck_assert_double_eq(recipe.process, 1e-16);
+    assert_solved(recipe, 1e-9);
+}
+
+/* Some components are never read, so a matrix's derivative is a sum over their vast variance. */
+START_TEST(a_vague_walk_that_is_partly_read_has_the_right_derivatives) {
+    chain_recipe recipe = ordinary(_i, 7, 4, 2);
+    recipe.decay = 0;
+    recipe.direct = true;
+    recipe.prior = _i & 1 ? 1e12 : 1e20;
+    recipe.process = _i & 2 ? 1 : _i & 4 ? 1e-10 : 0;
+    assert_solved(recipe, 1e-10);
+}
+
+/* What is never read is a mixture of components, so its vast variance is summed with rounding. */
+START_TEST(a_matrix_is_not_learned_across_a_vague_direction) {
+    chain_recipe recipe = ordinary(_i, 7, 2, 1);
+    recipe.decay = 0;
+    recipe.prior = 1e12;
+    recipe.adjoints = true;
     const fg_component component = random_chain(recipe);
     double log_z;
-    assert_refused(solve(&component, &log_z), FG_DECLINED, "derivative");
     want_adjoints_alone(&component, true);
+    assert_refused(solve(&component, &log_z), FG_DECLINED, "a matrix's derivative");
+    want_adjoints_alone(&component, false);
     assert_ok(solve(&component, &log_z));
     const answer truth = truth_of(recipe);
     assert_matches(component.problem, log_z, &truth, 1e-9);
@@ -344,8 +363,10 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, exact_and_nearly_exact_readings_lose_no_digits, 0, 6);
     tcase_add_loop_test(tests, hostile_scales_are_solved_or_declined, 0, 200);
     tcase_add_loop_test(tests, hostile_scales_are_solved_in_halves_or_declined, 0, 100);
-    tcase_add_loop_test(tests, a_derivative_that_the_origin_cancels_is_found_alone_or_declined, 0,
+    tcase_add_loop_test(tests, a_vague_walk_that_is_partly_read_has_the_right_derivatives, 0, 6);
+    tcase_add_loop_test(tests, a_derivative_that_the_origin_cancels_is_found_another_way, 0,
                         FG_LENGTH(cancelling_seeds));
+    tcase_add_loop_test(tests, a_matrix_is_not_learned_across_a_vague_direction, 0, 3);
     tcase_add_loop_test(tests, a_flat_direction_is_declined, 0, 3);
     tcase_add_loop_test(tests, a_redundant_exact_reading_is_declined, 0, 3);
     tcase_add_loop_test(tests, a_settled_chain_matches_dense_algebra, 0, 4);

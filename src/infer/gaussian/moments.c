@@ -1,6 +1,11 @@
 #include "infer/gaussian/moments.h"
 
+#include <math.h>
+
 #include "math/dense.h"
+
+/* The share of its terms under which a discrepancy between gains is taken for rounding. */
+static const double gain_rounding = 0x1p-42;
 
 /* The clique is x = loadings [w, e, 1], where w is the separator followed by r, and e is the noise
  * of the own rows, which is independent of w. V is the variances of the message rows. */
@@ -113,10 +118,42 @@ static void load_residuals(const clique *c, double *spare) {
                                    fg_block_as_is(on_residuals), rows, c->loadings);
 }
 
+/* The gain of x is G K (I + E), where E = I - V D - U K is zero but for errors. Feeding them back
+ * keeps them from growing. But K magnifies them along a vague direction, where the derivatives of
+ * matrices then sum to far less than their terms, so what is mere rounding is left out. */
+static void find_gain(const clique *c, double *spare) {
+    const size_t separator = c->front.separator;
+    double *sizes = spare + c->rows * c->rows;
+    const fg_block feedback = {spare, c->rows};
+    for (size_t i = 0; i < c->rows; i++) {
+        const double *row = message_row(c, i)->values + c->front.own;
+        double *error = fg_block_row(feedback, i);
+        memcpy(error, fg_block_row(c->given, separator + i) + 1, c->rows * sizeof *error);
+        fg_fill(c->rows, 0, sizes);
+        for (size_t j = c->slots[i] - c->front.own; j < separator; j++) {
+            const double *gain = fg_block_row(c->given, j) + 1;
+#pragma omp simd
+            for (size_t k = 0; k < c->rows; k++) {
+                error[k] -= row[j] * gain[k];
+                sizes[k] += fabs(row[j] * gain[k]);
+            }
+        }
+        for (size_t k = 0; k < c->rows; k++) {
+            error[k] = (i == k) + (fabs(error[k]) > gain_rounding * sizes[k] ? error[k] : 0);
+        }
+    }
+    c->triangle->kernels->multiply(c->front.width, c->rows, c->rows, 1,
+                                   fg_block_as_is(fg_block_at(c->loadings, 0, separator)), feedback,
+                                   fg_block_at(c->found, 0, 1));
+}
+
 static void find_cov(const clique *c, double *spare, fg_block moments) {
     const size_t width = c->front.width;
     const size_t depth = c->inputs + c->front.own;
     const fg_block transposed = {spare, width};
+    c->triangle->kernels->multiply(width, c->inputs, c->inputs, 1, fg_block_as_is(c->loadings),
+                                   fg_block_at(c->given, 0, 1 + c->rows),
+                                   fg_block_at(c->found, 0, 1 + c->rows));
     for (size_t i = 0; i < width; i++) {
         const double *loading = fg_block_row(c->loadings, i);
         for (size_t k = 0; k < c->front.own; k++) {
@@ -184,8 +221,9 @@ void fg_find_moments(const fg_moment_finder *finder, fg_front front, const fg_tr
     substitute_back(&c);
     load_residuals(&c, finder->scratch[3]);
     memset(c.found.data, 0, front.width * c.found.stride * sizeof(double));
-    triangle->kernels->multiply(front.width, c.known, c.inputs, 1, fg_block_as_is(c.loadings),
-                                c.given, c.found);
+    triangle->kernels->multiply(front.width, 1, c.inputs, 1, fg_block_as_is(c.loadings), c.given,
+                                c.found);
+    find_gain(&c, finder->scratch[3]);
     for (size_t i = 0; i < front.width; i++) {
         fg_block_row(moments, i)[0] =
             fg_block_row(c.found, i)[0] + fg_block_row(c.loadings, i)[c.inputs + front.own];

@@ -7,6 +7,10 @@
 #include "base/memory.h"
 #include "infer/kalman/pass.h"
 
+/* A matrix's derivative has the product of two spreads, so it loses twice as many digits as they do
+ * to an origin that is all but undetermined. This ratio of squares allows it to lose nine. */
+#define MOST_CANCELLATION 1e9
+
 /* One row of a plate. Rows that run over the state or the origin are padded. */
 typedef struct {
     double *multiplier; /* u */
@@ -23,6 +27,7 @@ typedef struct kalman_adjoints {
     double *cov;         /* P, as it was after each reading in turn */
     double *largest;     /* of each diagonal entry of the links' D - U U', so far */
     kalman_estimate next;
+    bool origin_suits_matrices;
 } kalman_adjoints;
 
 static term new_term(fg_arena *arena, size_t n, size_t rows, size_t entries) {
@@ -44,6 +49,8 @@ static fg_status take_room(kalman_pass *pass) {
         .cov = new_matrix(arena, n),
         .largest = new_vectors(arena, n, 1),
         .next = new_estimate(arena, n),
+        .origin_suits_matrices =
+            FG_KERNELS(fg_kalman_origin_is_accurate)(&pass->origin, MOST_CANCELLATION),
     };
     pass->adjoints = fg_arena_copy(arena, &room, 1, sizeof room);
     return arena->status;
@@ -175,33 +182,38 @@ static void find_next_state(kalman_pass *pass, const kalman_smoothed *smoothed) 
     }
 }
 
-/* The origin's share of a link's D may be all of it, as where a flat start has no readings yet. So
- * what is left need only be right beside the later links'. But between two exact readings D is the
- * inverse of a link's own noise, however small, so none counts for more than the noisy readings. */
+/* The origin's share of a D may be all of it: in a link where a flat start has no readings yet, or
+ * in the prior of a component that nothing reads. So what is left need only be right beside the
+ * precision of the vaguest later reading, which this keeps. */
+static void note_vaguest_reading(kalman_pass *pass) {
+    const kalman_model *model = &pass->model;
+    for (size_t j = 0; j < model->reading_count; j++) {
+        const kalman_reading *reading = &model->readings[j];
+        const double precision = dot(model->size, reading->row, reading->row) / reading->variance;
+        if (isnormal(precision) && (pass->vaguest == 0 || precision < pass->vaguest)) {
+            pass->vaguest = precision;
+        }
+    }
+}
+
+/* Or beside the later links'. But not with exact readings, as between two of them D is the inverse
+ * of a link's own noise, however small. */
 static bool is_link_accurate(size_t n, const double *given, const double *left,
                              const kalman_pass *pass) {
     double *largest = pass->adjoints->largest;
+    const bool counts_later = !pass->model.has_exact_readings || pass->vaguest == 0;
     bool accurate = true;
     for (size_t i = 0; i < n; i++) {
         const double own = diagonal(n, left, i);
         largest[i] = own > largest[i] ? own : largest[i];
-        const double later =
-            largest[i] < pass->noisy_precision ? largest[i] : pass->noisy_precision;
-        accurate &= is_accurate(own > later ? own : later, 0, diagonal(n, given, i));
+        accurate &=
+            is_accurate(counts_later ? largest[i] : own, pass->vaguest, diagonal(n, given, i));
     }
     return accurate;
 }
 
-static void note_noisy_precision(kalman_pass *pass) {
-    const kalman_model *model = &pass->model;
-    double precision = 0;
-    for (size_t j = 0; j < model->reading_count; j++) {
-        const kalman_reading *reading = &model->readings[j];
-        if (reading->variance > 0) {
-            precision += dot(model->size, reading->row, reading->row) / reading->variance;
-        }
-    }
-    pass->noisy_precision = precision > 0 ? precision : pass->noisy_precision;
+static bool learns_link(const fg_piece *link) {
+    return link && (learns(link, link->state) || learns(link, link->next));
 }
 
 /* False if the origin's share cancels too much of D. */
@@ -212,7 +224,7 @@ static bool add_link(kalman_pass *pass, const kalman_smoothed *smoothed) {
     const kalman_message *message = &smoothed->next;
     const term *own = &pass->adjoints->link;
     carry_back(&transition->view, n, 1, message->slope, 1, 0, own->multiplier);
-    const bool learns_matrix = learns(link, link->state) || learns(link, link->next);
+    const bool learns_matrix = learns_link(link);
     const double *complement = message->curvature;
     if (pass->estimate.has_spread) {
         add_square(n, complement, -1, message->slope_spread, pass->matrices[0], pass->matrices[1]);
@@ -276,8 +288,12 @@ static void find_crosses(kalman_pass *pass) {
 }
 
 /* Takes U U' from a site's D. False if that cancels too much of it. */
-static bool take_origins_share(size_t n, size_t count, const kalman_update *updates,
-                               const term *seen) {
+static bool take_origins_share(const kalman_pass *pass, const kalman_site *site) {
+    const size_t n = pass->model.size;
+    const size_t count = site->view.count;
+    const kalman_reading *readings = pass->model.readings + site->first_reading;
+    const kalman_update *updates = pass->updates + site->first_reading;
+    const term *seen = &pass->adjoints->seen;
     for (size_t i = 0; i < count; i++) {
         const double *spread = updates[i].multiplier_spread;
         double *row = seen->complement + i * count;
@@ -285,7 +301,8 @@ static bool take_origins_share(size_t n, size_t count, const kalman_update *upda
         for (size_t j = 0; j < count; j++) {
             row[j] -= dot(n, spread, updates[j].multiplier_spread);
         }
-        if (!is_accurate(row[i], 0, given)) {
+        const double squared_length = dot(n, readings[i].row, readings[i].row);
+        if (!is_accurate(row[i] * squared_length, pass->vaguest, given * squared_length)) {
             return false;
         }
         scale(n, 1, spread, seen->spread + i * padded(n));
@@ -307,7 +324,7 @@ static bool add_site(kalman_pass *pass, const kalman_site *site, const term *own
     carry_back(view, height, 1, seen->multiplier, 1, 0, own->multiplier);
     if (!smoothed->settled) {
         find_complement(pass, site);
-        if (pass->estimate.has_spread && !take_origins_share(n, view->count, updates, seen)) {
+        if (pass->estimate.has_spread && !take_origins_share(pass, site)) {
             return false;
         }
         carry_complement_back(pass->adjoints, view, height, seen->complement, view->count,
@@ -338,10 +355,11 @@ fg_status FG_KERNELS(fg_kalman_add_adjoints)(kalman_pass *pass, const kalman_smo
         FG_TRY(take_room(pass));
     }
     const fg_piece *link = model->transition.piece;
-    bool accurate = !link || !fg_wants_adjoints(&link->plate->form) || add_link(pass, smoothed);
-    if (accurate && model->has_exact_readings && !smoothed->settled) {
-        note_noisy_precision(pass);
+    if (pass->estimate.has_spread && !pass->adjoints->origin_suits_matrices &&
+        (learns_link(link) || learns_any_reading(model))) {
+        return fg_kalman_decline(pass, "a matrix's derivative loses too many digits");
     }
+    bool accurate = !link || !fg_wants_adjoints(&link->plate->form) || add_link(pass, smoothed);
     if (!smoothed->settled && learns_any_reading(model)) {
         find_crosses(pass);
     }
@@ -354,6 +372,9 @@ fg_status FG_KERNELS(fg_kalman_add_adjoints)(kalman_pass *pass, const kalman_smo
         }
         own.complement += form->height * form->height;
         own.cross += form->height * padded(model->size);
+    }
+    if (accurate && !smoothed->settled) {
+        note_vaguest_reading(pass);
     }
     return accurate ? FG_OK : fg_kalman_decline(pass, "a derivative loses too many digits");
 }

@@ -58,7 +58,7 @@ static fg_status in_one_piece(const kalman_schedule *schedule, fg_arena *arena, 
     FG_TRY(finish_filter(&pass));
     *log_z = pass.log_z;
     const fg_status status = FG_KERNELS(fg_kalman_smooth)(&pass);
-    *blur = 1 / pass.noisy_precision;
+    *blur = pass.model.has_exact_readings && pass.vaguest > 0 ? 1 / pass.vaguest : 0;
     return status;
 }
 

@@ -28,7 +28,6 @@ fg_status FG_KERNELS(fg_kalman_begin)(const kalman_schedule *schedule, fg_arena 
         .estimate = new_estimate(arena, n),
         .step = schedule->first,
         .spread_end = schedule->end,
-        .noisy_precision = INFINITY,
         .vectors = {new_vectors(arena, n, 1), new_vectors(arena, n, 1)},
         .matrices = {new_matrix(arena, n), new_matrix(arena, n)},
     };

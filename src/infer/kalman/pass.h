@@ -61,9 +61,8 @@ typedef struct {
     double *vectors[2], *matrices[2]; /* scratch */
     double *group_rows, *group_work;  /* likewise, with a row for each reading of a group */
 
-    /* In the state's units, of the noisy readings at the nearest later step that has any. Only
-     * adjoints.c notes it, and only in a chain with exact readings; until then it is infinite. */
-    double noisy_precision;
+    /* The least precision of a later reading, in the state's units, or 0. adjoints.c notes it. */
+    double vaguest;
 
     /* The private room of the files so named. Most take it on first use. */
     struct kalman_filter *filter;

@@ -75,20 +75,42 @@ static bool is_worth_halving(const kalman_schedule *schedule) {
     return schedule->end >= FEWEST_HALVED && (double)schedule->end * work >= LEAST_HALVED_WORK;
 }
 
+/* The schedule with only its adjoints wanted, or with all but them. */
+static fg_status divide(const kalman_schedule *whole, bool adjoints, fg_arena *arena,
+                        kalman_schedule *part) {
+    *part = *whole;
+    part->wants_covs &= !adjoints;
+    part->stretches =
+        fg_arena_copy(arena, whole->stretches, whole->stretch_count, sizeof *whole->stretches);
+    FG_TRY(arena->status);
+    for (size_t i = 0; i < part->stretch_count; i++) {
+        part->stretches[i].wants_adjoints &= adjoints;
+        part->stretches[i].wants_leaves &= !adjoints;
+    }
+    return FG_OK;
+}
+
 /* Given the origin, an exact reading pulls on the stiff links before it far harder than it does in
  * the end, and their derivatives cancel. An origin that is blurred as widely as the noisy readings
- * gives way instead. That costs digits, so it is the second choice, and none for variances. */
+ * gives way instead. That costs digits, so it is the second choice, and none for variances: they
+ * get a run of their own. */
 static fg_status run_in_one_piece(const kalman_kernels *kernels, const kalman_schedule *schedule,
                                   fg_arena *scratch, double *log_z) {
     double blur = 0;
     const fg_status status = kernels->in_one_piece(schedule, scratch, log_z, &blur);
-    if (status != FG_DECLINED || blur == 0 || schedule->wants_covs) {
+    if (status != FG_DECLINED || blur == 0) {
         return status;
     }
     take_back_adjoints(schedule->chain);
-    kalman_schedule blurred = *schedule;
-    blurred.least_blur = blur;
-    return kernels->in_one_piece(&blurred, scratch, log_z, &blur);
+    kalman_schedule part;
+    FG_TRY(divide(schedule, true, scratch, &part));
+    part.least_blur = blur;
+    FG_TRY(kernels->in_one_piece(&part, scratch, log_z, &blur));
+    if (!schedule->wants_covs) {
+        return FG_OK;
+    }
+    FG_TRY(divide(schedule, false, scratch, &part));
+    return kernels->in_one_piece(&part, scratch, log_z, &blur);
 }
 
 static fg_status run_passes(const kalman_schedule *schedule, fg_arena *scratch, double *log_z) {
