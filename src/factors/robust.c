@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "factors/input.h"
+#include "factors/residual.h"
 #include "math/dense.h"
 #include "math/special.h"
 #include "math/tails.h"
@@ -22,8 +23,10 @@ static double log_of_sum(double log_a, double log_b) {
 }
 
 /* In polar coordinates, with x = k^2 / 2 and a = n / 2: within the threshold k, the series for the
- * incomplete gamma function; beyond it, the integral of r^(n - 1) exp(x - k r), by parts. */
-static double huber_log_normaliser(double k, size_t n) {
+ * incomplete gamma function; beyond it, the integral of r^(n - 1) exp(x - k r), by parts. The
+ * curvature is 1 within; beyond, it is k / r in all directions but one. */
+static void integrate_huber(fg_robustness *huber, size_t n) {
+    const double k = huber->tuning;
     const double x = k * k / 2;
     const double a = (double)n / 2;
     double term = 2 * a * log(k) - x - log(2 * a);
@@ -32,11 +35,14 @@ static double huber_log_normaliser(double k, size_t n) {
         term += log(x / (a + (double)i));
         within = log_of_sum(within, term);
     }
-    double beyond = -x - log(k);
+    double beyond = -x - log(k), bent = -INFINITY;
     for (size_t i = 1; i < n; i++) {
+        bent = beyond + log(k * (double)i / (double)n);
         beyond = log_of_sum((double)i * log(k) - x, log((double)i) + beyond) - log(k);
     }
-    return M_LN2 + a * log(M_PI) - fg_log_gamma(a) + log_of_sum(within, beyond);
+    const double whole = log_of_sum(within, beyond);
+    huber->log_normaliser = M_LN2 + a * log(M_PI) - fg_log_gamma(a) + whole;
+    huber->information = exp(within - whole) + exp(bent - whole);
 }
 
 static double number_in(const fg_factor *factor, int channel, double otherwise) {
@@ -63,17 +69,19 @@ fg_robustness fg_robustness_of(const fg_factor *factor, size_t height) {
     const fg_argument *word = word_of(factor);
     const double n = (double)height;
     if (!word) {
-        return (fg_robustness){.height = n, .log_normaliser = n / 2 * FG_LOG_TWO_PI};
+        return (fg_robustness){
+            .height = n, .log_normaliser = n / 2 * FG_LOG_TWO_PI, .information = 1};
     }
     fg_robustness r = {
         .kind = word->word, .argument = (int)(word - factor->arguments), .height = n};
     if (r.kind == FG_HUBER) {
         r.tuning = number_in(factor, word->channel + THRESHOLD, usual_threshold);
-        r.log_normaliser = huber_log_normaliser(r.tuning, height);
+        integrate_huber(&r, height);
     } else {
         r.tuning = r.kind == FG_CAUCHY ? 1 : number_in(factor, word->channel + DOF, usual_dof);
         r.log_normaliser = fg_log_gamma(r.tuning / 2) - fg_log_gamma((r.tuning + n) / 2) +
                            n / 2 * log(r.tuning * M_PI);
+        r.information = (r.tuning + n) / (r.tuning + n + 2);
     }
     return r;
 }
@@ -91,6 +99,13 @@ double fg_robust_energy(const fg_robustness *robustness, double square, double *
     }
     *weight = 1;
     return robustness->log_normaliser + square / 2;
+}
+
+double fg_robust_decay(const fg_robustness *robustness, double weight) {
+    if (robustness->kind == FG_HUBER) {
+        return weight < 1 ? weight / (2 * robustness->tuning * robustness->tuning) : 0;
+    }
+    return robustness->kind == FG_NOT_ROBUST ? 0 : 1 / (robustness->tuning + robustness->height);
 }
 
 static fg_status check_tuning(fg_error *error, const fg_factor *factor, int channel,
@@ -129,17 +144,6 @@ typedef struct {
     double *multipliers; /* by row: inverse(cov) r */
     fg_sums precisions;
 } working;
-
-static void find_residual(const fg_batch *batch, const fg_form *form, size_t row,
-                          double *residual) {
-    fg_fill(form->height, 0, residual);
-    fg_axpy(form->height, -1, fg_row(form->offset, row), residual);
-    for (int i = 0; i < form->port_count; i++) {
-        const fg_port *port = &form->ports[i];
-        fg_multiply(form->height, 1, port->size, 1, fg_row(port->matrix, row), FG_AS_IS,
-                    fg_row(batch->operands[port->argument].values, row), FG_AS_IS, residual);
-    }
-}
 
 /* Residuals of one number need no factorisation. */
 static fg_status score_numbers(fg_context *context, const fg_batch *batch, const working *kept,
@@ -193,7 +197,7 @@ static fg_status score_rows(fg_context *context, const fg_batch *batch, const wo
             return fg_refuse_singular_robust(&context->error, batch->factor);
         }
         double *multiplier = kept->multipliers + row * n;
-        find_residual(batch, form, row, scratch);
+        fg_find_residual(batch, form, row, scratch, NULL);
         fg_multiply(n, 1, n, 1, precision, FG_AS_IS, scratch, FG_AS_IS, multiplier);
         log_densities[row] =
             -half_log_det -

@@ -26,6 +26,8 @@ typedef struct {
     double tuning; /* the threshold, or the degrees of freedom */
     double height;
     double log_normaliser;
+    double
+        information; /* Fisher's, about each entry of the residual: the energy's mean curvature */
 } fg_robustness;
 
 bool fg_is_robust(const fg_factor *factor);
@@ -36,6 +38,9 @@ fg_robustness fg_robustness_of(const fg_factor *factor, size_t height);
 /* Minus the log density of a whitened residual of this squared length. *weight is twice its
  * derivative by that: the share of a Gaussian's pull that the residual has. */
 double fg_robust_energy(const fg_robustness *robustness, double square, double *weight);
+
+/* Minus the derivative of that weight by the squared length, over the weight's square. */
+double fg_robust_decay(const fg_robustness *robustness, double weight);
 
 /* `channel` is the first of the three. */
 fg_status fg_robust_check(fg_error *error, const fg_factor *factor, int channel);

@@ -86,6 +86,16 @@ def test_heavy_tails_give_the_batch_solves_own_mode(client):
     )
 
 
+def test_robust_loops_can_join_a_plain_graph_and_leave_it(client):
+    rng = np.random.default_rng(5)
+    graph = client.create(poses(rng, 120))
+    graph.post("append", {"count": {"x": 121}, "factors": edges_to(rng, 120, False)})
+    loop = {"type": "between", "given": "x[10]", "cov": 1e-3, "robust": "student_t"}
+    loops = [{**loop, "name": f"to{i}", "of": f"x[{i}]"} for i in (90, 100)]  # the second is false
+    assert_near_batch(graph, graph.post("factors", {"factors": loops, "beliefs": ["x[90]"]}))
+    assert_near_batch(graph, graph.post("factors", {"remove": ["to90"], "beliefs": ["x[90]"]}))
+
+
 def test_a_false_loop_can_be_taken_out_again(client):
     rng = np.random.default_rng(5)
     graph = client.create(poses(rng, 120))

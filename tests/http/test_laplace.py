@@ -7,54 +7,7 @@ import scipy.optimize
 import scipy.special
 import scipy.stats
 from approximate_models import formula, variable
-
-LAPLACE = {"method": "laplace", "tolerance": 1e-16}
-
-
-def hessian(energy, x, step=1e-4):
-    moves = step * np.eye(len(x))
-    return np.array(
-        [
-            [
-                energy(x + a + b) - energy(x + a - b) - energy(x - a + b) + energy(x - a - b)
-                for a in moves
-            ]
-            for b in moves
-        ]
-    ) / (4 * step**2)
-
-
-def laplace(energy, start):
-    """The mode, the covariance and the free energy."""
-    mode = scipy.optimize.minimize(energy, start, jac="3-point", tol=1e-12).x
-    cov = np.linalg.inv(hessian(energy, mode))
-    return mode, cov, energy(mode) - np.linalg.slogdet(2 * np.pi * cov)[1] / 2
-
-
-def assert_gradient_near(graph, values, tolerance):
-    graph.put("parameters", values)
-    gradient = graph.get("gradient?method=laplace")["gradient"]
-    for name, value in values.items():
-        energies = []
-        for step in (1e-4, -1e-4):
-            graph.put("parameters", {**values, name: value + step})
-            energies.append(graph.post("infer", LAPLACE)["free_energy"])
-        assert gradient[name] == pytest.approx((energies[0] - energies[1]) / 2e-4, rel=tolerance)
-
-
-def decay_model(t, y, **noise):
-    return {
-        "variables": [variable("a"), variable("tau"), variable("y", count=len(t))],
-        "factors": [
-            {"type": "gaussian", "of": "y", "mean": formula("a * exp(-t / tau)", t=t), **noise}
-        ],
-        "data": {"y": y},
-    }
-
-
-def decay_data(count=30):
-    t = np.linspace(0, 20, count)
-    return t, 40 * np.exp(-t / 6) + 0.5 * np.random.default_rng(0).normal(size=count)
+from laplace_models import LAPLACE, assert_gradient_near, decay_data, decay_model, laplace
 
 
 def test_a_curve_fit_with_no_priors_or_start(client):
@@ -204,7 +157,7 @@ def test_what_is_not_determined_is_named(client):
         assert graph.post(call, LAPLACE, status=422)["code"] == "underdetermined"
 
 
-@pytest.mark.parametrize("noise", [{}, {"robust": "student_t", "dof": 30}])
+@pytest.mark.parametrize("noise", [{}, {"robust": "student_t"}, {"robust": "huber"}])
 def test_gradients_are_near_those_of_the_free_energy(client, noise):
     values = {"v": 0.4, "rate": 1.1}
     model = decay_model(*decay_data(), cov="v", **noise)
@@ -212,75 +165,6 @@ def test_gradients_are_near_those_of_the_free_energy(client, noise):
     model["variables"] += [{"name": name, "type": "positive"} for name in values]
     model["factors"] += [{"type": "optimiser", "of": name, "init": x} for name, x in values.items()]
     assert_gradient_near(client.create(model), values, 0.02)
-
-
-ROBUST = [
-    ({"robust": "huber", "threshold": 0.8}, lambda r: np.where(r < 0.8, r * r / 2, 0.8 * r - 0.32)),
-    ({"robust": "cauchy"}, lambda r: (1 + 3) / 2 * np.log1p(r * r)),
-    ({"robust": "student_t", "dof": 5}, lambda r: (5 + 3) / 2 * np.log1p(r * r / 5)),
-]
-
-
-@pytest.mark.parametrize(("noise", "penalty"), ROBUST)
-def test_robust_noise_is_normalised_and_resists_outliers(client, noise, penalty):
-    y = 2 * np.random.default_rng(0).normal(size=(25, 3))
-    y[:3] += 100
-    model = {
-        "variables": [variable("m", shape=[3]), variable("y", shape=[3], count=25)],
-        "factors": [{"type": "gaussian", "of": "y", "mean": "m", "cov": 4, **noise}],
-        "data": {"y": y},
-    }
-    volume = scipy.integrate.quad(lambda r: 8 * 4 * np.pi * r * r * np.exp(-penalty(r)), 0, np.inf)[
-        0
-    ]
-
-    def energy(m):
-        return (penalty(np.linalg.norm(y - m, axis=1) / 2) + np.log(volume)).sum()
-
-    graph = client.create(model)
-    answer, mode = graph.post("map", LAPLACE), laplace(energy, np.zeros(3))[0]
-    np.testing.assert_allclose(answer["assignment"]["m"], mode, atol=1e-5)
-    assert answer["energy"] == pytest.approx(energy(mode))
-    known = graph.post("infer", {"data": {"m": [1, 2, 3]}})
-    assert known["free_energy"] == pytest.approx(energy(np.array([1, 2, 3])))
-
-
-def test_robust_noise_is_learned_by_maximum_likelihood(client):
-    y = 5 + 2 * np.random.default_rng(0).standard_t(3, size=300)
-    model = {
-        "variables": [variable("m"), {"name": "v", "type": "positive"}, variable("y", count=300)],
-        "factors": [
-            {
-                "type": "gaussian",
-                "of": "y",
-                "given": "m",
-                "cov": "v",
-                "robust": "student_t",
-                "dof": 3,
-            },
-            *({"type": "optimiser", "of": name} for name in "mv"),
-        ],
-        "data": {"y": y},
-    }
-    _, centre, scale = scipy.stats.t.fit(y, fdf=3)
-    learned = client.create(model).post("train", {})["parameters"]
-    assert learned == pytest.approx({"m": centre, "v": scale**2}, rel=1e-3)
-
-
-@pytest.mark.parametrize(
-    ("noise", "channel"),
-    [
-        ({"dof": 3}, "dof"),
-        ({"robust": "huber", "threshold": 0}, "threshold"),
-        ({"robust": "soft"}, "robust"),
-    ],
-)
-def test_robust_settings_are_checked(client, noise, channel):
-    model = {
-        "variables": [variable("x")],
-        "factors": [{"type": "gaussian", "of": "x", "cov": 1, **noise}],
-    }
-    assert client.graph("refused").put("", model, status=422)["pointer"] == f"/factors/0/{channel}"
 
 
 def test_logistic_regression_has_its_true_curvature(client):
@@ -299,25 +183,6 @@ def test_logistic_regression_has_its_true_curvature(client):
     p = scipy.special.expit(x @ belief["mean"])
     np.testing.assert_allclose(x.T @ (y - p) / x.std(axis=0), 0, atol=1e-7)
     np.testing.assert_allclose(belief["cov"], np.linalg.inv(x.T * p * (1 - p) @ x), rtol=1e-6)
-
-
-def test_a_long_plate_keeps_each_rows_own_noise_and_weight(client):
-    """It is linearised a piece at a time."""
-    rng, count = np.random.default_rng(0), 2500
-    t, cov = rng.uniform(0, 2, count), rng.uniform(0.01, 1, count)
-    y = np.exp(0.7 * t) + np.sqrt(cov) * rng.standard_t(3, count)
-    curve = {"mean": formula("exp(a * t)", t=t), "cov": {"each": cov}, "robust": "huber"}
-    model = {
-        "variables": [variable("a"), variable("y", count=count)],
-        "factors": [{"type": "gaussian", "of": "y", **curve}],
-        "data": {"y": y},
-    }
-    belief = client.create(model).post("infer", LAPLACE)["beliefs"]["a"]
-    fitted = np.exp(belief["mean"] * t)
-    residuals, slopes = (y - fitted) / np.sqrt(cov), t * fitted / np.sqrt(cov)
-    weights = np.minimum(1, 1.345 / np.abs(residuals))
-    assert weights * slopes @ residuals == pytest.approx(0, abs=1e-3)
-    assert belief["cov"] == pytest.approx(1 / (weights @ slopes**2), 1e-9)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 #include "infer/forms/pointwise.h"
 
+#include "factors/residual.h"
 #include "infer/forms/formulas.h"
 #include "infer/forms/gradient.h"
 #include "infer/forms/operands.h"
@@ -80,7 +81,7 @@ fg_status fg_linearise(fg_context *context, const fg_batch *batch, const bool *f
                       .cov = point.form.cov};
     FG_TRY(arena->status);
     for (size_t row = 0; row < batch->count; row++) {
-        fg_known_residual(&point, row, offsets + row * height, NULL);
+        fg_find_residual(&point.batch, &point.form, row, offsets + row * height, NULL);
     }
     fg_scale(batch->count * height, -1, offsets);
     for (int i = 0; i < factor->argument_count && !factor->arguments[i].in_formula; i++) {

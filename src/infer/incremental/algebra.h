@@ -37,6 +37,7 @@ struct fg_clique {
     const fg_tree_child *children;
     void *numbers; /* the message, and what gives the own nodes' belief from the separator's */
     double log_z;  /* the message is exp(log_z) times what the numbers say */
+    double misfit; /* of Gaussians: -2 log Z has this much for residuals, here and below */
 };
 
 /* Doubles, so that a clique too large to hold is measured all the same. */
@@ -74,11 +75,12 @@ typedef struct {
     fg_status (*state)(struct fg_update *update, const fg_component *component,
                        fg_tree_term *terms);
 
-    /* Reads all of the clique but its numbers and log_z. */
+    /* Reads all of the clique but its numbers, log_z and misfit. */
     fg_clique_cost (*measure)(const fg_clique *clique);
 
     /* Fills in the clique's numbers. *log_scale is what it has divided its message by: the tree
-     * adds the terms' log_scale and the children's log_z. The scratch is aligned to 64 bytes. */
+     * adds the terms' log_scale and the children's log_z. Likewise for any misfit. The scratch is
+     * aligned to 64 bytes. */
     fg_status (*eliminate)(fg_context *context, fg_clique *clique, void *scratch,
                            double *log_scale);
 

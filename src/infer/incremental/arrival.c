@@ -112,7 +112,11 @@ static fg_status check_kinds(fg_mirror *mirror, const fg_tree_term *terms, size_
     for (size_t i = 0; i < count; i++) {
         const fg_statement *statement = terms[i].numbers;
         const fg_group_kind kind = statement ? statement->kind : FG_GROUP_LINEAR;
-        mirror->has_robust_noise |= statement && statement->is_robust;
+        if (statement && statement->is_robust && !mirror->has_robust_noise) {
+            mirror->has_robust_noise = true;
+            fg_tree_release(&mirror->tempered);
+            mirror->tempered = fg_tree_share(&mirror->tree); /* as there is nothing to temper yet */
+        }
         mirror->has_curvatures |= kind == FG_GROUP_GENERAL && mirror->tree.updates == 0;
         if (kind != FG_GROUP_LINEAR &&
             !(mirror->is_nonlinear && (kind != FG_GROUP_GENERAL || mirror->has_curvatures))) {

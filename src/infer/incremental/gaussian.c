@@ -127,8 +127,30 @@ static void turn_covariance(const fg_pose_space *space, const double *step, doub
     }
 }
 
-fg_status fg_give_gaussian(const fg_mirror *mirror, fg_clique_belief from, uint32_t member,
-                           const fg_component *component, uint32_t node) {
+static size_t first_column_of(fg_member_belief of) {
+    size_t first = 0;
+    for (uint32_t i = 0; i < of.member; i++) {
+        first += of.clique.clique->sizes[i];
+    }
+    return first;
+}
+
+static const double *step_in(fg_member_belief from) {
+    const fg_front_shape shape = fg_shape_of_clique(from.clique.clique);
+    return (const double *)from.clique.belief + shape.width * shape.stride + first_column_of(from);
+}
+
+static void copy_covariance(fg_member_belief from, size_t n, double *cov) {
+    const size_t stride = fg_shape_of_clique(from.clique.clique).stride;
+    const double *corner =
+        (const double *)from.clique.belief + first_column_of(from) * (stride + 1);
+    for (size_t i = 0; i < n; i++) {
+        memcpy(cov + i * n, corner + i * stride, n * sizeof *cov);
+    }
+}
+
+fg_status fg_give_from_two(const fg_mirror *mirror, fg_member_belief for_mean,
+                           fg_member_belief for_cov, const fg_component *component, uint32_t node) {
     fg_chart chart = fg_chart_of_node(component, node, NULL);
     const size_t size = chart.variable->size, n = chart.dimension;
     double *value = FG_TAKE(component->problem->arena, double, size *(2 + 4 * size));
@@ -136,21 +158,19 @@ fg_status fg_give_gaussian(const fg_mirror *mirror, fg_clique_belief from, uint3
     chart.scratch = value + size;
     double *cov = chart.scratch + size;
 
-    const fg_front_shape shape = fg_shape_of_clique(from.clique);
-    const double *belief = from.belief;
-    size_t first = 0;
-    for (uint32_t i = 0; i < member; i++) {
-        first += from.clique->sizes[i];
-    }
-    for (size_t i = 0; i < n; i++) {
-        memcpy(cov + i * n, belief + (first + i) * shape.stride + first, n * sizeof *cov);
-    }
-    fg_read_anchor(&mirror->anchors, from.clique->members[member], size, value);
-    const double *step = belief + shape.width * shape.stride + first;
+    copy_covariance(for_cov, n, cov);
+    fg_read_anchor(&mirror->anchors, for_mean.clique.clique->members[for_mean.member], size, value);
+    const double *step = step_in(for_mean);
     fg_chart_move(&chart, step, value);
     if (chart.space) {
         turn_covariance(chart.space, step, cov);
     }
     fg_give_marginal(component, node, &chart, value, cov, cov + size * size);
     return FG_OK;
+}
+
+fg_status fg_give_gaussian(const fg_mirror *mirror, fg_clique_belief from, uint32_t member,
+                           const fg_component *component, uint32_t node) {
+    const fg_member_belief belief = {from, member};
+    return fg_give_from_two(mirror, belief, belief, component, node);
 }

@@ -48,8 +48,15 @@ fg_status fg_state_gaussians(struct fg_update *update, const fg_component *compo
 fg_status fg_relinearise(struct fg_update *update);
 void fg_descend_front(const fg_context *context, fg_clique_belief parent, fg_tree_child child,
                       void *scratch, void *belief);
+/* The second takes the mean from one tree and the covariance from another. */
+typedef struct {
+    fg_clique_belief clique;
+    uint32_t member;
+} fg_member_belief;
 fg_status fg_give_gaussian(const struct fg_mirror *mirror, fg_clique_belief from, uint32_t member,
                            const fg_component *component, uint32_t node);
+fg_status fg_give_from_two(const struct fg_mirror *mirror, fg_member_belief for_mean,
+                           fg_member_belief for_cov, const fg_component *component, uint32_t node);
 
 #define FG_GAUSSIAN_METHODS                                                                        \
     .method = "elimination", .fold = fg_fold_fronts, .size_of = fg_step_size,                      \

@@ -155,6 +155,7 @@ static fg_status complete_log_z(fg_clique *clique) {
     }
     for (uint32_t i = 0; i < clique->child_count; i++) {
         clique->log_z += clique->children[i].clique->log_z;
+        clique->misfit += clique->children[i].clique->misfit;
     }
     return isfinite(clique->log_z) ? FG_OK : FG_DECLINED;
 }
@@ -171,7 +172,7 @@ static fg_status make_clique(fg_growth *growth, fg_clique draft, const fg_clique
     FG_TRY(fg_make_scratch(growth->arena, cost, &growth->scratch, &growth->scratch_bytes));
     draft.id = draft.id == FG_NOWHERE ? take_id(growth) : draft.id;
     draft.update = growth->tree->updates;
-    draft.log_z = 0;
+    draft.log_z = draft.misfit = 0;
     fg_clique *clique = pack(context, &draft, (size_t)cost.bytes);
     FG_TRY(clique ? fg_column_put(context, &growth->tree->cliques, draft.id, clique)
                   : context->error.status);

@@ -135,9 +135,10 @@ static void add_probes(const assembly *a, const fg_clique *clique) {
 }
 
 /* Integrating out a row with pivot d and right-hand side y gives sqrt(2 pi / d) exp(y^2 / 2d). */
-static fg_status weigh_pivots(const assembly *a, const double *panel, limits most,
+static fg_status weigh_pivots(const assembly *a, fg_clique *clique, limits most,
                               double *log_scale) {
-    double sum = (double)a->shape.own * FG_LOG_TWO_PI - a->squares;
+    const double *panel = clique->numbers;
+    double misfit = a->squares;
     fg_log_product product = FG_EMPTY_PRODUCT;
     for (size_t i = 0; i < a->shape.own; i++) {
         const double variance = panel[i * a->shape.stride + i];
@@ -149,9 +150,10 @@ static fg_status weigh_pivots(const assembly *a, const double *panel, limits mos
             return FG_DECLINED;
         }
         fg_multiply_in(&product, variance);
-        sum += square;
+        misfit -= square;
     }
-    *log_scale = (sum + fg_log_of_product(product)) / 2;
+    clique->misfit = misfit;
+    *log_scale = ((double)a->shape.own * FG_LOG_TWO_PI - misfit + fg_log_of_product(product)) / 2;
     return FG_OK;
 }
 
@@ -183,7 +185,7 @@ static fg_status eliminate(const fg_context *context, fg_clique *clique, void *s
     double *panel = clique->numbers;
     FG_KERNELS_FOR(fg_blocks, context->isa)->factor(a.shape, a.front, panel);
     write_message(&a, panel + a.shape.own * a.shape.stride);
-    return weigh_pivots(&a, panel, most, log_scale);
+    return weigh_pivots(&a, clique, most, log_scale);
 }
 
 static fg_status eliminate_exactly(fg_context *context, fg_clique *clique, void *scratch,

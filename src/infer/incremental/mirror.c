@@ -7,6 +7,7 @@
 #include "infer/densities.h"
 #include "infer/discrete/live_tables.h"
 #include "infer/incremental/gaussian.h"
+#include "infer/incremental/tempered.h"
 #include "infer/lower.h"
 #include "infer/lowering/outcomes.h"
 
@@ -15,6 +16,7 @@ static void finish_mirror(void *object) {
     fg_graph_release(mirror->witness);
     fg_ledger_release(&mirror->ledger);
     fg_tree_release(&mirror->tree);
+    fg_tree_release(&mirror->tempered);
     fg_anchors_release(&mirror->anchors);
 }
 
@@ -123,6 +125,9 @@ fg_status fg_update_tree(fg_update *update, const fg_term_list *list, const fg_n
     FG_TRY((dropped ? fg_tree_update : fg_tree_refresh)(update->context, &mirror->tree, &edit));
     update->fault = FG_MIRROR_UNFIT;
     mirror->rounds++;
+    for (size_t i = 0; mirror->has_robust_noise && i < list->count; i++) {
+        FG_TRY(fg_enrol(&update->put_in, list->terms[i].term.id, NULL));
+    }
     return FG_OK;
 }
 
@@ -161,6 +166,7 @@ static fg_status bring_up_to_date(fg_update *update, const fg_graph *earlier) {
     fg_arena_free(&scratch);
     FG_TRY(status);
     FG_TRY(mirror->tree.algebra->settle ? mirror->tree.algebra->settle(update) : FG_OK);
+    FG_TRY(mirror->has_robust_noise ? fg_temper_tree(update) : FG_OK);
     mirror->witness = fg_witness_of(update->context, update->graph);
     return mirror->witness ? FG_OK : update->context->error.status;
 }
@@ -176,12 +182,14 @@ fg_status fg_mirror_advance(fg_context *context, const fg_mirror *earlier, const
     mirror->witness = NULL;
     mirror->ledger = fg_ledger_share(&earlier->ledger);
     mirror->tree = fg_tree_share(&earlier->tree);
+    mirror->tempered = fg_tree_share(&earlier->tempered);
     mirror->anchors = fg_anchors_share(&earlier->anchors);
     mirror->rounds = 0;
     fg_update update = {context, graph, mirror, .fault = FG_MIRROR_OUTDATED};
     fg_arena_init(&update.arena, context);
     const fg_numbering none = {.arena = &update.arena};
     update.changes = (fg_changes){none, none, none};
+    update.put_in = none;
     const fg_status status = bring_up_to_date(&update, earlier->witness);
     fg_arena_free(&update.arena);
     *fault = update.fault;
@@ -220,6 +228,7 @@ static fg_status build_with(fg_context *context, const fg_graph *graph, const fg
                             bool is_nonlinear, const fg_mirror **built, fg_mirror_fault *fault) {
     const fg_mirror empty = {.ledger = fg_ledger_empty(),
                              .tree = fg_tree_empty(algebra),
+                             .tempered = fg_tree_empty(algebra),
                              .anchors = fg_anchors_empty(),
                              .is_nonlinear = is_nonlinear};
     return fg_mirror_advance(context, &empty, graph, built, fault);

@@ -21,6 +21,7 @@ typedef struct fg_mirror {
 
     /* Of a continuous graph. */
     fg_anchors anchors;
+    fg_tree tempered; /* if it has robust noise: see tempered.h */
     bool is_nonlinear, has_curvatures, has_robust_noise;
     uint32_t widest_separator; /* in nodes, that a sweep has met */
     size_t rounds;             /* of elimination, that this revision took */
@@ -53,6 +54,7 @@ typedef struct fg_update {
     fg_mirror *mirror;
     fg_arena arena;
     fg_changes changes;
+    fg_numbering put_in;   /* with robust noise: the terms that the tree has been given */
     fg_mirror_fault fault; /* if it were declined now */
 } fg_update;
 

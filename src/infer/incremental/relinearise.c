@@ -51,22 +51,13 @@ static fg_status recall_term(pass *p, uint32_t id) {
     if (fg_number_of(&p->restated, id) != FG_UNNUMBERED) {
         return FG_OK;
     }
-    const fg_clique *home;
-    const fg_tree_term *term = fg_find_term(&p->update->mirror->tree, id, &home);
-    if (term->node_count == 0) { /* its outcome is missing */
+    fg_new_term recalled;
+    FG_TRY(fg_recall_term(&p->update->mirror->tree, id, &p->arena, &recalled));
+    if (recalled.term.node_count == 0) { /* its outcome is missing */
         return FG_OK;
     }
     FG_TRY(fg_spend(p->update->context, WORK_PER_TERM));
     FG_TRY(fg_enrol(&p->restated, id, NULL));
-    uint32_t *sites = FG_TAKE(&p->arena, uint32_t, 2 * (size_t)term->node_count);
-    FG_TRY(p->arena.status);
-    uint32_t *sizes = sites + term->node_count;
-    for (uint32_t i = 0; i < term->node_count; i++) {
-        sites[i] = home->members[term->nodes[i]];
-        sizes[i] = home->sizes[term->nodes[i]];
-    }
-    fg_new_term recalled = {*term, sizes};
-    recalled.term.nodes = sites;
     return fg_list_term(&p->recalled, &p->arena, recalled);
 }
 
@@ -137,14 +128,6 @@ static fg_status node_of(pass *p, const fg_new_term *term, uint32_t i, fg_swept_
     return fg_swept_node_at(&p->sweep, term->term.nodes[i], term->sizes[i], node);
 }
 
-static size_t width_of(const fg_new_term *term) {
-    size_t width = 0;
-    for (uint32_t i = 0; i < term->term.node_count; i++) {
-        width += term->sizes[i];
-    }
-    return width;
-}
-
 /* How far a node's step moves one row's residual, given the node's coefficients there. */
 static double pull_of(const fg_swept_node *node, const double *coefficients) {
     double sum = 0;
@@ -162,7 +145,7 @@ static fg_status choose_strained(pass *p, fg_new_term term) {
         return FG_OK;
     }
     const double limit = most_strain / (double)p->update->mirror->rounds;
-    const size_t stride = width_of(&term) + 1;
+    const size_t stride = fg_width_of_term(&term) + 1;
     for (size_t i = 0, first = 0; i < term.term.node_count; first += term.sizes[i++]) {
         fg_swept_node *node;
         FG_TRY(node_of(p, &term, (uint32_t)i, &node));
@@ -225,7 +208,8 @@ static fg_status weigh(pass *p, fg_new_term *term) {
         residual -= *coefficients++;
         square += residual * residual;
     }
-    statement->weight = fg_weight_at(statement, width_of(term), square, &term->term.log_scale);
+    statement->weight =
+        fg_weight_at(statement, fg_width_of_term(term), square, &term->term.log_scale);
     return FG_OK;
 }
 

@@ -121,6 +121,7 @@ static fg_status eliminate_in(fg_arena *arena, const fg_context *context, fg_cli
     double *panel = clique->numbers;
     write_message(&a.triangle, shape.own, panel + shape.own * shape.stride);
     *log_scale = (double)a.triangle.log_z + a.log_normalisers;
+    clique->misfit = (double)a.triangle.misfit;
     return write_panel(&a.triangle, shape, panel, log_scale);
 }
 

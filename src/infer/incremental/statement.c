@@ -167,3 +167,8 @@ double fg_weight_at(const fg_statement *statement, size_t width, double square, 
     *log_scale = noise->log_det - (energy - weight * square / 2);
     return weight;
 }
+
+void fg_temper_statement(fg_statement *statement, size_t width) {
+    statement->weight =
+        fg_tempered_weight(&appendix_of(statement, width)->robustness, statement->weight);
+}

@@ -39,4 +39,7 @@ void fg_restate_poses(const fg_statement *statement, const double *of, const dou
  * which the statement's energy then touches the true one there. */
 double fg_weight_at(const fg_statement *statement, size_t width, double square, double *log_scale);
 
+/* Of a robust statement: gives it the weight that beliefs take (laplace/residuals.h). */
+void fg_temper_statement(fg_statement *statement, size_t width);
+
 #endif

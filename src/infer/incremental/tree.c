@@ -45,6 +45,29 @@ const fg_tree_term *fg_find_term(const fg_tree *tree, uint32_t id, const fg_cliq
     return term;
 }
 
+size_t fg_width_of_term(const fg_new_term *term) {
+    size_t width = 0;
+    for (uint32_t i = 0; i < term->term.node_count; i++) {
+        width += term->sizes[i];
+    }
+    return width;
+}
+
+fg_status fg_recall_term(const fg_tree *tree, uint32_t id, fg_arena *arena, fg_new_term *recalled) {
+    const fg_clique *home;
+    const fg_tree_term *term = fg_find_term(tree, id, &home);
+    uint32_t *names = FG_TAKE(arena, uint32_t, 2 * (size_t)term->node_count);
+    FG_TRY(arena->status);
+    uint32_t *sizes = names + term->node_count;
+    for (uint32_t i = 0; i < term->node_count; i++) {
+        names[i] = home->members[term->nodes[i]];
+        sizes[i] = home->sizes[term->nodes[i]];
+    }
+    *recalled = (fg_new_term){*term, sizes};
+    recalled->term.nodes = names;
+    return FG_OK;
+}
+
 fg_status fg_make_scratch(fg_arena *arena, fg_clique_cost cost, void **scratch, size_t *bytes) {
     *scratch = fg_arena_grow(arena, *scratch, bytes,
                              fg_max_size((size_t)cost.scratch_bytes, LEAST_SCRATCH), 1);

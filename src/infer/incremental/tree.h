@@ -46,6 +46,12 @@ typedef struct {
     const uint32_t *sizes; /* of its nodes, which only change if all their terms do */
 } fg_new_term;
 
+/* The sum of its nodes' sizes. */
+size_t fg_width_of_term(const fg_new_term *term);
+
+/* A term of the tree, as it would be put in again. Its numbers are still the tree's. */
+fg_status fg_recall_term(const fg_tree *tree, uint32_t id, fg_arena *arena, fg_new_term *recalled);
+
 typedef struct {
     const fg_new_term *added;
     const uint64_t *dropped; /* ids, which the tree need not have */

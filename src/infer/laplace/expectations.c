@@ -19,6 +19,8 @@ static const double slight_damping = 1e-14;
 
 typedef struct {
     fg_fit *fit;
+    double share;      /* that this Gaussian has in the answer */
+    double *duals;     /* room for any term's multiplier, complement and cross */
     double **spreads;  /* by group; NULL where no gradient needs them */
     bool is_rehearsal; /* only the spreads are kept */
 } expectations;
@@ -26,6 +28,7 @@ typedef struct {
 static fg_status set_up(expectations *e, bool with_gradient) {
     fg_fit *fit = e->fit;
     e->spreads = FG_ZEROS(&fit->arena, double *, fit->group_count);
+    e->duals = FG_TAKE(&fit->arena, double, fit->tallest *(1 + fit->tallest + fit->widest));
     FG_TRY(fit->arena.status);
     for (size_t i = 0; i < fit->group_count; i++) {
         fg_group *group = &fit->groups[i];
@@ -36,6 +39,20 @@ static fg_status set_up(expectations *e, bool with_gradient) {
         }
     }
     return fit->arena.status;
+}
+
+/* The duals that give the Gaussian's share of a term's adjoints (form.h). */
+static fg_linear_posterior share_duals(const expectations *e, const fg_fit_term *term,
+                                       const fg_linear_posterior *whole) {
+    const size_t n = term->height;
+    double *multiplier = e->duals, *complement = multiplier + n, *cross = complement + n * n;
+    fg_fill(n * (1 + n + term->width), 0, e->duals);
+    fg_axpy(n, e->share, whole->multiplier, multiplier);
+    fg_axpy(n * n, e->share, whole->complement, complement);
+    fg_multiply(n, n, 1, e->share - 1, multiplier, FG_AS_IS, whole->multiplier, FG_AS_IS,
+                complement);
+    fg_axpy(n * term->width, e->share, whole->cross, cross);
+    return (fg_linear_posterior){multiplier, complement, whole->mean, cross};
 }
 
 /* A linear plate has adjoints of its own, which are in terms of values and not of steps. */
@@ -74,9 +91,11 @@ static void take_term(void *user, uint32_t index, const fg_linear_posterior *pos
         /* Half the trace of the curvature times the covariance, to which a hard row adds one. */
         const double *spread = term.is_curvature ? cov : posterior->cross;
         group->plate->energy +=
-            (fg_dot((size_t)term.height * term.width, term.matrix, spread) - term.hard) / 2;
+            e->share * (fg_dot((size_t)term.height * term.width, term.matrix, spread) - term.hard) /
+            2;
     } else if (fg_wants_adjoints(&group->plate->form)) {
-        give_adjoints(e->fit, group->origins[row], *posterior);
+        give_adjoints(e->fit, group->origins[row],
+                      e->share < 1 ? share_duals(e, &term, posterior) : *posterior);
     }
 }
 
@@ -189,17 +208,18 @@ static bool is_learned(const fg_group *group, int argument) {
            group->plate->batch.factor->arguments[argument].source != FG_FROM_FORMULA;
 }
 
-static void hand_over_gradient(const fg_group *group, int argument) {
+static void hand_over_gradient(const fg_group *group, int argument, double share) {
     const size_t size = group->batch.factor->arguments[argument].size;
     for (size_t row = 0; row < fg_rows_apart(group, argument); row++) {
         fg_axpy(
-            size, 1, fg_sum_row(group->batch.operands[argument].gradient, row),
+            size, share, fg_sum_row(group->batch.operands[argument].gradient, row),
             fg_sum_row(group->plate->batch.operands[argument].gradient, fg_plate_row(group, row)));
     }
 }
 
-static fg_status pull_group(fg_fit *fit, fg_group *group, const double *kept, const double *shift,
+static fg_status pull_group(const expectations *e, fg_group *group, const double *shift,
                             fg_arena *scratch) {
+    fg_fit *fit = e->fit;
     fg_arena *arena = &fit->arena;
     const int count = group->batch.factor->argument_count;
     for (int i = 0; i < count; i++) {
@@ -210,7 +230,8 @@ static fg_status pull_group(fg_fit *fit, fg_group *group, const double *kept, co
                       group->batch.operands[i].values.stride ? size : 0};
     }
     const pulling p = {
-        group, kept, FG_ZEROS(arena, double, group->term_count * group->widest),
+        group, e->spreads[group - fit->groups],
+        FG_ZEROS(arena, double, group->term_count * group->widest),
         FG_TAKE(arena, double, 2 * group->row_count + group->height * (1 + group->height)),
         scratch};
     double *reaches;
@@ -219,7 +240,7 @@ static fg_status pull_group(fg_fit *fit, fg_group *group, const double *kept, co
     FG_TRY(pull_shift(&p, fit, shift));
     for (int i = 0; i < count; i++) {
         if (is_learned(group, i)) {
-            hand_over_gradient(group, i);
+            hand_over_gradient(group, i, e->share);
         }
     }
     return FG_OK;
@@ -246,12 +267,16 @@ static fg_status allow_for_skew(expectations *e, fg_arena *scratch, fg_sink *sin
         sink->damping = damping;
         sink->pull = pull;
     }
-    return fg_fit_evaluate(fit);
+    FG_TRY(fg_fit_evaluate(fit));
+    for (size_t i = 0; i < fit->group_count; i++) {
+        fg_ease_robust_rows(&fit->groups[i], e->spreads[i]);
+    }
+    return FG_OK;
 }
 
-static fg_status give_expectations(fg_fit *fit, fg_arena *scratch) {
+static fg_status give_expectations(fg_fit *fit, double share, fg_arena *scratch) {
     const bool with_gradient = fit->estimate->component->problem->query->gradient;
-    expectations e = {.fit = fit};
+    expectations e = {.fit = fit, .share = share};
     fg_sink sink = {.wants_term = wants_term,
                     .term = take_term,
                     .with_term_cov = fit->has_curvatures,
@@ -263,18 +288,26 @@ static fg_status give_expectations(fg_fit *fit, fg_arena *scratch) {
 
     for (size_t i = 0; i < fit->group_count; i++) {
         fg_group *group = &fit->groups[i];
-        group->plate->energy += group->kind == FG_GROUP_LINEAR ? 0 : group->score.energy;
+        group->plate->energy += group->kind == FG_GROUP_LINEAR ? 0 : share * group->score.energy;
         if (e.spreads[i] && fg_wants_gradient(&group->plate->batch)) {
-            FG_TRY(pull_group(fit, group, e.spreads[i], solution.means, scratch));
+            FG_TRY(pull_group(&e, group, solution.means, scratch));
         }
     }
     return FG_OK;
 }
 
+/* F is the mean of those of two Gaussians (residuals.h). */
+static fg_status give_robust_expectations(fg_fit *fit, fg_arena *scratch) {
+    FG_TRY(give_expectations(fit, 0.5, scratch));
+    FG_TRY(fg_fit_temper(fit, false));
+    return give_expectations(fit, 0.5, scratch);
+}
+
 fg_status fg_give_expectations(fg_fit *fit) {
     fg_arena scratch;
     fg_arena_init(&scratch, fit->estimate->context);
-    const fg_status status = give_expectations(fit, &scratch);
+    const fg_status status = fit->has_robust_noise ? give_robust_expectations(fit, &scratch)
+                                                   : give_expectations(fit, 1, &scratch);
     fg_arena_free(&scratch);
     return status;
 }

@@ -9,8 +9,8 @@
 #include "infer/laplace/fit.h"
 
 /* Adds to the adjoints of linear plates, and to the energies and wanted gradients of the others.
- * The fit is of the whole component, and expanded at its mode; afterwards it is only fit to be
- * closed. */
+ * The fit is of the whole component, tempered, and expanded at its mode; afterwards it is only fit
+ * to be closed. */
 fg_status fg_give_expectations(fg_fit *fit);
 
 #endif

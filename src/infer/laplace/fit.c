@@ -146,6 +146,7 @@ static fg_status make_terms(fg_fit *fit, fg_group *group) {
         take_equations(fit, count, is_general ? group->widest : group->height, group->widest);
     group->weights =
         group->robustness.kind != FG_NOT_ROBUST ? FG_ZEROS(&fit->arena, double, count) : NULL;
+    fit->has_robust_noise |= group->weights != NULL;
     group->constants = fit->estimate->by_row ? FG_ZEROS(&fit->arena, double, count) : NULL;
     return fit->arena.status;
 }
@@ -229,6 +230,13 @@ fg_status fg_fit_evaluate(fg_fit *fit) {
     }
     fit->score = score;
     return FG_OK;
+}
+
+fg_status fg_fit_temper(fg_fit *fit, bool is_tempered) {
+    for (size_t i = 0; i < fit->group_count; i++) {
+        fit->groups[i].is_tempered = is_tempered;
+    }
+    return fg_fit_evaluate(fit);
 }
 
 fg_status fg_fit_move(const fg_fit *fit, const double *steps, double share) {

@@ -25,7 +25,7 @@ typedef struct {
     fg_fit_term *volumes;
     const uint32_t *first_unknown; /* by node, and one past the last */
     size_t unknown_count, tallest, widest;
-    bool has_curvatures, has_hard_rows;
+    bool has_curvatures, has_hard_rows, has_robust_noise;
 
     fg_score score;   /* at the last evaluation */
     double *diagonal; /* by unknown: the sum of the sizes of its terms' curvatures, or 1 for none */
@@ -62,6 +62,9 @@ void fg_fit_close(fg_fit *fit);
 
 /* Finds the score, and the equations of residuals, at the estimate. Fails likewise. */
 fg_status fg_fit_evaluate(fg_fit *fit);
+
+/* The same, with robust rows tempered from now on, or not (residuals.h). */
+fg_status fg_fit_temper(fg_fit *fit, bool is_tempered);
 
 /* Completes the system at the point that was last evaluated. */
 fg_status fg_fit_expand(fg_fit *fit);

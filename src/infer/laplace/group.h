@@ -37,7 +37,7 @@ typedef struct {
     const double *transform;
     uint32_t height, width, hard;
     bool is_curvature;
-    double weight;   /* that robust noise has given it; its root is in the equations */
+    double weight;   /* that robust noise has given it: see residuals.h */
     double log_det;  /* of its transform */
     double constant; /* the part of its energy that the equations leave out, if that is kept */
 } fg_fit_term;
@@ -95,6 +95,7 @@ typedef struct {
     fg_group_kind kind;
     size_t height; /* of a residual */
     fg_robustness robustness;
+    bool is_tempered; /* see residuals.h */
 
     fg_slot *slots;
     size_t slot_count;

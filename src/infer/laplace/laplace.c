@@ -58,18 +58,29 @@ static fg_status find_mode(laplace *l, bool in_charts, fg_arena *scratch, fg_out
 
 /* Solves the system at the mode. Its log Z is the logarithm of the Gaussian's volume, less its
  * misfit and normalisers, for which the true energy is put. */
-static fg_status solve_at_mode(laplace *l, fg_sink sink, fg_solution *solution,
-                               fg_outcome *outcome) {
-    fg_fit *fit = &l->fit;
-    FG_TRY(fg_fit_expand(fit));
+static fg_status solve_for_log_z(fg_fit *fit, fg_sink sink, fg_solution *solution, double *log_z) {
     FG_TRY(fg_fit_solve(fit, sink, solution));
     double rows = 0;
     for (uint32_t i = 0; i < fit->network.term_count; i++) {
         const fg_fit_term term = fg_fit_term_at(fit, i);
         rows += term.is_curvature && !fit->convexified ? 0 : term.height - term.hard;
     }
-    outcome->log_z =
-        solution->log_z + (rows * FG_LOG_TWO_PI + solution->misfit) / 2 - fit->score.energy;
+    *log_z = solution->log_z + (rows * FG_LOG_TWO_PI + solution->misfit) / 2 - fit->score.energy;
+    return FG_OK;
+}
+
+/* With robust noise, log Z is the mean of two, and the sink gets the tempered one's results. */
+static fg_status solve_at_mode(laplace *l, fg_sink sink, fg_solution *solution,
+                               fg_outcome *outcome) {
+    fg_fit *fit = &l->fit;
+    double untempered = 0, log_z;
+    FG_TRY(fg_fit_expand(fit));
+    if (fit->has_robust_noise) {
+        FG_TRY(solve_for_log_z(fit, (fg_sink){0}, solution, &untempered));
+        FG_TRY(fg_fit_temper(fit, true));
+    }
+    FG_TRY(solve_for_log_z(fit, sink, solution, &log_z));
+    outcome->log_z = fit->has_robust_noise ? (untempered + log_z) / 2 : log_z;
     return fg_judge_solution(l->component, solution, outcome);
 }
 

@@ -79,7 +79,9 @@ static inline void weigh_row(const fg_group *group, size_t row, fg_score *score)
         constant = fg_robust_energy(&group->robustness, square, &weight);
         constant -= weight * square / 2;
         group->weights[row] = weight;
-        fg_scale(n * (term.width + 1), sqrt(weight), term.matrix);
+        const double root = sqrt(fg_stiffness_of(group, weight));
+        fg_scale(n * term.width, root, term.matrix);
+        fg_scale(n, root > 0 ? weight / root : 0, fg_offset_of(&term));
     }
     constant -= term.log_det + term.hard * FG_LOG_TWO_PI / 2;
     if (group->constants) {

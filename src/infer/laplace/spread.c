@@ -23,18 +23,40 @@ static void keep_root(size_t n, const double *cov, fg_block root) {
     }
 }
 
-/* The equations were scaled by the root of the weight, and the noise was not. */
+/* A robust row's weight falls as its residual grows, and log det H with it, which takes something
+ * from its pull. This is the share that is left. `cross` is as it is kept. */
+static double share_of_pull(const fg_group *group, const fg_fit_term *term, const double *cross) {
+    const bool is_capped = fg_stiffness_of(group, term->weight) < term->weight;
+    const double decay = is_capped ? 0 : fg_robust_decay(&group->robustness, term->weight);
+    double leverage = 0;
+    for (size_t i = 0; decay > 0 && i < term->height; i++) {
+        leverage += fg_dot(term->width, term->matrix + i * term->width, cross + i * group->widest) /
+                    sqrt(term->weight);
+    }
+    return 1 - decay * leverage;
+}
+
+/* The equations were scaled by the root of the stiffness, and the noise was not. The multiplier is
+ * the pull times that of Gaussian noise, so its square has the pull once too often. */
 static void keep_duals(const fg_group *group, const fg_fit_term *term,
                        const fg_linear_posterior *posterior, double *kept) {
     const size_t n = term->height;
-    double *complement = kept + n;
-    fg_axpy(n, sqrt(term->weight), posterior->multiplier, kept);
-    memcpy(complement, posterior->complement, n * n * sizeof *kept);
-    fg_multiply(n, n, 1, term->weight - 1, posterior->multiplier, FG_AS_IS, posterior->multiplier,
-                FG_AS_IS, complement);
+    const double root = sqrt(fg_stiffness_of(group, term->weight));
+    double *complement = kept + n, *cross = complement + n * n;
+    fg_axpy(n, root, posterior->multiplier, kept);
     for (size_t i = 0; i < n; i++) {
-        fg_axpy(term->width, sqrt(term->weight), posterior->cross + i * term->width,
-                complement + n * n + i * group->widest);
+        fg_axpy(term->width, root, posterior->cross + i * term->width, cross + i * group->widest);
+    }
+    const double pull = term->weight * share_of_pull(group, term, cross);
+    memcpy(complement, posterior->complement, n * n * sizeof *kept);
+    fg_multiply(n, n, 1, 1 - 1 / pull, kept, FG_AS_IS, kept, FG_AS_IS, complement);
+}
+
+void fg_ease_robust_rows(const fg_group *group, const double *spreads) {
+    for (size_t row = 0; group->weights && row < group->term_count; row++) {
+        const fg_fit_term term = fg_term_of(group, row);
+        fg_scale(term.height, share_of_pull(group, &term, fg_spread_cross(group, spreads, row)),
+                 fg_offset_of(&term));
     }
 }
 

@@ -28,4 +28,8 @@ double fg_sigma_point(const fg_group *group, const double *spreads, size_t point
 fg_status fg_pull_for_skew(const fg_fit *fit, fg_group *group, const double *spreads,
                            fg_arena *arena, double *pull);
 
+/* Does the same for the part that comes of robust weights, by scaling the offsets of a group that
+ * has just been evaluated. */
+void fg_ease_robust_rows(const fg_group *group, const double *spreads);
+
 #endif
