@@ -356,3 +356,63 @@ def test_a_factor_too_wide_for_memory_is_refused(client):
     variables = [{"name": "x", "type": "real", "shape": [10**6]}]
     graph = client.create({"variables": variables, "factors": [wide]})
     assert "joins 1000000 unknowns" in graph.post("infer", {"beliefs": []}, status=422)["detail"]
+
+
+def long_sums(weights, noise):
+    """40 pairs, under a sum with two rows; `weights` has a 2 x 2 matrix for each."""
+    over = [f"x[{i}]" for i in range(40)]
+    factors = [
+        {"type": "constraint", "over": over, "A": ["first", *weights[1:]], "cov": noise},
+        {"type": "optimiser", "of": "first", "init": weights[0]},
+        {"type": "optimiser", "of": "total", "init": [1, -2]},
+    ]
+    factors[0]["equals"] = "total"
+    factors.append({"type": "prior", "of": "x", "cov": 2})
+    shapes = {"x": [2], "first": [2, 2], "total": [2]}
+    variables = [{"name": name, "type": "real", "shape": shapes[name]} for name in shapes]
+    variables[0]["count"] = 40
+    return {"variables": variables, "factors": factors}
+
+
+@pytest.mark.parametrize("noise", [0, 0.5, [[1, 1], [1, 1]]])
+def test_a_long_sum_matches_dense_algebra(client, noise):
+    weights = np.random.default_rng(0).normal(size=(40, 2, 2))
+    graph = client.create({**long_sums(weights, noise), "data": {"x[7]": [None, 0]}})
+    rows, total = np.hstack(weights), np.array([1, -2])
+    variances = np.where(np.arange(80) == 15, 0, 2)
+    spread = rows * variances @ rows.T + (noise * np.eye(2) if np.isscalar(noise) else noise)
+    gain, pull = np.linalg.solve(spread, rows * variances).T, np.linalg.solve(spread, total)
+    cov = np.diag(variances) - gain @ rows * variances
+    energy = (total @ pull + np.log(np.linalg.det(2 * np.pi * spread) * 4 * np.pi)) / 2
+
+    answer = graph.post("infer", {"beliefs": ["x"]}, binary=True)
+    assert answer["free_energy"] == pytest.approx(energy, rel=1e-10)
+    assert answer["beliefs"]["x"]["mean"].ravel() == pytest.approx(gain @ total, abs=1e-10)
+    blocks = np.array([cov[i : i + 2, i : i + 2] for i in range(0, 80, 2)])
+    assert answer["beliefs"]["x"]["cov"] == pytest.approx(blocks, abs=1e-10)
+    gradient = graph.get("gradient")["gradient"]
+    assert gradient["total"] == pytest.approx(pull, rel=1e-9)
+    expected = gain[:2].T - np.outer(pull, gain[:2] @ total)
+    assert np.array(gradient["first"]) == pytest.approx(expected, rel=1e-9)
+
+
+def test_draws_keep_to_a_sum_too_long_for_a_dense_matrix(client):
+    n = 20_000
+    factors = [{"type": "prior", "of": "x", "cov": 1}]
+    factors.append({"type": "constraint", "over": [f"x[{i}]" for i in range(n)], "equals": 3})
+    graph = client.create({"variables": [variable("x", count=n)], "factors": factors})
+    draws = graph.post("sample", {"count": 1}, binary=True)["samples"]["x"]
+    assert (draws.sum(), draws.var()) == (pytest.approx(3), pytest.approx(1, abs=0.05))
+
+
+def test_faults_of_a_long_sum_are_told_in_the_models_names(client):
+    model = long_sums(np.random.default_rng(0).normal(size=(40, 2, 2)), 0)
+    twin = {**model["factors"][0], "name": "twin"}
+    model["factors"][0]["name"] = "twin too"
+    answer = client.create({**model, "factors": [*model["factors"], twin]}).post("infer", {})
+    assert (answer["free_energy"], '"twin' in answer["report"]["undefined"]) == (None, True)
+    graph = client.create({**model, "factors": [*model["factors"], {**twin, "equals": 5}]})
+    refusal = graph.post("infer", {}, status=422)
+    assert (refusal["code"], '"twin' in refusal["detail"]) == ("impossible_data", True)
+    graph = client.create({**model, "factors": model["factors"][:-1]})
+    assert '"x[' in graph.post("infer", {"beliefs": []})["report"]["undefined"]

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/memory.h"
+#include "infer/gaussian/partial_sums.h"
 #include "infer/gaussian/verdict.h"
 #include "math/dense.h"
 
@@ -22,6 +23,7 @@ typedef struct {
     const fg_component *component;
     plate_noise *noises; /* by plate */
     fg_source_of_rows source;
+    fg_partial_sums *sums; /* or NULL */
     fg_sparse *system;
     bool wants_adjoints;
     size_t soft_rows;
@@ -154,7 +156,16 @@ static void give_draw(void *user, size_t index, const double *values) {
 
 static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
     const fg_sparse_plan *plan;
-    FG_TRY(fg_sparse_analyse(component->problem->context, component->network, &plan));
+    fg_arena scratch;
+    fg_arena_init(&scratch, component->problem->context);
+    fg_partial_sums *sums;
+    const fg_network *network;
+    fg_status status = fg_cut_long_sums(component, &scratch, &sums, &network);
+    if (status == FG_OK) {
+        status = fg_sparse_analyse(component->problem->context, network, &plan);
+    }
+    fg_arena_free(&scratch);
+    FG_TRY(status);
     *analysis = (fg_analysis){
         .work = fg_sparse_work(plan), .bytes = fg_sparse_bytes(plan), .plan = (void *)plan};
     return FG_OK;
@@ -164,13 +175,21 @@ static fg_status set_up(adapter *a, const fg_component *component, const fg_spar
                         fg_arena *scratch) {
     *a = (adapter){.component = component, .source = {.read = read_term, .user = a}};
     FG_TRY(whiten_terms(a, scratch));
-    return fg_sparse_new(component->problem->context, component->network, plan, a->source, scratch,
+    const fg_network *network;
+    FG_TRY(fg_cut_long_sums(component, scratch, &a->sums, &network));
+    FG_TRY(a->sums ? fg_read_long_sums(a->sums, scratch, &a->source) : FG_OK);
+    return fg_sparse_new(component->problem->context, network, plan, a->source, scratch,
                          &a->system);
+}
+
+static fg_status solve_system(const adapter *a, const fg_sink *sink, fg_solution *solution) {
+    return a->sums ? fg_solve_partial_sums(a->sums, a->system, sink, solution)
+                   : fg_sparse_solve(a->system, sink, solution);
 }
 
 static fg_status solve(const adapter *a, const fg_sink *sink, fg_outcome *outcome) {
     fg_solution solution;
-    FG_TRY(fg_sparse_solve(a->system, sink, &solution));
+    FG_TRY(solve_system(a, sink, &solution));
     outcome->log_z = (double)(solution.log_z + a->log_det);
     return fg_judge_solution(a->component, &solution, outcome);
 }
@@ -179,7 +198,7 @@ static fg_status run(const fg_component *component, const void *plan, fg_arena *
                      fg_outcome *outcome) {
     adapter a;
     FG_TRY(set_up(&a, component, plan, scratch));
-    fg_sparse_lend(a.system, fg_results_as_scratch(component));
+    fg_sparse_lend(a.system, a.sums ? (fg_loan){0} : fg_results_as_scratch(component));
     const bool wants_nodes = fg_any_node_wanted(component);
     const fg_sink sink = {.wants_node = wants_node,
                           .node = wants_nodes ? give_node : NULL,
@@ -207,7 +226,7 @@ static fg_status best(const fg_component *component, const void *plan, fg_arena 
     adapter a;
     FG_TRY(set_up(&a, component, plan, scratch));
     fg_solution solution;
-    FG_TRY(fg_sparse_solve(a.system, &(fg_sink){0}, &solution));
+    FG_TRY(solve_system(&a, &(fg_sink){0}, &solution));
     FG_TRY(fg_judge_solution(component, &solution, outcome));
     give_draw(&a, 0, solution.means);
     outcome->undefined = NULL;
