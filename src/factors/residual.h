@@ -4,8 +4,7 @@
 
 #include "graph/factor.h"
 
-/* `magnitudes`, unless it is NULL, takes the summed sizes of the numbers that make up each entry.
- */
+/* `magnitudes`, unless it is NULL, takes the summed sizes of the parts of each entry. */
 void fg_find_residual(const fg_batch *batch, const fg_form *form, size_t row, double *residual,
                       double *magnitudes);
 

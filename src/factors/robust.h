@@ -26,8 +26,7 @@ typedef struct {
     double tuning; /* the threshold, or the degrees of freedom */
     double height;
     double log_normaliser;
-    double
-        information; /* Fisher's, about each entry of the residual: the energy's mean curvature */
+    double information; /* Fisher's, of each entry of the residual: the mean curvature */
 } fg_robustness;
 
 bool fg_is_robust(const fg_factor *factor);

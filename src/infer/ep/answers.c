@@ -4,8 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-
-#include "infer/ep/plain.h"
+#include "infer/ep/readings.h"
 #include "infer/forms/gradient.h"
 #include "infer/forms/plate.h"
 #include "infer/forms/pointwise.h"
@@ -209,33 +208,47 @@ static fg_status predict_states(reporter *r) {
     return FG_OK;
 }
 
-/* The type's own moments, mixed over the points of the rule. */
-static fg_status predict_moments(const reporter *r, uint32_t row, fg_arena *scratch) {
-    const fg_projection *projection = &r->group->projection;
-    const bool is_fine =
-        projection->size == 1 && r->model->component.problem->query->quantile_count > 0;
-    const fg_quadrature_rule *rule;
-    FG_TRY(fg_find_rule(&r->model->rules,
-                        is_fine ? FG_RULE_LONGEST : fg_usual_rule(projection->size), &rule));
-    const size_t at = row * fg_site_length(projection->size);
+fg_status fg_spread_prediction(fg_ep_model *model, const fg_site_group *group, uint32_t row,
+                               fg_arena *scratch, const fg_quadrature_rule **rule, double **s) {
+    const fg_projection *projection = &group->projection;
+    const size_t size = projection->size, at = row * fg_site_length(size);
     const size_t n = projection->factor.arguments[projection->outcome].size;
-    double *s = FG_TAKE(scratch, double, rule->count * rule->size);
+    const bool is_fine = size == 1 && model->component.problem->query->quantile_count > 0;
+    FG_TRY(fg_find_rule(&model->rules, is_fine ? FG_RULE_LONGEST : fg_usual_rule(size), rule));
+    double *points = *s = FG_TAKE(scratch, double, fg_max_size(n, (*rule)->count * size));
+    FG_TRY(scratch->status);
+    fg_tilt tilt;
+    if (fg_make_tilt(size, group->rows.beliefs + at, group->rows.sites + at, &tilt)) {
+        fg_place_points(&tilt, *rule, points);
+    } else {
+        fg_fill(n, NAN, points);
+        fg_give_moments(&model->component, fg_outcome_node(group, row), points, points, 0);
+        *s = NULL;
+    }
+    return FG_OK;
+}
+
+/* The type's own moments, mixed over the points of the rule. */
+static fg_status predict_counts(const reporter *r, uint32_t row, fg_arena *scratch) {
+    const fg_projection *projection = &r->group->projection;
+    const uint32_t node = fg_outcome_node(r->group, row);
+    const fg_quadrature_rule *rule;
+    double *s;
+    FG_TRY(fg_spread_prediction(r->model, r->group, row, scratch, &rule, &s));
+    if (!s) {
+        return FG_OK;
+    }
+    const size_t n = projection->factor.arguments[projection->outcome].size;
     double *gaps = FG_TAKE(scratch, double, n);
     double *own = FG_TAKE(scratch, double, fg_site_length(n));
     double *sums = FG_ZEROS(scratch, double, fg_site_length(n));
     fg_count_law *laws = FG_TAKE(scratch, fg_count_law, n * rule->count);
-    fg_tilt tilt;
     fg_plate plate;
     FG_TRY(scratch->status);
     fg_fill(n, NAN, gaps);
-    const bool exists =
-        fg_make_tilt(rule->size, r->group->rows.beliefs + at, r->group->rows.sites + at, &tilt);
-    if (exists) {
-        fg_place_points(&tilt, rule, s);
-        FG_TRY(fg_lower_projected(projection, (fg_projected_rows){&row, 1, rule->count, s, gaps},
-                                  scratch, &plate));
-    }
-    for (size_t i = 0; exists && i < rule->count; i++) {
+    FG_TRY(fg_lower_projected(projection, (fg_projected_rows){&row, 1, rule->count, s, gaps},
+                              scratch, &plate));
+    for (size_t i = 0; i < rule->count; i++) {
         FG_TRY(projection->factor.type->predict(r->model->context, &plate.batch, &plate.form, i,
                                                 scratch, own, own + n));
         for (size_t j = 0; j < n; j++) {
@@ -244,13 +257,12 @@ static fg_status predict_moments(const reporter *r, uint32_t row, fg_arena *scra
         fg_multiply(n, n, 1, 1, own, FG_AS_IS, own, FG_AS_IS, own + n);
         fg_axpy(fg_site_length(n), rule->weights[i], own, sums);
     }
-    for (size_t j = 0; exists && j < n; j++) {
-        FG_TRY(fg_give_count_quantiles(&r->model->component, fg_outcome_node(r->group, row), j,
-                                       rule->count, laws + j * rule->count, rule->weights));
+    for (size_t j = 0; j < n; j++) {
+        FG_TRY(fg_give_count_quantiles(&r->model->component, node, j, rule->count,
+                                       laws + j * rule->count, rule->weights));
     }
     fg_multiply(n, n, 1, -1, sums, FG_AS_IS, sums, FG_AS_IS, sums + n);
-    fg_give_moments(&r->model->component, fg_outcome_node(r->group, row), exists ? sums : gaps,
-                    sums + n, n);
+    fg_give_moments(&r->model->component, node, sums, sums + n, n);
     return FG_OK;
 }
 
@@ -261,9 +273,6 @@ static fg_status report_group(reporter *r) {
                    ? tilt_group(r, NULL)
                    : FG_OK;
     }
-    if (fg_is_robust_group(group)) {
-        return fg_predict_readings(r->model, group);
-    }
     if (fg_outcome_states(group) > 0) {
         return predict_states(r);
     }
@@ -271,9 +280,11 @@ static fg_status report_group(reporter *r) {
     for (uint32_t row = 0; row < fg_site_count(group) && status == FG_OK; row++) {
         fg_arena scratch;
         fg_arena_init(&scratch, r->model->context);
-        status = fg_node_wanted(&r->model->component, fg_outcome_node(group, row))
-                     ? predict_moments(r, row, &scratch)
-                     : FG_OK;
+        if (fg_is_reading(&group->projection.factor)) {
+            status = fg_predict_reading(r->model, group, row, &scratch);
+        } else if (fg_node_wanted(&r->model->component, fg_outcome_node(group, row))) {
+            status = predict_counts(r, row, &scratch);
+        }
         fg_arena_free(&scratch);
     }
     return status;

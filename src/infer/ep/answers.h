@@ -13,6 +13,11 @@ static inline size_t fg_outcome_states(const fg_site_group *group) {
     return group->projection.factor.arguments[group->projection.outcome].states;
 }
 
+/* The points of a rule, in s, under a prediction's belief. If it has none, *s is NULL, and the
+ * outcome has been given NaN. */
+fg_status fg_spread_prediction(fg_ep_model *model, const fg_site_group *group, uint32_t row,
+                               fg_arena *scratch, const fg_quadrature_rule **rule, double **s);
+
 /* The marginals, predictions, energies and gradients that are wanted. Those of a site are taken
  * under its tilted distribution. */
 fg_status fg_ep_give_marginals(fg_ep_model *model, const fg_ep_response *response, fg_arena *arena);

@@ -3,6 +3,7 @@
 
 #include "base/random.h"
 #include "infer/ep/answers.h"
+#include "infer/ep/readings.h"
 #include "math/dense.h"
 
 typedef struct {
@@ -59,8 +60,9 @@ static fg_status draw_outcome(drawer *d, const fg_bundle *bundle, size_t i, size
     }
     fg_arena scratch;
     fg_arena_init(&scratch, d->model->context);
-    const fg_status status = fg_outcome_states(d->group) > 0
-                                 ? draw_state(d, row, draw, s)
+    const fg_status status = fg_outcome_states(d->group) > 0 ? draw_state(d, row, draw, s)
+                             : fg_is_reading(&d->group->projection.factor)
+                                 ? fg_draw_reading(d->group, row, s, &d->random, draw, &scratch)
                                  : draw_counts(d, row, draw, s, &scratch);
     fg_arena_free(&scratch);
     return status;

@@ -13,11 +13,10 @@ static fg_status decline(const fg_ep_model *model, uint32_t node, const char *wh
                    fg_name_node(&model->component, node).text, why);
 }
 
-/* Whether a port is a reading with robust noise, from which nothing else follows. */
+/* Whether a port is a reading whose factor has no form, and from which nothing else follows. */
 static bool is_lone_reading(const fg_plate *plate, uint32_t port, uint32_t degree) {
-    const fg_factor *factor = plate->batch.factor;
-    return degree == 1 && plate->form.ports[port].argument == 0 && factor->arguments->size == 1 &&
-           plate->form.port_count > 1 && fg_is_robust(factor);
+    return degree == 1 && plate->form.ports[port].argument == 0 && plate->form.port_count > 1 &&
+           plate->form.kind == FG_FORM_NONE && fg_is_reading(plate->batch.factor);
 }
 
 /* Leaves FG_NOTHING in the places of the nodes that can only be predicted, and classes the terms.

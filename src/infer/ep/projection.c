@@ -28,21 +28,42 @@ static bool is_subtracted(const fg_factor *factor, int argument) {
            FG_CHANNEL_SUBTRACTED;
 }
 
-/* Whether an argument that is in a channel has unknowns, and so is part of s. */
-static fg_status is_projected(const fg_projection *p, const uint32_t *places, int index,
-                              fg_arena *arena, bool *is) {
+static bool is_noise(const fg_factor *factor, int argument) {
+    return fg_is_reading(factor) &&
+           factor->arguments[argument].channel == factor->type->conjugacy(factor).parameter;
+}
+
+/* How an argument that is in a channel enters s. */
+typedef enum { NOT_AT_ALL, WHOLE, BY_INPUTS } entry;
+
+static fg_status find_entry(const fg_projection *p, const uint32_t *places, int index,
+                            fg_arena *arena, entry *how) {
     const fg_argument *argument = &p->factor.arguments[index];
-    *is = fg_is_fixed(&p->slice->wirings[index], places);
+    bool has_unknowns = fg_is_fixed(&p->slice->wirings[index], places);
     for (int i = 0; i < argument->input_count; i++) {
-        *is |= p->slice->wirings[argument->first_input + i].nodes != NULL;
+        has_unknowns |= p->slice->wirings[argument->first_input + i].nodes != NULL;
     }
     fg_dependence dependence = {.affine = true};
-    if (*is && argument->source == FG_FROM_FORMULA) {
+    if (has_unknowns && argument->source == FG_FROM_FORMULA) {
         FG_TRY(fg_dependence_of(&p->slice->plate.batch, index, arena, &dependence));
     }
-    return dependence.affine && !(*is && argument->by_state)
-               ? FG_OK
-               : decline(p, "is not a function of linear combinations of its unknowns");
+    *how = !has_unknowns ? NOT_AT_ALL : dependence.affine ? WHOLE : BY_INPUTS;
+    return (has_unknowns && argument->by_state) ||
+                   (*how == BY_INPUTS && !is_noise(&p->factor, index))
+               ? decline(p, "is not a function of linear combinations of its unknowns")
+               : FG_OK;
+}
+
+/* The formula stays as it is, and its unknown inputs join s. */
+static void project_inputs(fg_projection *p, const fg_argument *formula) {
+    for (int i = formula->first_input; i < formula->first_input + formula->input_count; i++) {
+        if (p->slice->wirings[i].nodes) {
+            p->positions[i] = (int)p->size;
+            p->size += p->factor.arguments[i].size;
+            p->has_own_noise |=
+                fg_state_of_node(p->slice->component, p->slice->wirings[i].any)->variable->is_array;
+        }
+    }
 }
 
 static fg_status find_outcome(fg_projection *p, const uint32_t *places, fg_arena *arena) {
@@ -86,35 +107,47 @@ static void merge_product(fg_argument *arguments, int index) {
     }
 }
 
+/* For an argument that enters s whole. `minuend` is the position that it is taken from, if any. */
+static void project_whole(fg_projection *p, fg_argument *arguments, int index, int *minuend) {
+    arguments[index].source = FG_FROM_VARIABLE;
+    if (*minuend >= 0) {
+        p->positions[index] = FG_AS_ZERO;
+        return;
+    }
+    if (coefficients_on(&p->slice->plate.batch, index) >= 0) {
+        merge_product(arguments, index);
+        p->positions[index + 1] = FG_AS_ONE;
+    }
+    *minuend = p->positions[index] = (int)p->size;
+    p->size += arguments[index].size;
+}
+
 fg_status fg_project(fg_slice *slice, const uint32_t *places, fg_arena *arena,
                      fg_projection *projection) {
     const fg_factor *factor = slice->plate.batch.factor;
     const size_t count = (size_t)factor->argument_count;
     fg_argument *arguments = fg_arena_copy(arena, factor->arguments, count, sizeof *arguments);
-    *projection = (fg_projection){slice, 0, FG_TAKE(arena, int, count), -1, false, *factor};
+    *projection = (fg_projection){slice, .positions = FG_TAKE(arena, int, count), .outcome = -1,
+                                  .factor = *factor};
     FG_TRY(arena->status);
-    int minuend = FG_AS_GIVEN; /* the position of what later channels are taken from */
-    for (int i = 0; i < factor->argument_count; i++) {
-        bool is = false;
-        FG_TRY(arguments[i].in_formula ? FG_OK : is_projected(projection, places, i, arena, &is));
+    for (size_t i = 0; i < count; i++) {
+        projection->positions[i] = FG_AS_GIVEN;
+    }
+    int minuend = FG_AS_GIVEN;
+    for (int i = 0; i < factor->argument_count && !arguments[i].in_formula; i++) {
+        const size_t before = projection->size;
+        entry how;
+        FG_TRY(find_entry(projection, places, i, arena, &how));
         minuend = is_subtracted(factor, i) ? minuend : FG_AS_GIVEN;
-        projection->positions[i] = !is            ? FG_AS_GIVEN
-                                   : minuend >= 0 ? FG_AS_ZERO
-                                                  : (int)projection->size;
-        if (i > 0 && projection->positions[i - 1] >= 0 &&
-            coefficients_on(&slice->plate.batch, i - 1) == i) {
-            projection->positions[i] = FG_AS_ONE;
-        }
-        if (projection->positions[i] >= 0 && coefficients_on(&slice->plate.batch, i) >= 0) {
-            merge_product(arguments, i);
-        }
-        if (projection->positions[i] >= 0) {
-            minuend = projection->positions[i];
-            projection->size += arguments[i].size;
+        if (how == WHOLE) {
+            project_whole(projection, arguments, i, &minuend);
+        } else if (how == BY_INPUTS) {
+            project_inputs(projection, &arguments[i]);
         }
         projection->reads_noise |=
-            is && factor->type->channels[arguments[i].channel].direction == FG_ABSORBING;
-        arguments[i].source = is ? FG_FROM_VARIABLE : arguments[i].source;
+            how != NOT_AT_ALL &&
+            factor->type->channels[arguments[i].channel].direction == FG_ABSORBING;
+        projection->noise_size += is_noise(factor, i) ? projection->size - before : 0;
     }
     projection->factor.arguments = arguments;
     if (projection->size == 0 || projection->size > FG_MOST_PROJECTED) {

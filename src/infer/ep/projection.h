@@ -1,22 +1,26 @@
 /* A factor without a form, seen as a function of a few numbers s = matrix x + offset, where x is
  * the unknowns of a term's nodes, edge after edge. Those numbers are the arguments that are not
- * known; each must be a real variable, or a formula that is affine in real variables.
+ * known; each must be a real variable, or a formula that is affine in real variables. Or it is a
+ * reading's noise, and any formula of real variables, and then those are in s themselves.
  *
  * The factor's `of` may be unknown too, if nothing else touches it. Such a row is a prediction. */
 #ifndef FG_INFER_EP_PROJECTION_H
 #define FG_INFER_EP_PROJECTION_H
 
+#include "factors/types.h"
 #include "infer/grid/slice.h"
 
 enum { FG_MOST_PROJECTED = 4 };
 
 typedef struct {
     fg_slice *slice;
-    size_t size;      /* of s */
-    int *positions;   /* by argument: where its numbers are in s, or one of those below */
-    int outcome;      /* the argument that is unknown in predictions, or -1 */
-    bool reads_noise; /* some of s is in a channel that only absorbs */
-    fg_factor factor; /* the slice's, with variables in place of the formulas that are in s */
+    size_t size;        /* of s */
+    int *positions;     /* by argument: where its numbers are in s, or one of those below */
+    int outcome;        /* the argument that is unknown in predictions, or -1 */
+    bool reads_noise;   /* some of s is in a channel that only absorbs */
+    size_t noise_size;  /* of the last part of s, which a reading's noise depends on */
+    bool has_own_noise; /* that is a formula of an unknown array, as in stochastic volatility */
+    fg_factor factor;   /* the slice's, with variables in place of the formulas that are in s */
 } fg_projection;
 
 enum {
@@ -24,6 +28,11 @@ enum {
     FG_AS_ZERO = -2, /* since it has been taken from another */
     FG_AS_ONE = -3,  /* since the one before it has been multiplied by it */
 };
+
+/* Whether the factor's `of` is a reading: Gaussian, or robust, once all else is known. */
+static inline bool fg_is_reading(const fg_factor *factor) {
+    return factor->type == &fg_gaussian_type;
+}
 
 /* Reads no numbers. `places` has FG_NOTHING for just those nodes that can only be predicted.
  * FG_DECLINED if the factor is no such function. */

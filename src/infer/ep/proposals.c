@@ -174,12 +174,23 @@ static fg_status propose_numbers(proposer *p) {
 
 /* Several numbers */
 
+/* No density is log-concave in both a residual and its noise. The term between them is zero on
+ * average, so their sites are kept apart, and each is then proper. */
+static double match_vector(const fg_site_group *group, size_t row, const fg_tilt *tilt,
+                           const fg_tilted *tilted) {
+    const size_t at = row * fg_site_length(tilt->size);
+    const size_t split = tilt->size - group->projection.noise_size;
+    return split == 0 || split == tilt->size
+               ? fg_match_moments(tilt, tilted, group->proposed + at)
+               : fg_match_apart(tilt, tilted, split, group->rows.beliefs + at,
+                                group->rows.sites + at, group->proposed + at);
+}
+
 static fg_status propose_vector(void *user, size_t row, const fg_tilt *tilt,
                                 const fg_tilted *tilted, const fg_tilt_points *points) {
     const proposer *p = user;
-    double *site = p->group->proposed + row * fg_site_length(tilt->size);
     count_row(p, row, tilted->log_z,
-              isfinite(tilted->log_z) ? fg_match_moments(tilt, tilted, site) : NAN);
+              isfinite(tilted->log_z) ? match_vector(p->group, row, tilt, tilted) : NAN);
     fg_find_lean(tilt, tilted, points, p->group->leans + row * fg_lean_length(tilt->size));
     return FG_OK;
 }

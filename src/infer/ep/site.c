@@ -79,6 +79,41 @@ double fg_match_moments(const fg_tilt *tilt, const fg_tilted *tilted, double *si
     return distance;
 }
 
+/* Copies the part of a site or a belief that is about `count` numbers of s. */
+static void copy_part(size_t count, const double *from, size_t from_size, size_t from_first,
+                      double *to, size_t to_size, size_t to_first) {
+    memcpy(to + to_first, from + from_first, count * sizeof *to);
+    for (size_t i = 0; i < count; i++) {
+        memcpy(to + (1 + to_first + i) * to_size + to_first,
+               from + (1 + from_first + i) * from_size + from_first, count * sizeof *to);
+    }
+}
+
+double fg_match_apart(const fg_tilt *tilt, const fg_tilted *tilted, size_t split,
+                      const double *belief, const double *present, double *site) {
+    const size_t size = tilt->size;
+    double distance = 0;
+    fg_fill(fg_site_length(size), 0, site);
+    for (size_t first = 0, n = split; first < size; first += n, n = size - split) {
+        double own_belief[FG_LONGEST_SITE], own_site[FG_LONGEST_SITE];
+        double map[FG_PROJECTED_SQUARE]; /* the transpose of that from t to the part's own */
+        fg_tilt own;
+        fg_tilted part;
+        copy_part(n, belief, size, first, own_belief, n, 0);
+        copy_part(n, present, size, first, own_site, n, 0);
+        if (!fg_make_tilt(n, own_belief, own_site, &own)) {
+            return NAN;
+        }
+        fg_set_product(tilt->rank, own.rank, n, tilt->root + first * tilt->rank, FG_TRANSPOSED,
+                       own.whitening, FG_TRANSPOSED, map);
+        fg_set_product(1, own.rank, tilt->rank, tilted->mean, FG_AS_IS, map, FG_AS_IS, part.mean);
+        fg_carry(tilt->rank, own.rank, tilted->cov, map, part.cov);
+        distance += fg_match_moments(&own, &part, own_site);
+        copy_part(n, own_site, n, 0, site, size, first);
+    }
+    return distance;
+}
+
 void fg_find_lean(const fg_tilt *tilt, const fg_tilted *tilted, const fg_tilt_points *points,
                   double *lean) {
     double g[FG_MOST_PROJECTED] = {0};

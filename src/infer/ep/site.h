@@ -33,6 +33,11 @@ void fg_site_equations(size_t size, const double *site, double *equations);
  * has P' = inverse(tilted cov) - I + P, and p' = (I - P + P') tilted mean + p. */
 double fg_match_moments(const fg_tilt *tilt, const fg_tilted *tilted, double *site);
 
+/* The same, for a site that is a product of two: one on the numbers before `split`, and one on the
+ * rest. Each matches its own part's moments, starting from the `present` site and its belief. */
+double fg_match_apart(const fg_tilt *tilt, const fg_tilted *tilted, size_t split,
+                      const double *belief, const double *present, double *site);
+
 void fg_find_lean(const fg_tilt *tilt, const fg_tilted *tilted, const fg_tilt_points *points,
                   double *lean);
 

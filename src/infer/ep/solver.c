@@ -19,49 +19,60 @@ static fg_status decline(const fg_ep_model *model, const fg_site_group *group, c
                    group->projection.factor.name, why);
 }
 
+static fg_status check_whole(const fg_ep_model *model, const fg_site_group *group) {
+    const size_t size = group->projection.factor.arguments[group->projection.outcome].size;
+    for (size_t row = 0; row < fg_site_count(group); row++) {
+        if (model->component.network->sizes[fg_outcome_node(group, row)] < size) {
+            return decline(model, group, "part of an outcome is missing");
+        }
+    }
+    return FG_OK;
+}
+
 /* A predicted number has two moments; draws if its type gives them; and quantiles if it is a count.
  */
 static fg_status check_counts(const fg_ep_model *model, const fg_site_group *group) {
-    const fg_component *component = &model->component;
-    const fg_query *query = component->problem->query;
-    const fg_wiring *wiring = &group->projection.slice->wirings[group->projection.outcome];
-    const size_t size = group->projection.factor.arguments[group->projection.outcome].size;
+    const fg_query *query = model->component.problem->query;
     const bool answers =
         query->goal == FG_FIND_DRAWS
             ? group->projection.factor.type->draw != NULL
             : query->quantile_count == 0 || fg_counts_outcomes(&group->projection.factor);
-    for (size_t row = 0; row < fg_site_count(group); row++) {
-        const uint32_t node = fg_wired_node(wiring, row);
-        if (component->network->sizes[node] < size) {
-            return decline(model, group, "part of an outcome is missing");
-        }
-        if (!answers && fg_node_wanted(component, node)) {
+    for (size_t row = 0; !answers && row < fg_site_count(group); row++) {
+        if (fg_node_wanted(&model->component, fg_outcome_node(group, row))) {
             return decline(model, group, "its missing outcomes have only a mean and a covariance");
         }
     }
     return FG_OK;
 }
 
-/* Unasked, it takes the factors that give probabilities to states or counts, and robust
- * regressions. Another density may be sharp or have several modes, and its mode is then the safer
- * answer. */
+/* A robust one has two moments, if it is one number. */
+static fg_status check_readings(const fg_ep_model *model, const fg_site_group *group) {
+    const fg_query *query = model->component.problem->query;
+    const fg_factor *factor = &group->projection.factor;
+    const bool answers =
+        !fg_is_robust(factor) || (factor->arguments->size == 1 && query->quantile_count == 0 &&
+                                  query->goal != FG_FIND_DRAWS);
+    return answers || group->is_idle
+               ? FG_OK
+               : decline(model, group, "its missing readings have only a mean and a variance");
+}
+
+/* Unasked, it takes the factors that give probabilities to states or counts, robust regressions,
+ * and noise that follows an unknown array, whose joint mode is biased. Another density
+ * may be sharp or have several modes, and its mode is then the safer answer. */
 static fg_status check_group(const fg_ep_model *model, const fg_site_group *group) {
     const fg_factor *factor = &group->projection.factor;
     const bool is_safe = factor->arguments->states > 0 || fg_counts_outcomes(factor) ||
-                         (fg_is_robust_group(group) && fg_crowding(model) >= robust_crowding);
+                         (fg_is_robust_group(group) && fg_crowding(model) >= robust_crowding) ||
+                         group->projection.has_own_noise;
     if (!is_safe && model->component.problem->query->method == FG_METHOD_AUTO) {
         return decline(model, group, "it is a density, and `method` did not ask for this");
     }
-    if (fg_is_predictive(group) && fg_is_robust(factor)) {
-        const fg_query *query = model->component.problem->query;
-        return group->is_idle || (fg_is_robust_group(group) && query->quantile_count == 0 &&
-                                  query->goal != FG_FIND_DRAWS)
-                   ? FG_OK
-                   : decline(model, group, "its missing readings have only a mean and a variance");
+    if (!fg_is_predictive(group) || fg_outcome_states(group) > 0) {
+        return FG_OK;
     }
-    return fg_is_predictive(group) && factor->arguments[group->projection.outcome].states == 0
-               ? check_counts(model, group)
-               : FG_OK;
+    FG_TRY(check_whole(model, group));
+    return (fg_is_reading(factor) ? check_readings : check_counts)(model, group);
 }
 
 static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
@@ -86,16 +97,25 @@ static bool wants_real_nodes(const fg_ep_model *model) {
     return wants;
 }
 
+static bool may_have_modes(const fg_ep_model *model) {
+    bool may = fg_has_robust_noise(model);
+    for (size_t i = 0; i < model->group_count; i++) {
+        may |= model->groups[i].projection.has_own_noise;
+    }
+    return may;
+}
+
 fg_status fg_ep_resume(const void *plan, fg_ep_memory *memory, fg_arena *scratch,
                        fg_outcome *outcome) {
     fg_ep_model *model = (fg_ep_model *)plan; /* made for this run alone */
     fg_ep_response response = {0};
     FG_TRY(fg_ep_fill(model));
     FG_TRY(fg_ep_iterate(model, memory, outcome));
-    if (!outcome->converged && !memory && fg_has_robust_noise(model) &&
+    if (!outcome->converged && !memory && may_have_modes(model) &&
         model->component.problem->query->method == FG_METHOD_AUTO &&
         !fg_out_of_time(model->context)) {
-        return FG_FAIL(&model->context->error, FG_DECLINED, "the robust noise has several modes");
+        return FG_FAIL(&model->context->error, FG_DECLINED,
+                       "the noise gives the density several modes");
     }
     if (outcome->undefined && !outcome->converged) {
         return fg_give_nothing(&model->component);
