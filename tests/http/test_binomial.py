@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from learning_models import Model, plain
+from documents import Model, plain
 from scipy import integrate, optimize, special, stats
 
 TRIALS = np.array([10, 0, 7, 1000, 25, 4])

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from learning_models import Model, plain
+from documents import Model, plain
 from scipy import special
 
 

@@ -5,7 +5,7 @@ import itertools
 import learning_models as models
 import numpy as np
 import pytest
-from learning_models import Model, plain
+from documents import Model, plain
 from scipy import integrate, special, stats
 
 

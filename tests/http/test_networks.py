@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from learning_models import Model, perceptron, plain
+from documents import Model, perceptron, plain
 from scipy import special, stats
 
 ACTIVATIONS = {

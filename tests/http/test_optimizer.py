@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from learning_models import Model
+from documents import Model
 from scipy import optimize
 
 

@@ -3,7 +3,7 @@
 import learning_models as models
 import numpy as np
 import pytest
-from learning_models import Model
+from documents import Model
 from scipy import special, stats
 from training_models import assert_parameters, bowl, local_level, normal_sample
 

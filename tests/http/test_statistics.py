@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from learning_models import Model
+from documents import Model
 
 CASES = [{"y": y, "s": s} for y, s in [(1, 0), (2, 1), (2, 1), (-1, 0), (0.5, None)]]
 

@@ -1,7 +1,7 @@
 """Small models with known fits, for the tests of rules and of training."""
 
 import numpy as np
-from learning_models import Model
+from documents import Model
 
 
 def assert_parameters(answer, rtol=1e-9, **expected):
