@@ -1,9 +1,8 @@
 /* `binomial`: the successes among independent trials. */
-#include "factors/likelihood.h"
+#include "factors/counting.h"
 #include "math/dense.h"
 #include "math/gamma.h"
 #include "math/special.h"
-#include "math/tails.h"
 
 enum { OF, TRIALS, LOGIT, PROBABILITY };
 
@@ -26,9 +25,9 @@ typedef struct {
     bool is_logit;
 } inputs;
 
-/* One component of one row. Both counts are NaN in a gap. */
+/* One component of one row. The successes are NaN in a gap. */
 typedef struct {
-    double successes, failures, trials, chance;
+    double successes, trials, chance;
 } outcome;
 
 static inputs inputs_of(const fg_batch *batch) {
@@ -38,9 +37,8 @@ static inputs inputs_of(const fg_batch *batch) {
 }
 
 static outcome outcome_at(const inputs *in, size_t row, size_t i) {
-    const double successes = fg_number_at(&in->of, row, i);
-    const double trials = fg_number_at(&in->trials, row, i);
-    return (outcome){successes, trials - successes, trials, fg_number_at(&in->chance, row, i)};
+    return (outcome){fg_number_at(&in->of, row, i), fg_number_at(&in->trials, row, i),
+                     fg_number_at(&in->chance, row, i)};
 }
 
 static fg_status check_ranges(fg_context *context, const fg_batch *batch) {
@@ -61,66 +59,14 @@ static fg_status check(fg_context *context, const fg_factor *factor) {
     return check_ranges(context, &batch);
 }
 
-static double log_probability(outcome o, bool is_logit, fg_factorials *memory) {
-    if (o.failures < 0) {
-        return -INFINITY;
-    }
-    const double ways = fg_log_factorial(memory, o.trials) - fg_log_factorial(memory, o.successes) -
-                        fg_log_factorial(memory, o.failures);
-    if (is_logit) {
-        return ways - o.successes * fg_softplus(-o.chance) - o.failures * fg_softplus(o.chance);
-    }
-    return ways + fg_x_log_y(o.successes, o.chance) +
-           (o.failures > 0 ? o.failures * log1p(-o.chance) : 0);
-}
-
 static fg_status lower(fg_context *context, const fg_batch *batch, fg_arena *arena, fg_form *form) {
+    static const fg_counting counting = {FG_BINOMIAL, LOGIT, PROBABILITY, TRIALS};
     FG_TRY(fg_require_range(context, batch, OF, FG_WHOLE_NUMBER));
     if (!fg_parameters_known(batch)) {
         return FG_OK;
     }
-    const inputs in = inputs_of(batch);
-    double *tables;
-    size_t rows;
     FG_TRY(check_ranges(context, batch));
-    FG_TRY(fg_make_log_table(context, batch, arena, form, &tables, &rows));
-    fg_factorials memory = {0};
-    for (size_t row = 0; row < rows; row++) {
-        FG_TRY(fg_spend(context, 100 * (double)in.of.size));
-        tables[row] = 0;
-        for (size_t i = 0; i < in.of.size; i++) {
-            const outcome o = outcome_at(&in, row, i);
-            tables[row] += isnan(o.successes) ? 0 : log_probability(o, in.is_logit, &memory);
-        }
-    }
-    return FG_OK;
-}
-
-/* Of the energy. */
-static double slope(outcome o, bool is_logit) {
-    if (is_logit) {
-        return o.failures * fg_logistic(o.chance) - o.successes * fg_logistic(-o.chance);
-    }
-    return (o.failures > 0 ? o.failures / (1 - o.chance) : 0) -
-           (o.successes > 0 ? o.successes / o.chance : 0);
-}
-
-static fg_status pull_back(fg_context *context, const fg_batch *batch, const fg_form *form,
-                           fg_arena *arena) {
-    (void)arena;
-    const inputs in = inputs_of(batch);
-    const size_t rows = fg_distinct_rows(form->counts.stride, batch->count);
-    FG_TRY(fg_spend(context, 30 * (double)rows * (double)in.of.size));
-    for (size_t row = 0; row < rows; row++) {
-        const double weight = *fg_sum_row(form->counts, row);
-        for (size_t i = 0; i < in.of.size && weight != 0; i++) {
-            const outcome o = outcome_at(&in, row, i);
-            if (!isnan(o.successes)) {
-                fg_add_slope(&in.chance, row, i, weight * slope(o, in.is_logit));
-            }
-        }
-    }
-    return FG_OK;
+    return fg_lower_counts(context, &counting, batch, arena, form);
 }
 
 static fg_status predict(fg_context *context, const fg_batch *batch, const fg_form *form,
@@ -166,7 +112,7 @@ const fg_factor_type fg_binomial_type = {
     .polarities = polarities,
     .check = check,
     .lower = lower,
-    .pull_back = pull_back,
+    .pull_back = fg_pull_back_counts,
     .predict = predict,
     .draw = draw,
     .conjugacy = conjugacy,

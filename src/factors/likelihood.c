@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/memory.h"
+#include "factors/counting_kernel.h"
 
 enum { OF };
 
@@ -40,6 +41,10 @@ fg_status fg_require_range(fg_context *context, const fg_batch *batch, int chann
     }
     const size_t rows = fg_distinct_rows(input.values.stride, batch->count);
     FG_TRY(fg_spend(context, (double)rows * (double)input.size));
+    if (range == FG_WHOLE_NUMBER && input.size == 1 &&
+        FG_KERNELS_FOR(fg_counting, context->isa)->are_counts(input.values, rows)) {
+        return FG_OK;
+    }
     for (size_t row = 0; row < rows; row++) {
         for (size_t i = 0; i < input.size; i++) {
             const double x = fg_row(input.values, row)[i];
@@ -87,8 +92,13 @@ bool fg_parameters_known(const fg_batch *batch) {
 
 fg_status fg_make_log_table(fg_context *context, const fg_batch *batch, fg_arena *arena,
                             fg_form *form, double **tables, size_t *rows) {
+    const bool has_port = fg_argument_of(batch->factor, OF)->states > 0;
+    return fg_make_log_table_with(context, batch, has_port, arena, form, tables, rows);
+}
+
+fg_status fg_make_log_table_with(fg_context *context, const fg_batch *batch, bool has_port,
+                                 fg_arena *arena, fg_form *form, double **tables, size_t *rows) {
     const fg_argument *of = fg_argument_of(batch->factor, OF);
-    const bool has_port = of->states > 0;
     const size_t size = has_port ? of->states : 1;
     bool by_row = false;
     for (int i = has_port; i < batch->factor->argument_count; i++) {

@@ -33,6 +33,10 @@ bool fg_parameters_known(const fg_batch *batch);
 fg_status fg_make_log_table(fg_context *context, const fg_batch *batch, fg_arena *arena,
                             fg_form *form, double **tables, size_t *rows);
 
+/* The same, where a discrete `of` that is known need not be a port. */
+fg_status fg_make_log_table_with(fg_context *context, const fg_batch *batch, bool has_port,
+                                 fg_arena *arena, fg_form *form, double **tables, size_t *rows);
+
 /* Component i in one row, where a lone number stands for all and an empty channel for zero. */
 static inline double fg_number_at(const fg_input *input, size_t row, size_t i) {
     return input->argument ? fg_row(input->values, row)[input->size > 1 ? i : 0] : 0;
@@ -43,23 +47,6 @@ static inline void fg_add_slope(const fg_input *input, size_t row, size_t i, dou
     if (input->gradient.data) {
         fg_sum_row(input->gradient, row)[input->size > 1 ? i : 0] += slope;
     }
-}
-
-/* Counts repeat, and their factorials are slow. Each slot holds the last count that fell on it. It
- * starts as all zeros. */
-typedef struct {
-    struct {
-        double count, logarithm;
-    } slots[256];
-} fg_factorials;
-
-static inline double fg_log_factorial(fg_factorials *memory, double count) {
-    const uint8_t slot = count < INT32_MAX ? (uint8_t)(int32_t)count : 0;
-    if (memory->slots[slot].count != count) {
-        memory->slots[slot].count = count;
-        memory->slots[slot].logarithm = fg_log_gamma(count + 1);
-    }
-    return memory->slots[slot].logarithm;
 }
 
 #endif

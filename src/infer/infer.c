@@ -92,7 +92,8 @@ fg_status fg_infer_visiting(fg_context *context, const fg_graph *graph, const fg
                           .arena = &scratch,
                           .graph = graph,
                           .query = query,
-                          .takes_streams = !query->parts && !query->counted};
+                          .takes_streams = !query->parts && !query->counted,
+                          .is_visited = visitor != NULL};
     fg_status status = infer(&problem, arena, answer);
     if (status == FG_OK && visitor) {
         status = visitor->visit(visitor->user, &problem, answer);

@@ -53,6 +53,7 @@ typedef struct {
     size_t plate_count;
     struct fg_aliases *aliases; /* the elements that relays join, or NULL */
     bool takes_streams; /* it goes to the planner, and nothing reads its tables or counts by row */
+    bool is_visited;    /* a visitor reads its forms once it has been solved */
 } fg_problem;
 
 /* How many joint values of the variables the query asks for. */

@@ -7,12 +7,18 @@
 #include "infer/forms/bends.h"
 #include "infer/forms/formulas.h"
 #include "infer/forms/operands.h"
+#include "infer/forms/stretches.h"
 #include "infer/lowering/states.h"
 #include "infer/neural/staged.h"
-#include "learn/gram.h"
+#include "learn/predictor.h"
 #include "math/dense.h"
 
-enum { STRETCH = 2048 }; /* rows whose bends are found together */
+/* What one branch has summed. */
+typedef struct {
+    fg_block sum; /* the upper triangle, once the branch has had rows */
+    fg_bends bends;
+    bool has_turned; /* the sign of some h */
+} share;
 
 typedef struct {
     const fg_space *space;
@@ -20,6 +26,8 @@ typedef struct {
     bool *covered; /* by variable */
     bool convex;
     fg_curvature *curvature;
+    int route; /* of the factor at hand */
+    share shares[FG_BRANCHES];
 } finder;
 
 /* Which parameters it covers */
@@ -113,72 +121,81 @@ static size_t first_index(const finder *f, const fg_argument *argument, size_t r
 }
 
 /* Of a parameter that is the argument itself, whose J picks it out. */
-static void add_directly(const finder *f, const fg_argument *argument, size_t first, size_t count,
-                         const double *bends) {
+static void add_directly(const finder *f, const fg_stretch *stretch, const share *own) {
+    const fg_argument *argument = &stretch->batch.factor->arguments[f->route];
     const size_t n = argument->size;
-    const size_t side = f->curvature->count;
-    for (size_t row = 0; row < count; row++) {
-        double *corner = f->curvature->matrix + first_index(f, argument, first + row) * (side + 1);
+    for (size_t row = 0; row < stretch->batch.count; row++) {
+        const size_t first = first_index(f, argument, stretch->first + row);
         for (size_t i = 0; i < n; i++) {
-            fg_axpy(n, 1, bends + (row * n + i) * n, corner + i * side);
+            fg_axpy(n, 1, own->bends.bends + (row * n + i) * n,
+                    fg_block_row(own->sum, first + i) + first);
         }
     }
 }
 
-static fg_status add_through_formula(const finder *f, const fg_batch *batch, int route,
-                                     const double *bends, fg_arena *scratch) {
-    const fg_argument *formula = &batch->factor->arguments[route];
-    fg_gram_input *inputs = FG_TAKE(scratch, fg_gram_input, (size_t)formula->input_count);
-    FG_TRY(scratch->status);
+static fg_status add_through_formula(const finder *f, const fg_stretch *stretch, const share *own) {
+    const fg_batch *batch = &stretch->batch;
+    const fg_argument *formula = &batch->factor->arguments[f->route];
+    const size_t count = (size_t)formula->input_count;
+    fg_predictor_input *inputs = FG_TAKE(stretch->scratch, fg_predictor_input, count);
+    FG_TRY(stretch->scratch->status);
     for (int i = 0; i < formula->input_count; i++) {
         const fg_argument *input = &batch->factor->arguments[formula->first_input + i];
-        inputs[i] = (fg_gram_input){batch->operands[formula->first_input + i].values,
-                                    is_covered(f, input) ? input->size : 0,
-                                    is_covered(f, input) ? first_index(f, input, 0) : 0};
+        inputs[i] = (fg_predictor_input){batch->operands[formula->first_input + i].values,
+                                         is_covered(f, input) ? input->size : 0,
+                                         is_covered(f, input) ? first_index(f, input, 0) : 0};
     }
-    const fg_gram_rows rows = {formula->formula, inputs, (size_t)formula->input_count, batch->count,
-                               bends};
-    return fg_add_gram(f->problem.context, &rows, scratch, f->curvature->count,
-                       f->curvature->matrix);
+    const fg_predictor_rows rows = {formula->formula, inputs, count, batch->count,
+                                    own->bends.bends};
+    return fg_add_predictor_rows(stretch->context, &rows, stretch->scratch, own->sum);
 }
 
-static fg_status add_stretch(const finder *f, const fg_batch *whole, int route, size_t first,
-                             fg_bends *bends, fg_arena *scratch) {
-    const fg_factor *factor = whole->factor;
-    const fg_argument *argument = &factor->arguments[route];
-    const fg_batch batch = {factor, fg_min_size(STRETCH, whole->count - first),
-                            fg_arena_copy(scratch, whole->operands, (size_t)factor->argument_count,
-                                          sizeof(fg_operand))};
-    FG_TRY(scratch->status);
-    for (int i = 0; i < factor->argument_count; i++) {
-        fg_rows *values = &batch.operands[i].values;
-        values->data = values->data ? fg_row(*values, first) : NULL;
-    }
-    FG_TRY(fg_find_bends(f->problem.context, &batch, route, scratch, bends));
-    for (size_t row = 0; f->convex && argument->size == 1 && row < batch.count; row++) {
-        bends->bends[row] = fabs(bends->bends[row]);
+static fg_status add_stretch(void *user, const fg_stretch *stretch) {
+    finder *f = user;
+    share *own = &f->shares[stretch->branch];
+    const fg_argument *argument = &stretch->batch.factor->arguments[f->route];
+    FG_TRY(
+        fg_find_bends(stretch->context, &stretch->batch, f->route, stretch->scratch, &own->bends));
+    for (size_t row = 0; f->convex && argument->size == 1 && row < stretch->batch.count; row++) {
+        if (own->bends.bends[row] < 0) {
+            own->bends.bends[row] *= -1;
+            own->has_turned = true;
+        }
     }
     if (argument->source == FG_FROM_FORMULA) {
-        return add_through_formula(f, &batch, route, bends->bends, scratch);
+        return add_through_formula(f, stretch, own);
     }
-    add_directly(f, argument, first, batch.count, bends->bends);
+    add_directly(f, stretch, own);
     return FG_OK;
 }
 
-static fg_status add_factor(const finder *f, const fg_factor *factor, int route) {
+static fg_status add_factor(finder *f, const fg_factor *factor) {
+    const size_t count = f->curvature->count;
+    const size_t stride = fg_padded(count) + FG_MAX_WIDTH;
     fg_batch batch;
-    fg_bends bends = {0};
-    fg_status status = fg_load_batch(&f->problem, factor, &batch);
-    for (size_t first = 0; status == FG_OK && first < factor->count; first += STRETCH) {
-        fg_arena scratch;
-        fg_arena_init(&scratch, f->problem.context);
-        status = add_stretch(f, &batch, route, first, &bends, &scratch);
-        fg_arena_free(&scratch);
+    FG_TRY(fg_load_batch(&f->problem, factor, &batch));
+    for (share *own = f->shares; own < f->shares + (fg_is_long(&batch) ? FG_BRANCHES : 1); own++) {
+        own->bends.step = 0;
+        if (!own->sum.data) {
+            own->sum = (fg_block){FG_ZEROS(f->problem.arena, double, count *stride), stride};
+        }
     }
-    return status;
+    FG_TRY(f->problem.arena->status);
+    return fg_for_stretches(f->problem.context, &batch, add_stretch, f);
 }
 
-static fg_status find(finder *f, fg_arena *arena) {
+static void join_shares(const finder *f) {
+    fg_curvature *curvature = f->curvature;
+    const size_t n = curvature->count;
+    for (const share *own = f->shares; own < f->shares + FG_BRANCHES && own->sum.data; own++) {
+        curvature->has_turned |= own->has_turned;
+        for (size_t i = 0; i < n; i++) {
+            fg_axpy(n - i, 1, fg_block_row(own->sum, i) + i, curvature->matrix + i * (n + 1));
+        }
+    }
+}
+
+static fg_status sum_factors(finder *f, fg_arena *arena) {
     fg_curvature *curvature = f->curvature;
     FG_TRY(fg_load_states(&f->problem, f->problem.arena));
     FG_TRY(uncover_the_rest(f));
@@ -187,9 +204,10 @@ static fg_status find(finder *f, fg_arena *arena) {
     FG_TRY(arena->status);
     for (size_t id = 0; curvature->count > 0 && id < fg_factor_slots(f->problem.graph); id++) {
         const fg_factor *factor = fg_factor_at(f->problem.graph, id);
-        const int route = route_of(f, factor);
-        FG_TRY(route == NO_ROUTE ? FG_OK : add_factor(f, factor, route));
+        f->route = route_of(f, factor);
+        FG_TRY(f->route == NO_ROUTE ? FG_OK : add_factor(f, factor));
     }
+    join_shares(f);
     return FG_OK;
 }
 
@@ -199,25 +217,29 @@ static bool is_one_graph(const fg_objective *o) {
            !o->graphs.free && !o->outside && !o->statistics && !fg_has_stages(o->graphs.whole);
 }
 
-fg_status fg_find_curvature(fg_objective *o, const double *values, const double *scales,
-                            bool convex, fg_arena *arena, fg_curvature *curvature) {
+static bool is_candidate(const fg_parameter_block *block, const double *scales) {
+    return block->in_formula && block->is_plain && block->size > 0 && scales[block->first] > 0;
+}
+
+static fg_status find(fg_objective *o, const double *values, const double *scales, bool convex,
+                      fg_arena *scratch, fg_curvature *curvature) {
     const size_t variables = fg_variable_slots(o->graphs.whole);
-    *curvature = (fg_curvature){.index_of = FG_TAKE(arena, size_t, o->space.size)};
+    *curvature = (fg_curvature){.index_of = FG_TAKE(&o->for_curvature, size_t, o->space.size)};
     finder f = {.space = &o->space,
-                .problem = {.context = o->context, .arena = arena, .query = &o->query},
-                .covered = FG_ZEROS(arena, bool, variables),
+                .problem = {.context = o->context, .arena = scratch, .query = &o->query},
+                .covered = FG_ZEROS(scratch, bool, variables),
                 .convex = convex,
                 .curvature = curvature};
-    FG_TRY(arena->status);
+    FG_TRY(o->for_curvature.status);
+    FG_TRY(scratch->status);
     bool any = false;
     FG_EACH_BLOCK(block, &o->space) {
-        any |= f.covered[block->variable->id] =
-            block->in_formula && block->is_plain && block->size > 0 && scales[block->first] > 0;
+        any |= f.covered[block->variable->id] = is_candidate(block, scales);
     }
     fg_status status = FG_INVALID;
     if (any && is_one_graph(o)) {
-        status = fg_place_values(o, o->graphs.whole, values, arena, &f.problem.graph);
-        status = status == FG_OK ? find(&f, arena) : status;
+        status = fg_place_values(o, o->graphs.whole, values, scratch, &f.problem.graph);
+        status = status == FG_OK ? sum_factors(&f, &o->for_curvature) : status;
         fg_graph_release(f.problem.graph);
     }
     if (status == FG_INVALID) { /* the differences have to do it all */
@@ -225,4 +247,45 @@ fg_status fg_find_curvature(fg_objective *o, const double *values, const double 
         number_places(&f);
     }
     return status == FG_INVALID ? FG_OK : status;
+}
+
+/* The last that was found. A search ends by looking at the point where standard errors are wanted.
+ */
+struct fg_curvature_memo {
+    const double *values, *scales;
+    bool convex;
+    fg_curvature found;
+};
+
+static bool answers(const struct fg_curvature_memo *memo, const fg_space *space,
+                    const double *values, const double *scales, bool convex) {
+    bool does = memo && (convex == memo->convex || (memo->convex && !memo->found.has_turned));
+    FG_EACH_BLOCK(block, space) {
+        does = does && is_candidate(block, scales) == is_candidate(block, memo->scales);
+    }
+    for (size_t i = 0; does && i < space->size; i++) {
+        does = values[i] == memo->values[i];
+    }
+    return does;
+}
+
+fg_status fg_find_curvature(fg_objective *o, const double *values, const double *scales,
+                            bool convex, fg_curvature *curvature) {
+    if (answers(o->curvature, &o->space, values, scales, convex)) {
+        *curvature = o->curvature->found;
+        return FG_OK;
+    }
+    fg_arena *kept = &o->for_curvature;
+    o->curvature = NULL;
+    fg_arena_free(kept);
+    fg_arena scratch;
+    fg_arena_init(&scratch, o->context);
+    const fg_status status = find(o, values, scales, convex, &scratch, curvature);
+    fg_arena_free(&scratch);
+    FG_TRY(status);
+    const struct fg_curvature_memo memo = {
+        fg_arena_copy(kept, values, o->space.size, sizeof *values),
+        fg_arena_copy(kept, scales, o->space.size, sizeof *scales), convex, *curvature};
+    o->curvature = fg_arena_copy(kept, &memo, 1, sizeof memo);
+    return kept->status;
 }

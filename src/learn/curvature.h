@@ -16,13 +16,14 @@
 typedef struct {
     size_t count;     /* of the numbers that it covers, which may be none */
     size_t *index_of; /* by place in the space: among those, in order; or FG_UNCOVERED */
-    double *matrix;   /* count x count */
+    double *matrix;   /* count x count: the upper triangle */
+    bool has_turned;  /* the sign of some row, for `convex` */
 } fg_curvature;
 
 /* Covers only blocks whose `scales` are above zero. With `convex`, a row whose p is one number and
- * whose h is negative counts with the sign turned. */
+ * whose h is negative counts with the sign turned. The result lasts until the next call. */
 fg_status fg_find_curvature(fg_objective *objective, const double *values, const double *scales,
-                            bool convex, fg_arena *arena, fg_curvature *curvature);
+                            bool convex, fg_curvature *curvature);
 
 static inline bool fg_covers(const fg_curvature *curvature, size_t place) {
     return curvature->index_of[place] != FG_UNCOVERED;
@@ -30,7 +31,9 @@ static inline bool fg_covers(const fg_curvature *curvature, size_t place) {
 
 /* The entry for two places that it covers. */
 static inline double fg_curvature_at(const fg_curvature *curvature, size_t a, size_t b) {
-    return curvature->matrix[curvature->index_of[a] * curvature->count + curvature->index_of[b]];
+    const size_t i = curvature->index_of[a];
+    const size_t j = curvature->index_of[b];
+    return curvature->matrix[i < j ? i * curvature->count + j : j * curvature->count + i];
 }
 
 #endif

@@ -55,8 +55,7 @@ static fg_status find_scales(estimate *e) {
     FG_EACH_BLOCK(block, space) {
         fg_guess_scales(space, block, e->values, e->scales);
     }
-    FG_TRY(fg_find_curvature(e->objective, e->values, e->scales, false, e->objective->arena,
-                             &e->known));
+    FG_TRY(fg_find_curvature(e->objective, e->values, e->scales, false, &e->known));
     fg_point centre = fg_point_new(e->objective);
     FG_TRY(e->objective->arena->status);
     memcpy(centre.values, e->values, space->size * sizeof *e->values);

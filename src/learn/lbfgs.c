@@ -160,10 +160,10 @@ static void start_at(const fg_lbfgs *l, const fg_point *point) {
 }
 
 /* The metric can follow the scales at once if little of it needs differences. */
-static fg_status measure(fg_lbfgs *l, const fg_point *point, fg_arena *scratch) {
+static fg_status measure(fg_lbfgs *l, const fg_point *point) {
     fg_curvature known;
     start_at(l, point);
-    FG_TRY(fg_find_curvature(l->objective, point->values, l->scales, true, scratch, &known));
+    FG_TRY(fg_find_curvature(l->objective, point->values, l->scales, true, &known));
     if (!l->measured) {
         EACH_MOVED(block, l) {
             FG_TRY(
@@ -196,11 +196,7 @@ fg_status fg_lbfgs_measure(fg_lbfgs *l, const fg_point *point) {
         return FG_OK;
     }
     l->count = l->unmeasured_steps = 0;
-    fg_arena scratch;
-    fg_arena_init(&scratch, l->objective->context);
-    const fg_status status = measure(l, point, &scratch);
-    fg_arena_free(&scratch);
-    return status;
+    return measure(l, point);
 }
 
 /* In place: slopes to those along directions of about equal curvature, and a step along those to

@@ -120,6 +120,7 @@ fg_status fg_objective_init(fg_context *context, const fg_graph *graph,
                         .graphs.whole = fg_graph_retain(graph),
                         .outside = options->outside,
                         .seed = options->seed << 32};
+    fg_arena_init(&o->for_curvature, context);
     fg_structure *structure;
     const fg_factor **losses;
     FG_TRY(fg_space_new(context, graph, options->parameters, arena, &o->space));
@@ -173,6 +174,7 @@ void fg_objective_free(fg_objective *o) {
     fg_objective_drift(o, false);
     fg_release_family(&o->graphs);
     fg_release_family(&o->shortened);
+    fg_arena_free(&o->for_curvature);
 }
 
 fg_point fg_point_new(const fg_objective *o) {

@@ -61,6 +61,10 @@ typedef struct {
     const fg_outside_term *outside;
     const double *statistics; /* that stand in for all inference, or NULL */
 
+    /* See curvature.h. */
+    fg_arena for_curvature;
+    const struct fg_curvature_memo *curvature;
+
     /* See fg_objective_drift. */
     bool drifts, warm;
     uint64_t seed;

@@ -5,7 +5,9 @@
 #define FG_MATH_VECTOR_INLINE_H
 
 #include <math.h>
+#include <stdbool.h>
 
+#include "math/rows.h"
 #include "math/simd.h"
 
 #ifdef __AVX2__
@@ -68,6 +70,30 @@ FG_INLINE double fg_max_across(fg_vector vector) {
     return vector[0];
 }
 
+FG_INLINE bool fg_any(fg_mask mask) {
+#if FG_WIDTH == 8
+    return _mm512_movepi64_mask((__m512i)mask) != 0;
+#elif FG_WIDTH == 4
+    return _mm256_movemask_pd((__m256d)mask) != 0;
+#else
+    return (mask[0] | mask[1]) != 0;
+#endif
+}
+
+/* By the lowest four bits of each index. */
+FG_INLINE fg_vector fg_look_up(const double table[16], fg_bits indices) {
+#if FG_WIDTH == 8
+    return _mm512_permutex2var_pd(fg_load(table), (__m512i)indices, fg_load(table + 8));
+#else
+    fg_vector found = {0};
+#pragma GCC unroll 4
+    for (int i = 0; i < FG_WIDTH; i++) {
+        found[i] = table[indices[i] % 16];
+    }
+    return found;
+#endif
+}
+
 /* How many of the numbers that are left fit in one vector. */
 FG_INLINE size_t fg_some_of(size_t left) {
     return left < FG_WIDTH ? left : FG_WIDTH;
@@ -83,6 +109,18 @@ FG_INLINE fg_vector fg_load_some(const double *from, size_t count, double paddin
 #else
     return (fg_vector){count > 0 ? from[0] : padding, count > 1 ? from[1] : padding};
 #endif
+}
+
+/* The first number of some rows. The other lanes have one of those, or zero. */
+FG_INLINE fg_vector fg_load_rows(fg_rows rows, size_t first, size_t some) {
+    if (rows.stride <= 1) {
+        return rows.stride ? fg_load_some(rows.data + first, some, 0) : fg_splat(*rows.data);
+    }
+    double numbers[FG_WIDTH] = {0};
+    for (size_t i = 0; i < some; i++) {
+        numbers[i] = *fg_row(rows, first + i);
+    }
+    return fg_load(numbers);
 }
 
 FG_INLINE void fg_store_some(double *to, size_t count, fg_vector vector) {
@@ -140,8 +178,7 @@ FG_INLINE fg_vector fg_exp(fg_vector x) {
     const fg_vector r = (x - k * FG_LOG_TWO_HIGH) - k * FG_LOG_TWO_LOW;
     const fg_vector high = 1. / 24 + r * (1. / 120 + r * (1. / 720 + r * (1. / 5040)));
     const fg_vector excess = r * (1 + r * (1. / 2 + r * (1. / 6 + r * high)));
-    const fg_vector power =
-        _mm512_permutex2var_pd(fg_load(powers), (__m512i)rounded, fg_load(powers + 8));
+    const fg_vector power = fg_look_up(powers, (fg_bits)rounded);
     return _mm512_maskz_scalef_pd(stays, power + power * excess, k); /* by 2^floor(k) */
 }
 #else

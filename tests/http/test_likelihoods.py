@@ -207,3 +207,39 @@ def test_what_does_not_fit_is_refused_by_channel(client, kind, channels, culprit
     problem = client.graph("refused").put("", model, status=422)
     assert (problem["code"], problem["pointer"]) == ("invalid", f"/factors/0/{culprit}")
     assert words in problem["detail"]
+
+
+@pytest.mark.parametrize("isa", ["portable", None])
+def test_counts_of_any_size_have_their_probabilities(client, start_server, isa):
+    client = start_server("--isa", isa).client() if isa else client
+    counts = np.r_[0:20, 170, 171, 12345.0]
+    logits = np.r_[-700, -40, np.linspace(-4, 4, 18), 0, 1e-9, 38]
+    trials, either = 2 * counts + 1, counts % 2
+
+    def log_odds(successes, failures):
+        return successes * special.log_expit(logits) + failures * special.log_expit(-logits)
+
+    ways = stats.binom.logpmf(counts, trials, 0.5) + trials * np.log(2)
+    for factor, outcome, data, logs in [
+        ({"type": "poisson", "rate": 9}, {}, counts, stats.poisson.logpmf(counts, 9)),
+        (
+            {"type": "binomial", "trials": {"each": trials}, "logit": {"each": logits}},
+            {},
+            counts,
+            ways + log_odds(counts, trials - counts),
+        ),
+        (
+            {"type": "bernoulli", "logit": {"each": logits}},
+            {"type": "discrete", "states": 2},
+            either,
+            log_odds(either, 1 - either),
+        ),
+    ]:
+        variable = {"name": "y", "type": "real", "count": len(data), **outcome}
+        graph = client.create({"variables": [variable], "factors": [{"of": "y", **factor}]})
+        for row in range(len(data)):
+            alone = np.where(np.arange(len(data)) == row, data, np.nan)
+            energy = graph.post("infer", {"data": {"y": alone}, "beliefs": []})["free_energy"]
+            assert -energy == pytest.approx(logs[row], rel=1e-11, abs=1e-13)
+        energy = graph.post("infer", {"data": {"y": data}, "beliefs": []})["free_energy"]
+        assert -energy == pytest.approx(logs.sum(), rel=1e-13)

@@ -7,6 +7,7 @@
 #include "infer/forms/gradient.h"
 #include "infer/forms/plate.h"
 #include "infer/forms/scalar_rows.h"
+#include "infer/forms/stretches.h"
 #include "infer/lower.h"
 #include "math/dense.h"
 #include "math/vector.h"
@@ -55,6 +56,26 @@ static bool add_scores(fg_scores *scores, size_t first, size_t count, const doub
         }
     }
     return true;
+}
+
+/* A table without ports has the rows' scores as they are. */
+static bool is_list_of_logs(const fg_form *form) {
+    return form->port_count == 0 && form->in_logs && form->table.stride == 1;
+}
+
+static fg_status score_list(fg_context *context, const fg_form *form, size_t first, size_t count,
+                            fg_scores *scores) {
+    double *counts = form->counts.data;
+    if (counts && scores->weights) {
+        fg_axpy(count, 1, scores->weights + first, counts + first);
+    } else if (counts) {
+#pragma omp simd
+        for (size_t row = first; row < first + count; row++) {
+            counts[row] += 1;
+        }
+    }
+    add_scores(scores, first, count, form->table.data + first);
+    return fg_spend(context, (double)count);
 }
 
 static fg_status score_tables(fg_context *context, const fg_plate *plate, size_t first,
@@ -230,7 +251,9 @@ static fg_status score_linear_rows(fg_context *context, const fg_plate *plate, s
 fg_status fg_score_known(fg_context *context, const fg_plate *plate, size_t first, size_t count,
                          fg_scores *scores) {
     if (plate->form.kind != FG_FORM_LINEAR) {
-        return score_tables(context, plate, first, count, scores);
+        return is_list_of_logs(&plate->form)
+                   ? score_list(context, &plate->form, first, count, scores)
+                   : score_tables(context, plate, first, count, scores);
     }
     fg_arena scratch;
     fg_arena_init(&scratch, context);
@@ -239,27 +262,43 @@ fg_status fg_score_known(fg_context *context, const fg_plate *plate, size_t firs
     return status;
 }
 
-/* Rows of a plate that has no form because of its other rows: these alone have one. */
+/* Rows of a plate that has no form, as it is long or for its other rows, are lowered here. */
+
+static fg_status score_stretch(void *user, const fg_stretch *stretch) {
+    fg_scores *total = (fg_scores *)user + stretch->branch;
+    fg_scores scores = {0};
+    fg_plate part;
+    if (total->sum == -INFINITY) {
+        return FG_OK;
+    }
+    FG_TRY(fg_lower_batch(stretch->context, &stretch->batch, stretch->scratch, &part));
+    FG_TRY(fg_wants_gradient(&part.batch) ? fg_make_adjoints(stretch->scratch, &part) : FG_OK);
+    FG_TRY(fg_score_known(stretch->context, &part, 0, part.batch.count, &scores));
+    total->sum += scores.sum;
+    total->impossible_row = stretch->first + scores.impossible_row;
+    total->is_singular |= scores.is_singular;
+    return fg_pull_back(stretch->context, &part, stretch->scratch);
+}
+
 static fg_status score_apart(const fg_problem *problem, const fg_plate *plate, size_t first,
                              size_t count, fg_scores *scores) {
-    const fg_factor *factor = plate->batch.factor;
-    const fg_batch rows = {factor, count,
-                           FG_TAKE(problem->arena, fg_operand, (size_t)factor->argument_count)};
-    FG_TRY(problem->arena->status);
-    for (int i = 0; i < factor->argument_count; i++) {
-        fg_operand *operand = &rows.operands[i];
-        *operand = plate->batch.operands[i];
-        operand->known = true;
-        operand->values.data = operand->values.data ? fg_row(operand->values, first) : NULL;
-        operand->gradient.data =
-            operand->gradient.data ? fg_sum_row(operand->gradient, first) : NULL;
+    fg_scores totals[FG_BRANCHES] = {0};
+    fg_batch rows;
+    FG_TRY(fg_rows_of(&plate->batch, first, count, problem->arena, &rows));
+    for (int i = 0; i < rows.factor->argument_count; i++) {
+        rows.operands[i].known = true;
     }
-    fg_plate part;
-    FG_TRY(fg_lower_batch(problem->context, &rows, problem->arena, &part));
-    FG_TRY(fg_wants_gradient(&rows) ? fg_make_adjoints(problem->arena, &part) : FG_OK);
-    FG_TRY(fg_score_known(problem->context, &part, 0, count, scores));
-    scores->impossible_row += first;
-    return fg_pull_back(problem->context, &part, problem->arena);
+    const fg_status status = fg_for_stretches(problem->context, &rows, score_stretch, totals);
+    if (status == FG_INVALID) { /* again and in one piece, for the error to have the right row */
+        fg_plate unused;
+        FG_TRY(fg_lower_batch(problem->context, &rows, problem->arena, &unused));
+    }
+    for (size_t b = 0; b < FG_BRANCHES && scores->sum != -INFINITY; b++) {
+        scores->sum += totals[b].sum;
+        scores->impossible_row = first + totals[b].impossible_row;
+        scores->is_singular |= totals[b].is_singular;
+    }
+    return status;
 }
 
 fg_status fg_score_rows(const fg_problem *problem, fg_plate *plate, size_t first, size_t count,

@@ -4,8 +4,8 @@
 #include "infer/forms/bends.h"
 #include "infer/forms/formulas.h"
 #include "infer/laplace/curvature.h"
-#include "math/block.h"
 #include "math/dense.h"
+#include "math/tall.h"
 
 typedef struct {
     const fg_group *group;
@@ -19,7 +19,8 @@ static int find_formula(const fg_group *group) {
     const fg_factor *factor = group->batch.factor;
     for (int i = 0; i < factor->argument_count; i++) {
         const fg_argument *formula = &factor->arguments[i];
-        bool reads_all = formula->source == FG_FROM_FORMULA && 2 * formula->size < group->widest;
+        bool reads_all = formula->source == FG_FROM_FORMULA && 2 * formula->size < group->widest &&
+                         formula->size <= FG_GRAM_ROWS;
         for (int j = 0; reads_all && j < factor->argument_count; j++) {
             const bool is_read =
                 j >= formula->first_input && j < formula->first_input + formula->input_count;
@@ -73,41 +74,28 @@ static fg_status find_jacobians(const predictor *p, double *jacobians) {
     return FG_OK;
 }
 
-/* Adds some rows to a term: J' (h J), with the rows' Jacobians stacked. */
-static void add_rows(const predictor *p, const fg_fit_term *term, size_t first, size_t count,
-                     const double *bends, double *jacobians, double *bent) {
-    const size_t n = p->size;
-    const fg_block stacked = {jacobians + first * n * p->group->widest, p->group->widest};
-    const fg_block_kernels *kernels = FG_KERNELS_FOR(fg_blocks, p->group->estimate->context->isa);
-    fg_fill(count * n * stacked.stride, 0, bent);
-    for (size_t row = 0; row < count; row++) {
-        kernels->multiply(n, term->width, n, 1,
-                          (fg_block_view){bends + (first + row) * n * n, n, 1},
-                          fg_block_at(stacked, row * n, 0),
-                          (fg_block){bent + row * n * stacked.stride, stacked.stride});
-    }
-    kernels->multiply(term->width, term->width, count * n, 1, fg_block_transposed(stacked),
-                      (fg_block){bent, stacked.stride}, (fg_block){term->matrix, term->width});
-}
-
 static fg_status curve(const predictor *p) {
-    enum { POOLED_ROWS = 128 };
     const fg_group *group = p->group;
     const size_t entries = group->row_count * p->size;
     double *jacobians = FG_ZEROS(p->arena, double, fg_multiply_sizes(entries, group->widest));
-    double *bent = FG_TAKE(p->arena, double, POOLED_ROWS * p->size * group->widest);
+
     fg_bends h = {0};
     fg_group_load(group, NULL);
     FG_TRY(fg_find_bends(group->estimate->context, &group->batch, p->argument, p->arena, &h));
     FG_TRY(find_jacobians(p, jacobians));
     const bool pooled = group->term_count == 1;
     for (size_t first = 0, count; first < group->row_count; first += count) {
-        count = pooled ? fg_min_size(POOLED_ROWS, group->row_count - first) : 1;
+        count = pooled ? fg_min_size(FG_GRAM_ROWS, group->row_count - first) : 1;
         FG_TRY(
             fg_spend(group->estimate->context,
                      (double)count * (40 + (double)(p->size * group->widest * group->widest) / 8)));
         const fg_fit_term term = fg_term_of(group, pooled ? 0 : first);
-        add_rows(p, &term, first, count, h.bends, jacobians, bent);
+        const fg_tall rows = {{jacobians + first * p->size * group->widest, group->widest},
+                              term.width};
+        const fg_rows bends = {h.bends + first * p->size * p->size, p->size * p->size};
+        FG_KERNELS_FOR(fg_tall, group->estimate->context->isa)
+            ->add_gram(&(fg_gram){count, p->size, rows, rows, bends, .upper = false},
+                       (fg_block){term.matrix, term.width});
     }
     return FG_OK;
 }

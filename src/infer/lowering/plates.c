@@ -7,6 +7,7 @@
 #include "infer/forms/gradient.h"
 #include "infer/forms/operands.h"
 #include "infer/forms/plate.h"
+#include "infer/forms/stretches.h"
 #include "infer/lower.h"
 #include "math/dense.h"
 
@@ -45,11 +46,27 @@ static bool may_stream(const fg_problem *problem, const fg_factor *factor) {
     return may;
 }
 
+/* A regression at given coefficients is quicker to score with no form of the whole (known_rows.c).
+ */
+static bool may_go_without_form(const fg_problem *problem, const fg_batch *batch) {
+    bool has_formula = false;
+    bool known = problem->takes_streams && !problem->is_visited;
+    for (int i = 0; i < batch->factor->argument_count && known; i++) {
+        const bool is_formula = batch->factor->arguments[i].source == FG_FROM_FORMULA;
+        has_formula |= is_formula;
+        known = is_formula || batch->operands[i].known;
+    }
+    return known && has_formula && fg_is_long(batch);
+}
+
 fg_status fg_lower_density(fg_problem *problem, const fg_factor *factor) {
     fg_plate *plate = &problem->plates[problem->plate_count++];
     *plate = (fg_plate){0};
     FG_TRY(fg_spend(problem->context, 100));
     FG_TRY(fg_load_batch(problem, factor, &plate->batch));
+    if (may_go_without_form(problem, &plate->batch)) {
+        return fg_drop_form(problem->arena, plate);
+    }
     const fg_status status =
         may_stream(problem, factor)
             ? factor->type->stream(problem->context, &plate->batch, problem->arena, &plate->form)

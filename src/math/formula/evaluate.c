@@ -1,4 +1,6 @@
 /* Running a tape over many rows, a block at a time, on the machine. */
+#include <string.h>
+
 #include "base/memory.h"
 #include "math/formula/machine.h"
 
@@ -58,6 +60,11 @@ static fg_status prepare(fg_machine *machine, size_t count, const fg_sums *gradi
 
 static void write_outputs(const fg_machine *machine, size_t count, double *out) {
     const size_t size = machine->formula->size;
+    if (size == 1) {
+        memcpy(out, machine->values + *machine->formula->outputs * machine->block,
+               count * sizeof *out);
+        return;
+    }
     for (size_t output = 0; output < size; output++) {
         const double *values = machine->values + machine->formula->outputs[output] * machine->block;
         for (size_t i = 0; i < count; i++) {

@@ -1,10 +1,9 @@
 #include "math/formula/machine.h"
 
-#include "math/block.h"
 #include "math/dense.h"
 #include "math/special.h"
+#include "math/tall.h"
 #include "math/vector_inline.h"
-#include "math/vector_square.h"
 
 static double *values_of(const fg_machine *machine, size_t r) {
     return machine->values + r * machine->block;
@@ -27,28 +26,6 @@ static fg_sums gradient_at(const fg_sums *gradients, fg_source_place place, size
 }
 
 /* Forward */
-
-/* As many rows at a time as a vector has lanes, so that one transposition does all their sums. */
-static void dot(size_t length, fg_rows xs, fg_rows zs, size_t count, double *out) {
-    for (size_t first = 0; first < count; first += FG_WIDTH) {
-        const size_t rows = fg_some_of(count - first);
-        fg_vector sums[FG_WIDTH] = {0};
-        for (size_t k = 0; k < length; k += FG_WIDTH) {
-            const size_t some = fg_some_of(length - k);
-            FG_FOR_LANES(i) {
-                const size_t row = first + (i < rows ? i : 0);
-                sums[i] += fg_load_some(fg_row(xs, row) + k, some, 0) *
-                           fg_load_some(fg_row(zs, row) + k, some, 0);
-            }
-        }
-        fg_transpose_square(sums);
-        fg_vector total = {0};
-        FG_FOR_LANES(i) {
-            total += sums[i];
-        }
-        fg_store_some(out + first, rows, total);
-    }
-}
 
 static void load(fg_rows input, size_t count, double *restrict out) {
 #pragma GCC unroll 4
@@ -110,8 +87,9 @@ static void forward(const fg_machine *machine, size_t first, size_t count) {
         } else if (operation->code == FG_OP_INPUT) {
             load(input_at(machine, operation->places[0], first), distinct, out);
         } else if (operation->code == FG_OP_DOT) {
-            dot(operation->length, input_at(machine, operation->places[0], first),
-                input_at(machine, operation->places[1], first), distinct, out);
+            FG_KERNELS(fg_tall).dots(distinct, operation->length,
+                                     input_at(machine, operation->places[0], first),
+                                     input_at(machine, operation->places[1], first), out);
         } else {
             compute(operation->code, distinct, values_of(machine, operation->reads[0]),
                     values_of(machine, operation->reads[1]), out);
@@ -153,6 +131,14 @@ static void propagate(fg_opcode code, size_t count, const double *xs, const doub
 
 /* NOLINTEND(bugprone-branch-clone) */
 
+static void sow(fg_rows seeds, size_t count, double *adjoints) {
+    for (size_t i = 0; i < count; i += FG_WIDTH) {
+        const size_t some = fg_some_of(count - i);
+        fg_store_some(adjoints + i, some,
+                      fg_load_some(adjoints + i, some, 0) + fg_load_rows(seeds, i, some));
+    }
+}
+
 static void credit(fg_sums gradient, size_t count, const double *adjoints) {
     if (gradient.stride > 0) {
         for (size_t i = 0; i < count; i++) {
@@ -171,9 +157,7 @@ static void credit(fg_sums gradient, size_t count, const double *adjoints) {
 static void credit_dot(size_t length, fg_sums gradient, fg_rows other, size_t count,
                        const double *adjoints) {
     if (gradient.stride == 0) {
-        FG_KERNELS(fg_blocks).multiply(1, length, count, 1, (fg_block_view){adjoints, 0, 1},
-                                       (fg_block){(double *)other.data, other.stride},
-                                       (fg_block){gradient.data, 0});
+        FG_KERNELS(fg_tall).add_rows(count, length, adjoints, other, gradient.data);
         return;
     }
     for (size_t i = 0; i < count; i++) {
@@ -192,8 +176,8 @@ static void backward(const fg_machine *machine, size_t first, size_t count, fg_r
     const fg_formula *formula = machine->formula;
     for (size_t output = 0; output < formula->size; output++) {
         double *adjoints = adjoints_of(machine, formula->outputs[output]);
-        for (size_t i = 0; adjoints && i < count; i++) {
-            adjoints[i] += fg_row(seeds, first + i)[output];
+        if (adjoints) {
+            sow((fg_rows){fg_row(seeds, first) + output, seeds.stride}, count, adjoints);
         }
     }
     for (size_t r = formula->length; r-- > 0;) {
