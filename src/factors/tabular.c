@@ -9,6 +9,9 @@
 /* How far probabilities may miss a sum of one. Three thirds written to three places pass. */
 static const double ROUNDING = 2e-3;
 
+/* How far below zero rounding may leave a probability that a formula gives as a difference. */
+static const double CANCELLATION = 64 * DBL_EPSILON;
+
 static int axis_count(const fg_factor *factor, const fg_tabular *tabular) {
     return (tabular->axes < 0 ? 0 : fg_arguments_in(factor, tabular->axes)) + (tabular->child >= 0);
 }
@@ -42,8 +45,10 @@ static fg_status check_shape(fg_error *error, const fg_factor *factor, const fg_
 /* Checks the table of one row, whose first entry is the `first` of the whole plate. */
 static fg_status check_table(fg_error *error, const fg_factor *factor, const fg_tabular *tabular,
                              const double *table, size_t size, size_t first) {
+    const bool is_worked_out = tabular->entries == FG_PROBABILITIES &&
+                               fg_argument_of(factor, tabular->values)->source == FG_FROM_FORMULA;
     for (size_t i = 0; i < size; i++) {
-        if (table[i] < 0) {
+        if (table[i] < (is_worked_out ? -CANCELLATION : 0)) {
             return fg_refuse_channel(error, factor, tabular->values,
                                      "must not be negative, but entry %zu is %g", first + i,
                                      table[i]);
@@ -94,10 +99,16 @@ fg_status fg_tabular_check(fg_context *context, const fg_factor *factor,
     return check_values(context, &batch, tabular, &values);
 }
 
-static bool sums_to_one(fg_rows tables, size_t rows, size_t size, size_t states) {
+static bool is_normalised(fg_rows tables, size_t rows, size_t size, size_t states) {
     for (size_t row = 0; row < rows; row++) {
         for (size_t i = 0; i < size; i += states) {
-            if (fabs(fg_sum(states, fg_row(tables, row) + i) - 1) > (double)states * DBL_EPSILON) {
+            double sum = 0;
+            bool is_negative = false;
+            for (size_t j = i; j < i + states; j++) {
+                sum += fg_row(tables, row)[j];
+                is_negative |= fg_row(tables, row)[j] < 0;
+            }
+            if (is_negative || fabs(sum - 1) > (double)states * DBL_EPSILON) {
                 return false;
             }
         }
@@ -109,7 +120,7 @@ static fg_status normalise(fg_context *context, size_t count, size_t size, size_
                            fg_arena *arena, fg_rows *tables) {
     const size_t rows = fg_distinct_rows(tables->stride, count);
     FG_TRY(fg_spend(context, (double)rows * (double)size));
-    if (sums_to_one(*tables, rows, size, states)) {
+    if (is_normalised(*tables, rows, size, states)) {
         return FG_OK;
     }
     double *scaled = FG_TAKE(arena, double, fg_multiply_sizes(rows, size));
@@ -119,7 +130,7 @@ static fg_status normalise(fg_context *context, size_t count, size_t size, size_
         for (size_t i = 0; i < size; i += states) {
             const double scale = 1 / fg_sum(states, table + i);
             for (size_t j = i; j < i + states; j++) {
-                scaled[row * size + j] = scale * table[j];
+                scaled[row * size + j] = table[j] < 0 ? 0 : scale * table[j];
             }
         }
     }

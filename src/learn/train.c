@@ -1,16 +1,10 @@
 /* Training from end to end: the objective, a run from each start, and the best of them. */
-#include <math.h>
-#include <string.h>
-
 #include "infer/start/start.h"
 #include "learn/errors.h"
+#include "learn/formula_starts.h"
 #include "learn/restarts.h"
 #include "learn/result.h"
 #include "learn/stack.h"
-#include "math/dense.h"
-
-static const double SHRINK = 0.125; /* exact, so that it can be taken back */
-enum { MOST_SHRINKS = 16 };
 
 fg_train_options fg_train_default(void) {
     return (fg_train_options){.steps = 5000,
@@ -44,49 +38,13 @@ static bool soften_tables(const fg_run *run, const fg_refits *refits) {
     return any;
 }
 
-/* Returns whether there were any. */
-static bool scale_formula_starts(const fg_run *run, double scale) {
-    bool any = false;
-    FG_EACH_BLOCK(block, &run->objective->space) {
-        if (block->in_formula && block->is_plain && !block->parameter->value) {
-            fg_scale(block->size, scale, run->point.values + block->first);
-            fg_scale(block->size, scale, run->state.stored + block->first);
-            any = true;
-        }
-    }
-    return any;
-}
-
-/* Nothing is known of the units of what a formula multiplies, so its start may overflow, or lie so
- * far out that the objective has no curvature to go by. It is shrunk until that is no longer so. */
-static fg_status shrink_starts(fg_run *run) {
-    const unsigned wanted = fg_on_batches(run->objective) ? FG_ON_BATCH : 0;
-    if (!scale_formula_starts(run, 1)) {
-        return FG_OK;
-    }
-    FG_TRY(fg_evaluate(run->objective, wanted, &run->point));
-    for (int i = 0; i < MOST_SHRINKS; i++) {
-        const double before = run->point.objective;
-        if (isfinite(before) && run->options->tolerance == 0) {
-            break;
-        }
-        scale_formula_starts(run, SHRINK);
-        FG_TRY(fg_evaluate(run->objective, wanted, &run->point));
-        if (isfinite(before) && !(before - run->point.objective > fabs(run->point.objective) + 1)) {
-            scale_formula_starts(run, 1 / SHRINK);
-            break;
-        }
-    }
-    return FG_OK;
-}
-
 /* A table that is refitted keeps its zeros, unless the cases or a pseudocount contradict them. */
 static fg_status run_first(fg_run *run, const fg_refits *refits) {
     FG_TRY(fg_run_start(run, 0));
     if (run->options->pseudocount > 0) {
         soften_tables(run, refits);
     }
-    FG_TRY(shrink_starts(run));
+    FG_TRY(fg_adjust_formula_starts(run));
     const fg_status status = fg_run_steps(run);
     return status == FG_IMPOSSIBLE_DATA && soften_tables(run, refits) ? fg_run_steps(run) : status;
 }
@@ -188,7 +146,6 @@ fg_status fg_train(fg_context *context, const fg_graph *graph, const fg_train_op
     fg_arena scratch;
     fg_arena_init(&scratch, context);
     fg_refits refits;
-
     const fg_graph *working = NULL;
     fg_train_options own = *options;
     fg_value moving;

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from learning_models import Model
-from scipy import special
+from documents import Model
+from scipy import optimize, special
 
-ROWS, WIDTH = 2500, 5  # more rows than are taken at a time
+ROWS, WIDTH = 3001, 5  # so many rows that they go in stretches, on two threads
 PREDICTOR = {"formula": "w @ x + b"}
 
 
@@ -133,3 +133,77 @@ def test_collinear_regressors_have_no_errors_and_the_others_keep_theirs(client):
     assert [error is None for error in answer["standard_errors"]["w"]] == [True] * 2 + [False] * 3
     assert w[0] + 2 * w[1] == pytest.approx(1, abs=0.3)
     assert np.abs(w).max() < 10
+
+
+@pytest.mark.parametrize("width", [1, 7, 8, 23, 41])
+def test_any_number_of_regressors_has_the_errors_of_its_hessian(client, width):
+    rng = np.random.default_rng(width)
+    x = rng.normal(size=(ROWS, width))
+    y = rng.binomial(1, special.expit(x[:, 0]))
+    model = Model()
+    model.parameter("b", 0)
+    model.parameter("w", np.zeros(width))
+    model.variable("x", shape=[width], count=ROWS)
+    model.add("bernoulli", of=choices(model, y, 2), logit=PREDICTOR)
+    graph = client.create(model.document(init=False))
+    answer = graph.post("train", {"cases": [{"x": x}], "standard_errors": True}, binary=True)
+    design = np.column_stack([x, np.ones(ROWS)])
+    probs = special.expit(design @ coefficients(answer["parameters"]))
+    errors = np.sqrt(np.diag(np.linalg.inv(design.T * probs * (1 - probs) @ design)))
+    assert np.abs(design.T @ (probs - y) * errors).max() < 1e-3
+    np.testing.assert_allclose(coefficients(answer["standard_errors"]), errors, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("rate", "code"), [(-1, "invalid"), (0, "impossible_data")])
+def test_a_fault_among_many_rows_is_named_by_its_row(client, rate, code):
+    x = np.ones(3 * ROWS)
+    x[8765] = rate
+    model = Model()
+    model.observed("x", x)
+    model.add("poisson", of=model.observed("y", np.ones(len(x))), rate={"formula": "2 * x"})
+    error = client.create(model.document()).request("GET", "free-energy").body
+    assert error["code"] == code
+    assert "8765" in error["detail"]
+
+
+ORDINALS = {  # the cut points, and the probabilities of four ranks
+    "rising": (["c"], "[F(c[0]-s), F(c[1]-s) - F(c[0]-s), F(c[2]-s) - F(c[1]-s), 1 - F(c[2]-s)]"),
+    "falling": (["c"], "[F(-c[2]-s), F(-c[1]-s)-F(-c[2]-s), F(-c[0]-s)-F(-c[1]-s), F(c[0]+s)]"),
+    "named": (["mid", "up", "lo"], "[F(lo-s), F(mid-s) - F(lo-s), F(up-s) - F(mid-s), F(s-up)]"),
+}
+
+
+@pytest.mark.parametrize("unit", [1, 1e4])
+@pytest.mark.parametrize("spelling", ORDINALS)
+@pytest.mark.parametrize(("link", "cdf"), [("logistic", special.expit), ("normcdf", special.ndtr)])
+def test_an_ordinal_regression_fits_from_the_default_start(client, link, cdf, spelling, unit):
+    rng = np.random.default_rng(4)
+    x = rng.normal(size=(300, 2))
+    y = np.digitize(x @ [1, -0.5] + rng.logistic(size=len(x)), [-1, 0.3, 1.5])
+
+    def energy(numbers):
+        cuts, s = np.r_[-np.inf, np.cumsum(numbers[2:]), np.inf], x @ numbers[:2]
+        return -np.log(cdf(cuts[y + 1] - s) - cdf(cuts[y] - s)).sum()
+
+    bounds = [(None, None)] * 3 + [(0.1, None)] * 2
+    best = optimize.minimize(energy, [0, 0, -1, 1, 1], bounds=bounds, tol=1e-12)
+    names, probs = ORDINALS[spelling]
+    model = Model()
+    model.observed("x", x * unit)
+    model.parameter("w", np.zeros(2))
+    for name in names:
+        model.parameter(name, np.zeros(3) if len(names) == 1 else 0)
+    model.add("data", of=model.discrete("y", 4, count=len(y)), value=y)
+    formula = {"formula": probs.replace("F", link), "with": {"s": {"formula": "w @ x"}}}
+    answer = fit(client, model.add("prior", of="y", probs=formula))
+    assert answer["free_energy"] == pytest.approx(best.fun, abs=1e-6)
+    np.testing.assert_allclose(np.array(answer["parameters"]["w"]) * unit, best.x[:2], atol=1e-4)
+
+
+def test_a_probability_that_rounding_leaves_below_zero_is_zero(client):
+    model = Model()
+    probs = {"formula": "[p, q, 1 - p - q]", "with": {"p": 0.9, "q": 0.1}}
+    assert 1 - 0.9 - 0.1 < 0
+    model.add("prior", of=model.discrete("y", 3), probs=probs)
+    belief = client.create(model.document()).post("infer", {"beliefs": ["y"]})["beliefs"]["y"]
+    assert belief["probs"] == [pytest.approx(0.9), pytest.approx(0.1), 0]
