@@ -69,7 +69,7 @@ static void start(fg_panels *p, fg_number_tilt tilt, const double *walls) {
 }
 
 static fg_status score(fg_panels *p, const fg_tilter *tilter, uint32_t row, fg_number_tilt tilt) {
-    fg_context *context = tilter->projection->slice->component->problem->context;
+    fg_context *context = tilter->projection->context;
     double s[MOST_POINTS];
     double logs[MOST_POINTS];
     size_t fresh = 0;

@@ -13,12 +13,8 @@
 /* About how many slopes are worked out at a time. */
 enum { BLOCK = 1 << 13 };
 
-static fg_context *context_of(const fg_projection *p) {
-    return p->slice->component->problem->context;
-}
-
 static fg_status decline(const fg_projection *p, const char *why) {
-    return FG_FAIL(&context_of(p)->error, FG_DECLINED,
+    return FG_FAIL(&p->context->error, FG_DECLINED,
                    "expectation propagation cannot take factor \"%.80s\", which %s", p->factor.name,
                    why);
 }
@@ -127,8 +123,9 @@ fg_status fg_project(fg_slice *slice, const uint32_t *places, fg_arena *arena,
     const fg_factor *factor = slice->plate.batch.factor;
     const size_t count = (size_t)factor->argument_count;
     fg_argument *arguments = fg_arena_copy(arena, factor->arguments, count, sizeof *arguments);
-    *projection = (fg_projection){slice, .positions = FG_TAKE(arena, int, count), .outcome = -1,
-                                  .factor = *factor};
+    *projection =
+        (fg_projection){slice, slice->component->problem->context,
+                        .positions = FG_TAKE(arena, int, count), .outcome = -1, .factor = *factor};
     FG_TRY(arena->status);
     for (size_t i = 0; i < count; i++) {
         projection->positions[i] = FG_AS_GIVEN;
@@ -216,7 +213,7 @@ static void add_share(const row_block *b, share part) {
 }
 
 static fg_status add_formula(const row_block *b, share part, int index, fg_arena *scratch) {
-    fg_context *context = context_of(b->projection);
+    fg_context *context = b->projection->context;
     const fg_batch *batch = &b->batch;
     const fg_argument *formula = &batch->factor->arguments[index];
     FG_TRY(fg_evaluate_formula(context, batch, index, true, scratch));
@@ -279,7 +276,7 @@ fg_status fg_find_projections(const fg_projection *projection, const uint32_t *p
     fg_status status = FG_OK;
     for (; b.first < whole->count && status == FG_OK; b.first += most) {
         fg_arena scratch;
-        fg_arena_init(&scratch, context_of(projection));
+        fg_arena_init(&scratch, projection->context);
         b.batch.count = fg_min_size(most, whole->count - b.first);
         status = project_block(&b, &scratch);
         fg_arena_free(&scratch);
@@ -341,7 +338,7 @@ fg_status fg_lower_projected(const fg_projection *projection, fg_projected_rows 
         }
     }
     FG_TRY(arena->status);
-    return fg_lower_batch(context_of(projection), &batch, arena, plate);
+    return fg_lower_batch(projection->context, &batch, arena, plate);
 }
 
 /* One bad point fails its whole batch, so that is halved until the point stands alone. */
@@ -350,12 +347,12 @@ fg_status fg_score_projected(const fg_projection *projection, fg_projected_rows 
                              double *logs) {
     const size_t count = rows.count * rows.repeats;
     fg_arena scratch;
-    fg_arena_init(&scratch, context_of(projection));
+    fg_arena_init(&scratch, projection->context);
     fg_plate plate;
     fg_scores scores = {.log_density = logs};
     fg_status status = fg_lower_projected(projection, rows, &scratch, &plate);
     if (status == FG_OK) {
-        status = fg_score_known(context_of(projection), &plate, 0, count, &scores);
+        status = fg_score_known(projection->context, &plate, 0, count, &scores);
     }
     fg_arena_free(&scratch);
     if (status != FG_INVALID) {
@@ -375,7 +372,7 @@ fg_status fg_score_projected(const fg_projection *projection, fg_projected_rows 
         rest.repeats -= rows.repeats;
     }
     rest.s += rows.count * rows.repeats * projection->size;
-    FG_TRY(fg_spend(context_of(projection), 1000));
+    FG_TRY(fg_spend(projection->context, 1000));
     FG_TRY(fg_score_projected(projection, rows, logs));
     return fg_score_projected(projection, rest, logs + rows.count * rows.repeats);
 }

@@ -14,13 +14,14 @@ enum { FG_MOST_PROJECTED = 4 };
 
 typedef struct {
     fg_slice *slice;
-    size_t size;        /* of s */
-    int *positions;     /* by argument: where its numbers are in s, or one of those below */
-    int outcome;        /* the argument that is unknown in predictions, or -1 */
-    bool reads_noise;   /* some of s is in a channel that only absorbs */
-    size_t noise_size;  /* of the last part of s, which a reading's noise depends on */
-    bool has_own_noise; /* that is a formula of an unknown array, as in stochastic volatility */
-    fg_factor factor;   /* the slice's, with variables in place of the formulas that are in s */
+    fg_context *context; /* the problem's; a copy for another thread has that thread's */
+    size_t size;         /* of s */
+    int *positions;      /* by argument: where its numbers are in s, or one of those below */
+    int outcome;         /* the argument that is unknown in predictions, or -1 */
+    bool reads_noise;    /* some of s is in a channel that only absorbs */
+    size_t noise_size;   /* of the last part of s, which a reading's noise depends on */
+    bool has_own_noise;  /* that is a formula of an unknown array, as in stochastic volatility */
+    fg_factor factor;    /* the slice's, with variables in place of the formulas that are in s */
 } fg_projection;
 
 enum {

@@ -41,18 +41,4 @@ double fg_match_apart(const fg_tilt *tilt, const fg_tilted *tilted, size_t split
 void fg_find_lean(const fg_tilt *tilt, const fg_tilted *tilted, const fg_tilt_points *points,
                   double *lean);
 
-/* Both of those, for one number. If that is certain, its site is left empty. */
-static inline double fg_match_number(fg_number_tilt tilt, fg_number_tilted tilted,
-                                     double least_precision, double *site, double *lean) {
-    const double whitening = tilt.deviation > 0 ? 1 / tilt.deviation : 0;
-    const double wanted = 1 / tilted.variance - 1 + tilt.precision;
-    const double precision = wanted > least_precision ? wanted : least_precision;
-    const double change = precision - tilt.precision;
-    site[1] = precision * whitening * whitening;
-    site[0] = ((1 + change) * tilted.mean + tilt.pull) * whitening + site[1] * tilt.mean;
-    lean[0] = tilted.third * whitening;
-    lean[1] = tilted.third * tilted.third;
-    return tilt.deviation > 0 ? fabs(tilted.mean) + fabs(change) / (2 + change) : 0;
-}
-
 #endif

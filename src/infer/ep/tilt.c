@@ -188,7 +188,7 @@ static fg_status tilt_blocks(block *b, const double *beliefs, const double *site
 
 fg_status fg_tilt_rows(const fg_tilter *tilter, const double *beliefs, const double *sites,
                        bool *is_broken) {
-    block b = {tilter, tilter->projection->slice->component->problem->context, .count = 0};
+    block b = {tilter, tilter->projection->context, .count = 0};
     fg_arena_init(&b.scratch, b.context);
     const fg_status status = tilt_blocks(&b, beliefs, sites, is_broken);
     fg_arena_free(&b.scratch);

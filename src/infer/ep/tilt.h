@@ -42,12 +42,6 @@ typedef struct {
 /* From a belief and a site, as site.h lays them out. False if the covariance is broken. */
 bool fg_make_tilt(size_t size, const double *belief, const double *site, fg_tilt *tilt);
 
-static inline fg_number_tilt fg_tilt_number(const double *belief, const double *site) {
-    const double deviation = belief[1] > 0 ? sqrt(belief[1]) : 0;
-    return (fg_number_tilt){belief[0], deviation, deviation * (site[0] - site[1] * belief[0]),
-                            site[1] * belief[1]};
-}
-
 /* out = map' matrix map, where the map is m x n. */
 void fg_carry(size_t m, size_t n, const double *matrix, const double *map, double *out);
 
