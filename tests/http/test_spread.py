@@ -140,6 +140,70 @@ def test_the_noises_of_a_level(client):
         assert beliefs[name]["cov"] == pytest.approx(truth.moments(np.exp(logs))[1], rel=0.1)
 
 
+@pytest.mark.parametrize(("rows", "columns"), [(5, 1), (12, 6)])
+def test_a_short_regression_with_unknown_noise_has_students_tails(client, rows, columns):
+    rng, x = regression(rows + 1, columns, 6)
+    y = rng.normal(size=rows)
+    graph = build(
+        client,
+        [variable("w", shape=[columns]), variable("t", "positive"), variable("y", count=rows + 1)],
+        [
+            factor("prior", "t", family="gamma", shape=2, rate=1),
+            factor("gaussian", "y", mean=formula("x @ w", x=x), precision="t"),
+        ],
+        y=[*y, None],
+    )
+    fit, (misfit,), *_ = np.linalg.lstsq(x[:-1], y, rcond=None)
+    shape, rate = 2 + (rows - columns) / 2, 1 + misfit / 2
+    spread = np.linalg.inv(x[:-1].T @ x[:-1])
+    weights = stats.t(2 * shape, fit[:, None], np.sqrt(np.diag(spread) * rate / shape)[:, None])
+    beliefs = graph.post("infer", {"method": "vmp", "quantiles": LEVELS})["beliefs"]
+    assert beliefs["w"]["cov"] == pytest.approx(spread * rate / (shape - 1), rel=1e-6)
+    assert beliefs["w"]["quantiles"] == pytest.approx(weights.ppf(LEVELS), abs=1e-6)
+    assert beliefs["t"]["quantiles"] == pytest.approx(stats.gamma(shape).ppf(LEVELS) / rate, 1e-3)
+    predicted = (1 + x[-1] @ spread @ x[-1]) * rate / (shape - 1)
+    assert beliefs["y"]["cov"][-1] == pytest.approx(predicted, rel=0.05)
+    request = {"method": "vmp", "variables": ["w"], "count": 4000, "seed": 1}
+    draws = graph.post("sample", request)["samples"]["w"]
+    assert np.var(draws, 0) == pytest.approx(weights.var().ravel(), rel=0.08)
+
+
+def test_many_groups_that_each_have_their_own_noise(client):
+    """With more directions than there are groups, errors in the response would pile up."""
+    rng = np.random.default_rng(7)
+    groups, size = 80, 8
+    y = rng.normal(size=(groups, 1)) + rng.normal(size=(groups, size))
+    index = np.repeat(np.arange(groups), size).tolist()
+    by_group = {"mean": {"var": "mu", "index": index}, "precision": {"var": "t", "index": index}}
+    graph = build(
+        client,
+        [variable("m"), variable("y", count=y.size), variable("mu", count=groups)]
+        + [variable("t", "positive", count=groups)],
+        [
+            factor("gaussian", "mu", mean="m", cov=1),
+            factor("prior", "t", family="gamma", shape=2, rate=2),
+            factor("gaussian", "y", **by_group),
+        ],
+        y=y.ravel(),
+    )
+    centres, means, shape = np.linspace(-1, 1, 41), np.linspace(-7, 7, 281), 2 + size / 2
+    rates = 2 + ((y[..., None] - means) ** 2).sum(1) / 2
+    links = stats.norm(centres[:, None]).pdf(means)
+    evidence = rates**-shape @ links.T
+    weights = special.softmax(np.log(evidence).sum(0))
+    posterior = rates**-shape * (weights / evidence @ links)
+    beliefs = graph.post("infer", {"method": "vmp", "beliefs": ["m", "mu", "t"]})["beliefs"]
+    centre, mean, precision = (
+        weights @ centres,
+        posterior @ means,
+        (posterior * shape / rates).sum(1),
+    )
+    assert_moments(beliefs["m"], centre, weights @ centres**2 - centre**2, 0.02)
+    assert_moments(beliefs["mu"], mean, posterior @ means**2 - mean**2, 0.04)
+    square = (posterior * shape * (shape + 1) / rates**2).sum(1)
+    assert_moments(beliefs["t"], precision, square - precision**2, 0.05)
+
+
 def test_a_mixture_whose_components_overlap(client):
     """The posterior is skewed too, which linear response does not restore."""
     rng = np.random.default_rng(3)

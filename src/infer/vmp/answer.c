@@ -8,6 +8,7 @@
 #include "infer/vmp/events.h"
 #include "infer/vmp/laws.h"
 #include "infer/vmp/successes.h"
+#include "infer/vmp/thickening.h"
 #include "math/dense.h"
 
 enum { WORK_PER_DRAWN_NUMBER = 50 };
@@ -87,10 +88,13 @@ fg_status fg_vmp_give_marginals(fg_vmp *vmp, const fg_vmp_response *response) {
         const fg_widening widening = {response->count, {first, response->length}, response->gains};
         FG_TRY(fg_conjugate_give(model->component, c, widening, model->arena));
     }
+    double *ratios = NULL;
+    FG_TRY(response->length > 0 ? fg_thicken_marginals(&vmp->reals, &ratios) : FG_OK);
     for (size_t k = 0; k < response->count; k++) {
         FG_TRY(fg_reals_widen(&vmp->reals, response->gains[k],
                               fg_direction_of(response, k) + model->length));
     }
+    FG_TRY(fg_give_thick_quantiles(&vmp->reals, ratios));
     for (size_t i = 0; i < model->group_count; i++) {
         FG_TRY(predict_leaves(vmp, &model->groups[i]));
     }
@@ -194,6 +198,8 @@ fg_status fg_vmp_give_draws(fg_vmp *vmp, const fg_vmp_response *response, uint64
     FG_TRY(fg_vmp_update_states(vmp, NULL, false));
     FG_TRY(fg_states_draw(&vmp->states, count, fg_random_bits(&d.random)));
     if (vmp->reals.system) {
+        bool matters;
+        FG_TRY(response->length > 0 ? fg_thicken_pools(&vmp->reals, &matters) : FG_OK);
         const fg_sink sink = {
             .user = &d, .draw = take_reals, .draw_count = count, .seed = fg_random_bits(&d.random)};
         FG_TRY(fg_reals_draw(&vmp->reals, &sink));

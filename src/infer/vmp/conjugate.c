@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "math/dense.h"
 #include "math/tails.h"
 
 double fg_log_multigamma(size_t n, double a) {
@@ -109,11 +110,46 @@ void fg_conjugate_units(const fg_conjugate *c, double *units) {
     }
 }
 
-void fg_conjugate_statistics(const fg_conjugate *c, double *means) {
+/* The derivative of the digamma function, by its recurrence and its asymptotic series. */
+static double trigamma(double x) {
+    double shift = 0;
+    while (x < 12) {
+        shift += 1 / (x * x);
+        x++;
+    }
+    const double y = 1 / (x * x);
+    return shift + y / 2 + (1 + y * (1. / 6 - y * (1. / 30 - y * (1. / 42 - y / 30)))) / x;
+}
+
+static void vary_proportions(size_t n, const double *natural, const double *change, double *moved) {
+    const double of_total = trigamma(fg_sum(n, natural)) * fg_sum(n, change);
+    for (size_t i = 0; i < n; i++) {
+        moved[i] = trigamma(natural[i]) * change[i] - of_total;
+    }
+}
+
+static void vary_scale(size_t n, double a, const double *mean, const double *change,
+                       double *scratch, double *moved) {
+    moved[0] = -fg_dot(n * n, mean, change + 1) / a;
+    for (size_t j = 0; j < n; j++) {
+        moved[0] += trigamma(a - (double)j / 2) * change[0];
+    }
+    fg_set_product(n, n, n, mean, FG_AS_IS, change + 1, FG_AS_IS, scratch);
+    fg_set_product(n, n, n, scratch, FG_AS_IS, mean, FG_AS_IS, moved + 1);
+    fg_axpy(n * n, -change[0], mean, moved + 1);
+    fg_scale(n * n, 1 / a, moved + 1);
+}
+
+void fg_conjugate_vary(const fg_conjugate *c, const double *change, double *scratch,
+                       double *moved) {
     const size_t length = fg_block_length(c);
-    for (size_t i = 0; i < c->blocks * length; i++) {
-        means[i] =
-            fg_is_proportions(c->family) || i % length == 0 ? c->expected[i] : -c->expected[i];
+    for (size_t at = 0; at < c->blocks * length; at += length) {
+        if (fg_is_proportions(c->family)) {
+            vary_proportions(c->side, c->natural + at, change + at, moved + at);
+        } else {
+            vary_scale(c->side, c->natural[at], c->expected + at + 1, change + at, scratch,
+                       moved + at);
+        }
     }
 }
 

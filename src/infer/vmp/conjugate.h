@@ -67,8 +67,9 @@ double fg_conjugate_bound(const fg_conjugate *c, double *scratch);
 /* For each natural number, the size against which a change in it is measured. */
 void fg_conjugate_units(const fg_conjugate *c, double *units);
 
-/* The means of the statistics themselves. */
-void fg_conjugate_statistics(const fg_conjugate *c, double *means);
+/* What a small change of `natural` does to the means of the statistics: their covariance times it.
+ */
+void fg_conjugate_vary(const fg_conjugate *c, const double *change, double *scratch, double *moved);
 
 /* A random change of `natural`, which moves each mean by about a standard deviation. */
 void fg_conjugate_jostle(const fg_conjugate *c, fg_random *random, double *scratch, double *change);

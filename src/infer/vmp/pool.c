@@ -284,22 +284,35 @@ double fg_pool_observe(fg_rows_pool *pool, double *scratch) {
                                         2;
 }
 
-const double *fg_pool_pull(const fg_rows_pool *pool, double *scratch) {
+const double *fg_pool_noise_at(const fg_rows_pool *pool, size_t row) {
+    return pool->shape.noise->natural + numbers_at(&pool->shape, row);
+}
+
+fg_leverage fg_pool_leverage(const fg_rows_pool *pool, size_t row, double *scratch) {
     const size_t h = pool->shape.height;
     const size_t w = pool->shape.width;
-    double *residual = scratch + w;
-    fg_fill(w, 0, scratch);
-    for (size_t row = 0; row < rows_of(&pool->shape); row += h) {
-        const double *matrix = pool->matrix + row * w;
-        for (size_t i = 0; i < h; i++) {
-            residual[i] = fg_dot(w, matrix + i * w, pool->mean) - pool->offset[row + i];
-        }
-        for (size_t i = 0; i < h; i++) {
-            fg_axpy(w, -fg_dot(h, pool->precision + i * h, residual), matrix + i * w, scratch);
+    const size_t count = pool->shape.is_triangle ? w : side_of(&pool->shape);
+    const double scale = pool->shape.is_triangle ? *pool->transform * *pool->transform : 1;
+    const double *rows = pool->shape.is_triangle ? pool->matrix : scratch + w;
+    if (!pool->shape.is_triangle) {
+        fg_set_product(count, w, h, pool->transform + row * h, FG_AS_IS, pool->matrix, FG_AS_IS,
+                       scratch + w);
+    }
+    fg_leverage leverage = {0};
+    for (size_t i = 0; i < count; i++) {
+        fg_set_product(1, w, w, rows + i * w, FG_AS_IS, pool->cov, FG_AS_IS, scratch);
+        for (size_t j = 0; j < count; j++) {
+            const double entry = scale * fg_dot(w, scratch, rows + j * w);
+            leverage.sum += i == j ? entry : 0;
+            leverage.squares += entry * entry;
         }
     }
-    fg_scale(w, pool->shape.is_triangle ? 1 : pool->weight, scratch);
-    return scratch;
+    return leverage;
+}
+
+void fg_pool_weaken(fg_rows_pool *pool, size_t row, double share) {
+    const size_t h = pool->shape.height;
+    fg_scale(side_of(&pool->shape) * h, sqrt(share), pool->transform + row * h);
 }
 
 double fg_pool_bound(const fg_rows_pool *pool) {

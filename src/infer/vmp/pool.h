@@ -77,8 +77,18 @@ void fg_pool_whiten(fg_rows_pool *pool, double *scratch);
  * system, to take the pool's rows out of it again. */
 double fg_pool_observe(fg_rows_pool *pool, double *scratch);
 
-/* The slope of E[log f] in the mean of x, which it leaves in the scratch. */
-const double *fg_pool_pull(const fg_rows_pool *pool, double *scratch);
+/* The next three are for the block of the noise that starts at a row. The first gives its natural
+ * parameters. */
+const double *fg_pool_noise_at(const fg_rows_pool *pool, size_t row);
+
+/* Of the eigenvalues of the covariance of its whitened rows: how far those determine themselves. */
+typedef struct {
+    double sum, squares;
+} fg_leverage;
+fg_leverage fg_pool_leverage(const fg_rows_pool *pool, size_t row, double *scratch);
+
+/* Leaves this share of its precision in `transform`. */
+void fg_pool_weaken(fg_rows_pool *pool, size_t row, double share);
 
 /* Adds Cov(matrix x), for any matrix of the pool's shape. `scratch` is left with matrix Cov(x). */
 void fg_pool_add_blur(const fg_rows_pool *pool, const double *matrix, double *scratch, double *sum);

@@ -16,7 +16,7 @@ typedef struct fg_real_term {
     double log_det;
 } real_term;
 
-static fg_status spend_on(const fg_reals *reals, const fg_rows_pool *pool) {
+fg_status fg_spend_on_pool(const fg_reals *reals, const fg_rows_pool *pool) {
     const double size = (double)(pool->shape.height + pool->shape.width);
     return fg_spend(reals->model->context, WORK_PER_POOL + size * size * size / 2);
 }
@@ -27,14 +27,18 @@ typedef struct {
     fg_reals *reals;
     uint32_t *first_edge, *edge_node;
     fg_source_of_rows source;
+    size_t widest;
 } builder;
 
 static void add_term(builder *b, real_term term, const uint32_t *nodes, uint32_t count) {
     fg_network *network = &b->reals->network;
     uint32_t edge = b->first_edge[network->term_count];
+    size_t width = 0;
     for (uint32_t i = 0; i < count; i++) {
-        b->edge_node[edge++] = (uint32_t)b->reals->model->nodes[nodes[i]].index;
+        b->edge_node[edge] = (uint32_t)b->reals->model->nodes[nodes[i]].index;
+        width += network->sizes[b->edge_node[edge++]];
     }
+    b->widest = fg_max_size(b->widest, width);
     b->reals->terms[network->term_count++] = term;
     b->first_edge[network->term_count] = edge;
 }
@@ -140,6 +144,12 @@ fg_status fg_reals_open(fg_reals *reals) {
     if (model->real_count == 0) {
         return FG_OK;
     }
+    reals->spare.matrix =
+        FG_TAKE(model->arena, double, fg_multiply_sizes(b.source.tallest, b.widest));
+    reals->spare.offset = FG_TAKE(model->arena, double, b.source.tallest);
+    reals->spare.offset_size = FG_TAKE(model->arena, double, b.source.tallest);
+    reals->spare_row = FG_TAKE(model->arena, double, b.widest);
+    FG_TRY(model->arena->status);
     FG_TRY(fg_sparse_analyse(model->context, &reals->network, &reals->plan));
     return fg_sparse_new(model->context, &reals->network, reals->plan, b.source, model->arena,
                          &reals->system);
@@ -203,7 +213,7 @@ static fg_status solve(const fg_reals *reals, const fg_sink *sink, fg_solution *
 
 fg_status fg_reals_read_noise(const fg_reals *reals) {
     for (fg_rows_pool *pool = reals->pools; pool; pool = pool->next) {
-        FG_TRY(spend_on(reals, pool));
+        FG_TRY(fg_spend_on_pool(reals, pool));
         fg_pool_read_noise(pool, reals->scratch);
     }
     return FG_OK;
@@ -211,7 +221,7 @@ fg_status fg_reals_read_noise(const fg_reals *reals) {
 
 fg_status fg_reals_update(fg_reals *reals, bool gives) {
     for (fg_rows_pool *pool = reals->pools; pool; pool = pool->next) {
-        FG_TRY(spend_on(reals, pool));
+        FG_TRY(fg_spend_on_pool(reals, pool));
         fg_pool_whiten(pool, reals->scratch);
     }
     const fg_sink sink = {.wants_node = wants_node,
@@ -229,11 +239,23 @@ fg_status fg_reals_update(fg_reals *reals, bool gives) {
         bound += reals->terms[i].log_det;
     }
     for (fg_rows_pool *pool = reals->pools; pool; pool = pool->next) {
-        FG_TRY(spend_on(reals, pool));
+        FG_TRY(fg_spend_on_pool(reals, pool));
         bound += fg_pool_observe(pool, reals->scratch);
     }
     reals->bound = (double)bound;
     return FG_OK;
+}
+
+fg_status fg_reals_give_again(fg_reals *reals) {
+    const fg_sink sink = {wants_node,
+                          give_node,
+                          wants_pool,
+                          take_term,
+                          .with_term_cov = true,
+                          .only_term_moments = true,
+                          .user = reals};
+    fg_solution solution;
+    return solve(reals, &sink, &solution);
 }
 
 fg_status fg_reals_draw(const fg_reals *reals, const fg_sink *sink) {
@@ -266,7 +288,7 @@ static bool has_rows(const fg_rows_pool *pool) {
 fg_status fg_reals_impose(const fg_reals *reals, const double *means) {
     for (fg_rows_pool *pool = reals->pools; pool; pool = pool->next) {
         if (has_rows(pool)) {
-            FG_TRY(spend_on(reals, pool));
+            FG_TRY(fg_spend_on_pool(reals, pool));
             pick(reals, pool, means, pool->mean);
             fg_pool_observe(pool, reals->scratch);
         }
@@ -274,19 +296,35 @@ fg_status fg_reals_impose(const fg_reals *reals, const double *means) {
     return FG_OK;
 }
 
-void fg_reals_add_pulls(const fg_reals *reals, const double *means, double *pulls) {
-    for (fg_rows_pool *pool = reals->pools; pool; pool = pool->next) {
-        if (!has_rows(pool)) {
-            continue;
-        }
-        pick(reals, pool, means, pool->mean);
-        const double *own = fg_pool_pull(pool, reals->scratch);
-        for (uint32_t i = 0; i < pool->shape.node_count; i++) {
-            const uint32_t *span = span_of(reals, pool, i);
-            for (uint32_t j = span[0]; j < span[1]; j++) {
-                pulls[j] += *own++;
-            }
-        }
+/* Adds A' T' T A change, for the soft rows of one term. */
+static void add_pull(const fg_reals *reals, uint32_t term, const double *change, double *pulls) {
+    const uint32_t *first = fg_sparse_first_unknowns(reals->plan);
+    const uint32_t *nodes = reals->network.edge_node + reals->network.first_edge[term];
+    const uint32_t *end = reals->network.edge_node + reals->network.first_edge[term + 1];
+    fg_equations rows = reals->spare;
+    read_term((void *)reals, term, &rows);
+    const size_t h = rows.height;
+    double *x = reals->spare_row, *moved = rows.offset, *white = rows.offset_size;
+    size_t w = 0;
+    for (const uint32_t *node = nodes; node < end; node++) {
+        memcpy(x + w, change + first[*node], reals->network.sizes[*node] * sizeof *x);
+        w += reals->network.sizes[*node];
+    }
+    fg_set_product(h, 1, w, rows.matrix, FG_AS_IS, x, FG_AS_IS, moved);
+    if (rows.transform) {
+        fg_set_product(h - rows.hard, 1, h, rows.transform, FG_AS_IS, moved, FG_AS_IS, white);
+        fg_set_product(1, h, h - rows.hard, white, FG_AS_IS, rows.transform, FG_AS_IS, moved);
+    }
+    fg_set_product(1, w, h, moved, FG_AS_IS, rows.matrix, FG_AS_IS, x);
+    for (const uint32_t *node = nodes; node < end; x += reals->network.sizes[*node++]) {
+        fg_axpy(reals->network.sizes[*node], 1, x, pulls + first[*node]);
+    }
+}
+
+void fg_reals_find_pulls(const fg_reals *reals, const double *change, double *pulls) {
+    fg_fill(fg_real_count(reals), 0, pulls);
+    for (uint32_t term = 0; term < reals->network.term_count; term++) {
+        add_pull(reals, term, change, pulls);
     }
 }
 
@@ -299,7 +337,7 @@ fg_status fg_reals_widen(const fg_reals *reals, double gain, const double *shift
     }
     for (const fg_rows_pool *pool = reals->pools; pool; pool = pool->next) {
         const size_t w = pool->shape.width;
-        FG_TRY(spend_on(reals, pool));
+        FG_TRY(fg_spend_on_pool(reals, pool));
         pick(reals, pool, shift, reals->scratch);
         fg_multiply(w, w, 1, gain, reals->scratch, FG_AS_IS, reals->scratch, FG_AS_IS, pool->cov);
     }

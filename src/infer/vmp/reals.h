@@ -19,6 +19,8 @@ typedef struct {
     const fg_sparse_plan *plan;
     fg_sparse *system;   /* NULL if there are no real nodes */
     const double *means; /* by unknown, from the last update */
+    fg_equations spare;  /* room for any term, and for one of its rows */
+    double *spare_row;
 } fg_reals;
 
 /* Of the unknowns. */
@@ -29,6 +31,9 @@ static inline size_t fg_real_count(const fg_reals *reals) {
 /* Once `model` and all `pools` are there. The caller releases the plan, whatever the outcome. */
 fg_status fg_reals_open(fg_reals *reals);
 
+/* The work of one pass over a pool. */
+fg_status fg_spend_on_pool(const fg_reals *reals, const fg_rows_pool *pool);
+
 /* Brings each pool's precision up to date with its parameter. */
 fg_status fg_reals_read_noise(const fg_reals *reals);
 
@@ -36,10 +41,13 @@ fg_status fg_reals_read_noise(const fg_reals *reals);
  * and adjoints that are wanted. FG_DECLINED if it is improper. */
 fg_status fg_reals_update(fg_reals *reals, bool gives);
 
+/* Gives the marginals, and the pools' moments, for the transforms that the pools now have. */
+fg_status fg_reals_give_again(fg_reals *reals);
+
 /* These take vectors by unknown. The first has the pools observe other means, with the covariance
- * that they have. The second adds the slope of the pools' E[log f] at those means. */
+ * that they have. The second gives the pulls that would make this change in the means. */
 fg_status fg_reals_impose(const fg_reals *reals, const double *means);
-void fg_reals_add_pulls(const fg_reals *reals, const double *means, double *pulls);
+void fg_reals_find_pulls(const fg_reals *reals, const double *change, double *pulls);
 
 /* Adds gain shift shift' to the covariances of the marginals that have been given, and of the
  * pools. */

@@ -11,7 +11,7 @@
 #include "math/dense.h"
 #include "math/eigen.h"
 
-enum { FEWEST_DIRECTIONS = 12, MOST_DIRECTIONS = 384 };
+enum { FEWEST_DIRECTIONS = 12, MOST_DIRECTIONS = 384, MOST_VAIN_PROBES = 4 };
 
 /* It may take this work, or this many times the ascent's sweeps; and this many numbers. */
 static const double spare_work = 1e9;
@@ -30,10 +30,10 @@ static const double negligible_probe = 0.02;
 static const double least_gain = 0.002;
 static const double most_gain = 500;
 
-/* A change in the belief, in two forms: of its natural parameters, and of its statistics' means. So
- * the second is V times the first. The real nodes' natural parameters are pulls. */
+/* A direction (response.h), and its dual: the change in the parameters' statistics, and then the
+ * pulls on the real nodes. A direction times another's dual is their product. */
 typedef struct {
-    double *natural, *mean;
+    double *direction, *dual;
 } change;
 
 typedef struct {
@@ -46,7 +46,7 @@ typedef struct {
     double *settled; /* as a direction */
     double *covs;    /* the pools', end to end */
     double *moved;   /* as a direction */
-    change still;    /* where a sweep goes from the settled belief */
+    double *still;   /* where a sweep goes from the settled belief */
 
     change *basis;
     size_t count, most;
@@ -69,8 +69,8 @@ static fg_status expect_all(const fg_vmp_model *model) {
     return fg_vmp_expect(model) ? FG_OK : FG_DECLINED;
 }
 
-/* One sweep from `moved`. Writes where it goes. */
-static fg_status sweep(const responder *r, change to) {
+/* One sweep from `moved`. Writes where it goes, and leaves the parameters settled. */
+static fg_status sweep(const responder *r, double *to) {
     fg_vmp *vmp = r->vmp;
     const fg_vmp_model *model = &vmp->model;
     memcpy(model->natural, r->moved, r->split * sizeof(double));
@@ -80,40 +80,33 @@ static fg_status sweep(const responder *r, change to) {
     FG_TRY(fg_vmp_update_states(vmp, NULL, false));
     FG_TRY(fg_vmp_update_reals(vmp, false));
     if (vmp->reals.system) {
-        memcpy(to.mean + r->split, vmp->reals.means, (r->length - r->split) * sizeof(double));
-        fg_fill(r->length - r->split, 0, to.natural + r->split);
-        fg_reals_add_pulls(&vmp->reals, r->settled + r->split, to.natural + r->split);
+        memcpy(to + r->split, vmp->reals.means, (r->length - r->split) * sizeof(double));
     }
     FG_TRY(fg_reals_impose(&vmp->reals, r->moved + r->split));
     fg_vmp_gather(vmp);
     for (size_t i = 0; i < model->conjugate_count; i++) {
         fg_conjugate_update(&model->conjugates[i]);
     }
-    FG_TRY(expect_all(model));
-    memcpy(to.natural, model->natural, r->split * sizeof(double));
-    for (const fg_conjugate *c = model->conjugates; c < model->conjugates + model->conjugate_count;
-         c++) {
-        fg_conjugate_statistics(c, to.mean + (c->natural - model->natural));
-    }
-    return FG_OK;
+    memcpy(to, model->natural, r->split * sizeof(double));
+    memcpy(model->natural, r->settled, r->split * sizeof(double));
+    return expect_all(model);
 }
 
-/* M times the change that has these natural parameters and real means. */
-static fg_status apply(const responder *r, change given, change image) {
+/* M times a direction. */
+static fg_status apply(const responder *r, const double *given, double *image) {
     for (size_t i = 0; i < r->length; i++) {
-        r->moved[i] = r->settled[i] + r->step * (i < r->split ? given.natural : given.mean)[i];
+        r->moved[i] = r->settled[i] + r->step * given[i];
     }
     FG_TRY(sweep(r, image));
     for (size_t i = 0; i < r->length; i++) {
-        image.natural[i] = (image.natural[i] - r->still.natural[i]) / r->step;
-        image.mean[i] = (image.mean[i] - r->still.mean[i]) / r->step;
+        image[i] = (image[i] - r->still[i]) / r->step;
     }
     return FG_OK;
 }
 
 static void take_draw(void *user, size_t index, const double *values) {
     const responder *r = user;
-    double *mean = r->basis[r->count].mean;
+    double *mean = r->basis[r->count].direction;
     (void)index;
     for (size_t i = r->split; i < r->length; i++) {
         mean[i] = values[i - r->split] - r->settled[i];
@@ -124,11 +117,10 @@ static void take_draw(void *user, size_t index, const double *values) {
  * basis. */
 static fg_status probe(responder *r) {
     const fg_vmp_model *model = &r->vmp->model;
-    const change next = r->basis[r->count];
+    double *next = r->basis[r->count].direction;
     for (const fg_conjugate *c = model->conjugates; c < model->conjugates + model->conjugate_count;
          c++) {
-        fg_conjugate_jostle(c, &r->random, model->scratch,
-                            next.natural + (c->natural - model->natural));
+        fg_conjugate_jostle(c, &r->random, model->scratch, next + (c->natural - model->natural));
     }
     const fg_sink sink = {
         .user = r, .draw = take_draw, .draw_count = 1, .seed = fg_random_bits(&r->random)};
@@ -139,21 +131,41 @@ static fg_status probe(responder *r) {
 /* Lanczos's method */
 
 /* Takes the basis out of the vector that follows it, and normalises that. Returns the length that
- * was left. Unless NULL, `column` is that of `projected` which gets the overlaps. */
+ * was left. Unless NULL, `column` is that of `projected` which gets the overlaps.
+ *
+ * Sweeps have errors of the order of the step. Those would grow from vector to vector if one pass
+ * were thought enough, or if a dual were combined from others and not found afresh. */
 static double orthogonalise(const responder *r, double *column) {
+    const fg_vmp_model *model = &r->vmp->model;
     const change next = r->basis[r->count];
-    for (size_t i = r->count; i-- > 0;) {
-        const double overlap = fg_dot(r->length, r->basis[i].mean, next.natural);
-        fg_axpy(r->length, -overlap, r->basis[i].natural, next.natural);
-        fg_axpy(r->length, -overlap, r->basis[i].mean, next.mean);
+    for (size_t turn = 2 * r->count; turn-- > 0;) {
+        const size_t i = turn % r->count;
+        const double overlap = fg_dot(r->length, r->basis[i].dual, next.direction);
+        fg_axpy(r->length, -overlap, r->basis[i].direction, next.direction);
         if (column) {
-            column[i * r->most] = overlap;
+            column[i * r->most] += overlap;
         }
     }
-    const double rest = sqrt(fmax(fg_dot(r->length, next.natural, next.mean), 0));
-    fg_scale(r->length, rest > 0 ? 1 / rest : 0, next.natural);
-    fg_scale(r->length, rest > 0 ? 1 / rest : 0, next.mean);
+    for (const fg_conjugate *c = model->conjugates; c < model->conjugates + model->conjugate_count;
+         c++) {
+        const ptrdiff_t at = c->natural - model->natural;
+        fg_conjugate_vary(c, next.direction + at, model->scratch, next.dual + at);
+    }
+    fg_reals_find_pulls(&r->vmp->reals, next.direction + r->split, next.dual + r->split);
+    const double rest = sqrt(fmax(fg_dot(r->length, next.direction, next.dual), 0));
+    fg_scale(r->length, rest > 0 ? 1 / rest : 0, next.direction);
+    fg_scale(r->length, rest > 0 ? 1 / rest : 0, next.dual);
     return rest;
+}
+
+/* A probe may by chance miss what is left to find, so a few are tried. */
+static fg_status start_afresh(responder *r, bool *has_found) {
+    *has_found = false;
+    for (int tries = 0; tries < MOST_VAIN_PROBES && !*has_found; tries++) {
+        FG_TRY(probe(r));
+        *has_found = orthogonalise(r, NULL) >= negligible_probe;
+    }
+    return FG_OK;
 }
 
 static fg_status make_change(const responder *r, change *made) {
@@ -166,15 +178,14 @@ static fg_status find_basis(responder *r) {
     double rest = 0;
     FG_TRY(make_change(r, r->basis));
     while (r->count < r->most && !fg_out_of_time(context)) {
-        FG_TRY(fg_spend(context, 2 * (double)(r->count * r->length)));
-        if (rest < negligible_rest) {
-            FG_TRY(probe(r));
-            if (orthogonalise(r, NULL) < negligible_probe) {
-                break;
-            }
+        FG_TRY(fg_spend(context, 3 * (double)(r->count * r->length)));
+        bool has_found = true;
+        FG_TRY(rest < negligible_rest ? start_afresh(r, &has_found) : FG_OK);
+        if (!has_found) {
+            break;
         }
         FG_TRY(make_change(r, &r->basis[r->count + 1]));
-        FG_TRY(apply(r, r->basis[r->count], r->basis[r->count + 1]));
+        FG_TRY(apply(r, r->basis[r->count].direction, r->basis[r->count + 1].direction));
         r->count++;
         rest = orthogonalise(r, r->projected + r->count - 1);
     }
@@ -204,9 +215,7 @@ static fg_status find_directions(const responder *r, fg_vmp_response *response) 
             continue;
         }
         for (size_t i = 0; i < n; i++) {
-            fg_axpy(r->split, vectors[k * n + i], r->basis[i].natural, direction);
-            fg_axpy(r->length - r->split, vectors[k * n + i], r->basis[i].mean + r->split,
-                    direction + r->split);
+            fg_axpy(r->length, vectors[k * n + i], r->basis[i].direction, direction);
         }
         response->gains[response->count++] = gain;
     }
@@ -234,8 +243,9 @@ static fg_status open_responder(responder *r) {
     r->moved = FG_TAKE(r->arena, double, r->length);
     r->covs = FG_TAKE(r->arena, double, covs);
     r->basis = FG_TAKE(r->arena, change, r->most + 1);
-    r->projected = FG_TAKE(r->arena, double, r->most * r->most);
-    FG_TRY(make_change(r, &r->still));
+    r->projected = FG_ZEROS(r->arena, double, r->most * r->most);
+    r->still = FG_TAKE(r->arena, double, r->length);
+    FG_TRY(r->arena->status);
     memcpy(r->settled, vmp->model.natural, r->split * sizeof(double));
     if (vmp->reals.system) {
         memcpy(r->settled + r->split, vmp->reals.means, (r->length - r->split) * sizeof(double));
@@ -257,8 +267,6 @@ static fg_status respond(responder *r, fg_vmp_response *response) {
     const fg_status status = find_basis(r);
     FG_TRY(status == FG_DECLINED ? FG_OK : status);
     FG_TRY(sweep_in_place(r));
-    memcpy(vmp->model.natural, r->settled, r->split * sizeof(double));
-    FG_TRY(expect_all(&vmp->model));
     FG_TRY(fg_reals_read_noise(&vmp->reals));
     return find_directions(r, response);
 }
