@@ -11,7 +11,7 @@
 #include "factord/value.h"
 
 enum {
-    FG_MAX_COUNT = 1000000000, /* elements of an array */
+    FG_MAX_COUNT = 1000000000, /* elements of an array, and variables of a graph */
     FG_MAX_NAME = 255,         /* bytes */
 };
 
@@ -33,12 +33,13 @@ extern const char *const fg_domain_names[];
 typedef struct {
     const char *name;
     uint32_t id; /* its place in the graph, below fg_variable_slots */
-    fg_domain domain;
-    size_t count;  /* elements: 1 unless it is an array */
-    size_t folded; /* elements before those, which are gone; only documents count them */
-    bool is_array;
-    bool has_grown; /* a hint, which no export keeps */
-    int rank;       /* of one element */
+    fg_domain domain : 8;
+    uint8_t rank; /* of one element */
+    bool is_array : 1;
+    bool has_grown : 1;  /* a hint, which no export keeps */
+    bool is_altered : 1; /* in its length or its id, since it was declared */
+    size_t count;        /* elements: 1 unless it is an array */
+    size_t folded;       /* elements before those, which are gone; only documents count them */
     const size_t *shape;
     size_t size;            /* numbers in one element: 1 for a discrete one, its state */
     size_t states;          /* 0 unless discrete */
@@ -47,16 +48,17 @@ typedef struct {
     const double *start; /* count x size, where iterative solvers start, NaN in its gaps; or NULL */
 } fg_variable;
 
-/* Elements of one variable. */
+/* Elements of one variable. Each argument of each factor has one, hence the narrow fields, which
+ * FG_MAX_COUNT fits. */
 typedef struct {
-    uint32_t variable;
-    bool single;     /* "x[i]", or a variable that is no array: has no axis, repeats over a plate */
-    bool open_ended; /* runs to the array's end, or a set distance from it, however long it is */
-    bool from_end; /* is not open-ended, yet its text would mean other elements of a longer array */
-    bool listed;   /* was given as a list of indices */
-    size_t margin; /* if it is open-ended, that set distance */
+    unsigned variable : 30;
+    bool single : 1; /* "x[i]", or a variable that is no array: has no axis, repeats over a plate */
+    bool listed : 1; /* was given as a list of indices */
+    unsigned margin : 30; /* if it is open-ended */
+    bool open_ended : 1;  /* runs to `margin` short of the array's end, however long that is */
+    bool from_end : 1;    /* does not, yet its text would mean other elements of a longer array */
+    int32_t start, step;  /* step is 0 where single */
     size_t count;
-    ptrdiff_t start, step; /* step is 0 where single */
     const uint32_t *index; /* in place of start and step, unless NULL */
 } fg_reference;
 
@@ -95,6 +97,10 @@ fg_status fg_graph_edit(fg_context *context, const fg_graph *base, const fg_valu
 /* The edit that builds this graph from nothing. It borrows from the arena and from the graph. */
 fg_status fg_graph_export(fg_context *context, const fg_graph *graph, fg_arena *arena,
                           fg_value *document);
+
+/* The same, with long lists of small declarations packed (value.h). */
+fg_status fg_graph_export_packed(fg_context *context, const fg_graph *graph, fg_arena *arena,
+                                 fg_value *document);
 
 /* A record for people: `variables` (declarations, with each one's role and how many elements are
  * observed) and `factors` (name, type, plate size, and edges with their directions). */

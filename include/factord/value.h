@@ -13,10 +13,22 @@
 
 enum { FG_MAX_RANK = 64 };
 
-typedef enum { FG_NULL, FG_BOOLEAN, FG_NUMBER, FG_TEXT, FG_TENSOR, FG_LIST, FG_RECORD } fg_kind;
+typedef enum {
+    FG_NULL,
+    FG_BOOLEAN,
+    FG_NUMBER,
+    FG_TEXT,
+    FG_TENSOR,
+    FG_LIST,
+    FG_RECORD,
+    FG_PACKED
+} fg_kind;
 
 /* A tensor is a rectangular nest of lists of numbers, row-major, with NaN for null. Whoever builds
- * a document gives every non-empty nest of that kind as a tensor, never as an FG_LIST. */
+ * a document gives every non-empty nest of that kind as a tensor, never as an FG_LIST.
+ *
+ * FG_PACKED is a long list in a compact encoding (base/packing.h). It stands only for the
+ * `variables` or `factors` of an edit that is on its way to fg_graph_edit or to disk. */
 typedef struct fg_value {
     fg_kind kind;
     short rank;     /* of a tensor: at least 1 */
@@ -33,6 +45,10 @@ typedef struct fg_value {
         struct {
             const struct fg_value *items;
             const char *const *keys; /* of a record; distinct */
+        };
+        struct {
+            const char *bytes; /* of a packed list; aligned to 8 */
+            size_t byte_count;
         };
     };
 } fg_value;

@@ -146,6 +146,8 @@ bool fg_value_equal(const fg_value *a, const fg_value *b) {
         return a->rank == b->rank &&
                memcmp(a->shape, b->shape, (size_t)a->rank * sizeof *a->shape) == 0 &&
                fg_numbers_equal(fg_shape_size(a->rank, a->shape), a->numbers, b->numbers);
+    case FG_PACKED:
+        return a->byte_count == b->byte_count && memcmp(a->bytes, b->bytes, a->byte_count) == 0;
     case FG_LIST:
     case FG_RECORD:
         break;
@@ -176,6 +178,8 @@ fg_value fg_value_copy(fg_arena *arena, const fg_value *value) {
                                      fg_shape_size(value->rank, value->shape), sizeof(double));
     } else if (value->kind == FG_LIST || value->kind == FG_RECORD) {
         copy = copy_items(arena, value);
+    } else if (value->kind == FG_PACKED) {
+        copy.bytes = fg_arena_copy(arena, value->bytes, value->byte_count, 1);
     }
     return arena->status == FG_OK ? copy : fg_null();
 }

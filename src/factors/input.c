@@ -20,8 +20,7 @@ fg_input fg_input_of(const fg_batch *batch, int channel, int index) {
         input.known = operand->known;
         input.gradient = operand->gradient;
     } else if (fg_is_constant(argument)) {
-        input.values.data = argument->numbers;
-        input.values.stride = argument->source == FG_FROM_EACH ? argument->size : 0;
+        input.values = fg_constant_rows(argument);
         input.known = true;
     }
     return input;

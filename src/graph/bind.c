@@ -84,7 +84,8 @@ static fg_status bind_word(fg_binder *to, const fg_value *declaration, int index
     FG_TRY(fg_read_choice(&to->context->error, declaration, channel->name, channel->words, &word));
     fg_argument *argument = add_argument(to, index);
     argument->source = FG_FROM_WORD;
-    argument->word = (uint8_t)word;
+    argument->word = (unsigned)word;
+    assert(argument->word == word);
     return FG_OK;
 }
 
@@ -202,7 +203,7 @@ static size_t in_words(size_t bytes) {
 }
 
 /* About what a value's arguments point to, less large arrays, which are better off aligned in
- * blocks of their own. A text is a subscript, or stands for the shape of a vector. */
+ * blocks of their own. */
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as one declaration */
 static size_t room_for(const fg_value *value) {
     enum { MOST_NUMBERS = 31 };
@@ -213,11 +214,13 @@ static size_t room_for(const fg_value *value) {
         }
     } else if (value->kind == FG_TENSOR) {
         const size_t size = fg_shape_size(value->rank, value->shape);
-        room = (size_t)value->rank * sizeof(size_t) +
+        room = (value->rank > 1 ? value->rank : 0) * sizeof(size_t) +
                (size <= MOST_NUMBERS ? size : 0) * sizeof(double);
+    } else if (value->kind == FG_TEXT) {
+        const char *subscript = strrchr(value->text, '[');
+        room = subscript ? in_words(strlen(subscript) + 1) : 0;
     } else {
-        const char *subscript = value->kind == FG_TEXT ? strrchr(value->text, '[') : NULL;
-        room = sizeof(double) + (subscript ? in_words(strlen(subscript) + 1) : 0);
+        room = sizeof(double);
     }
     return room;
 }
@@ -237,6 +240,10 @@ fg_status fg_bind_factor(fg_context *context, const fg_graph *graph, const char 
         const size_t arguments = arguments_for(&given, channel);
         count += arguments;
         room += arguments > 0 ? room_for(given.values[channel]) : 0;
+    }
+    if (count > FG_MAX_ARGUMENTS) {
+        return FG_FAIL(&context->error, FG_TOO_EXPENSIVE, "a factor has at most %d arguments",
+                       FG_MAX_ARGUMENTS);
     }
     bound *made = fg_shared_with_room(context, sizeof *made, count * sizeof(fg_argument) + room,
                                       finish_bound);

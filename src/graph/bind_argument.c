@@ -21,6 +21,15 @@ static fg_status agree_on_count(fg_binder *to, const fg_argument *argument, size
     return FG_OK;
 }
 
+/* A vector's shape is its size, unless the argument is a formula's, and so has yet to move. */
+void fg_bind_shape(fg_binder *to, int rank, const size_t *shape, fg_argument *argument) {
+    argument->rank = (uint8_t)rank;
+    argument->size = fg_shape_size(rank, shape);
+    argument->shape = rank <= 1 && !argument->in_formula
+                          ? &argument->size
+                          : fg_arena_copy(&to->arena, shape, (size_t)rank, sizeof *shape);
+}
+
 /* A whole array under by_state is one value, whose first axis is the array's. */
 static fg_status take_whole(fg_binder *to, const fg_variable *variable, fg_argument *argument) {
     const fg_reference *reference = &argument->reference;
@@ -51,14 +60,11 @@ fg_status fg_bind_variable(fg_binder *to, const fg_value *value, fg_argument *ar
     const fg_variable *variable = fg_variable_at(to->graph, argument->reference.variable);
     argument->source = FG_FROM_VARIABLE;
     argument->subscript = keep_subscript(to, value, variable);
-    argument->reference.from_end &=
-        argument->subscript != NULL; /* or it is written from the start */
+    /* Without a subscript, it is written from the start. */
+    argument->reference.from_end &= argument->subscript != NULL;
     argument->domain = variable->domain;
     argument->states = variable->states;
-    argument->rank = (uint8_t)variable->rank;
-    argument->shape =
-        fg_arena_copy(&to->arena, variable->shape, (size_t)variable->rank, sizeof(size_t));
-    argument->size = variable->size;
+    fg_bind_shape(to, variable->rank, variable->shape, argument);
     FG_TRY(to->arena.status);
     if (argument->reference.single) {
         return FG_OK;
@@ -103,10 +109,7 @@ static fg_status bind_constant(fg_binder *to, const fg_value *value, fg_source s
     argument->domain = FG_REAL;
     argument->size = 1;
     if (is_tensor) {
-        argument->rank = (uint8_t)(value->rank - each);
-        argument->shape =
-            fg_arena_copy(&to->arena, value->shape + each, argument->rank, sizeof(size_t));
-        argument->size = fg_shape_size(argument->rank, value->shape + each);
+        fg_bind_shape(to, value->rank - each, value->shape + each, argument);
     }
     double *kept = FG_TAKE(&to->arena, double, rows * argument->size);
     FG_TRY(to->arena.status);

@@ -4,8 +4,6 @@
 
 #include "graph/binder.h"
 
-enum { MOST_NAMES = 4096 };
-
 typedef struct {
     const char *name; /* with its subscript, if that picks elements of an array */
     fg_expression value;
@@ -86,9 +84,9 @@ static fg_status resolve(void *user, const char *name, const char *subscript, bo
             return FG_OK;
         }
     }
-    if (in->to->input_count >= MOST_NAMES) {
+    if (in->to->input_count >= FG_MAX_INPUTS) {
         return FG_FAIL(&in->to->context->error, FG_TOO_EXPENSIVE,
-                       "a factor's formulas may have %d names", MOST_NAMES);
+                       "a factor's formulas may have %d names", FG_MAX_INPUTS);
     }
     FG_TRY(add_input(in, &value, binding, out));
     in->known[in->known_count++] = (meaning){name, *out};
@@ -103,10 +101,10 @@ static fg_status compile(fg_binder *to, fg_formula_tape *tape, const fg_argument
     FG_TRY(fg_check_fields(error, record, fields));
     FG_TRY(fg_read_text(error, record, "formula", &text));
     const fg_value *with = fg_given(record, "with");
-    if (with && (with->kind != FG_RECORD || with->length > MOST_NAMES)) {
+    if (with && (with->kind != FG_RECORD || with->length > FG_MAX_INPUTS)) {
         return fg_in_field(error, "with",
                            FG_FAIL(error, FG_INVALID,
-                                   "`with` is an object that binds up to %d names", MOST_NAMES));
+                                   "`with` is an object that binds up to %d names", FG_MAX_INPUTS));
     }
     const size_t count = with ? with->length : 0;
     const fg_wording worded = {keep_text(to, text), FG_ZEROS(&to->arena, fg_binding, count), count};
@@ -134,9 +132,7 @@ fg_status fg_bind_formula(fg_binder *to, const fg_value *record, fg_argument *ar
     argument->formula = &made->formula;
     FG_TRY(compile(to, tape, argument, record, &value, &made->wording));
     argument->input_count = to->first_input + (int)to->input_count - argument->first_input;
-    argument->rank = (uint8_t)value.rank;
-    argument->shape = fg_arena_copy(&to->arena, value.shape, (size_t)value.rank, sizeof(size_t));
-    argument->size = value.size;
+    fg_bind_shape(to, value.rank, value.shape, argument);
     FG_TRY(to->arena.status);
     return fg_formula_finish(tape, &value, &to->arena, &made->formula);
 }

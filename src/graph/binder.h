@@ -51,6 +51,9 @@ static inline const fg_wording *fg_wording_of(const fg_argument *formula) {
 fg_status fg_bind_variable(fg_binder *to, const fg_value *value, fg_argument *argument);
 fg_status fg_bind_numbers(fg_binder *to, const fg_value *value, fg_argument *argument);
 
+/* Sets rank, shape and size. A failure shows in the arena's status. */
+void fg_bind_shape(fg_binder *to, int rank, const size_t *shape, fg_argument *argument);
+
 /* bind_formula.c */
 fg_status fg_bind_formula(fg_binder *to, const fg_value *record, fg_argument *argument);
 fg_status fg_adopt_inputs(fg_binder *to);

@@ -189,7 +189,7 @@ fg_status fg_clamp(fg_draft *draft, const fg_reference *reference, const fg_valu
         const fg_reference one = {.variable = variable->id,
                                   .single = true,
                                   .count = 1,
-                                  .start = (ptrdiff_t)fg_element(reference, i)};
+                                  .start = (int32_t)fg_element(reference, i)};
         FG_TRY(fg_in_item(&draft->context->error, i,
                           clamp_elements(draft, variable, &one, &value->items[i], may_overwrite)));
     }

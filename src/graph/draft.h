@@ -73,9 +73,6 @@ fg_status fg_share_holdings(fg_draft *draft, size_t id, const fg_holdings *other
 fg_status fg_declare_variable(fg_draft *draft, const fg_value *declaration);
 fg_status fg_read_name(fg_error *error, const fg_value *declaration, const char **name);
 
-/* The variable as it was declared, which is the same however its length has changed since. */
-const fg_variable *fg_variable_origin(const fg_variable *variable);
-
 /* removal.c */
 fg_status fg_remove_variable(fg_draft *draft, const fg_value *name);
 
@@ -84,6 +81,9 @@ fg_status fg_lengthen_variable(fg_draft *draft, const fg_variable *variable, siz
                                const fg_value *start);
 fg_status fg_crop_variable(fg_draft *draft, const fg_variable *variable, size_t first, size_t end);
 fg_status fg_renumber_variable(fg_draft *draft, const fg_variable *variable, size_t id);
+
+/* The variable as it was declared, which is the same however its length has changed since. */
+const fg_variable *fg_variable_origin(const fg_variable *variable);
 
 /* append.c and fold.c. A fold's `factors` are the caller's to declare. */
 fg_status fg_append(fg_draft *draft, const fg_value *append);

@@ -1,4 +1,5 @@
 /* An edit: its fields, applied in order to a draft that becomes the new revision or is dropped. */
+#include "base/packing.h"
 #include "graph/attachment.h"
 #include "graph/draft.h"
 #include "graph/open/interface.h"
@@ -6,17 +7,23 @@
 typedef fg_status item_step(fg_draft *draft, const fg_value *item);
 typedef fg_status field_step(fg_draft *draft, const char *key, const fg_value *value);
 
+typedef struct {
+    fg_draft *draft;
+    item_step *step;
+} stepper;
+
+static fg_status take_step(void *user, const fg_value *item) {
+    const stepper *self = user;
+    return self->step(self->draft, item);
+}
+
 static fg_status for_items(fg_draft *draft, const fg_value *edit, const char *key,
                            item_step *step) {
-    fg_error *error = &draft->context->error;
     const fg_value *list = fg_given(edit, key);
-    if (list && list->kind != FG_LIST) {
-        return fg_in_field(error, key, step(draft, list));
-    }
-    for (size_t i = 0; list && i < list->length; i++) {
-        FG_TRY(fg_in_field(error, key, fg_in_item(error, i, step(draft, &list->items[i]))));
-    }
-    return FG_OK;
+    return list ? fg_in_field(
+                      &draft->context->error, key,
+                      fg_visit_items(draft->context, list, take_step, &(stepper){draft, step}))
+                : FG_OK;
 }
 
 fg_status fg_read_by_name(fg_error *error, const fg_value *record, const char *key,
@@ -54,8 +61,9 @@ static fg_status fold(fg_draft *draft, const fg_value *folding) {
 
 static fg_status expect(fg_draft *draft, const fg_value *edit, const char *key, fg_index *index) {
     const fg_value *list = fg_given(edit, key);
-    return list && list->kind == FG_LIST ? fg_index_expect(draft->context, index, list->length)
-                                         : FG_OK;
+    return list && (list->kind == FG_LIST || list->kind == FG_PACKED)
+               ? fg_index_expect(draft->context, index, list->length)
+               : FG_OK;
 }
 
 static fg_status declare(fg_draft *draft, const fg_value *edit) {

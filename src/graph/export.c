@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/packing.h"
 #include "graph/attachment.h"
 #include "graph/declaration.h"
 #include "graph/draft.h"
@@ -14,6 +15,8 @@ typedef struct {
     const fg_graph *graph;
     fg_arena *arena;
     bool *covered; /* by variable: a data factor carries all of its data */
+    bool packs;
+    size_t next_slot; /* of the factors */
 } exporter;
 
 static const double *gather(fg_arena *arena, const fg_column *column, const fg_reference *reference,
@@ -114,7 +117,7 @@ static void export_data(const exporter *from, const fg_variable *variable, fg_bu
                                             variable->folded + first, variable->folded + end);
         if (slice && !fg_variable_named(from->graph, slice)) {
             key = slice;
-            reference.start = (ptrdiff_t)first;
+            reference.start = (int32_t)first;
             reference.count = end - first;
         }
     }
@@ -149,16 +152,48 @@ static void put_unless_empty(fg_builder *document, const char *key, const fg_bui
     }
 }
 
-static fg_status export_factors(const exporter *from, fg_builder *document) {
-    fg_builder factors = fg_build(from->arena, from->graph->factor_count);
-    for (size_t id = 0; id < from->graph->factor_slots; id++) {
-        const fg_factor *factor = fg_factor_at(from->graph, id);
+static fg_status list_variables(void *user, size_t first, size_t count, fg_arena *arena,
+                                fg_value *list) {
+    const exporter *from = user;
+    fg_builder variables = fg_build(arena, count);
+    for (size_t id = first; id < first + count; id++) {
+        FG_TRY(fg_spend(from->context, 50));
+        fg_push(&variables, fg_variable_declaration(fg_variable_at(from->graph, id), arena));
+    }
+    *list = fg_built_list(&variables);
+    return arena->status;
+}
+
+static fg_status list_factors(void *user, size_t first, size_t count, fg_arena *arena,
+                              fg_value *list) {
+    exporter *whole = user;
+    exporter from = *whole;
+    from.arena = arena;
+    fg_builder factors = fg_build(arena, count);
+    size_t slot = first > 0 ? whole->next_slot : 0;
+    for (; factors.length < count && arena->status == FG_OK; slot++) {
+        const fg_factor *factor = fg_factor_at(from.graph, slot);
         if (factor) {
-            FG_TRY(fg_spend(from->context, 100 + (double)factor->count));
-            fg_push(&factors, export_factor(from, factor));
+            FG_TRY(fg_spend(from.context, 100 + (double)factor->count));
+            fg_push(&factors, export_factor(&from, factor));
         }
     }
-    fg_put(document, "factors", fg_built_list(&factors));
+    whole->next_slot = slot;
+    *list = fg_built_list(&factors);
+    return arena->status;
+}
+
+/* Packing copies the numbers that a plain list borrows, so it pays only where they are few. */
+static fg_status put_list(exporter *from, const char *key, size_t length, fg_batch_maker *make,
+                          fg_builder *document) {
+    enum { FEWEST_PACKED = 256, MOST_BYTES_EACH = 400 };
+    fg_value list;
+    const fg_status status = from->packs && length >= FEWEST_PACKED
+                                 ? fg_pack(from->context, length, make, from,
+                                           MOST_BYTES_EACH * length, from->arena, &list)
+                                 : FG_DECLINED;
+    FG_TRY(status == FG_DECLINED ? make(from, 0, length, from->arena, &list) : status);
+    fg_put(document, key, list);
     return FG_OK;
 }
 
@@ -183,26 +218,33 @@ static fg_status export_holdings(const exporter *from, fg_builder *document) {
     return from->arena->status;
 }
 
+static fg_status export_contents(exporter *from, fg_builder *document) {
+    from->covered = FG_ZEROS(from->arena, bool, from->graph->variable_count);
+    FG_TRY(from->arena->status);
+    FG_TRY(put_list(from, "factors", from->graph->factor_count, list_factors, document));
+    return export_holdings(from, document);
+}
+
 fg_status fg_export_contents(fg_context *context, const fg_graph *graph, fg_builder *document) {
-    fg_arena *arena = document->arena;
-    const exporter from = {context, graph, arena, FG_ZEROS(arena, bool, graph->variable_count)};
-    FG_TRY(arena->status);
-    FG_TRY(export_factors(&from, document));
-    return export_holdings(&from, document);
+    return export_contents(&(exporter){context, graph, document->arena, .packs = false}, document);
+}
+
+static fg_status export_graph(exporter *from, fg_value *document) {
+    fg_builder whole = fg_build(from->arena, 5);
+    FG_TRY(put_list(from, "variables", from->graph->variable_count, list_variables, &whole));
+    FG_TRY(export_contents(from, &whole));
+    fg_export_interface(from->graph, &whole);
+    FG_TRY(fg_list_attachments(from->context, from->graph, true, &whole));
+    *document = fg_built_record(&whole);
+    return from->arena->status;
 }
 
 fg_status fg_graph_export(fg_context *context, const fg_graph *graph, fg_arena *arena,
                           fg_value *document) {
-    fg_builder variables = fg_build(arena, graph->variable_count);
-    for (size_t id = 0; id < graph->variable_count; id++) {
-        FG_TRY(fg_spend(context, 50));
-        fg_push(&variables, fg_variable_declaration(fg_variable_at(graph, id), arena));
-    }
-    fg_builder whole = fg_build(arena, 5);
-    fg_put(&whole, "variables", fg_built_list(&variables));
-    FG_TRY(fg_export_contents(context, graph, &whole));
-    fg_export_interface(graph, &whole);
-    FG_TRY(fg_list_attachments(context, graph, true, &whole));
-    *document = fg_built_record(&whole);
-    return arena->status;
+    return export_graph(&(exporter){context, graph, arena, .packs = false}, document);
+}
+
+fg_status fg_graph_export_packed(fg_context *context, const fg_graph *graph, fg_arena *arena,
+                                 fg_value *document) {
+    return export_graph(&(exporter){context, graph, arena, .packs = true}, document);
 }

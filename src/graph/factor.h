@@ -12,7 +12,8 @@
 #include "graph/form.h"
 #include "math/formula/formula.h"
 
-enum { FG_MAX_CHANNELS = 24 };
+/* Of one factor. They fit the fields of fg_argument. */
+enum { FG_MAX_CHANNELS = 24, FG_MAX_ARGUMENTS = 1 << 23, FG_MAX_INPUTS = 4096 };
 
 typedef enum { FG_EMITTING, FG_ABSORBING, FG_BIDIRECTIONAL } fg_direction;
 
@@ -60,21 +61,21 @@ typedef enum {
 
 /* What is plugged into a channel. A graph may have millions, hence the narrow fields. */
 typedef struct {
-    uint8_t channel;
-    fg_source source : 8;
-    fg_domain domain : 8; /* variable; FG_REAL for constants */
-    uint8_t word;         /* word: its place among the channel's */
-    bool in_list;         /* its channel was given a list, and not a lone item */
-    bool by_state;        /* the first axis is the switch's state; a variable is then taken whole */
-    bool in_formula;      /* it is read by a formula, and is not itself in the channel */
-    uint8_t rank;         /* of what one factor of the plate sees; 0 for a discrete variable */
+    unsigned channel : 5;
+    fg_source source : 3;
+    fg_domain domain : 3; /* variable; FG_REAL for constants */
+    bool in_list : 1;     /* its channel was given a list, and not a lone item */
+    bool by_state : 1;    /* the first axis is the switch's state; a variable is then taken whole */
+    bool in_formula : 1;  /* it is read by a formula, and is not itself in the channel */
+    unsigned word : 6;    /* word: its place among the channel's */
+    unsigned rank : 7;    /* of what one factor of the plate sees; 0 for a discrete variable */
+    uint64_t first_input : 24, input_count : 13; /* formula: the arguments that it reads */
     const size_t *shape;
     size_t size;
-    const double *numbers;        /* constant: size; each: the factor's count x size */
-    fg_reference reference;       /* variable */
-    size_t states;                /* variable, if it is discrete */
-    int first_input, input_count; /* formula: the arguments that it reads */
-    union {                       /* by source */
+    fg_reference reference;    /* variable */
+    size_t states;             /* variable, if it is discrete */
+    union {                    /* by source */
+        const double *numbers; /* constant: size; each: the factor's count x size */
         const fg_formula *formula;
         const char *subscript; /* variable: what follows its name; NULL for {"var", "index"} */
     };
@@ -82,6 +83,10 @@ typedef struct {
 
 static inline bool fg_is_constant(const fg_argument *argument) {
     return argument->source == FG_FROM_CONSTANT || argument->source == FG_FROM_EACH;
+}
+
+static inline fg_rows fg_constant_rows(const fg_argument *constant) {
+    return (fg_rows){constant->numbers, constant->source == FG_FROM_EACH ? constant->size : 0};
 }
 
 typedef struct fg_factor_type fg_factor_type;

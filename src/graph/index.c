@@ -150,6 +150,8 @@ uint64_t fg_hash_value(const fg_value *value) {
         return hash_text(value->text, 0);
     case FG_TENSOR:
         return fg_hash_numbers(value->numbers, fg_shape_size(value->rank, value->shape), 0);
+    case FG_PACKED:
+        return fg_hash_bytes(value->bytes, value->byte_count, 0);
     case FG_LIST:
     case FG_RECORD:
         for (size_t i = 0; i < value->length; i++) {

@@ -9,13 +9,18 @@
 #include "math/dense.h"
 
 typedef struct {
-    fg_declared declared; /* first, so that a pointer to it is one to the shared object */
+    fg_variable variable; /* first, so that a pointer to it is one to the shared object */
+    const fg_variable *origin;
     fg_strip start;
 } altered;
 
+const fg_variable *fg_variable_origin(const fg_variable *variable) {
+    return variable->is_altered ? ((const altered *)variable)->origin : variable;
+}
+
 static void finish_altered(void *object) {
     const altered *finished = object;
-    fg_release(finished->declared.origin);
+    fg_release(finished->origin);
     fg_release(finished->start.claim);
 }
 
@@ -27,9 +32,11 @@ static altered *copy_of(fg_context *context, const fg_variable *variable, size_t
         return NULL;
     }
     const fg_variable *origin = fg_variable_origin(variable);
-    copy->declared = (fg_declared){*variable, fg_retain(origin)};
-    copy->declared.variable.folded += first;
-    copy->declared.variable.count = end - first;
+    copy->origin = fg_retain(origin);
+    copy->variable = *variable;
+    copy->variable.is_altered = true;
+    copy->variable.folded += first;
+    copy->variable.count = end - first;
     if (variable->start) {
         copy->start = (fg_strip){
             (const char *)(variable->start + first * variable->size),
@@ -45,17 +52,17 @@ static fg_status install(fg_draft *draft, altered *copy, fg_status status) {
         fg_release(copy);
         return status;
     }
-    copy->declared.variable.start = (const double *)copy->start.items;
-    return fg_put_variable(draft, &copy->declared.variable);
+    copy->variable.start = (const double *)copy->start.items;
+    return fg_put_variable(draft, &copy->variable);
 }
 
 /* The start of the last `added` elements is the one given, or a gap. */
 static fg_status extend_start(fg_draft *draft, altered *copy, size_t added, const fg_value *given) {
-    const fg_variable *variable = &copy->declared.variable;
+    const fg_variable *variable = &copy->variable;
     const fg_reference fresh = {.variable = variable->id,
                                 .count = added,
                                 .step = 1,
-                                .start = (ptrdiff_t)(variable->count - added)};
+                                .start = (int32_t)(variable->count - added)};
     const double *numbers = NULL;
     FG_TRY(given ? fg_read_elements(draft->context, variable, &fresh, given, draft->arena, &numbers)
                  : FG_OK);
@@ -83,9 +90,9 @@ fg_status fg_lengthen_variable(fg_draft *draft, const fg_variable *variable, siz
     if (!copy) {
         return draft->context->error.status;
     }
-    copy->declared.variable.count = count;
-    copy->declared.variable.has_grown = true;
-    fg_status status = fg_check_variable_size(draft->context, &copy->declared.variable);
+    copy->variable.count = count;
+    copy->variable.has_grown = true;
+    fg_status status = fg_check_variable_size(draft->context, &copy->variable);
     if (status == FG_OK && (start || variable->start)) {
         status = extend_start(draft, copy, count - variable->count, start);
     }
@@ -97,7 +104,7 @@ fg_status fg_renumber_variable(fg_draft *draft, const fg_variable *variable, siz
     if (!copy) {
         return draft->context->error.status;
     }
-    copy->declared.variable.id = (uint32_t)id;
+    copy->variable.id = (uint32_t)id;
     return install(draft, copy, FG_OK);
 }
 

@@ -78,8 +78,8 @@ static fg_status read_list(const reader *from, const double *indices, size_t cou
         FG_TRY(resolve(from, indices[i], false, &element));
         FG_TRY(check_kept(from, element));
         reference->from_end |= indices[i] < 0;
-        reference->start = i == 0 ? element : reference->start;
-        reference->step = i == 1 ? element - reference->start : reference->step;
+        reference->start = i == 0 ? (int32_t)element : reference->start;
+        reference->step = i == 1 ? (int32_t)element - reference->start : reference->step;
         if (!elements && (reference->step <= 0 || (size_t)element != fg_element(reference, i))) {
             elements = FG_TAKE(from->arena, uint32_t, count);
             FG_TRY(from->arena->status);
@@ -124,8 +124,8 @@ static fg_status read_slice(const reader *from, const double *parts, fg_referenc
     }
     reference->count = rows - from->folded;
     reference->start =
-        reference->count > 0 || step > 0 ? start + (ptrdiff_t)from->folded * step : 0;
-    reference->step = step;
+        reference->count > 0 || step > 0 ? (int32_t)(start + (ptrdiff_t)from->folded * step) : 0;
+    reference->step = (int32_t)step;
     reference->open_ended = step > 0 && !(parts[0] < 0) && !(parts[1] >= 0);
     reference->margin = reference->open_ended ? (size_t)((ptrdiff_t)count - stop) : 0;
     reference->from_end =
@@ -176,8 +176,10 @@ static fg_status read_subscript(const reader *from, const char *subscript,
     reference->single = true;
     reference->count = 1;
     reference->from_end = numbers[0] < 0;
-    FG_TRY(resolve(from, numbers[0], false, &reference->start));
-    return check_kept(from, reference->start);
+    ptrdiff_t element = 0;
+    FG_TRY(resolve(from, numbers[0], false, &element));
+    reference->start = (int32_t)element;
+    return check_kept(from, element);
 }
 
 static fg_status find_array(reader *from, const fg_graph *graph, const char *name,

@@ -21,7 +21,7 @@ static void narrow(fg_argument *argument, fg_strip *rows, size_t first, size_t e
     }
     *rows = narrowed(*rows, sizeof(uint32_t), first, end);
     reference->count = end - first;
-    reference->start += reference->index ? 0 : (ptrdiff_t)first * reference->step;
+    reference->start += reference->index ? 0 : (int32_t)((ptrdiff_t)first * reference->step);
     reference->index = reference->index ? reference->index + first : NULL;
 }
 
@@ -100,7 +100,7 @@ static fg_status add_to_list(fg_context *context, fg_reference *list, fg_strip *
     FG_TRY(extend(context, rows, more->count * sizeof *elements, (void **)&elements));
     bool even = !list->index;
     for (size_t i = 0; i < more->count; i++, list->count++) {
-        const ptrdiff_t element = (ptrdiff_t)(fg_element(more, i) - shift);
+        const int32_t element = (int32_t)(fg_element(more, i) - shift);
         elements[i] = (uint32_t)element;
         list->start = list->count == 0 ? element : list->start;
         list->step = list->count == 1 ? element - list->start : list->step;
@@ -138,7 +138,7 @@ fg_status fg_resize_shift(fg_context *context, fg_resized *copy, int argument, s
     if (*fits && reference->listed) {
         return copy_list(context, copy, argument, dropped);
     }
-    reference->start -= (ptrdiff_t)dropped;
+    reference->start -= (int32_t)dropped;
     return FG_OK;
 }
 

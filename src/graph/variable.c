@@ -11,11 +11,6 @@ enum { MOST_STATES = 1 << 24, MOST_AXES = FG_MAX_RANK - 2 };
 const char *const fg_domain_names[] = {"discrete",   "real",  "positive", "simplex",
                                        "covariance", "pose2", "pose3",    NULL};
 
-const fg_variable *fg_variable_origin(const fg_variable *variable) {
-    const fg_variable *origin = ((const fg_declared *)variable)->origin;
-    return origin ? origin : variable;
-}
-
 static bool is_pose(const fg_variable *variable) {
     return variable->domain == FG_POSE2 || variable->domain == FG_POSE3;
 }
@@ -155,7 +150,7 @@ static fg_status read_shape(fg_error *error, const fg_value *axes, size_t shape[
         }
         shape[axis] = (size_t)length.number;
     }
-    variable->rank = (int)rank;
+    variable->rank = (uint8_t)rank;
     variable->shape = shape;
     variable->size = fg_shape_size(variable->rank, shape);
     const char *needed = shape_needed(variable);
@@ -228,7 +223,7 @@ static fg_status read_declaration(fg_draft *draft, const fg_value *given, size_t
 }
 
 static void finish_declared(void *object) {
-    fg_release(((fg_declared *)object)->variable.labels);
+    fg_release(((fg_variable *)object)->labels);
 }
 
 /* Puts a copy of the variable, which borrows nothing, at this id. */
@@ -237,13 +232,12 @@ static fg_status keep(fg_draft *draft, const fg_variable *variable, size_t id) {
     const size_t start_bytes =
         variable->start ? variable->count * variable->size * sizeof(double) : 0;
     const size_t name_bytes = strlen(variable->name) + 1;
-    fg_declared *made = fg_shared_with_room(
-        draft->context, sizeof *made, shape_bytes + start_bytes + name_bytes, finish_declared);
-    if (!made) {
+    fg_variable *copy = fg_shared_with_room(
+        draft->context, sizeof *copy, shape_bytes + start_bytes + name_bytes, finish_declared);
+    if (!copy) {
         return draft->context->error.status;
     }
-    char *room = (char *)(made + 1);
-    fg_variable *copy = &made->variable;
+    char *room = (char *)(copy + 1);
     *copy = *variable;
     copy->id = (uint32_t)id;
     copy->labels = fg_retain(variable->labels);
@@ -282,7 +276,7 @@ static fg_status redeclare(fg_draft *draft, const fg_variable *old, const fg_var
     }
     const size_t kept = alike ? fg_min_size(old->count, variable->count) : 0;
     const fg_reference lost = {
-        .variable = old->id, .count = old->count - kept, .start = (ptrdiff_t)kept, .step = 1};
+        .variable = old->id, .count = old->count - kept, .start = (int32_t)kept, .step = 1};
     FG_TRY(fg_unclamp(draft, &lost));
     FG_TRY(fg_parameter_of(draft->graph, old->id) ? fg_drop_parameter(draft, old) : FG_OK);
     draft->displaced = true;
@@ -292,6 +286,10 @@ static fg_status redeclare(fg_draft *draft, const fg_variable *old, const fg_var
 static fg_status add(fg_draft *draft, const fg_variable *variable) {
     fg_graph *graph = draft->graph;
     const size_t id = graph->variable_count;
+    if (id == FG_MAX_COUNT) {
+        return FG_FAIL(&draft->context->error, FG_TOO_EXPENSIVE,
+                       "a graph has at most %d variables; declare arrays", FG_MAX_COUNT);
+    }
     FG_TRY(keep(draft, variable, id));
     graph->variable_count++;
     return fg_index_add_name(draft->context, &graph->variable_names, variable->name, id);

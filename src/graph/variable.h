@@ -1,15 +1,11 @@
-/* A variable, with all that it owns. Private to this folder. */
+/* Making variables. Private to this folder.
+ *
+ * A variable is a shared object. As it is declared, its shape, start and name lie behind it, and
+ * its labels are a shared object too. One that is altered borrows them from that origin. */
 #ifndef FG_GRAPH_VARIABLE_H
 #define FG_GRAPH_VARIABLE_H
 
 #include "graph/draft.h"
-
-/* As it is declared, its shape, start and name lie behind it, and its labels are a shared object.
- */
-typedef struct {
-    fg_variable variable;      /* first, so that a pointer to it is one to the shared object */
-    const fg_variable *origin; /* unless NULL, the one that was declared, from which it borrows */
-} fg_declared;
 
 fg_status fg_check_variable_size(fg_context *context, const fg_variable *variable);
 

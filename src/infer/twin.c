@@ -35,7 +35,7 @@ static fg_status ask_twin(fg_context *context, const fg_graph *graph, const fg_t
          reference++) {
         const fg_seat seat = twin->seats[reference->variable];
         reference->variable = seat.variable;
-        reference->start += seat.offset;
+        reference->start += (int32_t)seat.offset;
     }
     fg_query seated = *query;
     seated.beliefs = references;

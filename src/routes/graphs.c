@@ -42,7 +42,7 @@ static fg_status create_from_model(call *self, const fg_value *model) {
 /* A graph that is moving here is taken as it is, though edits may have left an attachment unfit. */
 static fg_status create_from_document(call *self, bool moves) {
     fg_value input;
-    FG_TRY(input_read(self, NULL, &input));
+    FG_TRY(input_read_edit(self, NULL, &input));
     const fg_value *query = &self->request.query;
     for (size_t i = 0; i < query->length; i++) { /* these are not the graph's */
         input = input_without(&self->arena, &input, NAMES(query->keys[i]));

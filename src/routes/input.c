@@ -118,15 +118,35 @@ static fg_status parse_body(call *self, fg_arena *arena, void *document) {
                : wire_parse_json(context, asked->body, asked->length, arena, document);
 }
 
-fg_status input_read(call *self, const char *const *known, fg_value *input) {
+static fg_status parse_edit(call *self, fg_arena *arena, void *document) {
+    const request *asked = &self->request;
+    bool borrows;
+    FG_TRY(wire_parse_edit(&self->context, asked->body, asked->length, asked->json_length, arena,
+                           document, &borrows));
+    if (!borrows) {
+        fg_arena_free(&self->upload);
+    }
+    return FG_OK;
+}
+
+static fg_status read_with(call *self, body_reader *parse, const char *const *known,
+                           fg_value *input) {
     if (self->request.length == 0) {
         return input_read_query(self, known, input);
     }
-    FG_TRY(call_read_body(self, parse_body, sizeof *input, input));
+    FG_TRY(call_read_body(self, parse, sizeof *input, input));
     if (input->kind != FG_RECORD) {
         return FG_FAIL(&self->context.error, FG_INVALID, "the body must be a JSON object");
     }
     return complete(self, known, input);
+}
+
+fg_status input_read(call *self, const char *const *known, fg_value *input) {
+    return read_with(self, parse_body, known, input);
+}
+
+fg_status input_read_edit(call *self, const char *const *known, fg_value *input) {
+    return read_with(self, parse_edit, known, input);
 }
 
 fg_status input_read_none(call *self) {

@@ -14,6 +14,9 @@
 /* Refuses fields that are not known, unless that is NULL. No body counts as an empty record. */
 fg_status input_read(call *self, const char *const *known, fg_value *input);
 
+/* The same, but `variables` and `factors` may come packed (base/packing.h). */
+fg_status input_read_edit(call *self, const char *const *known, fg_value *input);
+
 /* For a route that takes no arguments. */
 fg_status input_read_none(call *self);
 

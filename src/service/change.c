@@ -3,18 +3,23 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/packing.h"
 #include "service/service.h"
 
 enum { NAMES_IN_DETAIL = 3 };
 
 /* The first few names that one field of an edit mentions: `data rain, wet and 3 more`. */
 static const char *summarise_field(fg_arena *arena, const char *key, const fg_value *value) {
+    fg_value start;
+    if (fg_first_batch(value, arena, &start) != FG_OK) {
+        return NULL;
+    }
     const bool keyed = value->kind == FG_RECORD && !fg_field(value, "type");
-    const size_t count = keyed ? value->length : fg_length(value);
+    const size_t count = keyed || value->kind == FG_PACKED ? value->length : fg_length(value);
     const char *text = key;
     size_t shown = 0;
     for (; text && shown < fg_min_size(count, NAMES_IN_DETAIL); shown++) {
-        const fg_value item = keyed ? fg_text(value->keys[shown]) : fg_item(value, shown);
+        const fg_value item = keyed ? fg_text(value->keys[shown]) : fg_item(&start, shown);
         const fg_value *name = item.kind == FG_RECORD ? fg_field(&item, "name") : &item;
         if (!name || name->kind != FG_TEXT || strlen(name->text) > FG_MAX_NAME) {
             break;

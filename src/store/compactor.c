@@ -111,7 +111,7 @@ static fg_status write_snapshot(snapshot *job) {
     fg_arena arena;
     fg_arena_init(&arena, &context);
     fg_value contents;
-    fg_status status = fg_graph_export(&context, job->wanted->graph, &arena, &contents);
+    fg_status status = fg_graph_export_packed(&context, job->wanted->graph, &arena, &contents);
     if (status == FG_OK) {
         const document_writer writer = {job->worker->buffer, BATCH_BYTES, job->pieces, keep_batch,
                                         job};

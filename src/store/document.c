@@ -3,7 +3,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "store/codec.h"
+#include "base/codec.h"
 
 /* SQLite checks the structure of its pages, but not what they hold. Each part's hash seeds the
  * next. */
@@ -27,11 +27,11 @@ static fg_status spill_pieces(void *user, const char *bytes, size_t length) {
 fg_status document_write(const document_writer *writer, const fg_value *value,
                          stored_document *document, fg_error *error) {
     writing state = {.writer = writer};
-    codec_sink sink = {.buffer = writer->buffer,
-                       .capacity = writer->capacity,
-                       .spill = spill_pieces,
-                       .user = &state};
-    FG_TRY(codec_encode(value, &sink, error));
+    fg_sink sink = {.buffer = writer->buffer,
+                    .capacity = writer->capacity,
+                    .spill = spill_pieces,
+                    .user = &state};
+    FG_TRY(fg_encode(value, &sink, error));
     *document = (stored_document){
         .pieces = sink.spilled > 0 ? writer->id : 0,
         .size = (int64_t)(sink.spilled + sink.buffered),
@@ -87,7 +87,7 @@ fg_status document_read(database *db, sqlite3_stmt *row, int column, fg_arena *a
     FG_TRY(read_part(&state, row, column + 3));
     FG_TRY(db_expect(db, state.filled == state.size && state.checksum == checksum,
                      "a document does not match its checksum"));
-    return codec_decode(state.bytes, state.size, arena, value);
+    return fg_decode(state.bytes, state.size, arena, value);
 }
 
 fg_status document_drop_orphans(database *db) {

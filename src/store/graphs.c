@@ -47,7 +47,7 @@ static fg_status start_from_graph(store *journal, const fg_graph *graph, head *r
     fg_arena arena;
     fg_arena_init(&arena, &context);
     fg_value document;
-    fg_status status = fg_graph_export(&context, graph, &arena, &document);
+    fg_status status = fg_graph_export_packed(&context, graph, &arena, &document);
     if (status == FG_OK) {
         status = start_from_document(journal, &document, 0, row);
     } else {

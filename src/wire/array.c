@@ -74,37 +74,38 @@ static fg_status read_layout(fg_error *error, const fg_value *description, layou
     return fg_in_field(error, "shape", read_shape(error, fg_field(description, "shape"), array));
 }
 
-static fg_status read_numbers(fg_context *context, const dtype *type, const char *data,
+static fg_status read_numbers(fg_context *context, const layout *array, wire_data data,
                               size_t count, fg_arena *arena, const double **numbers) {
-    if (type->widen == widen_f64 && (uintptr_t)data % _Alignof(double) == 0) {
-        *numbers = (const double *)data;
+    const char *start = data.bytes + array->offset;
+    if (data.lasts && array->type->widen == widen_f64 && (uintptr_t)start % _Alignof(double) == 0) {
+        *numbers = (const double *)start;
         return FG_OK;
     }
     FG_TRY(fg_spend(context, 2.0 * (double)count));
     double *widened = FG_TAKE(arena, double, count);
     FG_TRY(arena->status);
-    type->widen(data, count, widened);
+    array->type->widen(start, count, widened);
     *numbers = widened;
     return FG_OK;
 }
 
-fg_status wire_read_array(fg_context *context, const fg_value *description, const char *data,
-                          size_t length, fg_arena *arena, fg_value *array) {
+fg_status wire_read_array(fg_context *context, const fg_value *description, wire_data data,
+                          fg_arena *arena, fg_value *array) {
     layout given = {0};
     FG_TRY(read_layout(&context->error, description, &given));
     const size_t count = fg_shape_size(given.rank, given.shape);
     const size_t bytes = fg_multiply_sizes(count, given.type->size);
-    if (fg_add_sizes(given.offset, bytes) > length) {
+    if (fg_add_sizes(given.offset, bytes) > data.length) {
         return FG_FAIL(&context->error, FG_MALFORMED,
                        "the array needs %zu bytes from offset %zu, but only %zu follow the JSON",
-                       bytes, given.offset, length);
+                       bytes, given.offset, data.length);
     }
     if (count == 0) {
         *array = fg_list(NULL, 0);
         return FG_OK;
     }
     const double *numbers = NULL;
-    FG_TRY(read_numbers(context, given.type, data + given.offset, count, arena, &numbers));
+    FG_TRY(read_numbers(context, &given, data, count, arena, &numbers));
     const size_t *shape = fg_arena_copy(arena, given.shape, (size_t)given.rank, sizeof *shape);
     FG_TRY(arena->status);
     *array = given.rank == 0 && isnan(*numbers) ? fg_null() : fg_tensor(numbers, given.rank, shape);

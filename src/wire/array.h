@@ -9,8 +9,15 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "raw arrays are used a
 /* Whether a record is meant as {"dtype", "shape", "offset"}, rightly filled in or not. */
 bool wire_describes_array(const fg_value *record);
 
+/* What follows the JSON of a binary body. */
+typedef struct {
+    const char *bytes;
+    size_t length;
+    bool lasts; /* as long as the document, which may then borrow from it */
+} wire_data;
+
 /* The array described, which borrows from the data where it can and from the arena otherwise. */
-fg_status wire_read_array(fg_context *context, const fg_value *description, const char *data,
-                          size_t length, fg_arena *arena, fg_value *array);
+fg_status wire_read_array(fg_context *context, const fg_value *description, wire_data data,
+                          fg_arena *arena, fg_value *array);
 
 #endif

@@ -94,7 +94,7 @@ static bool same_numeric_shape(const fg_value *a, const fg_value *b) {
 
 /* A list that holds raw arrays may prove to be a rectangular nest, which must be one tensor. */
 fg_status wire_finish_list(const wire_converter *from, fg_value *list) {
-    if (!from->data) {
+    if (!from->data.bytes) {
         return FG_OK;
     }
     const fg_value *items = list->items;
@@ -199,9 +199,8 @@ static fg_status convert_object(wire_converter *from, const cJSON *object, fg_va
         FG_TRY(
             fg_in_field(&from->context->error, child->string, wire_convert(from, child, items++)));
     }
-    if (from->data && wire_describes_array(&record)) {
-        return wire_read_array(from->context, &record, from->data, from->data_length, from->arena,
-                               value);
+    if (from->data.bytes && wire_describes_array(&record)) {
+        return wire_read_array(from->context, &record, from->data, from->arena, value);
     }
     *value = record;
     return FG_OK;
@@ -224,4 +223,9 @@ fg_status wire_convert(wire_converter *from, const cJSON *node, fg_value *value)
     }
     *value = cJSON_IsNull(node) ? fg_null() : fg_boolean(cJSON_IsTrue(node));
     return FG_OK;
+}
+
+void wire_change_arena(wire_converter *from, fg_arena *arena) {
+    from->arena = arena;
+    memset(from->recent, 0, sizeof from->recent);
 }

@@ -4,7 +4,7 @@
 
 #include <cJSON.h>
 
-#include "factord/value.h"
+#include "wire/array.h"
 #include "wire/scan.h"
 
 enum { WIRE_RECENT_KEYS = 6 };
@@ -18,14 +18,16 @@ typedef struct {
     fg_context *context;
     fg_arena *arena;   /* of the document */
     fg_arena *scratch; /* for what is needed only during a call */
-    const char *data;  /* what follows the JSON; NULL unless the body is binary */
-    size_t data_length;
+    wire_data data;    /* its bytes are NULL unless the body is binary */
     const wire_nest *next_nest;
 
     /* These start zeroed. A record shares the keys of a recent one that has the same. */
     wire_keys recent[WIRE_RECENT_KEYS];
     size_t key_lists; /* made so far */
 } wire_converter;
+
+/* Later values go in this arena, and share nothing with earlier ones. */
+void wire_change_arena(wire_converter *from, fg_arena *arena);
 
 /* The value borrows nothing from the tree. */
 fg_status wire_convert(wire_converter *from, const cJSON *node, fg_value *value);

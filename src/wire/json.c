@@ -3,8 +3,10 @@
  * item at a time, so the trees stay small. The recursion here is bounded by WIRE_MAX_DEPTH. */
 #include "wire/json.h"
 
+#include <stdint.h>
 #include <string.h>
 
+#include "base/packing.h"
 #include "wire/convert.h"
 #include "wire/tree.h"
 
@@ -15,6 +17,7 @@ typedef struct {
     wire_outline outline;
     size_t at;         /* in the outline */
     size_t next_large; /* of its containers */
+    bool packs;        /* the lists of declarations in the outermost object */
 } parser;
 
 static fg_status parse_value(parser *self, fg_value *value);
@@ -59,35 +62,74 @@ static fg_status parse_small(parser *self, fg_value *value) {
     return tree ? wire_convert(&self->converter, tree, value) : refuse_punctuation(self);
 }
 
-static fg_status parse_large_array(parser *self, size_t length, fg_value *list) {
+static fg_status parse_items(parser *self, size_t first, size_t count, fg_value *list) {
     fg_arena *arena = self->converter.arena;
-    fg_value *items = FG_TAKE(arena, fg_value, length);
+    fg_value *items = FG_TAKE(arena, fg_value, count);
     FG_TRY(arena->status);
-    for (size_t i = 0; i < length; i++) {
+    for (size_t i = first; i < first + count; i++) {
         FG_TRY(expect(self, i == 0 ? '[' : ','));
-        FG_TRY(fg_in_item(&self->converter.context->error, i, parse_value(self, &items[i])));
+        FG_TRY(
+            fg_in_item(&self->converter.context->error, i, parse_value(self, &items[i - first])));
     }
+    *list = fg_list(items, count);
+    return FG_OK;
+}
+
+static fg_status parse_large_array(parser *self, size_t length, fg_value *list) {
+    FG_TRY(parse_items(self, 0, length, list));
     FG_TRY(expect(self, ']'));
-    *list = fg_list(items, length);
     return wire_finish_list(&self->converter, list);
 }
 
-static fg_status parse_field(parser *self, const char **key, fg_value *value) {
-    fg_value name = {0};
+static fg_status parse_batch(void *user, size_t first, size_t count, fg_arena *arena,
+                             fg_value *batch) {
+    parser *self = user;
+    wire_change_arena(&self->converter, arena);
+    return parse_items(self, first, count, batch);
+}
+
+static fg_status parse_packed_array(parser *self, size_t length, fg_value *packed) {
+    fg_arena *arena = self->converter.arena;
+    const fg_status status =
+        fg_pack(self->converter.context, length, parse_batch, self, SIZE_MAX, arena, packed);
+    wire_change_arena(&self->converter, arena);
+    return status == FG_OK ? expect(self, ']') : status;
+}
+
+/* Moves to the next value, and takes it from the outline's large containers. 0 if it is not one. */
+static size_t take_large_length(parser *self) {
+    const wire_outline *outline = &self->outline;
+    peek(self);
+    const bool is_large = self->next_large < outline->large_count &&
+                          outline->large[self->next_large].offset == self->at;
+    return is_large ? outline->large[self->next_large++].length : 0;
+}
+
+static fg_status parse_declarations(parser *self, fg_value *value) {
+    const size_t length = peek(self) == '[' ? take_large_length(self) : 0;
+    return length > 0 ? parse_packed_array(self, length, value) : parse_value(self, value);
+}
+
+static fg_status parse_field(parser *self, bool may_pack, const char **key, fg_value *value) {
+    static const char *const declarations[] = {"variables", "factors", NULL};
+    fg_value name = fg_text("");
     FG_TRY(peek(self) == '"' ? parse_small(self, &name) : refuse_punctuation(self));
     FG_TRY(expect(self, ':'));
     *key = name.text;
-    return fg_in_field(&self->converter.context->error, *key, parse_value(self, value));
+    const bool packs = may_pack && fg_word_index(declarations, *key) >= 0;
+    return fg_in_field(&self->converter.context->error, *key,
+                       (packs ? parse_declarations : parse_value)(self, value));
 }
 
 static fg_status parse_large_object(parser *self, size_t length, fg_value *record) {
+    const bool may_pack = self->packs && self->next_large == 1;
     fg_arena *arena = self->converter.arena;
     fg_value *items = FG_TAKE(arena, fg_value, length);
     const char **keys = FG_TAKE(arena, const char *, length);
     FG_TRY(arena->status);
     for (size_t i = 0; i < length; i++) {
         FG_TRY(expect(self, i == 0 ? '{' : ','));
-        FG_TRY(parse_field(self, &keys[i], &items[i]));
+        FG_TRY(parse_field(self, may_pack, &keys[i], &items[i]));
     }
     FG_TRY(expect(self, '}'));
     *record = (fg_value){.kind = FG_RECORD, .length = length, .items = items, .keys = keys};
@@ -95,14 +137,11 @@ static fg_status parse_large_object(parser *self, size_t length, fg_value *recor
 }
 
 static fg_status parse_value(parser *self, fg_value *value) {
-    const wire_outline *outline = &self->outline;
-    const char first = peek(self);
-    if (self->next_large == outline->large_count ||
-        outline->large[self->next_large].offset != self->at) {
+    const size_t length = take_large_length(self);
+    if (length == 0) {
         return parse_small(self, value);
     }
-    const size_t length = outline->large[self->next_large++].length;
-    return (first == '[' ? parse_large_array : parse_large_object)(self, length, value);
+    return (peek(self) == '[' ? parse_large_array : parse_large_object)(self, length, value);
 }
 
 static fg_status parse_text(parser *self, const char *text, size_t length, fg_arena *for_outline,
@@ -115,10 +154,9 @@ static fg_status parse_text(parser *self, const char *text, size_t length, fg_ar
     return peek(self) ? refuse_here(self, "more follows the value") : FG_OK;
 }
 
-static fg_status parse(wire_converter converter, const char *text, size_t length,
-                       fg_value *document) {
+static fg_status parse(parser *self, const char *text, size_t length, fg_value *document) {
     static const char byte_order_mark[] = {'\xEF', '\xBB', '\xBF'};
-    fg_context *context = converter.context;
+    fg_context *context = self->converter.context;
     if (length == 0) {
         return FG_FAIL(&context->error, FG_MALFORMED, "expected JSON, but the body is empty");
     }
@@ -131,29 +169,40 @@ static fg_status parse(wire_converter converter, const char *text, size_t length
     fg_arena trees;
     fg_arena_init(&for_outline, context);
     fg_arena_init(&trees, context);
-    converter.scratch = &trees;
-    const fg_status status =
-        parse_text(&(parser){.converter = converter}, text, length, &for_outline, document);
+    self->converter.scratch = &trees;
+    const fg_status status = parse_text(self, text, length, &for_outline, document);
     fg_arena_free(&trees);
     fg_arena_free(&for_outline);
     return status;
 }
 
+static fg_status parse_with_data(parser *self, const char *body, size_t length, size_t json_length,
+                                 fg_value *document) {
+    if (json_length > length) {
+        return FG_FAIL(&self->converter.context->error, FG_MALFORMED,
+                       "Inference-Header-Content-Length is %zu, but the body has only %zu bytes",
+                       json_length, length);
+    }
+    self->converter.data =
+        (wire_data){json_length ? body + json_length : NULL, length - json_length, !self->packs};
+    return parse(self, body, json_length, document);
+}
+
 fg_status wire_parse_json(fg_context *context, const char *text, size_t length, fg_arena *arena,
                           fg_value *document) {
-    return parse((wire_converter){.context = context, .arena = arena}, text, length, document);
+    return parse(&(parser){.converter = {context, .arena = arena}}, text, length, document);
 }
 
 fg_status wire_parse_binary(fg_context *context, const char *body, size_t length,
                             size_t json_length, fg_arena *arena, fg_value *document) {
-    if (json_length > length) {
-        return FG_FAIL(&context->error, FG_MALFORMED,
-                       "Inference-Header-Content-Length is %zu, but the body has only %zu bytes",
-                       json_length, length);
-    }
-    const wire_converter converter = {.context = context,
-                                      .arena = arena,
-                                      .data = json_length ? body + json_length : NULL,
-                                      .data_length = length - json_length};
-    return parse(converter, body, json_length, document);
+    parser self = {.converter = {context, .arena = arena}};
+    return parse_with_data(&self, body, length, json_length, document);
+}
+
+fg_status wire_parse_edit(fg_context *context, const char *body, size_t length, size_t json_length,
+                          fg_arena *arena, fg_value *document, bool *borrows) {
+    *borrows = json_length > 0 && json_length < length / 3;
+    parser self = {.converter = {context, .arena = arena}, .packs = !*borrows};
+    return json_length > 0 ? parse_with_data(&self, body, length, json_length, document)
+                           : parse(&self, body, length, document);
 }

@@ -23,4 +23,10 @@ fg_status wire_parse_json(fg_context *context, const char *text, size_t length, 
 fg_status wire_parse_binary(fg_context *context, const char *body, size_t length,
                             size_t json_length, fg_arena *arena, fg_value *document);
 
+/* As wire_parse_binary or, if json_length is 0, wire_parse_json, for a body that may declare many
+ * variables and factors. Unless it is mostly raw data, long lists of those are packed, and the
+ * document does not borrow from the body; *borrows says which. */
+fg_status wire_parse_edit(fg_context *context, const char *body, size_t length, size_t json_length,
+                          fg_arena *arena, fg_value *document, bool *borrows);
+
 #endif

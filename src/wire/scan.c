@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/growth.h"
 #include "base/utf8.h"
 #include "wire/json.h"
 
@@ -167,8 +168,8 @@ static size_t saving(const wire_nest *nest) {
 static void add_nest(scanner *scan, const char *start, int rank, const size_t *shape) {
     const wire_nest nest = {start, scan->at, rank,
                             fg_arena_copy(scan->arena, shape, (size_t)rank, sizeof *shape)};
-    scan->nests = fg_arena_grow(scan->arena, scan->nests, &scan->nest_capacity,
-                                scan->nest_count + 1, sizeof nest);
+    scan->nests = fg_arena_regrow(scan->arena, scan->nests, &scan->nest_capacity,
+                                  scan->nest_count + 1, sizeof nest);
     if (scan->nests) {
         scan->nests[scan->nest_count++] = nest;
         scan->saved += saving(&nest);

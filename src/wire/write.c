@@ -202,6 +202,7 @@ static void put_raw_array(stream *json, stream *data, const fg_value *tensor) {
 static void put_value(stream *json, stream *data, const fg_value *value) {
     switch (value->kind) {
     case FG_NULL:
+    case FG_PACKED: /* is in no reply */
         put(json, "null");
         break;
     case FG_BOOLEAN:

@@ -66,7 +66,7 @@ static fg_status time_append(fg_context *context, const fg_graph **graph, const 
     const fg_graph *before = *graph;
     FG_TRY(fg_graph_edit(context, before, edit, 0, graph));
     const fg_reference last = {
-        .single = true, .count = 1, .start = (ptrdiff_t)fg_variable_at(*graph, 0)->count - 1};
+        .single = true, .count = 1, .start = (int32_t)fg_variable_at(*graph, 0)->count - 1};
     const fg_query query = query_for(&last);
     fg_answer answer;
     double log_evidence;

@@ -123,6 +123,21 @@ def test_training_resumes_exactly_after_a_kill(start_server, tmp_path):
     assert resumed["parameters"] == unbroken["parameters"]
 
 
+def test_long_lists_of_declarations_survive_a_kill(start_server, tmp_path):
+    variables = [{"name": f"x{i}", "type": "real"} for i in range(300)]
+    priors = [{"type": "prior", "of": f"x{i}", "mean": i / 7, "cov": 1} for i in range(300)]
+    priors[200]["name"] = "named"
+    first = start_server(data=tmp_path)
+    first.client().put(GRAPH, {"variables": variables})
+    names = first.client().post(f"{GRAPH}/factors", {"factors": priors})["factors"]
+    first.kill()
+    client = start_server(data=tmp_path).client()
+    export = client.get(f"{GRAPH}/export")
+    assert export["variables"] == variables
+    assert export["factors"] == [{**f, "name": n} for f, n in zip(priors, names, strict=True)]
+    assert "variables x0, x1, x2 and 297 more" in str(client.get(f"{GRAPH}/history"))
+
+
 def test_a_full_disk_refuses_writes_and_loses_nothing(start_server, tmp_path):
     server = start_server("--quiet", data=tmp_path)
     client, writer = server.client(), Writer(0)

@@ -58,7 +58,7 @@ typedef struct {
 static fg_status ask(fg_context *within, const fg_graph *before, const fg_graph *graph,
                      summary *found) {
     const fg_reference newest = {
-        .single = true, .count = 1, .start = (ptrdiff_t)fg_variable_at(graph, 0)->count - 1};
+        .single = true, .count = 1, .start = (int32_t)fg_variable_at(graph, 0)->count - 1};
     fg_query query = fg_query_default();
     query.beliefs = &newest;
     query.belief_count = 1;

@@ -105,7 +105,7 @@ static const fg_plate *add_plate(builder *self, size_t first, size_t rows, const
         .source = FG_FROM_VARIABLE,
         .reference = {.variable = (uint32_t)(child - self->problem->states),
                       .count = rows,
-                      .start = (ptrdiff_t)first,
+                      .start = (int32_t)first,
                       .step = 1},
     };
     if (child->values) {

@@ -2,10 +2,10 @@
 #include <semaphore.h>
 #include <string.h>
 
+#include "base/codec.h"
 #include "base/memory.h"
 #include "base/random.h"
 #include "ledger.h"
-#include "store/codec.h"
 #include "support.h"
 
 enum { LARGE = 300000 }; /* doubles: enough for several pieces */
@@ -181,10 +181,10 @@ START_TEST(only_what_fits_a_byte_exactly_is_narrowed) {
     const double odd_ones[] = {-1, 128, -128, 0.5, -0.0, -NAN, INFINITY};
     const double numbers[] = {0, 127, -127, NAN, odd_ones[_i]};
     const fg_value tensor = fg_tensor(numbers, 1, (size_t[]){FG_LENGTH(numbers)});
-    codec_sink sink = {.buffer = FG_TAKE(&arena, char, 256), .capacity = 256};
+    fg_sink sink = {.buffer = FG_TAKE(&arena, char, 256), .capacity = 256};
     fg_value decoded;
-    assert_ok(codec_encode(&tensor, &sink, &context.error));
-    assert_ok(codec_decode(sink.buffer, sink.buffered, &arena, &decoded));
+    assert_ok(fg_encode(&tensor, &sink, &context.error));
+    assert_ok(fg_decode(sink.buffer, sink.buffered, &arena, &decoded));
     ck_assert_mem_eq(decoded.numbers, numbers, sizeof numbers);
     ck_assert_int_eq(sink.buffered < sizeof numbers, _i == 0);
 }
@@ -263,14 +263,14 @@ START_TEST(an_encoding_that_is_cut_short_is_refused) {
     const fg_value document =
         json("{'a': [[1, 2], [3, 4.5]], 'c': [1], 'b': ['text', 5, true],"
              " 'd': [{'x': 1, 'y': {}}, {'x': [2], 'y': null}, {'y': 3, 'x': 4}]}");
-    codec_sink sink = {.buffer = FG_TAKE(&arena, char, 256), .capacity = 256};
-    assert_ok(codec_encode(&document, &sink, &context.error));
+    fg_sink sink = {.buffer = FG_TAKE(&arena, char, 256), .capacity = 256};
+    assert_ok(fg_encode(&document, &sink, &context.error));
     fg_value decoded;
     for (size_t length = 0; length < sink.buffered; length++) {
         const char *start = fg_arena_copy(&arena, sink.buffer, length, 1);
-        assert_refused(codec_decode(start, length, &arena, &decoded), FG_STORAGE, "damaged");
+        assert_refused(fg_decode(start, length, &arena, &decoded), FG_STORAGE, "damaged");
     }
-    assert_ok(codec_decode(sink.buffer, sink.buffered, &arena, &decoded));
+    assert_ok(fg_decode(sink.buffer, sink.buffered, &arena, &decoded));
     ck_assert(fg_value_equal(&decoded, &document));
 }
 

@@ -80,11 +80,10 @@ fg_status fg_load_batch(const fg_problem *problem, const fg_factor *factor, fg_b
     *batch = (fg_batch){factor, factor->count, operands};
     for (int i = 0; i < factor->argument_count; i++) {
         const fg_argument *argument = &factor->arguments[i];
-        const size_t stride = argument->source == FG_FROM_EACH ? argument->size : 0;
-        operands[i] = (fg_operand){.values = {argument->numbers, stride},
-                                   .known = argument->source != FG_FROM_VARIABLE &&
-                                            argument->source != FG_FROM_FORMULA};
-        if (argument->source == FG_FROM_VARIABLE) {
+        operands[i] = (fg_operand){.known = argument->source == FG_FROM_WORD};
+        if (fg_is_constant(argument)) {
+            operands[i] = (fg_operand){.values = fg_constant_rows(argument), .known = true};
+        } else if (argument->source == FG_FROM_VARIABLE) {
             FG_TRY(load_variable(problem, argument, factor->count, &operands[i]));
         }
     }

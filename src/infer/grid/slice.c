@@ -69,7 +69,7 @@ static fg_status wire(const fg_slice *slice, fg_argument *argument, fg_arena *ar
         wiring->rows = elements[i] == elements[0] ? wiring->rows : rows;
     }
     if (!is_shared && !reference->index && is_contiguous(slice)) {
-        reference->start = elements[0];
+        reference->start = (int32_t)elements[0];
         reference->count = rows;
     } else if (!is_shared) {
         *reference =

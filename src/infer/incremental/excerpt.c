@@ -138,7 +138,7 @@ static fg_status cut_reference(const fg_excerpt *x, const chosen_row *rows, size
     *reference = (fg_reference){.variable = cut.variable,
                                 .single = reference->single,
                                 .count = count,
-                                .start = count > 0 ? index[0] : 0,
+                                .start = count > 0 ? (int32_t)index[0] : 0,
                                 .step = !reference->single,
                                 .index = is_run ? NULL : index};
     return FG_OK;

@@ -192,7 +192,7 @@ static fg_status shorten_window(viewer *self) {
 
 static fg_status rebase(const viewer *self, fg_arena *arena, fg_reference *reference) {
     const size_t dropped = dropped_from(self, reference->variable);
-    reference->start -= (ptrdiff_t)dropped;
+    reference->start -= (int32_t)dropped;
     if (reference->index) {
         uint32_t *index = FG_TAKE(arena, uint32_t, reference->count);
         for (size_t i = 0; index && i < reference->count; i++) {

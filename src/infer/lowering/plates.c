@@ -118,7 +118,7 @@ fg_status fg_lower_likelihood(fg_problem *problem, const fg_variable *variable, 
                         .states = states,
                         .reference = {.variable = variable->id,
                                       .count = span.count,
-                                      .start = (ptrdiff_t)span.first,
+                                      .start = (int32_t)span.first,
                                       .step = 1}};
     *factor = (fg_factor){.type = &soft_evidence,
                           .name = name,

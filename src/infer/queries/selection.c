@@ -33,7 +33,7 @@ fg_reference *fg_split_references(fg_arena *arena, const fg_reference *reference
             singles[at++] = (fg_reference){.variable = references[i].variable,
                                            .single = true,
                                            .count = 1,
-                                           .start = (ptrdiff_t)fg_element(&references[i], k)};
+                                           .start = (int32_t)fg_element(&references[i], k)};
         }
     }
     return singles;

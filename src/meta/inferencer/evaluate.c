@@ -30,7 +30,8 @@ static size_t size_of(const machine *self, size_t id) {
 
 static fg_operand operand_for(const machine *self, const fg_argument *argument) {
     if (argument->source != FG_FROM_VARIABLE) {
-        return (fg_operand){.values = {argument->numbers, 0}, .known = true};
+        const double *numbers = fg_is_constant(argument) ? argument->numbers : NULL;
+        return (fg_operand){.values = {numbers, 0}, .known = true};
     }
     const uint32_t id = self->rule->same[argument->reference.variable];
     const fg_rows values = self->values[id];

@@ -46,8 +46,8 @@ static fg_status add_to_boundary(survey *self, uint32_t variable, size_t element
     window->boundary = fg_arena_grow(self->scratch, window->boundary, &self->boundary_capacity,
                                      window->count + 1, sizeof *window->boundary);
     FG_TRY(self->scratch->status);
-    window->boundary[window->count++] = (fg_reference){
-        .variable = variable, .single = true, .count = 1, .start = (ptrdiff_t)element};
+    window->boundary[window->count++] =
+        (fg_reference){.variable = variable, .single = true, .count = 1, .start = (int32_t)element};
     return FG_OK;
 }
 

@@ -1,4 +1,5 @@
-/* The bytes that stand for a document on disk. Every number keeps all its bits.
+/* The bytes that stand for a document, on disk and in a packed list. Every number keeps all its
+ * bits.
  *
  *   value   a tag byte, and then by tag:
  *   0 null, 1 false, 2 true   nothing
@@ -9,10 +10,12 @@
  *   7 record                  length, and for each field its key as text and then its value
  *   8 narrow tensor           rank, axes, and a signed byte for each number, with -128 for NaN
  *   9 alike record            the values of a record with the keys of the item before it
+ *   10 packed list            length, size in bytes, zeros as for a tensor, and its batches: lists
  *
- * Ranks, axes and lengths are unsigned LEB128. */
-#ifndef STORE_CODEC_H
-#define STORE_CODEC_H
+ * A tensor that is `from_text` has 16 added to its tag. Ranks, sizes, axes and lengths are unsigned
+ * LEB128. */
+#ifndef FG_BASE_CODEC_H
+#define FG_BASE_CODEC_H
 
 #include "factord/value.h"
 
@@ -23,13 +26,16 @@ typedef struct {
     fg_status (*spill)(void *user, const char *bytes, size_t length);
     void *user;
     size_t spilled, buffered;
-} codec_sink;
+} fg_sink;
 
 /* Allocates nothing. The last bytes are left in the buffer. */
-fg_status codec_encode(const fg_value *document, codec_sink *sink, fg_error *error);
+fg_status fg_encode(const fg_value *document, fg_sink *sink, fg_error *error);
 
 /* The bytes must be aligned to 8, and the document borrows from them and from the arena. Anything
  * that is no encoding fails as FG_STORAGE. */
-fg_status codec_decode(const char *bytes, size_t length, fg_arena *arena, fg_value *document);
+fg_status fg_decode(const char *bytes, size_t length, fg_arena *arena, fg_value *document);
+
+/* The same for the batch of a packed list that starts at byte *at, which moves on to the next. */
+fg_status fg_decode_batch(const fg_value *packed, size_t *at, fg_arena *arena, fg_value *list);
 
 #endif

@@ -1,4 +1,4 @@
-#include "store/codec.h"
+#include "base/codec.h"
 
 #include <math.h>
 #include <string.h>
@@ -18,6 +18,8 @@ enum {
     TAG_RECORD,
     TAG_NARROW,
     TAG_ALIKE,
+    TAG_PACKED,
+    TAG_FROM_TEXT = 16, /* is added to a tensor's */
 };
 
 /* Bounds the recursion, both ways, so that nothing is written that could not be read. */
@@ -29,7 +31,7 @@ static size_t padding_after(size_t offset) {
     return -offset % sizeof(double);
 }
 
-static fg_status put_with_spills(codec_sink *sink, const void *bytes, size_t length) {
+static fg_status put_with_spills(fg_sink *sink, const void *bytes, size_t length) {
     for (size_t done = 0; done < length;) {
         if (sink->buffered == sink->capacity) {
             FG_TRY(sink->spill(sink->user, sink->buffer, sink->buffered));
@@ -44,7 +46,7 @@ static fg_status put_with_spills(codec_sink *sink, const void *bytes, size_t len
     return FG_OK;
 }
 
-static inline fg_status put_bytes(codec_sink *sink, const void *bytes, size_t length) {
+static inline fg_status put_bytes(fg_sink *sink, const void *bytes, size_t length) {
     if (length > sink->capacity - sink->buffered) {
         return put_with_spills(sink, bytes, length);
     }
@@ -53,18 +55,18 @@ static inline fg_status put_bytes(codec_sink *sink, const void *bytes, size_t le
     return FG_OK;
 }
 
-static fg_status put_byte(codec_sink *sink, size_t byte) {
+static fg_status put_byte(fg_sink *sink, size_t byte) {
     return put_bytes(sink, &(unsigned char){(unsigned char)byte}, 1);
 }
 
-static fg_status put_count(codec_sink *sink, size_t count) {
+static fg_status put_count(fg_sink *sink, size_t count) {
     for (; count >= 0x80; count >>= 7) {
         FG_TRY(put_byte(sink, count | 0x80));
     }
     return put_byte(sink, count);
 }
 
-static fg_status put_text(codec_sink *sink, const char *text) {
+static fg_status put_text(fg_sink *sink, const char *text) {
     return put_bytes(sink, text, strlen(text) + 1);
 }
 
@@ -95,7 +97,7 @@ static bool is_narrow(const double *numbers, size_t count) {
     return !lost;
 }
 
-static fg_status put_narrowed(codec_sink *sink, const double *numbers, size_t count) {
+static fg_status put_narrowed(fg_sink *sink, const double *numbers, size_t count) {
     uint8_t bytes[NARROWED_AT_ONCE];
     for (size_t done = 0; done < count; done += sizeof bytes) {
         const size_t part = fg_min_size(count - done, sizeof bytes);
@@ -109,22 +111,25 @@ static fg_status put_narrowed(codec_sink *sink, const double *numbers, size_t co
     return FG_OK;
 }
 
-static fg_status put_tensor(codec_sink *sink, const fg_value *tensor) {
+static fg_status put_aligned(fg_sink *sink, const void *bytes, size_t length) {
+    FG_TRY(put_bytes(sink, &(uint64_t){0}, padding_after(sink->spilled + sink->buffered)));
+    return put_bytes(sink, bytes, length);
+}
+
+static fg_status put_tensor(fg_sink *sink, const fg_value *tensor) {
     const size_t count = fg_shape_size(tensor->rank, tensor->shape);
     const bool narrowed = is_narrow(tensor->numbers, count);
-    FG_TRY(put_byte(sink, narrowed ? TAG_NARROW : TAG_TENSOR));
+    FG_TRY(put_byte(sink, (narrowed ? TAG_NARROW : TAG_TENSOR) +
+                              (tensor->from_text ? TAG_FROM_TEXT : 0)));
     FG_TRY(put_count(sink, (size_t)tensor->rank));
     for (int axis = 0; axis < tensor->rank; axis++) {
         FG_TRY(put_count(sink, tensor->shape[axis]));
     }
-    if (narrowed) {
-        return put_narrowed(sink, tensor->numbers, count);
-    }
-    FG_TRY(put_bytes(sink, &(uint64_t){0}, padding_after(sink->spilled + sink->buffered)));
-    return put_bytes(sink, tensor->numbers, count * sizeof(double));
+    return narrowed ? put_narrowed(sink, tensor->numbers, count)
+                    : put_aligned(sink, tensor->numbers, count * sizeof(double));
 }
 
-static fg_status put_value(codec_sink *sink, const fg_value *value, int depth, fg_error *error);
+static fg_status put_value(fg_sink *sink, const fg_value *value, int depth, fg_error *error);
 
 /* To compare the keys' addresses finds those that one parser or one loop has made. */
 static bool are_alike(const fg_value *a, const fg_value *b) {
@@ -133,8 +138,8 @@ static bool are_alike(const fg_value *a, const fg_value *b) {
 }
 
 /* Each after its key, unless `keys` is NULL. */
-static fg_status put_items(codec_sink *sink, const fg_value *owner, const char *const *keys,
-                           int depth, fg_error *error) {
+static fg_status put_items(fg_sink *sink, const fg_value *owner, const char *const *keys, int depth,
+                           fg_error *error) {
     if (depth == MAX_DEPTH) {
         return FG_FAIL(error, FG_INVALID, "the document nests too deeply to be stored");
     }
@@ -151,7 +156,7 @@ static fg_status put_items(codec_sink *sink, const fg_value *owner, const char *
     return FG_OK;
 }
 
-static fg_status put_value(codec_sink *sink, const fg_value *value, int depth, fg_error *error) {
+static fg_status put_value(fg_sink *sink, const fg_value *value, int depth, fg_error *error) {
     switch (value->kind) {
     case FG_NULL:
         return put_byte(sink, TAG_NULL);
@@ -165,6 +170,11 @@ static fg_status put_value(codec_sink *sink, const fg_value *value, int depth, f
         return put_text(sink, value->text);
     case FG_TENSOR:
         return put_tensor(sink, value);
+    case FG_PACKED:
+        FG_TRY(put_byte(sink, TAG_PACKED));
+        FG_TRY(put_count(sink, value->length));
+        FG_TRY(put_count(sink, value->byte_count));
+        return put_aligned(sink, value->bytes, value->byte_count);
     case FG_LIST:
     case FG_RECORD:
         break;
@@ -174,7 +184,7 @@ static fg_status put_value(codec_sink *sink, const fg_value *value, int depth, f
     return put_items(sink, value, value->kind == FG_LIST ? NULL : value->keys, depth, error);
 }
 
-fg_status codec_encode(const fg_value *document, codec_sink *sink, fg_error *error) {
+fg_status fg_encode(const fg_value *document, fg_sink *sink, fg_error *error) {
     return put_value(sink, document, 0, error);
 }
 
@@ -216,10 +226,14 @@ static fg_status get_text(source *from, const char **text) {
     return get_bytes(from, strnlen(from->bytes + from->at, from->length - from->at) + 1, text);
 }
 
+static fg_status get_aligned(source *from, size_t length, const char **bytes) {
+    FG_TRY(get_bytes(from, padding_after(from->at), bytes));
+    return get_bytes(from, length, bytes);
+}
+
 static fg_status get_doubles(source *from, size_t count, const double **numbers) {
     const char *bytes = NULL;
-    FG_TRY(get_bytes(from, padding_after(from->at), &bytes));
-    FG_TRY(get_bytes(from, fg_multiply_sizes(count, sizeof(double)), &bytes));
+    FG_TRY(get_aligned(from, fg_multiply_sizes(count, sizeof(double)), &bytes));
     *numbers = (const double *)bytes;
     return FG_OK;
 }
@@ -236,7 +250,8 @@ static fg_status get_widened(source *from, size_t count, const double **numbers)
     return FG_OK;
 }
 
-static fg_status get_tensor(source *from, bool narrowed, fg_value *tensor) {
+static fg_status get_tensor(source *from, int tag, fg_value *tensor) {
+    const bool narrowed = tag % TAG_FROM_TEXT == TAG_NARROW;
     size_t rank = 0;
     FG_TRY(get_count(from, FG_MAX_RANK, &rank));
     FG_TRY(expect(from, rank > 0));
@@ -249,7 +264,16 @@ static fg_status get_tensor(source *from, bool narrowed, fg_value *tensor) {
     const double *numbers = NULL;
     FG_TRY(narrowed ? get_widened(from, count, &numbers) : get_doubles(from, count, &numbers));
     *tensor = fg_tensor(numbers, (int)rank, shape);
+    tensor->from_text = tag >= TAG_FROM_TEXT;
     return FG_OK;
+}
+
+/* Its batches are checked as they are read. */
+static fg_status get_packed(source *from, fg_value *packed) {
+    *packed = (fg_value){.kind = FG_PACKED};
+    FG_TRY(get_count(from, from->length - from->at, &packed->length));
+    FG_TRY(get_count(from, SIZE_MAX, &packed->byte_count));
+    return get_aligned(from, packed->byte_count, &packed->bytes);
 }
 
 /* Fills in the items of an owner that has its length. Each comes after its key, unless `keys` is
@@ -304,7 +328,11 @@ static fg_status get_value(source *from, int depth, const fg_value *before, fg_v
         return get_text(from, &value->text);
     case TAG_TENSOR:
     case TAG_NARROW:
-        return get_tensor(from, *bytes == TAG_NARROW, value);
+    case TAG_TENSOR + TAG_FROM_TEXT:
+    case TAG_NARROW + TAG_FROM_TEXT:
+        return get_tensor(from, *bytes, value);
+    case TAG_PACKED:
+        return get_packed(from, value);
     case TAG_LIST:
         return get_container(from, FG_LIST, depth, value);
     case TAG_RECORD:
@@ -316,8 +344,15 @@ static fg_status get_value(source *from, int depth, const fg_value *before, fg_v
     }
 }
 
-fg_status codec_decode(const char *bytes, size_t length, fg_arena *arena, fg_value *document) {
+fg_status fg_decode(const char *bytes, size_t length, fg_arena *arena, fg_value *document) {
     source from = {.bytes = bytes, .length = length, .arena = arena};
     FG_TRY(get_value(&from, 0, NULL, document));
     return expect(&from, from.at == length);
+}
+
+fg_status fg_decode_batch(const fg_value *packed, size_t *at, fg_arena *arena, fg_value *list) {
+    source from = {packed->bytes, packed->byte_count, *at, arena};
+    FG_TRY(get_value(&from, 0, NULL, list));
+    *at = from.at;
+    return expect(&from, list->kind == FG_LIST);
 }
