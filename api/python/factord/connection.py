@@ -43,12 +43,19 @@ class Connection:
         self._unread = b""
         self.is_reusable = True
 
-    def send(self, head: bytes, parts: Sequence[bytes | memoryview], size: int) -> None:
-        if size < SMALL_BYTES:
-            self._socket.sendall(b"".join((head, *parts)))
-        else:
-            for part in (head, *parts):
+    def send(self, head: bytes, parts: Sequence[bytes | memoryview]) -> None:
+        """Small parts go together, and large ones uncopied."""
+        held = bytearray(head)
+        for part in parts:
+            if len(held) + len(part) >= SMALL_BYTES:
+                self._socket.sendall(held)
+                held.clear()
+            if len(part) < SMALL_BYTES:
+                held += part
+            else:
                 self._socket.sendall(part)
+        if held:
+            self._socket.sendall(held)
 
     def has_answered(self, seconds: float) -> bool:
         """Waits at most that long for the reply to start."""

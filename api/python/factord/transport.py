@@ -107,11 +107,10 @@ class Transport:
         headers: dict[str, str],
     ) -> None:
         parts = body.parts if body else []
-        size = sum(map(len, parts))
         fields = {**self._headers, **headers, **(body.headers if body else {})}
         if method != "GET":
-            fields["Content-Length"] = str(size)
-        connection.send(write_head(method, self._prefix + path, fields), parts, size)
+            fields["Content-Length"] = str(sum(map(len, parts)))
+        connection.send(write_head(method, self._prefix + path, fields), parts)
 
     def _exchange(
         self, method: str, path: str, body: Body | None, headers: dict[str, str], tick: Tick | None

@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 SPLIT_HEADER = "Inference-Header-Content-Length"
 DTYPES = {"f64": "<f8", "f32": "<f4", "i32": "<i4", "i64": "<i8", "u8": "|u1"}
 LONG_LIST = 200
-_DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+_DTYPE_NAMES = {np.dtype(dtype): name for name, dtype in DTYPES.items()}
+_DOUBLE = np.dtype(DTYPES["f64"])
 
 
 @dataclass
@@ -86,12 +87,12 @@ class _Packer:
         self.size = 0
 
     def describe(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            return self._describe_array(value)
         if hasattr(value, "_to_wire"):
             return _plain(value._to_wire())
         if isinstance(value, np.generic) and value.dtype.kind in "biufU":
             return _plain(value.item())
-        if isinstance(value, np.ndarray):
-            return self._describe_array(value)
         if hasattr(value, "isna"):
             array = _from_pandas(value)
             return array.tolist() if array.dtype == object else self._describe_array(array)
@@ -110,7 +111,7 @@ class _Packer:
             return _plain(array.tolist())
         if isinstance(array, np.ma.MaskedArray):
             array = np.where(array.mask, np.nan, array.data)
-        dtype = array.dtype.str if array.dtype.str in _DTYPE_NAMES else "<f8"
+        dtype = array.dtype if array.dtype in _DTYPE_NAMES else _DOUBLE
         offset = self.size
         self.arrays.append(np.ascontiguousarray(array, dtype).data.cast("B"))
         self.size += len(self.arrays[-1])
