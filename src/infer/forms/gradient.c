@@ -3,6 +3,7 @@
 #include "factors/linear.h"
 #include "infer/forms/enumerated.h"
 #include "infer/forms/formulas.h"
+#include "infer/forms/tallied.h"
 
 bool fg_wants_gradient(const fg_batch *batch) {
     for (int i = 0; i < batch->factor->argument_count; i++) {
@@ -27,6 +28,7 @@ fg_status fg_pull_back(fg_context *context, const fg_plate *plate, fg_arena *scr
     if (!fg_wants_adjoints(&plate->form) || !fg_wants_gradient(&plate->batch)) {
         return FG_OK;
     }
+    plate = fg_gather_tallies(plate);
     for (size_t state = 0; state < plate->part_count; state++) {
         fg_plate part;
         FG_TRY(fg_share_counts(plate, state, scratch, &part));

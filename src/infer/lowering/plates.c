@@ -8,6 +8,7 @@
 #include "infer/forms/operands.h"
 #include "infer/forms/plate.h"
 #include "infer/forms/stretches.h"
+#include "infer/forms/tallied.h"
 #include "infer/lower.h"
 #include "math/dense.h"
 
@@ -38,12 +39,20 @@ static fg_status lower_whole(fg_problem *problem, fg_batch batch, fg_plate *plat
     return add_adjoints(problem, plate);
 }
 
-static bool may_stream(const fg_problem *problem, const fg_factor *factor) {
-    bool may = problem->takes_streams && factor->type->stream && factor->count >= FEWEST_STREAMED;
-    for (int i = 0; i < factor->argument_count && may; i++) {
-        may = factor->arguments[i].source != FG_FROM_FORMULA;
+static fg_status lower_as_stream(fg_problem *problem, fg_plate *plate) {
+    const fg_factor *factor = plate->batch.factor;
+    if (!problem->takes_streams || factor->count < FEWEST_STREAMED) {
+        return FG_DECLINED;
     }
-    return may;
+    for (int i = 0; i < factor->argument_count; i++) {
+        if (factor->arguments[i].source == FG_FROM_FORMULA) {
+            return fg_tally(problem->context, problem->query->goal == FG_FIND_MARGINALS,
+                            problem->arena, plate);
+        }
+    }
+    return factor->type->stream
+               ? factor->type->stream(problem->context, &plate->batch, problem->arena, &plate->form)
+               : FG_DECLINED;
 }
 
 /* A regression at given coefficients is quicker to score with no form of the whole (known_rows.c).
@@ -67,10 +76,7 @@ fg_status fg_lower_density(fg_problem *problem, const fg_factor *factor) {
     if (may_go_without_form(problem, &plate->batch)) {
         return fg_drop_form(problem->arena, plate);
     }
-    const fg_status status =
-        may_stream(problem, factor)
-            ? factor->type->stream(problem->context, &plate->batch, problem->arena, &plate->form)
-            : FG_DECLINED;
+    const fg_status status = lower_as_stream(problem, plate);
     /* What is invalid is refused by `lower`, so that the error is always the same. */
     if (status == FG_DECLINED || status == FG_INVALID ||
         (status == FG_OK && is_predicted(problem, plate))) {
@@ -80,12 +86,20 @@ fg_status fg_lower_density(fg_problem *problem, const fg_factor *factor) {
     return add_adjoints(problem, plate);
 }
 
+/* What the stream has integrated out is settled by now, so it has to stay so. */
+static fg_status replace_stream(fg_problem *problem, fg_plate *plate) {
+    const bool was_integrated = plate->form.integrated;
+    FG_TRY(lower_whole(problem, plate->batch, plate));
+    return was_integrated && fg_misses_outcomes(plate)
+               ? fg_enumerate_missing(problem->context, problem->arena, plate)
+               : FG_OK;
+}
+
 fg_status fg_replace_streams(fg_problem *problem) {
     for (fg_plate *plate = problem->plates; plate < problem->plates + problem->plate_count;
          plate++) {
-        FG_TRY(!plate->settled && fg_is_for_chains(&plate->form)
-                   ? lower_whole(problem, plate->batch, plate)
-                   : FG_OK);
+        FG_TRY(!plate->settled && fg_is_for_chains(&plate->form) ? replace_stream(problem, plate)
+                                                                 : FG_OK);
     }
     return FG_OK;
 }
