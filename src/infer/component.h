@@ -26,6 +26,11 @@ typedef struct {
     size_t link_count;
     const fg_piece *sites; /* by `first`; they may overlap and leave gaps */
     size_t site_count;
+
+    /* Unless this is NULL, the chain is discrete and holds several sequences end to end. It is the
+     * plate of a site at step 0, and its rows sit at the first step of each sequence, in order. The
+     * one link's rows lead to all the other steps, in order. Each has one table for all rows. */
+    const fg_plate *starts;
 } fg_chain;
 
 /* An element that is not wholly known. */

@@ -11,7 +11,7 @@ bool fg_is_random(const fg_graph *graph, const fg_argument *argument) {
            !fg_parameter_of(graph, argument->reference.variable);
 }
 
-static bool follows_rows(const fg_graph *graph, const fg_argument *argument) {
+bool fg_follows_rows(const fg_graph *graph, const fg_argument *argument) {
     if (!fg_is_random(graph, argument)) {
         return argument->source == FG_FROM_VARIABLE
                    ? argument->by_state || argument->reference.single
@@ -31,7 +31,7 @@ bool fg_keeps_rows_apart(const fg_graph *graph, const fg_factor *factor) {
     bool follows = true;
     for (int i = 0; i < factor->argument_count; i++) {
         reads_random |= fg_is_random(graph, &factor->arguments[i]);
-        follows &= follows_rows(graph, &factor->arguments[i]);
+        follows &= fg_follows_rows(graph, &factor->arguments[i]);
     }
     return !reads_random || factor->type->role == FG_ROLE_DATA ||
            (follows && (factor->type->role != FG_ROLE_DENSITY || fg_is_directed(factor)));

@@ -12,6 +12,9 @@
 /* Whether it is a variable, and no parameter. */
 bool fg_is_random(const fg_graph *graph, const fg_argument *argument);
 
+/* Whether it is the whole of a random variable, or else the same in every row. */
+bool fg_follows_rows(const fg_graph *graph, const fg_argument *argument);
+
 /* Finds how many rows the graph has, or refuses it, naming what ties them together. */
 fg_status fg_count_rows(fg_error *error, const fg_graph *graph, size_t *count);
 

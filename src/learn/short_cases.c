@@ -1,16 +1,29 @@
 #include "learn/short_cases.h"
 
 #include "base/memory.h"
+#include "factors/optimiser.h"
 #include "graph/difference.h"
 #include "graph/private.h"
 #include "learn/row_batches.h"
 #include "learn/structure.h"
 
-enum { LEAST_SAVED = 256 }; /* elements; to infer fewer is quicker than to cut them off */
+bool fg_names_em(const fg_graph *graph) {
+    for (size_t id = 0; id < fg_variable_slots(graph); id++) {
+        const fg_parameter *parameter = fg_parameter_of(graph, id);
+        if (parameter && fg_optimiser_of(parameter->optimiser).rule == FG_RULE_EM) {
+            return true;
+        }
+    }
+    return false;
+}
 
-/* Of all the variables but the parameters; 0 unless they are plain arrays of one length, with
- * no data. */
-static size_t common_length(const fg_graph *graph) {
+/* In elements: to infer fewer is quicker than to cut them off. But EM would count their expected
+ * values, and whoever names that rule gets the steps of the textbook. */
+static size_t least_saved(const fg_graph *graph) {
+    return fg_names_em(graph) ? 1 : 256;
+}
+
+size_t fg_common_length(const fg_graph *graph) {
     size_t length = 0;
     for (size_t id = 0; id < fg_variable_slots(graph); id++) {
         const fg_variable *variable = fg_variable_at(graph, id);
@@ -65,31 +78,32 @@ size_t fg_least_length(const fg_graph *graph) {
             least = fg_max_size(least, length_for(graph, &factor->arguments[i], shrinks));
         }
     }
-    return fg_add_sizes(least, LEAST_SAVED) <= common_length(graph) ? least : 0;
+    return fg_add_sizes(least, least_saved(graph)) <= fg_common_length(graph) ? least : 0;
 }
 
-/* The element after the last that the case says anything of. */
-static size_t end_of_data(const fg_graph *graph, const fg_graph *applied, size_t id) {
-    const size_t count = fg_variable_at(graph, id)->count;
+size_t fg_end_of_data(const fg_graph *graph, const fg_graph *applied) {
     size_t low = 0;
-    for (size_t high = count; low < high;) {
-        const size_t middle = low + (high - low) / 2;
-        const size_t next = fg_next_changed_element(graph, applied, id, middle);
-        low = next < count ? next + 1 : low;
-        high = next < count ? high : middle;
+    for (size_t id = 0; id < fg_variable_slots(graph); id++) {
+        const size_t count = fg_variable_at(graph, id)->count;
+        const bool has_any = fg_has_data(applied, id) || fg_has_likelihood(applied, id);
+        for (size_t high = has_any ? count : 0; low < high;) {
+            const size_t middle = low + (high - low) / 2;
+            const size_t next = fg_next_changed_element(graph, applied, id, middle);
+            low = next < count ? next + 1 : low;
+            high = next < count ? high : middle;
+        }
     }
     return low;
 }
 
 fg_status fg_measure_case(const fg_graph *graph, const fg_graph *applied, size_t least,
                           fg_arena *arena, fg_short_case *measured) {
-    size_t length = least;
+    const size_t length = fg_max_size(least, fg_end_of_data(graph, applied));
     bool has_likelihood = false;
     for (size_t id = 0; id < fg_variable_slots(graph); id++) {
-        length = fg_max_size(length, end_of_data(graph, applied, id));
         has_likelihood |= fg_has_likelihood(applied, id);
     }
-    const bool is_short = !has_likelihood && length + LEAST_SAVED <= common_length(graph);
+    const bool is_short = !has_likelihood && length + least_saved(graph) <= fg_common_length(graph);
     *measured = is_short ? (fg_short_case){length, fg_data_of_rows(applied, NULL, length, arena)}
                          : (fg_short_case){0};
     return arena->status;

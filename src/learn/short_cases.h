@@ -10,6 +10,16 @@ typedef struct {
     fg_value data; /* for the shorter graph */
 } fg_short_case;
 
+/* Whether some optimiser has the rule `em`. */
+bool fg_names_em(const fg_graph *graph);
+
+/* Of all the variables but the parameters; 0 unless they are plain arrays of one length, with
+ * no data. */
+size_t fg_common_length(const fg_graph *graph);
+
+/* The element after the last that a case says anything of, given the graph with it laid over. */
+size_t fg_end_of_data(const fg_graph *graph, const fg_graph *applied);
+
 /* The least length that a normalised graph can be cut to, as fg_with_rows cuts it, and lose nothing
  * but factors over its later elements; or 0 if there is none, or nothing to gain. */
 size_t fg_least_length(const fg_graph *graph);

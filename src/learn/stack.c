@@ -1,9 +1,10 @@
 #include "learn/stack.h"
 
 #include "base/memory.h"
-#include "factors/optimiser.h"
 #include "graph/private.h"
+#include "learn/join.h"
 #include "learn/row_batches.h"
+#include "learn/short_cases.h"
 
 enum {
     FEWEST_CASES = 16,
@@ -41,14 +42,9 @@ static fg_status read_case(fg_context *context, const fg_graph *graph, const fg_
 }
 
 static fg_status stack(fg_context *context, const fg_graph *graph, const fg_value *list,
-                       size_t batch, fg_arena *arena, const fg_graph **stacked) {
+                       fg_arena *arena, const fg_graph **stacked) {
     const size_t count = list->length;
     const size_t slots = fg_variable_slots(graph);
-    fg_cases distinct;
-    FG_TRY(fg_cases_new(context, list, batch, 0, arena, &distinct));
-    if (distinct.count < FEWEST_CASES || distinct.count < count / MOST_REPEATS) {
-        return FG_OK;
-    }
     double **columns = FG_ZEROS(arena, double *, slots);
 
     fg_builder data = fg_build(arena, slots);
@@ -80,28 +76,26 @@ static fg_status stack(fg_context *context, const fg_graph *graph, const fg_valu
 /* A plate counts the expected values of its gaps, which a case alone sets aside. Both are EM, with
  * the same fixed points, but whoever names the rule gets the same steps however the cases are
  * divided. */
-static bool names_em(const fg_graph *graph) {
-    for (size_t id = 0; id < fg_variable_slots(graph); id++) {
-        const fg_parameter *parameter = fg_parameter_of(graph, id);
-        if (parameter && fg_optimiser_of(parameter->optimiser).rule == FG_RULE_EM) {
-            return true;
-        }
-    }
-    return false;
-}
-
 fg_status fg_stack_cases(fg_context *context, const fg_graph *graph,
                          const fg_train_options *options, const fg_graph **stacked) {
     const fg_value *list = options->cases;
     *stacked = NULL;
     if (!list || list->kind != FG_LIST || options->statistics || options->outside ||
-        options->method != FG_METHOD_AUTO || !can_stack(graph) ||
-        (!options->learn && names_em(graph))) {
+        options->method != FG_METHOD_AUTO) {
+        return FG_OK;
+    }
+    const bool joins = list->length > 1 && options->batch == 0 && fg_can_join(graph);
+    if (!joins && (!can_stack(graph) || (!options->learn && fg_names_em(graph)))) {
         return FG_OK;
     }
     fg_arena scratch;
     fg_arena_init(&scratch, context);
-    const fg_status status = stack(context, graph, list, options->batch, &scratch, stacked);
+    fg_cases distinct;
+    fg_status status = fg_cases_new(context, list, options->batch, 0, &scratch, &distinct);
+    if (status == FG_OK && (joins || distinct.count >= FEWEST_CASES) &&
+        distinct.count >= list->length / MOST_REPEATS) {
+        status = (joins ? fg_join_cases : stack)(context, graph, list, &scratch, stacked);
+    }
     fg_arena_free(&scratch);
     return status;
 }

@@ -1,7 +1,8 @@
 /* Cases as one set of data.
  *
  * Where no variable is an array, n cases are the same graph with each variable an array of n, and
- * so each factor a plate. One inference then stands for n, and runs on the vector kernels. */
+ * so each factor a plate. One inference then stands for n, and runs on the vector kernels. The
+ * sequences of a hidden Markov model are laid end to end instead (join.h). */
 #ifndef FG_LEARN_STACK_H
 #define FG_LEARN_STACK_H
 

@@ -66,9 +66,12 @@ static bool comes_before(const fg_factor *factor, const fg_reference *parent) {
     const fg_reference *child = &factor->arguments->reference;
     const size_t ahead = parent->variable >= child->variable;
     const size_t last = factor->count - 1;
-    return !parent->index && !child->index &&
-           fg_element(parent, 0) + ahead <= fg_element(child, 0) &&
-           fg_element(parent, last) + ahead <= fg_element(child, last);
+    const size_t step = parent->index || child->index || last == 0 ? 1 : last;
+    bool comes = true;
+    for (size_t row = 0; comes && row <= last; row += step) {
+        comes = fg_element(parent, row) + ahead <= fg_element(child, row);
+    }
+    return comes;
 }
 
 /* A density over f(x, parameter) lacks the Jacobian that would normalise it over x. */

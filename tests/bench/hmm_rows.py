@@ -34,6 +34,12 @@ class Model:
     def draw(self, rng: np.random.Generator) -> Readings:
         raise NotImplementedError
 
+    def emit(self, rng: np.random.Generator, states: Readings) -> Readings:
+        raise NotImplementedError
+
+    def spread_out(self) -> None:
+        """Makes the states so unlike that a fit has one clear optimum."""
+
     def emission(self, given: dict[str, Any]) -> dict[str, Any]:
         """The factor of the readings, from the parameters' values or names."""
         raise NotImplementedError
@@ -44,16 +50,17 @@ class Model:
     def blank_peer(self, **options: Any) -> Any:
         raise NotImplementedError
 
-    def graph(self, learned: bool) -> dict[str, Any]:
+    def graph(self, rule: str | None, steps: int = STEPS) -> dict[str, Any]:
+        """With no rule, the parameters are constants."""
         variables: list[dict[str, Any]] = [
-            {"name": "z", "type": "discrete", "states": self.states, "count": STEPS},
-            {"name": "y", **self.reading, "count": STEPS},
+            {"name": "z", "type": "discrete", "states": self.states, "count": steps},
+            {"name": "y", **self.reading, "count": steps},
         ]
         factors: list[dict[str, Any]] = [{"type": "prior", "of": "z[0]", "probs": self.start}]
         given: dict[str, Any] = dict(self.parameters)
-        for name, value in self.parameters.items() if learned else ():
+        for name, value in self.parameters.items() if rule else ():
             variables.append({"name": name, "type": self.types[name], "shape": value.shape})
-            factors.append({"type": "optimiser", "of": name, "init": value, "rule": "em"})
+            factors.append({"type": "optimiser", "of": name, "init": value, "rule": rule})
             given[name] = name
         factors += [
             {"type": "table", "of": "z[1:]", "given": ["z[:-1]"], "probs": given["transition"]},
@@ -61,11 +68,11 @@ class Model:
         ]
         return {"variables": variables, "factors": factors}
 
-    def hmmlearn(self) -> Any:
-        peer = self.blank_peer(implementation="scaling", n_iter=1, init_params="")
+    def hmmlearn(self, n_iter: int = 1, **options: Any) -> Any:
+        peer = self.blank_peer(implementation="scaling", n_iter=n_iter, init_params="", **options)
         peer.startprob_ = self.start
         for name, value in self.parameters.items():
-            setattr(peer, self.in_hmmlearn[name], value.reshape(self.states, -1))
+            setattr(peer, self.in_hmmlearn[name], value if value.ndim > 1 else value[:, None])
         return peer
 
 
@@ -81,6 +88,10 @@ class Categorical(Model):
 
     def draw(self, rng: np.random.Generator) -> Readings:
         return rng.integers(SYMBOLS, size=STEPS, dtype=np.uint8)
+
+    def emit(self, rng: np.random.Generator, states: Readings) -> Readings:
+        bounds = self.parameters["emission"].cumsum(1)[states, :-1]
+        return np.asarray((rng.random((len(states), 1)) > bounds).sum(1), np.uint8)
 
     def emission(self, given: dict[str, Any]) -> dict[str, Any]:
         return {"type": "table", "of": "y", "given": ["z"], "probs": given["emission"]}
@@ -108,6 +119,12 @@ class Gaussian(Model):
     def draw(self, rng: np.random.Generator) -> Readings:
         return rng.normal(0, 2, STEPS)
 
+    def emit(self, rng: np.random.Generator, states: Readings) -> Readings:
+        return rng.normal(self.parameters["means"][states])
+
+    def spread_out(self) -> None:
+        self.parameters["means"] = 2.0 * np.arange(self.states)
+
     def emission(self, given: dict[str, Any]) -> dict[str, Any]:
         by_state = {"mean": {"by_state": given["means"]}, "cov": {"by_state": given["variances"]}}
         return {"type": "gaussian", "of": "y", "switch": "z", **by_state}
@@ -120,6 +137,47 @@ class Gaussian(Model):
         from hmmlearn.hmm import GaussianHMM
 
         return GaussianHMM(self.states, covars_prior=0, params="tmc", **options)
+
+
+class Vectors(Gaussian):
+    """Gaussian readings with full covariances."""
+
+    def __init__(self, states: int, size: int) -> None:
+        super().__init__(states)
+        self.reading = {"type": "real", "shape": [size]}
+        self.parameters["means"] = self.rng.normal(0, 2 / size**0.5, (states, size))
+        self.parameters["variances"] = np.tile(np.eye(size) + 0.2, (states, 1, 1))
+        self.types["variances"] = "covariance"
+
+    def spread_out(self) -> None:
+        """They are already."""
+
+    def blank_peer(self, **options: Any) -> Any:
+        peer = super().blank_peer(covariance_type="full", **options)
+        peer.n_features = self.reading["shape"][0]
+        return peer
+
+
+class Poisson(Model):
+    reading = {"type": "real"}  # noqa: RUF012
+    in_hmmlearn = {"transition": "transmat_", "rates": "lambdas_"}  # noqa: RUF012
+
+    def __init__(self, states: int) -> None:
+        super().__init__(states)
+        self.parameters["rates"] = np.arange(1.0, states + 1) ** 2
+        self.types["rates"] = "positive"
+
+    def emit(self, rng: np.random.Generator, states: Readings) -> Readings:
+        return rng.poisson(self.parameters["rates"][states])
+
+    def emission(self, given: dict[str, Any]) -> dict[str, Any]:
+        rate = {"formula": "each[z]", "with": {"each": given["rates"]}}
+        return {"type": "poisson", "of": "y", "rate": rate}
+
+    def blank_peer(self, **options: Any) -> Any:
+        from hmmlearn.hmm import PoissonHMM
+
+        return PoissonHMM(self.states, params="tl", **options)
 
 
 def dynamax_smoother(model: Model) -> Callable[[Readings], Any]:
@@ -141,7 +199,7 @@ def dynamax_smoother(model: Model) -> Callable[[Readings], Any]:
 
 def posteriors(kind: type[Model], states: int, bench: Bench) -> Result:
     model = kind(states)
-    graph = bench.shipped.create("hmm", model.graph(learned=False))
+    graph = bench.shipped.create("hmm", model.graph(None))
     hmmlearn = model.hmmlearn()
 
     def ours(readings: Readings) -> Any:
@@ -159,7 +217,7 @@ def posteriors(kind: type[Model], states: int, bench: Bench) -> Result:
 def baum_welch(kind: type[Model], states: int, bench: Bench) -> Result:
     """Like the peer, we fit to data that we do not keep. The new parameters go to disk."""
     model = kind(states)
-    graph = bench.shipped.create("hmm", model.graph(learned=True))
+    graph = bench.shipped.create("hmm", model.graph("em"))
 
     def step(take: Callable[[Readings], Any], readings: Readings) -> SelfTimed:
         graph.set_parameters(model.parameters)

@@ -85,7 +85,8 @@ static fg_hmm lay_out(const fg_component *component) {
                   .is_independent = chain->link_count == 0 && fg_draw_count(query) == 0,
                   .maximises = query->goal == FG_FIND_BEST,
                   .has_streams = has_streams(chain),
-                  .wants_pairs = any_wants_counts(chain->links, chain->link_count)};
+                  .wants_pairs = any_wants_counts(chain->links, chain->link_count) ||
+                                 (chain->starts && chain->starts->form.counts.data)};
     /* Wider vectors than a row needs would only carry padding. */
     const bool is_narrow = hmm.isa == FG_ISA_AVX512 && hmm.states <= FG_MAX_WIDTH / 2;
     hmm.kernels = FG_KERNELS_FOR(fg_hmm, is_narrow ? FG_ISA_AVX2 : hmm.isa);
@@ -135,6 +136,15 @@ static const fg_piece_table *covering(const fg_piece_tables *tables, size_t bloc
     return NULL;
 }
 
+/* Blames the row that leads to a step, among sequences. */
+static fg_status refuse_entering(const fg_hmm_sweep *sweep, size_t step) {
+    const fg_chain *chain = sweep->hmm->chain;
+    const size_t begun = fg_starts_before(chain, step + 1);
+    const bool begins = fg_starts_before(chain, step) < begun;
+    return fg_refuse_dead_end(sweep->hmm->problem, begins ? chain->starts : chain->links->plate,
+                              begins ? begun - 1 : step - begun, sweep->overflowed);
+}
+
 /* Blames a site at the step, or else a link. A step with neither cannot fail. */
 static fg_status refuse(const fg_hmm_sweep *sweep) {
     const fg_hmm *hmm = sweep->hmm;
@@ -144,7 +154,9 @@ static fg_status refuse(const fg_hmm_sweep *sweep) {
     const size_t entered = step + (table->piece->next >= 0 && sweep->heading == FG_BACKWARD);
     const size_t row =
         fg_min_size(fg_max_size(entered, table->first), table->end - 1) - table->first;
-    return fg_refuse_dead_end(hmm->problem, table->piece->plate, row, sweep->overflowed);
+    return hmm->starts && table->piece->next >= 0
+               ? refuse_entering(sweep, table->first + row)
+               : fg_refuse_dead_end(hmm->problem, table->piece->plate, row, sweep->overflowed);
 }
 
 static fg_status check_sweeps(const fg_hmm_sweep *sweeps) {
@@ -208,10 +220,14 @@ static fg_status run_independent(const fg_hmm *hmm, fg_hmm_sweep *sweeps, fg_out
 static fg_status prepare(fg_hmm *hmm, fg_arena *scratch, fg_hmm_sweep *sweeps) {
     fg_context *context = hmm->problem->context;
     const fg_chain *chain = hmm->chain;
-    FG_TRY(fg_piece_tables_make(context, chain->links, chain->link_count, hmm->block_length,
-                                hmm->block_count, scratch, &hmm->links));
-    FG_TRY(fg_piece_tables_make(context, chain->sites, chain->site_count, hmm->block_length,
-                                hmm->block_count, scratch, &hmm->sites));
+    FG_TRY(fg_piece_tables_make(context, chain, true, hmm->block_length, hmm->block_count, scratch,
+                                &hmm->links));
+    FG_TRY(fg_piece_tables_make(context, chain, false, hmm->block_length, hmm->block_count, scratch,
+                                &hmm->sites));
+    for (size_t i = 0; i < hmm->sites.count; i++) {
+        const fg_piece_table *site = &hmm->sites.tables[i];
+        hmm->starts = site->piece->plate == chain->starts ? site : hmm->starts;
+    }
     FG_TRY(fg_sweep_init(&sweeps[FG_FORWARD], hmm, FG_FORWARD, scratch));
     return fg_sweep_init(&sweeps[FG_BACKWARD], hmm, FG_BACKWARD, scratch);
 }

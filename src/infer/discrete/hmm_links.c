@@ -28,6 +28,27 @@ static void append_ones(fg_hmm_sweep *sweep, size_t count) {
     append_links(sweep, (fg_link_run){.numbers = &one}, count);
 }
 
+/* The link into the first step of a sequence has that step's table in each of its rows. */
+static void append_sequences(fg_hmm_sweep *sweep, fg_link_run within, size_t step, size_t end) {
+    const fg_piece_table *starts = sweep->hmm->starts;
+    const fg_reference *steps = fg_port_reference(starts->piece->plate, 0);
+    const fg_link_run between = {.numbers = starts->table.data,
+                                 .counts = starts->counts[sweep->heading].data,
+                                 .from_stride = sweep->heading == FG_BACKWARD,
+                                 .to_stride = sweep->heading == FG_FORWARD,
+                                 .in_logs = starts->in_logs};
+    for (size_t next = fg_starts_before(sweep->hmm->chain, step); step < end; next++) {
+        const size_t start = next < steps->count ? fg_min_size(fg_element(steps, next), end) : end;
+        if (start > step) {
+            append_links(sweep, within, start - step);
+        }
+        if (start < end) {
+            append_links(sweep, between, 1);
+        }
+        step = start + 1;
+    }
+}
+
 static void append_piece(fg_hmm_sweep *sweep, const fg_piece_table *link) {
     const bool forward = sweep->heading == FG_FORWARD;
     const fg_sums counts = link->counts[sweep->heading];
@@ -39,6 +60,10 @@ static void append_piece(fg_hmm_sweep *sweep, const fg_piece_table *link) {
                            link->strides[forward ? link->piece->state : link->piece->next],
                        .to_stride = link->strides[forward ? link->piece->next : link->piece->state],
                        .in_logs = link->in_logs};
+    if (sweep->hmm->starts) {
+        append_sequences(sweep, run, step, step + count);
+        return;
+    }
     if (link->is_uniform) {
         append_links(sweep, run, count);
         return;

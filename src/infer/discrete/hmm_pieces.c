@@ -41,7 +41,28 @@ static void transpose(fg_piece_table *table, size_t *strides, double *copy) {
     table->is_transposed = true;
 }
 
-static fg_status make_table(const fg_piece *piece, fg_arena *arena, fg_piece_table *table) {
+static size_t end_of(const fg_chain *chain, const fg_piece *piece) {
+    if (piece->next < 0) {
+        return piece->plate == chain->starts ? 1 : piece->first + piece->plate->batch.count;
+    }
+    return chain->starts ? chain->state->variable->count
+                         : piece->first + 1 + piece->plate->batch.count;
+}
+
+size_t fg_starts_before(const fg_chain *chain, size_t step) {
+    const fg_reference *starts = fg_port_reference(chain->starts, 0);
+    size_t low = 0;
+    for (size_t high = chain->starts->batch.count; low < high;) {
+        const size_t middle = low + (high - low) / 2;
+        const bool is_before = fg_element(starts, middle) < step;
+        low = is_before ? middle + 1 : low;
+        high = is_before ? high : middle;
+    }
+    return low;
+}
+
+static fg_status make_table(const fg_chain *chain, const fg_piece *piece, fg_arena *arena,
+                            fg_piece_table *table) {
     const fg_form *form = &piece->plate->form;
     const size_t rows = piece->plate->batch.count;
     const bool is_link = piece->next >= 0;
@@ -55,7 +76,7 @@ static fg_status make_table(const fg_piece *piece, fg_arena *arena, fg_piece_tab
                            (!form->counts.data || form->counts.stride == 0);
     *table = (fg_piece_table){.piece = piece,
                               .first = piece->first + is_link,
-                              .end = piece->first + is_link + rows,
+                              .end = end_of(chain, piece),
                               .table = form->table,
                               .stream = form->stream,
                               .counts = {form->counts, form->counts},
@@ -98,15 +119,17 @@ static fg_status list_by_block(size_t block_length, size_t block_count, fg_arena
     return FG_OK;
 }
 
-fg_status fg_piece_tables_make(fg_context *context, const fg_piece *pieces, size_t count,
+fg_status fg_piece_tables_make(fg_context *context, const fg_chain *chain, bool of_links,
                                size_t block_length, size_t block_count, fg_arena *arena,
                                fg_piece_tables *tables) {
+    const fg_piece *pieces = of_links ? chain->links : chain->sites;
+    const size_t count = of_links ? chain->link_count : chain->site_count;
     FG_TRY(fg_spend(context, WORK_PER_PIECE * (double)count));
     *tables = (fg_piece_tables){.tables = FG_TAKE(arena, fg_piece_table, count)};
     FG_TRY(arena->status);
     for (size_t i = 0; i < count; i++) {
         if (pieces[i].plate->batch.count > 0) {
-            FG_TRY(make_table(&pieces[i], arena, &tables->tables[tables->count++]));
+            FG_TRY(make_table(chain, &pieces[i], arena, &tables->tables[tables->count++]));
         }
     }
     return list_by_block(block_length, block_count, arena, tables);

@@ -26,10 +26,14 @@ typedef struct {
     uint32_t *listed;
 } fg_piece_tables;
 
-/* A link is listed for the blocks at both of its ends. */
-fg_status fg_piece_tables_make(fg_context *context, const fg_piece *pieces, size_t count,
+/* For the chain's links, or its sites. A link is listed for the blocks at both of its ends. Where
+ * there are `starts`, their site has only step 0, and the link all the others. */
+fg_status fg_piece_tables_make(fg_context *context, const fg_chain *chain, bool of_links,
                                size_t block_length, size_t block_count, fg_arena *arena,
                                fg_piece_tables *tables);
+
+/* How many of a chain's `starts` come before this step. */
+size_t fg_starts_before(const fg_chain *chain, size_t step);
 
 /* Adds the counts that were summed apart to those of the forms. */
 void fg_piece_tables_hand_in(const fg_piece_tables *tables);

@@ -39,9 +39,9 @@ typedef struct fg_tiling {
 
 bool fg_suits_segments(const fg_hmm *hmm) {
     const fg_form *link = hmm->chain->link_count == 1 ? &hmm->chain->links->plate->form : NULL;
-    return link && link->port_count == 2 && link->table.stride == 0 && link->counts.stride == 0 &&
-           hmm->states > 1 && hmm->states <= FG_MOST_LANE_STATES && hmm->length >= LEAST_STEPS &&
-           hmm->problem->query->goal == FG_FIND_MARGINALS;
+    return link && !hmm->chain->starts && link->port_count == 2 && link->table.stride == 0 &&
+           link->counts.stride == 0 && hmm->states > 1 && hmm->states <= FG_MOST_LANE_STATES &&
+           hmm->length >= LEAST_STEPS && hmm->problem->query->goal == FG_FIND_MARGINALS;
 }
 
 /* The chain's block for a lane, `offset` blocks into its segment; past the last if there is none.

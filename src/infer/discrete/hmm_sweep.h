@@ -17,7 +17,8 @@ typedef struct {
     fg_isa isa;
     size_t length, states, pitch, block_length, block_count;
     fg_piece_tables links, sites;
-    bool is_independent; /* it has no links, and only marginals are asked for */
+    const fg_piece_table *starts; /* the site of the chain's, or NULL */
+    bool is_independent;          /* it has no links, and only marginals are asked for */
     bool maximises;
     bool has_streams;                /* among its sites; then a block is as long as a strip */
     bool wants_pairs;                /* some link wants counts */

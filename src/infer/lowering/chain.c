@@ -51,6 +51,62 @@ static bool make_piece(const fg_problem *problem, const fg_uses *uses, size_t va
     return other == piece->first + 1;
 }
 
+/* Sequences end to end */
+
+/* Whether it has one table over so many elements of the variable, in rows that skip some. */
+static bool is_scattered(const fg_plate *plate, size_t variable, int ports) {
+    const fg_form *form = &plate->form;
+    bool is = !plate->settled && form->kind == FG_FORM_TABLE && form->port_count == ports &&
+              !form->stream && form->table.stride == 0 && plate->batch.count > 1;
+    for (int port = 0; is && port < ports; port++) {
+        const fg_reference *reference = fg_port_reference(plate, port);
+        is = reference && reference->variable == variable && fg_run_length(reference) == 1;
+    }
+    return is;
+}
+
+/* Whether each step is either the next of the starts, or the end of the link's next row. */
+static bool share_steps(const fg_plate *starts, const fg_piece *link, size_t length) {
+    const fg_reference *first = fg_port_reference(starts, 0);
+    const fg_reference *before = fg_port_reference(link->plate, link->state);
+    const fg_reference *after = fg_port_reference(link->plate, link->next);
+    const size_t links = link->plate->batch.count;
+    bool shared = starts->batch.count + links == length;
+    for (size_t step = 0, row = 0; shared && step < length; step++) {
+        if (row < links && fg_element(after, row) == step) {
+            shared = fg_element(before, row++) + 1 == step;
+        } else {
+            shared = step - row < starts->batch.count && fg_element(first, step - row) == step;
+        }
+    }
+    return shared;
+}
+
+/* Gives an empty chain its `starts` and its link, if the variable has such plates. */
+static void find_sequences(const fg_problem *problem, const fg_uses *uses, size_t variable,
+                           fg_piece *link, fg_piece *site, fg_chain *chain) {
+    const fg_plate *starts = NULL;
+    const fg_plate *links = NULL;
+    for (size_t i = uses->first[variable]; i < uses->first[variable + 1]; i++) {
+        const fg_plate *plate = &problem->plates[uses->plates[i]];
+        starts = is_scattered(plate, variable, 1) ? plate : starts;
+        links = is_scattered(plate, variable, 2) ? plate : links;
+    }
+    if (!starts || !links) {
+        return;
+    }
+    const int next =
+        fg_element(fg_port_reference(links, 0), 0) < fg_element(fg_port_reference(links, 1), 0);
+    *link = (fg_piece){links, 0, !next, next, -1};
+    *site = (fg_piece){starts, 0, 0, -1, -1};
+    if (share_steps(starts, link, chain->state->variable->count)) {
+        chain->starts = starts;
+        chain->link_count = chain->site_count = 1;
+    }
+}
+
+/* The whole */
+
 static int by_first_step(const void *a, const void *b) {
     const fg_piece *one = a;
     const fg_piece *other = b;
@@ -70,6 +126,9 @@ static void sort_pieces(fg_piece *pieces, size_t count) {
 }
 
 static bool links_join_all(const fg_chain *chain, size_t length) {
+    if (chain->starts) {
+        return chain->link_count == 1;
+    }
     size_t step = 0;
     for (size_t i = 0; i < chain->link_count; i++) {
         if (chain->links[i].first != step) {
@@ -104,12 +163,15 @@ fg_status fg_find_chain(fg_problem *problem, const fg_uses *uses, size_t variabl
     FG_TRY(problem->arena->status);
     fg_chain found = {.state = state, .links = links, .sites = sites};
     const uint32_t *plates = uses->plates + uses->first[variable];
+    find_sequences(problem, uses, variable, links, sites, &found);
     for (size_t i = 0; i < count; i++) {
+        const fg_plate *plate = &problem->plates[plates[i]];
         fg_piece piece;
-        if (i > 0 && plates[i] == plates[i - 1]) {
+        if ((i > 0 && plates[i] == plates[i - 1]) ||
+            (found.starts && (plate == found.starts || plate == links->plate))) {
             continue;
         }
-        if (!make_piece(problem, uses, variable, &problem->plates[plates[i]], &piece)) {
+        if (!make_piece(problem, uses, variable, plate, &piece)) {
             return FG_OK;
         }
         if (piece.next >= 0) {

@@ -48,7 +48,7 @@ fg_status fg_solve_run(const fg_component *component, const fg_markov_run *run,
     const fg_piece link = {&links, 0, run->is_reversed, !run->is_reversed, -1};
     const fg_piece site = {&sites, 0, 0, -1, -1};
     const fg_status status =
-        solve_chain(component->problem, &(fg_chain){&state, &link, 1, &site, 1}, log_z);
+        solve_chain(component->problem, &(fg_chain){&state, &link, 1, &site, 1, NULL}, log_z);
     return status == FG_IMPOSSIBLE_DATA /* the true plate leads to the data */
                ? fg_impossible(component->problem, fg_plate_of(component, run->term),
                                fg_network_term(component->network, run->term).row)
