@@ -46,62 +46,98 @@ FG_INLINE fg_vector log_factorial(fg_vector n) {
     return fg_select(n >= TABULATED, large, small);
 }
 
-/* log(1 + x), given 1 / (1 + x). The second term restores what rounding the sum lost. */
-FG_INLINE fg_vector log_one_plus(fg_vector x, fg_vector inverse) {
-    const fg_vector sum = 1 + x;
-    return fg_log(sum) + (x - (sum - 1)) * inverse;
+/* log(1 + x) for x from 0 to 1. With c the nearest fifteenth, it is log(1 + c) + log(1 + u), where
+ * u = (x - c) / (1 + c) is so small that 11 terms of the series suffice. */
+FG_INLINE fg_vector log_one_plus(fg_vector x) {
+    static const double logs[16] = {0,
+                                    0.06453852113757116,
+                                    0.12516314295400602,
+                                    0.18232155679395462,
+                                    0.2363887780642304,
+                                    0.2876820724517809,
+                                    0.33647223662121295,
+                                    0.3829922522561058,
+                                    0.4274440148269396,
+                                    0.4700036292457356,
+                                    0.5108256237659907,
+                                    0.550046336919272,
+                                    0.5877866649021191,
+                                    0.6241543090729939,
+                                    0.659245628884264,
+                                    0.6931471805599453};
+    static const double inverses[16] = {15. / 15, 15. / 16, 15. / 17, 15. / 18, 15. / 19, 15. / 20,
+                                        15. / 21, 15. / 22, 15. / 23, 15. / 24, 15. / 25, 15. / 26,
+                                        15. / 27, 15. / 28, 15. / 29, 15. / 30};
+    const fg_vector rounded = 15 * x + FG_ROUNDER;
+    const fg_vector u =
+        (x - (rounded - FG_ROUNDER) * (1. / 15)) * fg_look_up(inverses, (fg_bits)rounded);
+    const fg_vector u2 = u * u;
+    const fg_vector u4 = u2 * u2;
+    const fg_vector low = (u * (1. / 3) - 1. / 2) + u2 * (u * (1. / 5) - 1. / 4);
+    const fg_vector middle = (u * (1. / 7) - 1. / 6) + u2 * (u * (1. / 9) - 1. / 8);
+    const fg_vector tail = low + u4 * (middle + u4 * (u * (1. / 11) - 1. / 10));
+    return fg_look_up(logs, (fg_bits)rounded) + (u + u2 * tail);
 }
 
 /* The likelier outcome has the probability 1 / (1 + e), with e = exp(-|logit|), and the other e
  * times that. */
-FG_INLINE term trials_by_logit(fg_vector successes, fg_vector failures, fg_vector logit) {
+FG_INLINE term trials_by_logit(fg_vector successes, fg_vector failures, fg_vector logit,
+                               fg_vector e) {
     const fg_vector gap = fg_min(logit, -logit);
-    const fg_vector e = fg_exp(gap);
     const fg_vector inverse = 1 / (1 + e);
     const fg_vector likely = fg_select(logit < 0, failures, successes);
     const fg_vector unlikely = fg_select(logit < 0, successes, failures);
     const fg_vector outward = (unlikely - likely * e) * inverse;
-    return (term){unlikely * gap - (successes + failures) * log_one_plus(e, inverse),
+    return (term){unlikely * gap - (successes + failures) * log_one_plus(e),
                   fg_select(logit < 0, -outward, outward)};
 }
 
+/* The second term of log(1 - p) restores what rounding the difference lost. */
 FG_INLINE term trials_by_probability(fg_vector successes, fg_vector failures, fg_vector p) {
     const fg_vector inverse = 1 / (1 - p);
-    const fg_vector log_failure = log_one_plus(-p, fg_select(p < 1, inverse, fg_splat(0)));
+    const fg_vector log_failure =
+        fg_log(1 - p) + fg_select(p < 1, ((1 - (1 - p)) - p) * inverse, fg_splat(0));
     return (term){times(successes, fg_log(p)) + times(failures, log_failure),
                   times(failures, inverse) - times(successes, 1 / p)};
 }
 
-FG_INLINE term events(fg_vector count, fg_vector parameter, bool is_linked) {
-    const fg_vector rate = is_linked ? fg_exp(parameter) : parameter;
+FG_INLINE term events(fg_vector count, fg_vector parameter, fg_vector rate, bool is_linked) {
     return (term){times(count, is_linked ? parameter : fg_log(rate)) - rate - log_factorial(count),
                   is_linked ? rate - count : 1 - fg_select(count > 0, count / rate, fg_splat(0))};
 }
 
-FG_INLINE term term_at(fg_count_family family, const fg_count_rows *rows, size_t first, size_t some,
-                       fg_vector outcome) {
+/* `power` is the exponential that a linked parameter needs. */
+FG_INLINE term term_at(const fg_count_rows *rows, size_t first, size_t some, fg_vector outcome,
+                       fg_vector power) {
     const fg_vector parameter = fg_load_rows(rows->parameters, first, some);
-    if (family == FG_POISSON) {
-        return events(outcome, parameter, rows->is_linked);
+    if (rows->family == FG_POISSON) {
+        return events(outcome, parameter, rows->is_linked ? power : parameter, rows->is_linked);
     }
     const fg_vector trials =
-        family == FG_BINOMIAL ? fg_load_rows(rows->trials, first, some) : fg_splat(1);
+        rows->family == FG_BINOMIAL ? fg_load_rows(rows->trials, first, some) : fg_splat(1);
     const fg_vector failures = trials - outcome;
-    term found = rows->is_linked ? trials_by_logit(outcome, failures, parameter)
+    term found = rows->is_linked ? trials_by_logit(outcome, failures, parameter, power)
                                  : trials_by_probability(outcome, failures, parameter);
-    if (family == FG_BINOMIAL) {
+    if (rows->family == FG_BINOMIAL) {
         found.log += log_factorial(trials) - log_factorial(outcome) - log_factorial(failures);
         found.log = fg_select(failures < 0, fg_splat(-INFINITY), found.log);
     }
     return found;
 }
 
-FG_INLINE void score_family(fg_count_family family, fg_count_rows rows, size_t count, double *logs,
-                            double *slopes) {
+/* The exponentials go first, into `logs`: the processor overlaps more turns of two short loops than
+ * of one long one. */
+FG_INLINE void score_rows(fg_count_rows rows, size_t count, double *logs, double *slopes) {
+    for (size_t first = 0; rows.is_linked && first < count; first += FG_WIDTH) {
+        const size_t some = fg_some_of(count - first);
+        const fg_vector x = fg_load_rows(rows.parameters, first, some);
+        fg_store_some(logs + first, some, fg_exp(rows.family == FG_POISSON ? x : fg_min(x, -x)));
+    }
     for (size_t first = 0; first < count; first += FG_WIDTH) {
         const size_t some = fg_some_of(count - first);
         const fg_vector outcome = fg_load_rows(rows.outcomes, first, some);
-        const term found = term_at(family, &rows, first, some, outcome);
+        const fg_vector power = rows.is_linked ? fg_load_some(logs + first, some, 0) : outcome;
+        const term found = term_at(&rows, first, some, outcome, power);
         fg_store_some(logs + first, some, fg_select(outcome >= 0, found.log, fg_splat(0)));
         if (slopes) {
             fg_store_some(slopes + first, some, fg_select(outcome >= 0, found.slope, fg_splat(0)));
@@ -109,13 +145,27 @@ FG_INLINE void score_family(fg_count_family family, fg_count_rows rows, size_t c
     }
 }
 
-static void score(const fg_count_rows *rows, size_t count, double *logs, double *slopes) {
-    if (rows->family == FG_BERNOULLI) {
-        score_family(FG_BERNOULLI, *rows, count, logs, slopes);
-    } else if (rows->family == FG_BINOMIAL) {
-        score_family(FG_BINOMIAL, *rows, count, logs, slopes);
+/* The rows of a regression, with all that is known of them as constants. */
+FG_INLINE void score_regression(fg_count_family family, const fg_count_rows *rows, size_t count,
+                                double *logs, double *slopes) {
+    const fg_count_rows known = {
+        family, true, {rows->outcomes.data, 1}, rows->trials, {rows->parameters.data, 1}};
+    if (slopes) {
+        score_rows(known, count, logs, slopes);
     } else {
-        score_family(FG_POISSON, *rows, count, logs, slopes);
+        score_rows(known, count, logs, NULL);
+    }
+}
+
+static void score(const fg_count_rows *rows, size_t count, double *logs, double *slopes) {
+    const bool is_regression =
+        rows->is_linked && rows->outcomes.stride == 1 && rows->parameters.stride == 1;
+    if (is_regression && rows->family == FG_BERNOULLI) {
+        score_regression(FG_BERNOULLI, rows, count, logs, slopes);
+    } else if (is_regression && rows->family == FG_POISSON) {
+        score_regression(FG_POISSON, rows, count, logs, slopes);
+    } else {
+        score_rows(*rows, count, logs, slopes);
     }
 }
 

@@ -33,26 +33,47 @@ static fg_rows from_row(fg_rows rows, size_t first) {
     return (fg_rows){fg_row(rows, first), rows.stride};
 }
 
-/* As many rows at a time as a vector has lanes, so that one transposition does all their sums. */
-static void dots(size_t count, size_t width, fg_rows x, fg_rows z, double *out) {
+/* One stage of a transposition, with the halves that it would exchange added together. */
+#define FOLD(sums, run)                                                                            \
+    _Pragma("GCC unroll 4") for (int i = 0; i < (run); i++) {                                      \
+        const fg_vector a = (sums)[i];                                                             \
+        const fg_vector b = (sums)[i + (run)];                                                     \
+        (sums)[i] = __builtin_shufflevector(a, b, FG_EACH_LANE(FG_EVEN_RUNS, run)) +               \
+                    __builtin_shufflevector(a, b, FG_EACH_LANE(FG_ODD_RUNS, run));                 \
+    }
+
+/* Lane i has the sum across vector i. */
+FG_INLINE fg_vector sum_each(fg_vector sums[FG_WIDTH]) {
+#if FG_WIDTH >= 8
+    FOLD(sums, 4)
+#endif
+#if FG_WIDTH >= 4
+    FOLD(sums, 2)
+#endif
+    FOLD(sums, 1)
+    return sums[0];
+}
+
+FG_INLINE void dot_rows(size_t count, size_t width, fg_rows x, fg_rows z, double *out) {
     size_t row = 0;
     for (; row + FG_WIDTH <= count; row += FG_WIDTH) {
         fg_vector sums[FG_WIDTH] = {0};
         multiply_rows(FG_WIDTH, width, from_row(x, row), from_row(z, row), sums);
-        fg_transpose_square(sums);
-#pragma GCC unroll 3
-        for (size_t half = FG_WIDTH / 2; half > 0; half /= 2) {
-#pragma GCC unroll 4
-            for (size_t i = 0; i < half; i++) {
-                sums[i] += sums[i + half];
-            }
-        }
-        fg_store(out + row, sums[0]);
+        fg_store(out + row, sum_each(sums));
     }
     for (; row < count; row++) {
         fg_vector sum = {0};
         multiply_rows(1, width, from_row(x, row), from_row(z, row), &sum);
         out[row] = fg_sum_across(sum);
+    }
+}
+
+/* A row that all share is loaded once for several. */
+static void dots(size_t count, size_t width, fg_rows x, fg_rows z, double *out) {
+    if (x.stride == 0 || z.stride == 0) {
+        dot_rows(count, width, x.stride ? x : z, (fg_rows){x.stride ? z.data : x.data, 0}, out);
+    } else {
+        dot_rows(count, width, x, z, out);
     }
 }
 

@@ -22,37 +22,35 @@ static const struct {
  * about this many standard deviations. */
 static const double even_reach = 3;
 
-/* The orthonormal Hermite polynomials of degrees n, n - 1 and n - 2. */
-static void hermite_at(size_t n, double x, double values[3]) {
-    values[0] = 1;
-    values[1] = 0;
-    for (size_t k = 1; k <= n; k++) {
-        values[2] = values[1];
-        values[1] = values[0];
-        values[0] = (x * values[1] - sqrt((double)k - 1) * values[2]) / sqrt((double)k);
-    }
-}
+/* The positive roots of the Hermite polynomials, by degree. */
+static const double hermite_roots[MOST_HERMITE + 1][MOST_HERMITE / 2] = {
+    [5] = {1.355626179974266, 2.8569700138728056},
+    [6] = {0.6167065901925941, 1.8891758777537107, 3.324257433552119},
+    [9] = {1.0232556637891326, 2.07684797867783, 3.20542900285647, 4.512745863399783},
+    [12] = {0.44440300194413895, 1.3403751971516167, 2.259464451000799, 3.2237098287700974,
+            4.2718258479322815, 5.500901704467748},
+};
 
-/* The roots are over half a unit apart, so a scan finds each, and Newton's method polishes it. The
- * probes are the two highest polynomials. */
+/* The probes are the orthonormal polynomials of degrees n - 1 and n - 2. */
 static void lay_hermite(size_t n, double *roots, double *weights, double *probes) {
-    double values[3];
-    double sign = n % 2 ? -1 : 1;
-    for (size_t step = 0, found = 0; found < n; step++) {
-        double x = -6.1 + 0.25 * (double)step;
-        hermite_at(n, x, values);
-        if (values[0] * sign > 0) {
-            continue;
+    roots[n / 2] = 0;
+    for (size_t i = 0; i < n / 2; i++) {
+        roots[(n + 1) / 2 + i] = hermite_roots[n][i];
+        roots[n / 2 - 1 - i] = -hermite_roots[n][i];
+    }
+    for (size_t i = 0; i < n; i++) {
+        double highest = 1; /* with a leading coefficient of 1 */
+        double next = 0;
+        double norm = 1; /* its mean square */
+        for (size_t k = 1; k < n; k++) {
+            const double higher = roots[i] * highest - (double)(k - 1) * next;
+            next = highest;
+            highest = higher;
+            norm *= (double)k;
         }
-        for (int i = 0; i < 7; i++) {
-            x -= values[0] / (sqrt((double)n) * values[1]);
-            hermite_at(n, x, values);
-        }
-        roots[found] = x;
-        weights[found] = 1 / ((double)n * values[1] * values[1]);
-        probes[found * FG_PROBES] = values[1];
-        probes[found++ * FG_PROBES + 1] = values[2];
-        sign = -sign;
+        weights[i] = norm / ((double)n * highest * highest);
+        probes[i * FG_PROBES] = highest / sqrt(norm);
+        probes[i * FG_PROBES + 1] = next / sqrt(norm / (double)(n - 1));
     }
 }
 
