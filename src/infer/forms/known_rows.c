@@ -9,6 +9,7 @@
 #include "infer/forms/scalar_rows.h"
 #include "infer/forms/stretches.h"
 #include "infer/lower.h"
+#include "math/block.h"
 #include "math/dense.h"
 #include "math/vector.h"
 
@@ -105,6 +106,7 @@ static fg_status score_tables(fg_context *context, const fg_plate *plate, size_t
 }
 
 typedef struct {
+    const fg_block_kernels *kernels;
     const double *cov; /* that `transform` and `precision` were made from */
     fg_whitening whitening;
     double *transform, *precision, *complement;
@@ -115,8 +117,11 @@ static void whiten(size_t height, const double *cov, bool for_adjoints, linear_w
     fg_whiten(height, cov, work->transform, work->precision, &work->whitening);
     work->cov = cov;
     if (for_adjoints) {
-        fg_set_product(height, height, work->whitening.rank, work->transform, FG_TRANSPOSED,
-                       work->transform, FG_AS_IS, work->precision);
+        const fg_block transform = {work->transform, height};
+        fg_fill(height * height, 0, work->precision);
+        work->kernels->multiply(height, height, work->whitening.rank, 1,
+                                fg_block_transposed(transform), transform,
+                                (fg_block){work->precision, height});
     }
 }
 
@@ -193,8 +198,9 @@ static double score_linear(const fg_plate *plate, size_t row, double weight, lin
            0.5 * ((double)rank * FG_LOG_TWO_PI + fg_dot(rank, work->white, work->white));
 }
 
-static linear_work linear_work_new(fg_arena *arena, size_t height) {
-    return (linear_work){.transform = FG_TAKE(arena, double, height *height),
+static linear_work linear_work_new(fg_isa isa, fg_arena *arena, size_t height) {
+    return (linear_work){.kernels = FG_KERNELS_FOR(fg_blocks, isa),
+                         .transform = FG_TAKE(arena, double, height *height),
                          .precision = FG_TAKE(arena, double, height *height),
                          .complement = FG_TAKE(arena, double, height *height),
                          .residual = FG_TAKE(arena, double, height),
@@ -205,7 +211,7 @@ static linear_work linear_work_new(fg_arena *arena, size_t height) {
 
 static fg_status score_one_by_one(fg_context *context, const fg_plate *plate, size_t first,
                                   size_t count, fg_arena *scratch, fg_scores *scores) {
-    linear_work work = linear_work_new(scratch, plate->form.height);
+    linear_work work = linear_work_new(context->isa, scratch, plate->form.height);
     FG_TRY(scratch->status);
     const double height = (double)plate->form.height;
     const double each = 15 + height * height * (plate->form.cov.stride > 0 ? height : 3);

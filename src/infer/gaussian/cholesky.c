@@ -95,6 +95,34 @@ static fg_status check_terms(fg_factorisation *cholesky, bool *accurate) {
     return FG_OK;
 }
 
+/* cross = A cov. The columns of a term on one node are a run, which the kernel can take. */
+static void find_cross(const fg_reader *reader, fg_block rows, fg_block cov) {
+    const size_t height = reader->equations.height;
+    const size_t width = reader->width;
+    const uint32_t *columns = reader->columns;
+    bool is_run = width >= FG_MAX_WIDTH;
+    for (size_t j = 1; is_run && j < width; j++) {
+        is_run = columns[j] == columns[0] + j;
+    }
+    if (is_run) {
+        fg_fill(height * width, 0, reader->cross);
+        reader->system->kernels->multiply(height, width, width, 1, fg_block_as_is(rows),
+                                          fg_block_at(cov, *columns, *columns),
+                                          (fg_block){reader->cross, width});
+        return;
+    }
+    for (size_t i = 0; i < height; i++) {
+        for (size_t j = 0; j < width; j++) {
+            const double *cov_row = fg_block_row(cov, columns[j]);
+            double sum = 0;
+            for (size_t k = 0; k < width; k++) {
+                sum += fg_block_row(rows, i)[k] * cov_row[columns[k]];
+            }
+            reader->cross[i * width + j] = sum;
+        }
+    }
+}
+
 /* With whitened rows: u = A mean - b, cross = A cov, and D = I - A cov A'. */
 void fg_cholesky_give_term(fg_factorisation *cholesky, fg_block cov) {
     fg_reader *reader = &cholesky->reader;
@@ -109,17 +137,12 @@ void fg_cholesky_give_term(fg_factorisation *cholesky, fg_block cov) {
     const size_t height = reader->equations.height;
     const size_t width = reader->width;
     const fg_block rows = fg_reader_whitened(reader);
+    find_cross(reader, rows, cov);
     for (size_t i = 0; i < height; i++) {
         const double *row = fg_block_row(rows, i);
-        double *cross = reader->cross + i * width;
+        const double *cross = reader->cross + i * width;
         double residual = -row[width];
         for (size_t j = 0; j < width; j++) {
-            const double *cov_row = fg_block_row(cov, reader->columns[j]);
-            double sum = 0;
-            for (size_t k = 0; k < width; k++) {
-                sum += row[k] * cov_row[reader->columns[k]];
-            }
-            cross[j] = sum;
             residual += row[j] * x[reader->unknowns[j]];
         }
         reader->multiplier[i] = residual;

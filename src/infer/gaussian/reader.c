@@ -138,12 +138,26 @@ void fg_reader_add_precisions(const fg_reader *reader, double *diagonal) {
     }
 }
 
-/* x (height x columns) becomes transform' x, or transform' x'. */
-static void unwhiten(const fg_reader *reader, size_t columns, double *x, fg_orientation x_is) {
+/* x = a b, where a is square and x has so many columns. Either may be x itself. */
+static void replace(const fg_reader *reader, fg_block_view a, const double *b, size_t columns,
+                    double *x) {
     const size_t height = reader->equations.height;
-    fg_set_product(height, columns, height, reader->equations.transform, FG_TRANSPOSED, x, x_is,
-                   reader->spare);
+    fg_fill(height * columns, 0, reader->spare);
+    reader->system->kernels->multiply(height, columns, height, 1, a,
+                                      (fg_block){(double *)b, columns},
+                                      (fg_block){reader->spare, columns});
     memcpy(x, reader->spare, height * columns * sizeof *x);
+}
+
+static void unwhiten(const fg_reader *reader) {
+    const size_t height = reader->equations.height;
+    const double *transform = reader->equations.transform;
+    const fg_block_view transposed = {transform, 1, height};
+    replace(reader, transposed, reader->multiplier, 1, reader->multiplier);
+    replace(reader, transposed, reader->cross, reader->width, reader->cross);
+    replace(reader, transposed, reader->complement, height, reader->complement);
+    replace(reader, (fg_block_view){reader->complement, height, 1}, transform, height,
+            reader->complement);
 }
 
 void fg_reader_give(fg_reader *reader, fg_block cov, const fg_sink *sink) {
@@ -157,10 +171,7 @@ void fg_reader_give(fg_reader *reader, fg_block cov, const fg_sink *sink) {
             reader->cross[j] *= weight;
         }
     } else if (is_whitened) {
-        unwhiten(reader, 1, reader->multiplier, FG_AS_IS);
-        unwhiten(reader, reader->width, reader->cross, FG_AS_IS);
-        unwhiten(reader, reader->equations.height, reader->complement, FG_AS_IS);
-        unwhiten(reader, reader->equations.height, reader->complement, FG_TRANSPOSED);
+        unwhiten(reader);
     }
     for (size_t j = 0; j < reader->width; j++) {
         reader->mean[j] = reader->system->means[reader->unknowns[j]];
