@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "learn/inverse_root.h"
 #include "learn/scales.h"
 #include "math/dense.h"
 
@@ -28,7 +29,7 @@ typedef struct {
     size_t *places; /* in the space, of each of the `count` coordinates that move */
     const fg_parameter_block **blocks;
     double *centre, *scales, *coordinates, *slopes, *unit; /* whole vectors */
-    double *hessian, *lower;                               /* scaled */
+    double *hessian, *root; /* scaled; the second is the inverse of its Cholesky factor L */
     double *column;
     fg_point point;
     fg_curvature known;
@@ -141,15 +142,15 @@ static bool is_informed(const estimate *e, size_t k) {
 }
 
 /* Coordinates without information are held where they are. */
-static bool factorise(const estimate *e, double ridge) {
+static fg_status invert_root(const estimate *e, double ridge) {
     const size_t n = e->count;
     for (size_t k = 0; k < n; k++) {
-        for (size_t j = 0; j < n; j++) {
+        for (size_t j = k; j < n; j++) {
             const double entry = e->hessian[k * n + j] * (j == k ? 1 + ridge : 1);
-            e->lower[k * n + j] = is_informed(e, k) && is_informed(e, j) ? entry : j == k;
+            e->root[k * n + j] = is_informed(e, k) && is_informed(e, j) ? entry : j == k;
         }
     }
-    return fg_cholesky(n, e->lower);
+    return fg_invert_root(e->objective->context, n, e->root);
 }
 
 /* With the value's slopes s by the coordinates, it is the squared length of inverse(L) s. */
@@ -163,7 +164,7 @@ static double variance_of(const estimate *e, const fg_parameter_block *block, si
         const size_t place = e->places[k];
         const bool counts = e->blocks[k] == block && e->slopes[place] != 0 && is_informed(e, k);
         for (size_t j = k; counts && j < n; j++) {
-            e->column[j] += e->slopes[place] * e->scales[place] * e->lower[j * n + k];
+            e->column[j] += e->slopes[place] * e->scales[place] * e->root[j * n + k];
         }
     }
     return fg_dot(n, e->column, e->column);
@@ -171,12 +172,7 @@ static double variance_of(const estimate *e, const fg_parameter_block *block, si
 
 /* Gives the variances under a ridge, where the Hessian with it is positive definite. */
 static fg_status find_variances(const estimate *e, double ridge, double *variances) {
-    const double square = (double)(e->count * e->count);
-    FG_TRY(fg_spend(e->objective->context, square * (double)e->count / 4));
-    if (!factorise(e, ridge)) {
-        return FG_DECLINED;
-    }
-    fg_invert_lower(e->count, e->lower);
+    FG_TRY(invert_root(e, ridge));
     for (size_t k = 0; k < e->count; k++) {
         const fg_parameter_block *block = e->blocks[k];
         const size_t i = e->places[k];
@@ -195,7 +191,7 @@ static fg_status find_errors(estimate *e, double *errors) {
     choose_coordinates(e);
     const size_t square = e->count * e->count;
     e->hessian = FG_ZEROS(e->objective->arena, double, square);
-    e->lower = FG_TAKE(e->objective->arena, double, square);
+    e->root = FG_TAKE(e->objective->arena, double, square);
     FG_TRY(e->objective->arena->status);
     for (size_t k = 0; k < e->count; k++) {
         FG_TRY(find_row(e, k));

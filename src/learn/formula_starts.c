@@ -98,6 +98,39 @@ static void arrange(const fg_run *run, const lineup *line, arrangement how) {
     }
 }
 
+static void shift(const fg_run *run, const fg_parameter_block *block, double by) {
+    for (size_t i = block->first; i < block->first + block->size; i++) {
+        place(run, i, run->point.values[i] + by);
+    }
+}
+
+/* Moves all of an array's numbers up together, if that lowers the objective. */
+static fg_status lift(fg_run *run, const fg_parameter_block *block) {
+    static const double heights[] = {1, 0.25};
+    const double before = run->point.objective;
+    for (size_t i = 0; i < FG_LENGTH(heights); i++) {
+        shift(run, block, heights[i]);
+        FG_TRY(fg_evaluate(run->objective, 0, &run->point));
+        if (run->point.objective < before) {
+            return FG_OK;
+        }
+        shift(run, block, -heights[i]);
+    }
+    run->point.objective = before;
+    return FG_OK;
+}
+
+static fg_status lift_arrays(fg_run *run) {
+    const bool may_lift = run->options->tolerance > 0 && !fg_on_batches(run->objective);
+    FG_EACH_BLOCK(block, &run->objective->space) {
+        if (may_lift && block->is_by_row && block->variable->size == 1 && block->is_plain &&
+            is_open(block)) {
+            FG_TRY(lift(run, block));
+        }
+    }
+    return FG_OK;
+}
+
 static fg_status adjust(fg_run *run, fg_arena *scratch) {
     lineup line;
     FG_TRY(line_up(run, scratch, &line));
@@ -105,7 +138,7 @@ static fg_status adjust(fg_run *run, fg_arena *scratch) {
         arrange(run, &line, how);
         FG_TRY(shrink(run, &line));
         if (isfinite(run->point.objective)) {
-            return FG_OK;
+            return lift_arrays(run);
         }
     }
     arrange(run, &line, AS_DRAWN);

@@ -300,19 +300,27 @@ static fg_status try_length(fg_lbfgs *l, const fg_point *from, double length, un
     return FG_OK;
 }
 
+/* The standard error of an objective that is estimated from draws. */
+static double noise_of(const fg_report *report) {
+    const bool is_drawn = report->free_energy && strcmp(report->free_energy, "monte_carlo") == 0;
+    return is_drawn && isfinite(report->residual) ? report->residual : 0;
+}
+
 /* Shortens a step that gains too little, to the minimum of a parabola, and lengthens one that ends
- * too steeply. Gives up where rounding would hide the gain. */
+ * too steeply. Gives up where rounding or noise would hide the gain. */
 static fg_status search(fg_lbfgs *l, unsigned wanted, double slope, fg_point *point,
                         fg_search *outcome) {
     const size_t n = l->objective->space.size;
-    const double rounding = 8 * DBL_EPSILON * fabs(point->objective);
+    const double noise = noise_of(&point->report);
+    const double rounding = fmax(8 * DBL_EPSILON * fabs(point->objective), noise / 10);
     double *pair;
     FG_TRY(open_pair(l, &pair));
     double length = 1;
     double lowest = point->objective;
     bool shortened = false;
     bool pair_is_best = false;
-    *outcome = point->report.exact || -slope < BLUR ? FG_SEARCH_SETTLED : FG_SEARCH_BLOCKED;
+    *outcome =
+        point->report.exact || -slope < fmax(BLUR, noise) ? FG_SEARCH_SETTLED : FG_SEARCH_BLOCKED;
     for (int trial = 0; trial < MOST_TRIALS && -slope * length > rounding; trial++) {
         FG_TRY(try_length(l, point, length, wanted, pair));
         l->met_edge |= isinf(l->trial.objective);

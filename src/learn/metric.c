@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "learn/inverse_root.h"
+#include "math/block.h"
 #include "math/dense.h"
 
 static const double PROBE = 1e-4; /* of a direction's length */
@@ -67,7 +69,7 @@ typedef struct {
     const fg_point *point;
     fg_point *trial;
     double *coordinates, *slopes, *changes; /* whole vectors */
-    double *hessian, *lower;
+    double *hessian, *root;
 } gauge;
 
 /* Fills in row k of the Hessian. FG_DECLINED if it cannot be had. */
@@ -106,27 +108,28 @@ static fg_status probe(const gauge *g, size_t k) {
 }
 
 /* Of the leading n x n corner of the Hessian. */
-static bool factorise(const gauge *g, size_t n, double ridge) {
+static fg_status invert_root(const gauge *g, size_t n, double ridge) {
     const size_t stride = g->metric->count;
     for (size_t i = 0; i < n; i++) {
-        for (size_t j = 0; j <= i; j++) {
-            g->lower[i * n + j] = (g->hessian[i * stride + j] + g->hessian[j * stride + i]) / 2;
+        for (size_t j = i; j < n; j++) {
+            g->root[i * n + j] = (g->hessian[i * stride + j] + g->hessian[j * stride + i]) / 2;
         }
-        g->lower[i * n + i] += ridge;
+        g->root[i * n + i] += ridge;
     }
-    return fg_cholesky(n, g->lower);
+    return fg_invert_root(g->objective->context, n, g->root);
 }
 
-/* Leaves in `lower` the Cholesky factor of that corner, under the least ridge that allows one. */
-static fg_status find_factor(const gauge *g, size_t n, double least_ridge) {
-    double ridge = least_ridge / 10;
-    do {
-        ridge *= 10;
-        FG_TRY(ridge > MOST_RIDGE ? FG_DECLINED
-                                  : fg_spend(g->objective->context, (double)(n * n * n) / 4));
-    } while (!factorise(g, n, ridge));
-    factorise(g, n, 2 * ridge); /* one that is only just enough would leave a direction near zero */
-    return FG_OK;
+/* Leaves in `root` the inverse of that corner's Cholesky factor, under the least ridge that allows
+ * one. A ridge that had to grow is doubled: one that is only just enough would leave a direction
+ * near zero. */
+static fg_status find_root(const gauge *g, size_t n, double least_ridge) {
+    double ridge = 2 * least_ridge;
+    fg_status status = invert_root(g, n, ridge);
+    while (status == FG_DECLINED && (ridge *= 10) <= MOST_RIDGE) {
+        status = invert_root(g, n, ridge / 2);
+        status = status == FG_OK ? invert_root(g, n, ridge) : status;
+    }
+    return status;
 }
 
 /* Starts those directions again from their axes. After it their Hessian is the identity. */
@@ -144,10 +147,9 @@ static fg_status take_known(const gauge *g) {
         }
         largest = fmax(largest, g->hessian[i * n + i]);
     }
-    FG_TRY(find_factor(g, known, FLATTEST * largest));
-    fg_invert_lower(known, g->lower);
+    FG_TRY(find_root(g, known, FLATTEST * largest));
     for (size_t i = 0; i < known; i++) {
-        memcpy(metric->basis + i * n, g->lower + i * known, known * sizeof *g->lower);
+        memcpy(metric->basis + i * n, g->root + i * known, known * sizeof *g->root);
     }
     fg_identity(n, g->hessian);
     return FG_OK;
@@ -168,8 +170,12 @@ static fg_status measure(const gauge *g) {
         }
     }
     if (known < n) {
-        FG_TRY(find_factor(g, n, LEAST_RIDGE));
-        fg_solve_lower(n, g->lower, FG_AS_IS, n, g->metric->basis);
+        FG_TRY(find_root(g, n, LEAST_RIDGE));
+        fg_fill(n * n, 0, g->hessian);
+        FG_KERNELS_FOR(fg_blocks, g->objective->context->isa)
+            ->multiply(n, n, n, 1, (fg_block_view){g->root, n, 1}, (fg_block){g->metric->basis, n},
+                       (fg_block){g->hessian, n});
+        memcpy(g->metric->basis, g->hessian, n * n * sizeof *g->hessian);
     }
     return FG_OK;
 }

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/random.h"
 #include "math/dense.h"
 
 /* Counts are taken to be at least this share of their mean. */
@@ -13,6 +14,9 @@ static const double RAREST = 1e-4;
  * and one that leaves the neighbourhood of the point that much shorter. */
 static const double PROBE = 1e-4;
 enum { MOST_PROBES = 4 };
+
+/* As a share of the mean among coordinates that are probed together. Less may be an accident. */
+static const double LEAST_CHANGE = 1e-2;
 
 static double guess(const fg_space *space, const fg_parameter_block *block, const double *values,
                     size_t i) {
@@ -77,42 +81,71 @@ typedef struct {
     double *coordinates, *slopes, *trial_slopes, *scales;
 } gauge;
 
-/* How much a coordinate's slope changes over a step, or NaN. */
-static fg_status probe(const gauge *g, size_t i, double step, double *change) {
+/* Coordinates that are probed together: one, or the same one of each element of an array. A row
+ * reads just one of those, so they have little to do with each other; and they move with random
+ * signs, so that the little does not add up. */
+typedef struct {
+    size_t first, end, stride;
+} comb;
+
+#define EACH_TOOTH(i, g, teeth)                                                                    \
+    for (size_t i = (teeth).first; (i) < (teeth).end; (i) += (teeth).stride)                       \
+        if (!(g)->objective->space.frozen[i])
+
+/* How much a coordinate's slope has changed in the trial, in units of its scale. */
+static double change_at(const gauge *g, size_t i) {
+    return fabs(g->trial_slopes[i] - g->slopes[i]) * g->scales[i];
+}
+
+/* Moves each coordinate by a share of its scale. Gives the mean change, or NaN. */
+static fg_status probe(const gauge *g, comb teeth, double share, double *change) {
     const fg_space *space = &g->objective->space;
+    fg_random random = fg_random_seeded(teeth.first);
+    double count = 0;
     memcpy(g->trial->values, g->point->values, space->size * sizeof(double));
     fg_to_coordinates(g->block, g->point->values, g->coordinates);
-    g->coordinates[i] += step;
+    EACH_TOOTH(i, g, teeth) {
+        const bool goes_up = count++ == 0 || fg_random_uniform(&random) < 0.5;
+        g->coordinates[i] += (goes_up ? share : -share) * g->scales[i];
+    }
     fg_to_values(space, g->block, g->coordinates, g->trial->values);
     FG_TRY(fg_evaluate(g->objective, FG_WITH_GRADIENT, g->trial));
-    *change = NAN;
-    if (isfinite(g->trial->objective)) {
+    *change = isfinite(g->trial->objective) ? 0 : NAN;
+    if (*change == 0) {
         fg_to_slopes(space, g->block, g->trial->values, g->trial->gradient, g->trial_slopes);
-        *change = fabs(g->trial_slopes[i] - g->slopes[i]);
+        EACH_TOOTH(i, g, teeth) {
+            *change += change_at(g, i) / count;
+        }
     }
     return FG_OK;
 }
 
 /* Only a real number's scale can be larger than its guess. */
-static fg_status measure(const gauge *g, size_t i, double *stretch) {
+static fg_status measure(const gauge *g, comb teeth, double *stretches) {
     const bool is_real = g->block->variable->domain == FG_REAL;
-    double step = PROBE * g->scales[i];
-    *stretch = 1;
-    for (int probes = 0; probes < MOST_PROBES; probes++) {
+    double steepest = NAN; /* if all are frozen */
+    EACH_TOOTH(i, g, teeth) {
+        steepest = fmax(steepest, fabs(g->slopes[i]) * g->scales[i]);
+    }
+    double share = PROBE;
+    for (int probes = 0; probes < MOST_PROBES && !isnan(steepest); probes++) {
         double change;
-        FG_TRY(probe(g, i, step, &change));
-        if (!(change * step < 1 + PROBE * fabs(g->point->objective))) {
-            step *= PROBE;
+        FG_TRY(probe(g, teeth, share, &change));
+        if (!(change * share < 1 + PROBE * fabs(g->point->objective))) {
+            share *= PROBE;
             continue;
         }
-        if (change > 1e-9 * fabs(g->slopes[i]) && change * step > 1e-20) {
-            *stretch = fmin(sqrt(step / change) / g->scales[i], is_real ? INFINITY : 1);
+        if (change > 1e-9 * steepest && change * share > 1e-20) {
+            EACH_TOOTH(i, g, teeth) {
+                const double own = fmax(change_at(g, i), LEAST_CHANGE * change);
+                stretches[i] = fmin(sqrt(share / own), is_real ? INFINITY : 1);
+            }
             break;
         }
         if (!is_real) {
             break;
         }
-        step /= PROBE;
+        share /= PROBE;
     }
     return FG_OK;
 }
@@ -136,13 +169,15 @@ fg_status fg_measure_stretches(fg_objective *objective, const fg_parameter_block
         fg_guess_scales(space, block, point->values, g.scales);
         fg_to_slopes(space, block, point->values, point->gradient, g.slopes);
     }
-    for (size_t i = block->first; i < block->first + block->size && status == FG_OK; i++) {
-        stretches[i] = 1;
+    const size_t end = block->first + block->size;
+    const size_t stride = block->is_by_row ? block->variable->size : block->size;
+    fg_fill(block->size, 1, stretches + block->first);
+    for (size_t i = block->first; i < end && status == FG_OK; i++) {
         if (fg_covers(known, i)) {
             const double bend = fg_curvature_at(known, i, i);
             stretches[i] = bend > 0 && isnormal(bend) ? 1 / sqrt(bend) / g.scales[i] : 1;
-        } else if (!space->frozen[i] && !fg_out_of_time(objective->context)) {
-            status = measure(&g, i, &stretches[i]);
+        } else if (i < block->first + stride && !fg_out_of_time(objective->context)) {
+            status = measure(&g, (comb){i, end, stride}, stretches);
         }
     }
     fg_arena_free(&scratch);

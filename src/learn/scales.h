@@ -14,7 +14,8 @@ void fg_guess_scales(const fg_space *space, const fg_parameter_block *block, con
 void fg_stretch_logits(const fg_parameter_block *block, const fg_point *point, double *stretches);
 
 /* The same for any block, by measuring: each scale then spans one unit of curvature. It costs an
- * inference or two for each coordinate whose curvature is not known. `trial` is overwritten. */
+ * inference or two for each coordinate whose curvature is not known, or for all the elements of an
+ * array that is read by row. `trial` is overwritten. */
 fg_status fg_measure_stretches(fg_objective *objective, const fg_parameter_block *block,
                                const fg_point *point, const fg_curvature *known, fg_point *trial,
                                double *stretches);

@@ -131,6 +131,8 @@ fg_status fg_space_measure(fg_space *space, fg_survey *survey) {
         const fg_use use = fg_survey_use(survey, block->variable);
         block->meaning = use.meaning;
         block->in_formula = use.argument && use.argument->in_formula;
+        block->is_by_row = block->in_formula && block->variable->count > 1 &&
+                           !use.argument->reference.single && fg_unit_of(block) == 1;
         FG_TRY(fg_typical_sizes(survey, block->variable, space->typical + block->first));
         FG_TRY(find_biases(space, survey, block));
         if ((use.meaning == FG_AS_VARIANCE || use.meaning == FG_AS_PRECISION) &&

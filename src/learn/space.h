@@ -26,6 +26,7 @@ typedef struct fg_parameter_block {
     size_t first, size; /* in the vector */
     size_t side;        /* of a simplex's rows or a covariance's matrices; otherwise 1 */
     bool in_formula;    /* so nothing is known of its units */
+    bool is_by_row;     /* an array whose elements a formula reads in different rows */
     bool moves;
     bool is_plain; /* real, with no bound and nothing frozen */
     bool is_tied;  /* by the attached Optimizer */

@@ -207,3 +207,28 @@ def test_a_probability_that_rounding_leaves_below_zero_is_zero(client):
     model.add("prior", of=model.discrete("y", 3), probs=probs)
     belief = client.create(model.document()).post("infer", {"beliefs": ["y"]})["beliefs"]["y"]
     assert belief["probs"] == [pytest.approx(0.9), pytest.approx(0.1), 0]
+
+
+def test_an_item_response_model_reaches_the_optimum_that_quadrature_gives(client):
+    rng = np.random.default_rng(5)
+    people, items = 120, 6
+    truth = np.r_[np.linspace(0.8, 1.6, items), np.linspace(-1, 1, items)]
+    abilities = rng.normal(size=(people, 1))
+    y = rng.binomial(1, special.expit(truth[:items] * (abilities - truth[items:])))
+    points, weights = np.polynomial.hermite_e.hermegauss(80)
+
+    def energy(numbers):
+        logits = numbers[:items] * (points[:, None] - numbers[items:])
+        logs = y @ logits.T + special.log_expit(-logits).sum(1)
+        return -special.logsumexp(logs, b=weights / weights.sum(), axis=1).sum()
+
+    person, item = (",".join(map(str, index.ravel())) for index in np.indices(y.shape))
+    model = Model()
+    model.add("prior", of=model.variable("ability", count=people), cov=1)
+    model.add("data", of=model.discrete("y", 2, count=y.size), value=y.ravel())
+    names = {name: f"{model.parameter(name, np.zeros(items), array=True)}[{item}]" for name in "ab"}
+    logit = {"formula": "a * (t - b)", "with": {"t": f"ability[{person}]", **names}}
+    answer = fit(client, model.add("bernoulli", of="y", logit=logit), standard_errors=False)
+    best = optimize.minimize(energy, truth)
+    assert answer["free_energy"] == pytest.approx(best.fun, abs=1e-3)
+    np.testing.assert_allclose(answer["parameters"]["a"], best.x[:items], atol=0.02)

@@ -33,6 +33,7 @@ typedef struct {
     /* Writes logarithms: minus infinity for zero, and NaN where doubles cannot hold the value. */
     fg_status (*evaluate)(void *user, size_t count, const fg_grid_point *points, double *logs);
     void *user;
+    bool has_one_mode; /* that is known beforehand */
 } fg_integrand;
 
 /* from + scale direction */

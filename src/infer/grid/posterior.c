@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/memory.h"
+#include "infer/forms/concave.h"
 #include "infer/forms/gradient.h"
 #include "infer/forms/plate.h"
 #include "infer/lower.h"
@@ -149,6 +150,15 @@ static fg_status evaluate(void *user, size_t count, const fg_grid_point *all, do
     return FG_OK;
 }
 
+/* Worth knowing where there are many such posteriors, as each would be searched for other modes. */
+static fg_status has_one_mode(const fg_grid_layout *layout, fg_arena *arena, bool *has) {
+    *has = layout->siblings >= FG_MANY_SIBLINGS;
+    for (size_t i = 0; *has && i < layout->slices.count; i++) {
+        FG_TRY(fg_is_log_concave(&layout->slices.items[i].plate, arena, has));
+    }
+    return FG_OK;
+}
+
 fg_status fg_posterior_open(fg_posterior *posterior, const fg_grid_layout *layout,
                             fg_arena *arena) {
     const fg_component *component = layout->component;
@@ -171,7 +181,9 @@ fg_status fg_posterior_open(fg_posterior *posterior, const fg_grid_layout *layou
                                           posterior->space.axes,
                                           fg_work_per_point(layout) + posterior->coupled.work,
                                           evaluate,
-                                          posterior};
+                                          posterior,
+                                          false};
+    FG_TRY(has_one_mode(layout, arena, &posterior->integrand.has_one_mode));
     return arena->status;
 }
 

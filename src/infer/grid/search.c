@@ -256,7 +256,9 @@ fg_status fg_find_modes(const fg_integrand *f, fg_arena *arena, fg_modes *found)
     search s = {.f = f, .arena = arena, .found = found};
     const size_t first = first_scouts(f);
     const double most = most_scouting_work / (2 * (f->work + work_per_scout));
-    FG_TRY(is_boxed(f) ? scout_and_climb(&s, (sortie){FRUGAL_SCOUTS_PER_AXIS, 1, false}) : FG_OK);
+    FG_TRY(is_boxed(f) || f->has_one_mode
+               ? scout_and_climb(&s, (sortie){FRUGAL_SCOUTS_PER_AXIS, 1, false})
+               : FG_OK);
     if (found->count > 0) {
         return FG_OK;
     }

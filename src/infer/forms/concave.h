@@ -1,0 +1,12 @@
+/* Whether a factor's logarithm is concave in its unknowns. A product of such factors has one mode.
+ */
+#ifndef FG_INFER_FORMS_CONCAVE_H
+#define FG_INFER_FORMS_CONCAVE_H
+
+#include "infer/problem.h"
+
+/* True of a linear form, and of a known outcome with an affine logit or log rate. It reads no
+ * numbers, and says no where it cannot tell. */
+fg_status fg_is_log_concave(const fg_plate *plate, fg_arena *scratch, bool *is);
+
+#endif
