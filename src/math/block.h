@@ -112,11 +112,12 @@ FG_KERNELS_DECLARE(fg_block_kernels, fg_blocks);
 typedef struct {
     void (*factor)(fg_front_shape shape, double *front, double *panel);
     void (*invert)(fg_front_shape shape, const double *panel, double *front);
-    void (*solve_backward)(fg_front_shape shape, const double *panel, double *x);
+    void (*solve_backward)(fg_front_shape shape, const fg_upper *panel, double *x);
 
-    /* The products of one column of plain doubles with itself and each later column, by column. The
-     * stride is padded, and the low parts come a stride after the high ones. */
-    void (*column_products)(size_t height, size_t column, fg_block rows, double *products);
+    /* Adds row[i] times a row of plain doubles to the front's row i, for each i that is listed. The
+     * row is as long as the stride. Also adds the square of row[width] to a high and a low part. */
+    void (*add_row)(fg_front_shape shape, size_t count, const uint32_t *listed, const double *row,
+                    double *front, double square[2]);
 } fg_front_kernels;
 
 FG_KERNELS_DECLARE(fg_front_kernels, fg_twofold_fronts);

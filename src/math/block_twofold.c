@@ -58,9 +58,10 @@ FG_INLINE void clear(size_t first, size_t end, line row) {
     }
 }
 
-/* start - the sum of a[j] b[j] over the columns after `diagonal`. */
+/* start - the sum of a[j] b[j] over the columns after `diagonal`. The nearest comes last, as
+ * it has only just been found. */
 static fg_twofold less_products(fg_twofold start, size_t diagonal, size_t end, line a, line b) {
-    for (size_t j = diagonal + 1; j < end; j++) {
+    for (size_t j = end; j-- > diagonal + 1;) {
         start = fg_twofold_add_product(start, fg_twofold_minus(get(a, j)), get(b, j));
     }
     return fg_twofold_tidy(start);
@@ -100,21 +101,20 @@ static void invert(fg_front_shape shape, const double *panel, double *front) {
     }
 }
 
-static void solve_backward(fg_front_shape shape, const double *panel, double *x) {
+static void solve_backward(fg_front_shape shape, const fg_upper *panel, double *x) {
     const line solved = {x, shape.stride};
     for (size_t i = shape.own; i-- > 0;) {
-        put(solved, i,
-            less_products(get(solved, i), i, shape.width, panel_row(shape, panel, i), solved));
+        const line unit = {fg_upper_row(*panel, i), panel->to_low};
+        put(solved, i, less_products(get(solved, i), i, shape.width, unit, solved));
     }
 }
 
-static void column_products(size_t height, size_t column, fg_block rows, double *products) {
-    const line sums = {products, rows.stride};
-    clear(column, rows.stride, sums);
-    for (size_t k = 0; k < height; k++) {
-        const double *row = fg_block_row(rows, k);
-        const fg_twofold weight = fg_twofold_of(row[column]);
-        for (size_t at = vector_start(column); at < rows.stride; at += FG_WIDTH) {
+static void add_row(fg_front_shape shape, size_t count, const uint32_t *listed, const double *row,
+                    double *front, double square[2]) {
+    for (const uint32_t *i = listed; i < listed + count; i++) {
+        const line sums = front_row(shape, front, *i);
+        const fg_twofold weight = fg_twofold_of(row[*i]);
+        for (size_t at = vector_start(*i); weight.high != 0 && at <= shape.width; at += FG_WIDTH) {
 #pragma GCC ivdep
             for (size_t j = 0; j < FG_WIDTH; j++) {
                 put(sums, at + j,
@@ -122,7 +122,8 @@ static void column_products(size_t height, size_t column, fg_block rows, double 
             }
         }
     }
+    const fg_twofold last = fg_twofold_of(row[shape.width]);
+    fg_twofold_add_to(square, 1, fg_twofold_product(last, last));
 }
 
-const fg_front_kernels FG_KERNELS(fg_twofold_fronts) = {factor, invert, solve_backward,
-                                                        column_products};
+const fg_front_kernels FG_KERNELS(fg_twofold_fronts) = {factor, invert, solve_backward, add_row};

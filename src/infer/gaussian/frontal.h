@@ -42,8 +42,8 @@ void fg_frontal_load_noise(const fg_factorisation *cholesky, fg_random *random, 
 fg_status fg_frontal_invert(fg_factorisation *cholesky, fg_arena *scratch);
 
 /* From frontal_twofold.c. The first is fg_assemble, and also adds b' b to *misfit. */
-void fg_assemble_twofold(const fg_frontal *factors, fg_assembly *assembly, uint32_t clique,
-                         fg_block front, fg_twofold *misfit);
+void fg_assemble_twofold(const fg_frontal *factors, int lane, uint32_t clique, fg_block front,
+                         fg_twofold *misfit);
 void fg_extend_add_twofold(fg_front child, fg_upper complement, size_t parent_width,
                            fg_block parent);
 void fg_give_term_twofold(const fg_frontal *factors, fg_block cov, size_t to_low);

@@ -35,9 +35,7 @@ static fg_status take_room(fg_factorisation *cholesky, fg_frontal factors, fg_ar
 static fg_status set_up(fg_factorisation *cholesky, fg_arena *arena) {
     const fg_block_kernels *blocks = cholesky->system->kernels;
     const fg_frontal factors = {.planes = 1,
-                                .kernels = {.factor = blocks->factor,
-                                            .invert = blocks->invert,
-                                            .solve_backward = blocks->solve_backward}};
+                                .kernels = {.factor = blocks->factor, .invert = blocks->invert}};
     return take_room(cholesky, factors, arena);
 }
 
@@ -185,7 +183,7 @@ static bool factor_job(void *user, uint32_t index, int lane) {
         if (factors->planes == 1) {
             fg_assemble(assembly, clique, matrix);
         } else {
-            fg_assemble_twofold(factors, assembly, clique, matrix, &job.misfit);
+            fg_assemble_twofold(factors, lane, clique, matrix, &job.misfit);
         }
         complete_own_rows(factors, front, matrix);
         factors->kernels.factor(fg_shape_of(front), matrix.data, panel.data);

@@ -21,8 +21,9 @@ static const double *open_panel(const fg_frontal *factors, int lane, uint32_t cl
 static void solve_by_rows(const fg_frontal *factors, fg_front_shape shape, fg_upper panel,
                           double *vector) {
     for (size_t i = shape.own; i-- > 0;) {
-        factors->kernels.solve_backward((fg_front_shape){.own = 1, .width = shape.width - i},
-                                        fg_upper_row(panel, i) + i, vector + i);
+        factors->cholesky->system->kernels->solve_backward(
+            (fg_front_shape){.own = 1, .width = shape.width - i}, fg_upper_row(panel, i) + i,
+            vector + i);
     }
 }
 
@@ -33,18 +34,19 @@ static void substitute_back(const fg_frontal *factors, int lane, uint32_t clique
     const size_t count = factors->cholesky->system->plan->unknown_count;
     double *vector = factors->lanes[lane].vector;
     for (size_t plane = 0; plane < factors->planes; plane++) {
-        const fg_upper panel = fg_kept_panel(factors, clique, plane);
+        const fg_upper kept = fg_kept_panel(factors, clique, plane);
         for (size_t i = 0; i < front.own; i++) {
-            vector[plane * shape.stride + i] = fg_upper_row(panel, i)[front.width + FG_RIGHT_SIDE];
+            vector[plane * shape.stride + i] = fg_upper_row(kept, i)[front.width + FG_RIGHT_SIDE];
         }
         for (size_t j = front.own; j < front.width; j++) {
             vector[plane * shape.stride + j] = x[plane * count + front.unknowns[j]];
         }
     }
+    const fg_upper panel = fg_kept_panel(factors, clique, 0);
     if (factors->planes == 1) {
-        solve_by_rows(factors, shape, fg_kept_panel(factors, clique, 0), vector);
+        solve_by_rows(factors, shape, panel, vector);
     } else {
-        factors->kernels.solve_backward(shape, open_panel(factors, lane, clique), vector);
+        factors->kernels.solve_backward(shape, &panel, vector);
     }
     for (size_t plane = 0; plane < factors->planes; plane++) {
         for (size_t i = 0; i < front.own; i++) {

@@ -1,46 +1,35 @@
 /* What the multifrontal method does differently in twofold numbers, besides its kernels. The
  * whitened rows are taken as exact, as rotations take them, and nothing is rounded after that. */
 #include "infer/gaussian/frontal.h"
+#include "math/dense.h"
 
-/* Adds row i of a term's products, from its diagonal on. The right side comes last in it. */
-static void scatter_row(const fg_reader *reader, size_t i, fg_block products, fg_block front,
-                        size_t front_width) {
-    const size_t to_low = front_width * front.stride;
-    const size_t column = reader->columns[i];
-    double *extras = fg_block_row(front, column) + front_width;
-    fg_twofold_add_to(extras + FG_RIGHT_SIDE, to_low,
-                      fg_twofold_at(products.data + reader->width, products.stride));
-    extras[FG_DIAGONAL] += products.data[i];
-    for (size_t j = i; j < reader->width; j++) {
-        const size_t other = reader->columns[j];
-        fg_twofold_add_to(fg_block_row(front, fg_min_size(column, other)) +
-                              fg_max_size(column, other),
-                          to_low, fg_twofold_at(products.data + j, products.stride));
-    }
-}
-
-void fg_assemble_twofold(const fg_frontal *factors, fg_assembly *assembly, uint32_t clique,
-                         fg_block front, fg_twofold *misfit) {
+void fg_assemble_twofold(const fg_frontal *factors, int lane, uint32_t clique, fg_block front,
+                         fg_twofold *misfit) {
+    fg_assembly *assembly = &factors->lanes[lane].assembly;
     fg_reader *reader = &assembly->reader;
     const fg_clique_tree *tree = &reader->fronts->tree;
-    const size_t front_width = fg_front_of(reader->fronts, clique).width;
+    const fg_front_shape shape = fg_shape_of(fg_front_of(reader->fronts, clique));
+    double *spread = factors->lanes[lane].vector; /* a row, in the front's columns */
+    double offsets[2] = {0};
     for (uint32_t at = tree->first_term[clique]; at < tree->first_term[clique + 1]; at++) {
         fg_reader_read(reader, tree->terms[at]);
-        const size_t height = reader->equations.height;
-        const size_t width = reader->width;
-        const fg_block rows = {assembly->batch, fg_padded(width + 1)};
-        const fg_block products = {assembly->products, rows.stride};
-        fg_reader_whiten(reader, rows);
-        for (size_t i = 0; i < width; i++) {
-            factors->kernels.column_products(height, i, rows, products.data);
-            scatter_row(reader, i, products, front, front_width);
+        const fg_block rows = fg_reader_whitened(reader);
+        fg_fill(shape.stride, 0, spread);
+        for (size_t i = 0; i < reader->equations.height; i++) {
+            const double *row = fg_block_row(rows, i);
+            for (size_t j = 0; j < reader->width; j++) {
+                spread[reader->columns[j]] = row[j];
+                fg_block_row(front, reader->columns[j])[shape.width + FG_DIAGONAL] +=
+                    row[j] * row[j];
+            }
+            spread[shape.width + FG_RIGHT_SIDE] = row[reader->width];
+            factors->kernels.add_row(shape, reader->width, reader->columns, spread, front.data,
+                                     offsets);
         }
-        factors->kernels.column_products(height, width, rows, products.data);
-        const fg_twofold offsets = fg_twofold_at(products.data + width, products.stride);
-        *misfit = fg_twofold_tidy(fg_twofold_sum(*misfit, offsets));
-        assembly->offsets += offsets.high;
-        assembly->rows += (double)height;
+        assembly->rows += (double)reader->equations.height;
     }
+    *misfit = fg_twofold_tidy(fg_twofold_sum(*misfit, fg_twofold_at(offsets, 1)));
+    assembly->offsets += offsets[0];
 }
 
 void fg_extend_add_twofold(fg_front child, fg_upper complement, size_t parent_width,
