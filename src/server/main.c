@@ -74,8 +74,8 @@ static size_t machine_memory(void) {
     (void)snprintf(path, sizeof path, "/sys/fs/cgroup%s/memory.max",
                    find_line("/proc/self/cgroup", "0::", line, sizeof line));
     const size_t limits[] = {strtoull(find_line(path, "", line, sizeof line), NULL, 10),
-                             uv_get_constrained_memory()}; /* 0 where there is none */
-    size_t least = uv_get_total_memory();
+                             uv_get_constrained_memory(), uv_get_total_memory()}; /* 0 if unknown */
+    size_t least = SIZE_MAX;
     for (size_t i = 0; i < FG_LENGTH(limits); i++) {
         least = limits[i] > 0 ? fg_min_size(least, limits[i]) : least;
     }

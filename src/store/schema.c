@@ -5,7 +5,8 @@
 
 #define APPLICATION_ID 0x66616364 /* "facd" */
 
-/* Raise this with any change to the tables, to codec.h or to what a stored document means. */
+/* Once a format is released, raise this with any change to the tables, to base/codec.h or to what
+ * a stored document means. */
 #define FORMAT_VERSION 1
 
 #define QUOTE(text) #text

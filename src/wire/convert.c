@@ -73,9 +73,12 @@ static fg_status convert_nest(const wire_converter *from, const wire_nest *nest,
             return in_nest(error, nest, i, refuse_overflow(error));
         }
     }
-    *tensor = fg_stack(from->arena, numbers, nest->shape[0], nest->rank - 1, nest->shape + 1);
+    const size_t *shape =
+        fg_arena_copy(from->arena, nest->shape, (size_t)nest->rank, sizeof *shape);
+    FG_TRY(from->arena->status);
+    *tensor = fg_tensor(numbers, nest->rank, shape);
     tensor->from_text = true;
-    return from->arena->status;
+    return FG_OK;
 }
 
 /* The rank of a value as part of a tensor, or -1 if it cannot be one. */

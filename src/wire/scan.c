@@ -11,6 +11,8 @@
 
 enum { NS_PER_BYTE = 2, MARK_LENGTH = sizeof "[]" - 1, MANY_VALUES = 1000 };
 
+enum { LONGEST_CJSON_NUMBER = 63 }; /* in characters; it would stop there, and refuse the rest */
+
 typedef struct {
     wire_container container;
     size_t values_before;
@@ -241,6 +243,15 @@ static bool skip_punctuation(scanner *scan) {
     return true;
 }
 
+static const char *scan_lone_number(scanner *scan) {
+    const char *start = scan->at;
+    const char *fault = scan_number(scan);
+    if (!fault && scan->at - start > LONGEST_CJSON_NUMBER) {
+        add_nest(scan, start, 0, NULL);
+    }
+    return fault;
+}
+
 static const char *scan_value(scanner *scan) {
     const char first = *scan->at;
     scan->values++;
@@ -248,7 +259,7 @@ static const char *scan_value(scanner *scan) {
         return scan_string(scan);
     }
     if (first == '-' || (first >= '0' && first <= '9')) {
-        return scan_number(scan);
+        return scan_lone_number(scan);
     }
     if (first == '[' || first == '{') {
         return scan_opening(scan);

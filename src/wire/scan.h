@@ -9,7 +9,8 @@
 
 #include "factord/arena.h"
 
-/* A rectangular nest of lists of numbers and nulls; or an empty list, whose shape is {0}. */
+/* A rectangular nest of lists of numbers and nulls; or an empty list, whose shape is {0}; or, with
+ * rank 0, a number that is too long for cJSON. */
 typedef struct {
     const char *start, *end; /* in the text */
     int rank;

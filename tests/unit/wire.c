@@ -174,6 +174,14 @@ START_TEST(every_nest_is_found_among_other_lists) {
 START_TEST(a_number_may_have_any_number_of_digits) {
     assert_ok(parse(fg_arena_printf(&arena, "[%.200f, 2]", 0.1)));
     assert_parsed(json("[0.1, 2]"));
+    for (int digits = 59; digits < 66; digits++) {
+        assert_ok(parse(fg_arena_printf(&arena, "{\"a\": %.*f, \"b\": [1]}", digits, 0.1)));
+        assert_parsed(json("{'a': 0.1, 'b': [1]}"));
+    }
+    assert_refused(parse(fg_arena_printf(&arena, "{\"a\": 1%0400d}", 0)), FG_MALFORMED,
+                   "too large");
+    assert_refused(parse(fg_arena_printf(&arena, "{\"a\": %.98f 2}", 0.1)), FG_MALFORMED,
+                   "column 108");
 }
 
 static fg_status parse_with_scratch(const char *text, size_t bytes) {
