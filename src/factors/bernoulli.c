@@ -6,7 +6,8 @@ enum { OF, LOGIT, PROBABILITY };
 static const fg_channel channels[] = {
     [OF] = {"of", FG_TAKES_VARIABLE, FG_BIDIRECTIONAL, FG_CHANNEL_REQUIRED,
             "The outcome: a discrete variable with two states.", NULL},
-    [LOGIT] = {"logit", FG_TAKES_NUMBERS, FG_BIDIRECTIONAL, 0, "The log odds of state 1.", NULL},
+    [LOGIT] = {"logit", FG_TAKES_NUMBERS, FG_BIDIRECTIONAL, FG_CHANNEL_CONCAVE,
+               "The log odds of state 1.", NULL},
     [PROBABILITY] = {"probability", FG_TAKES_NUMBERS, FG_BIDIRECTIONAL, 0,
                      "In place of `logit`, the probability of state 1.", NULL},
     {0},

@@ -12,7 +12,7 @@ static const fg_channel channels[] = {
             "The counts: a real variable whose data are whole numbers.", NULL},
     [RATE] = {"rate", FG_TAKES_NUMBERS, FG_BIDIRECTIONAL, 0,
               "The expected count: one number, or one for each component.", NULL},
-    [LOG_RATE] = {"log_rate", FG_TAKES_NUMBERS, FG_BIDIRECTIONAL, 0,
+    [LOG_RATE] = {"log_rate", FG_TAKES_NUMBERS, FG_BIDIRECTIONAL, FG_CHANNEL_CONCAVE,
                   "In place of `rate`, its logarithm.", NULL},
     {0},
 };

@@ -9,7 +9,8 @@ enum { OF, LOGITS };
 static const fg_channel channels[] = {
     [OF] = {"of", FG_TAKES_VARIABLE, FG_BIDIRECTIONAL, FG_CHANNEL_REQUIRED,
             "The choice: a discrete variable.", NULL},
-    [LOGITS] = {"logits", FG_TAKES_NUMBERS, FG_BIDIRECTIONAL, FG_CHANNEL_REQUIRED,
+    [LOGITS] = {"logits", FG_TAKES_NUMBERS, FG_BIDIRECTIONAL,
+                FG_CHANNEL_REQUIRED | FG_CHANNEL_CONCAVE,
                 "For each state, the logarithm of its probability, plus any constant.", NULL},
     {0},
 };

@@ -33,6 +33,7 @@ enum {
     FG_CHANNEL_OR_FORMULA = 32,  /* a channel of words also takes a formula */
     FG_CHANNEL_COUNTS = 64,      /* holds whole numbers, so no solver may take it as continuous */
     FG_CHANNEL_SUBTRACTED = 128, /* matters only as taken away from the channel before it */
+    FG_CHANNEL_CONCAVE = 256,    /* the log density is concave in all such channels together */
 };
 
 typedef struct {

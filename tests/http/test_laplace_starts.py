@@ -89,3 +89,19 @@ def test_a_fit_far_from_one_needs_no_start(client, text, x, truth, sd):
     assert (best["assignment"]["a"], best["assignment"]["b"]) == pytest.approx(
         truth, rel=1e-6, abs=0
     )
+
+
+@pytest.mark.parametrize("level", [0, 12])
+def test_a_walk_of_log_rates_reaches_its_one_mode(client, level):
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(np.exp(level + np.cumsum(rng.normal(0, 0.1, 200)))).astype(float)
+    factors = [
+        {"type": "prior", "of": "x[0]", "mean": 0, "cov": 100},
+        {"type": "gaussian", "of": "x[1:]", "given": "x[:-1]", "cov": 0.01},
+        {"type": "poisson", "of": "y", "log_rate": "x"},
+    ]
+    variables = [variable("x", count=200), variable("y", count=200)]
+    graph = client.create({"variables": variables, "factors": factors, "data": {"y": counts}})
+    x = np.array(graph.post("map", LAPLACE)["assignment"]["x"])
+    slope = np.exp(x) - counts - np.diff(np.diff(x) / 0.01, prepend=x[0] / 100, append=0)
+    assert np.abs(slope / (1 + counts)).max() < 1e-5

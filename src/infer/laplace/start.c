@@ -9,7 +9,7 @@ static const double least_gain_per_row = 0.1, wild_energy = 20;
 
 /* A sequence that comes this near to a mode in so few steps is all but linear on the way there. */
 static const double quick_tolerance = 1e-4;
-enum { QUICK_STEPS = 5 };
+enum { QUICK_STEPS = 5, CONCAVE_STEPS = 30 };
 
 /* No stretch of a good fit has a misfit that exceeds this for each row by more than that. */
 static const double plausible_misfit = 2, most_excess = 40;
@@ -75,6 +75,30 @@ static bool fits_throughout(const fg_fit *fit) {
     return true;
 }
 
+static bool is_concave(const fg_group *group) {
+    const fg_factor *factor = group->plate->batch.factor;
+    bool is = group->kind == FG_GROUP_LINEAR || group->kind == FG_GROUP_GENERAL;
+    for (int i = 0; group->kind == FG_GROUP_GENERAL && i < factor->argument_count; i++) {
+        const fg_argument *argument = &factor->arguments[i];
+        is &= !group->free[i] ||
+              (!argument->in_formula &&
+               (factor->type->channels[argument->channel].flags & FG_CHANNEL_CONCAVE));
+    }
+    return is;
+}
+
+/* Whether the log density is concave in the fit's steps, so that all starts lead to one mode. */
+static bool has_one_mode(const fg_fit *fit) {
+    bool has = !fit->has_robust_noise;
+    for (uint32_t run = 0; run < fit->estimate->run_count; run++) {
+        has &= fit->estimate->runs[run].chart.variable->domain == FG_REAL;
+    }
+    for (size_t i = 0; has && i < fit->group_count; i++) {
+        has = is_concave(&fit->groups[i]);
+    }
+    return has;
+}
+
 /* Most sequences are held near their readings, and need not be fitted in order: a few steps of the
  * whole fit do as well. If they do not, this leaves the estimate as it was, and the fit closed. */
 static fg_status fit_at_once(fg_estimate *estimate, fg_selection whole, fg_arena *scratch,
@@ -82,10 +106,15 @@ static fg_status fit_at_once(fg_estimate *estimate, fg_selection whole, fg_arena
     const size_t bytes = estimate->number_count * sizeof(double);
     const double *start = fg_arena_copy(scratch, estimate->numbers, bytes, 1);
     FG_TRY(scratch->status);
-    fg_descent descent = {.tolerance = quick_tolerance, .most_steps = QUICK_STEPS};
     fg_status status = fg_fit_open(fit, estimate, whole);
-    status = status == FG_OK && !fit->has_curvatures ? fg_descend(fit, &descent) : status;
-    *fits = status == FG_OK && descent.converged && !descent.met_flat && fits_throughout(fit);
+    const bool is_sure = status == FG_OK && has_one_mode(fit);
+    fg_descent descent = {.tolerance = quick_tolerance,
+                          .most_steps = is_sure ? CONCAVE_STEPS : QUICK_STEPS};
+    if (status == FG_OK && (is_sure || !fit->has_curvatures)) {
+        status = fg_descend(fit, &descent);
+    }
+    *fits = status == FG_OK && descent.converged && !descent.met_flat &&
+            (is_sure || fits_throughout(fit));
     if (!*fits) {
         fg_fit_close(fit);
         memcpy(estimate->numbers, start, bytes);
