@@ -32,6 +32,9 @@ static const struct {
     [FG_MUCH_DATA] = {"on so much data", {&fg_ep_solver, &fg_laplace_solver}},
     [FG_JUMPS] = {"where the density jumps", {&fg_ep_solver}},
     [FG_FUNNEL] = {"on a hierarchy", {&fg_nested_solver}},
+    [FG_MANY_CHOICES] = {"on so many discrete unknowns",
+                         {&fg_vmp_solver, &fg_gaussian_sum_solver, &fg_switching_solver}},
+    [FG_NEARLY_GAUSSIAN] = {"on a model that is nearly Gaussian", {&fg_ep_solver}},
 };
 
 typedef struct {

@@ -72,11 +72,13 @@ static inline fg_run *fg_method_for(const fg_solver *solver, fg_goal goal) {
     X(fg_discrete_response_solver) \
     X(fg_gaussian_response_solver) \
     X(fg_grid_solver) \
+    X(fg_collapsed_solver) \
     X(fg_nested_solver) \
     X(fg_vmp_solver) \
     X(fg_gaussian_sum_solver) \
     X(fg_switching_solver) \
     X(fg_ep_solver) \
+    X(fg_collapsed_nested_solver) \
     X(fg_laplace_solver) \
     X(fg_completion_solver)
 /* clang-format on */
@@ -93,12 +95,14 @@ fg_status fg_give_nothing(const fg_component *component);
 
 /* What makes a solver slow or unsure on a component that it could take. */
 typedef enum {
-    FG_MANY_PARTS, /* the graph has thousands like it */
-    FG_FEW_SITES,  /* and so many like it, each with just one or two factors that have no form */
-    FG_AMPLE_DATA, /* so that parameters are nearly independent of the other unknowns */
-    FG_MUCH_DATA,  /* so that the posterior is nearly Gaussian, too */
-    FG_JUMPS,      /* in the density, across several dimensions */
-    FG_FUNNEL,     /* unknowns whose spread is unknown too */
+    FG_MANY_PARTS,   /* the graph has thousands like it */
+    FG_FEW_SITES,    /* and so many like it, each with just one or two factors that have no form */
+    FG_AMPLE_DATA,   /* so that parameters are nearly independent of the other unknowns */
+    FG_MUCH_DATA,    /* so that the posterior is nearly Gaussian, too */
+    FG_JUMPS,        /* in the density, across several dimensions */
+    FG_FUNNEL,       /* unknowns whose spread is unknown too */
+    FG_MANY_CHOICES, /* discrete unknowns, among which a mean field or messages do well */
+    FG_NEARLY_GAUSSIAN, /* but for likelihoods of a few projections */
 } fg_strain;
 
 /* For a solver under strain, in `analyse` or at the start of `run`: FG_DECLINED if no method was

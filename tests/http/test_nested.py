@@ -74,3 +74,33 @@ def test_conjugate_groups_under_unknown_shapes(client, kind):
     assert sum(share["energy"] for share in list(parts["factors"].values())[:2]) == pytest.approx(
         prior_energy, abs=2e-3
     )
+
+
+def test_a_coefficient_in_a_formula_is_a_hyperparameter(client):
+    """Counts over a chain with unknown memory. The truth filters the chain on a mesh."""
+    k = np.array([2, 4, 9, 12, 8, 7, 3, 1, 0, 1, 2, 1, 5, 6, 11, 9])
+    step = {"formula": "1 + phi * (before - 1)", "with": {"before": "h[:-1]"}}
+    factors = [
+        factor("prior", "phi", family="uniform", low=-1, high=1),
+        factor("prior", "q", family="log_normal", location=-1, scale=0.5),
+        factor("prior", "h[0]", mean=1, cov=1),
+        factor("gaussian", "h[1:]", mean=step, cov="q"),
+        factor("poisson", "k", log_rate="h"),
+    ]
+    arrays = [variable(name, count=len(k)) for name in "hk"]
+    graph = build(client, [variable("phi"), variable("q", "positive"), *arrays], factors, k=k)
+    h, width = np.linspace(-4, 4, 50, retstep=True)
+
+    def log_density(phi, u):
+        means = 1 + phi[..., None, None] * (h[:, None] - 1)
+        moves = width * stats.norm.pdf(h, means, np.exp(u / 2)[..., None, None])
+        mass = width * stats.norm.pdf(h, 1)[None, :] * stats.poisson.pmf(k[0], np.exp(h))
+        for count in k[1:]:
+            mass = mass @ moves * stats.poisson.pmf(count, np.exp(h))
+        return np.log(mass.sum((-1, -2)) / 2) + stats.norm.logpdf(u, -1, 0.5)
+
+    truth = Quadrature(log_density, (-0.975, 0.975, 40), (-3, 1, 15))
+    answer = graph.post("infer", {"beliefs": ["phi", "q"]})
+    assert answer["free_energy"] == pytest.approx(truth.free_energy, abs=0.02)
+    assert_moments(answer["beliefs"]["phi"], *truth.moments(truth.points[0]), within=0.02)
+    assert_moments(answer["beliefs"]["q"], *truth.moments(np.exp(truth.points[1])), within=0.02)

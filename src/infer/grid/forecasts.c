@@ -71,7 +71,7 @@ static fg_status sum_by_parity(fg_grid *grid, const fg_grid_forecasts *forecasts
         if (fg_has_weight(cell)) {
             double *probs = forecasts->by_cell ? forecasts->by_cell + i * width : forecasts->probs;
             double *own = sums + fg_parity_of(cell) * (1 + width);
-            fg_space_values(&grid->posterior.space, cell->point, grid->posterior.values);
+            fg_space_values(&grid->posterior.space, cell->point.at, grid->posterior.values);
             FG_TRY(read_tables(&grid->posterior, &forecasts->slices, probs));
             *own += exp(cell->log_weight);
             fg_axpy(width, exp(cell->log_weight), probs, own + 1);

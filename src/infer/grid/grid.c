@@ -112,7 +112,7 @@ static double mass_off_row(const fg_posterior *posterior, const fg_lattice *latt
     double mass = 0;
     for (const fg_lattice_cell *cell = lattice->cells; cell < lattice->cells + lattice->cell_count;
          cell++) {
-        fg_space_values(&posterior->space, cell->point, posterior->values);
+        fg_space_values(&posterior->space, cell->point.at, posterior->values);
         for (size_t j = 0; j < (size_t)surface.mesh.rank; j++) {
             const size_t place = fg_place_in_surface(&posterior->space, slice, row, j, &x[j]);
             x[j] = place == FG_NOTHING ? x[j] : posterior->values[place];

@@ -4,6 +4,7 @@
 #define FG_INFER_GRID_INTEGRAND_H
 
 #include "factord/arena.h"
+#include "math/rows.h"
 
 enum { FG_MOST_AXES = 4 };
 
@@ -35,6 +36,10 @@ typedef struct {
     void *user;
     bool has_one_mode; /* that is known beforehand */
 } fg_integrand;
+
+static inline fg_rows fg_rows_of_points(const fg_grid_point *points) {
+    return (fg_rows){(const double *)points, FG_MOST_AXES};
+}
 
 /* from + scale direction */
 static inline fg_grid_point fg_along(fg_grid_point from, double scale, fg_grid_point direction) {

@@ -5,6 +5,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/memory.h"
 #include "infer/grid/repeats.h"
@@ -15,6 +16,7 @@ enum {
     WORK_PER_POINT = 100,
     WORK_PER_ROW = 12,
     WORK_PER_PROBE = 500,
+    MUCH_DATA = 100,     /* rows for each unknown */
     MOST_PAIRS = 1 << 26 /* of a candidate and a slice */
 };
 
@@ -29,13 +31,19 @@ typedef struct {
     fg_context *context;
     const uint32_t *degrees;
     fg_arena *arena;
+    bool is_sampled;
 } chooser;
+
+static int most_coordinates(const chooser *c) {
+    return c->is_sampled ? FG_MOST_SAMPLED : FG_MOST_AXES;
+}
 
 static fg_status decline(const chooser *c, uint32_t node) {
     return FG_FAIL(&c->context->error, FG_DECLINED,
-                   "the grid takes at most %d unknown numbers that are neither discrete nor linear "
-                   "and Gaussian, and has no room for %s",
-                   FG_MOST_AXES, fg_name_node(c->layout->component, node).text);
+                   "%s takes at most %d unknown numbers that are neither discrete nor linear and "
+                   "Gaussian, and has no room for %s",
+                   c->is_sampled ? "sampling" : "the grid", most_coordinates(c),
+                   fg_name_node(c->layout->component, node).text);
 }
 
 static void set_places(const chooser *c, const candidate *variable, uint32_t place) {
@@ -138,11 +146,11 @@ static size_t list_candidates(const chooser *c, candidate *candidates) {
                                                      fg_network_node(network, next.first).variable;
              next.end++) {
             next.coordinates += c->layout->places[next.end] == FG_NOTHING
-                                    ? FG_MOST_AXES + 1
+                                    ? FG_MOST_SAMPLED + 1
                                     : fg_coordinate_count(component, next.end);
             next.degree += c->degrees[next.end];
         }
-        const bool is_small = next.coordinates <= FG_MOST_AXES;
+        const bool is_small = next.coordinates <= (size_t)most_coordinates(c);
         set_places(c, &next, is_small ? 0 : FG_NOTHING);
         candidates[count] = next;
         count += is_small;
@@ -151,39 +159,53 @@ static size_t list_candidates(const chooser *c, candidate *candidates) {
 }
 
 /* Whether an argument sets how a factor ties other unknowns together or spreads them: it is noise
- * or a coefficient, a parameter of a prior, or a positive number in a formula with a long array. */
-static bool is_hyperparameter(const fg_slice *slice, int index) {
+ * or a coefficient, or a parameter of a prior. In a formula with a long array, so is a positive
+ * number, and any number if fixing it leaves the factor linear. */
+static bool is_hyperparameter(const fg_slice *slice, int index, bool turns_linear) {
     const fg_factor *factor = slice->plate.batch.factor;
     const fg_argument *argument = &factor->arguments[index];
+    const bool may_tie = argument->in_formula && (argument->domain == FG_POSITIVE || turns_linear);
     bool is = factor->type->channels[argument->channel].direction == FG_ABSORBING ||
               (factor->type->support && argument->channel > 0);
-    for (int i = 0;
-         argument->in_formula && argument->domain == FG_POSITIVE && i < factor->argument_count;
-         i++) {
+    for (int i = 0; may_tie && i < factor->argument_count; i++) {
         is |= factor->arguments[i].in_formula && slice->wirings[i].rows > 1 &&
               slice->wirings[i].nodes && i != index;
     }
-
     return is && slice->plate.form.kind == FG_FORM_NONE;
 }
 
-/* Takes the other candidates off the grid and the list. Returns how many are left. */
-static size_t keep_hyperparameters(const chooser *c, candidate *candidates, size_t count) {
-    const fg_slices *slices = &c->layout->slices;
-    size_t kept = 0;
-    for (const candidate *variable = candidates; variable < candidates + count; variable++) {
-        bool is = false;
-        for (const fg_slice *slice = slices->items; slice < slices->items + slices->count;
-             slice++) {
-            for (int i = 0; i < slice->plate.batch.factor->argument_count; i++) {
-                is |= holds(&slice->wirings[i], variable) && is_hyperparameter(slice, i);
-            }
+/* Marks the node that stands for each such argument's wiring. */
+static fg_status mark_hyperparameters(const chooser *c, const fg_slice *slice, bool *is_marked) {
+    fg_form form;
+    FG_TRY(fg_spend(c->context, WORK_PER_PROBE));
+    FG_TRY(fg_probe_slice(slice, c->layout->places, c->arena, &form));
+    for (int i = 0; i < slice->plate.batch.factor->argument_count; i++) {
+        const fg_wiring *wiring = &slice->wirings[i];
+        if (wiring->nodes &&
+            is_hyperparameter(slice, i, form.kind == FG_FORM_LINEAR && wiring->rows == 1)) {
+            is_marked[wiring->any] = true;
         }
+    }
+    return FG_OK;
+}
+
+/* Takes the other candidates off the grid and the list. */
+static fg_status keep_hyperparameters(const chooser *c, candidate *candidates, size_t *count) {
+    const fg_slices *slices = &c->layout->slices;
+    bool *is_marked = FG_ZEROS(c->arena, bool, c->layout->component->network->node_count);
+    FG_TRY(c->arena->status);
+    for (size_t i = 0; i < slices->count; i++) {
+        FG_TRY(mark_hyperparameters(c, &slices->items[i], is_marked));
+    }
+    size_t kept = 0;
+    for (const candidate *variable = candidates; variable < candidates + *count; variable++) {
+        const bool is = memchr(is_marked + variable->first, true, variable->end - variable->first);
         set_places(c, variable, is ? 0 : FG_NOTHING);
         candidates[kept] = *variable;
         kept += is;
     }
-    return kept;
+    *count = kept;
+    return FG_OK;
 }
 
 static int compare_candidates(const void *first, const void *second) {
@@ -203,8 +225,7 @@ static fg_status choose_nodes(const chooser *c) {
     size_t count = list_candidates(c, candidates);
     uint32_t obstacle = count * layout->slices.count < MOST_PAIRS ? FG_NOTHING : 0;
     if (obstacle == FG_NOTHING && layout->is_nested) {
-        FG_TRY(fg_spend(c->context, 5 * (double)(count * layout->slices.count)));
-        count = keep_hyperparameters(c, candidates, count);
+        FG_TRY(keep_hyperparameters(c, candidates, &count));
     } else if (obstacle == FG_NOTHING) {
         FG_TRY(find_any_obstacle(c, NULL, &obstacle));
     }
@@ -219,7 +240,7 @@ static fg_status choose_nodes(const chooser *c) {
             set_places(c, variable, 0);
             layout->dimension += (int)variable->coordinates;
         }
-        if (layout->dimension > FG_MOST_AXES) {
+        if (layout->dimension > most_coordinates(c)) {
             return decline(c, variable->first);
         }
     }
@@ -273,7 +294,8 @@ static fg_status classify(const chooser *c, const fg_slice *slice) {
     FG_TRY(fg_probe_slice(slice, layout->places, c->arena, &form));
     const int normalised = query->goal == FG_FIND_BEST ? -1 : fg_normalised_argument(&form);
     const bool may_forecast = form.kind == FG_FORM_TABLE && form.port_count == 1 &&
-                              form.child == 0 && fg_draw_count(query) == 0 && !layout->has_accounts;
+                              form.child == 0 && fg_draw_count(query) == 0 &&
+                              !layout->has_accounts && !c->is_sampled;
     const bool is_all_wanted = !fg_may_prune(query) || fg_wants_adjoints(&slice->whole->form);
     for (size_t row = 0; row < slice->plate.batch.count; row++) {
         const uint32_t term = slice->terms[row];
@@ -297,7 +319,7 @@ static size_t measure_funnel(const fg_grid_layout *layout, const fg_slice *slice
     const fg_factor *factor = slice->plate.batch.factor;
     for (int i = 1; i < factor->argument_count && fg_is_fixed(slice->wirings, layout->places);
          i++) {
-        if (fg_is_fixed(&slice->wirings[i], layout->places) && is_hyperparameter(slice, i)) {
+        if (fg_is_fixed(&slice->wirings[i], layout->places) && is_hyperparameter(slice, i, false)) {
             return slice->wirings->rows * factor->arguments->size;
         }
     }
@@ -329,13 +351,15 @@ fg_status fg_lay_out_grid(const fg_component *component, fg_grid_choice choice, 
     const fg_query *query = component->problem->query;
     *layout = (fg_grid_layout){.component = component,
                                .places = FG_ZEROS(arena, uint32_t, network->node_count),
-                               .is_nested = choice == FG_HYPERPARAMETERS,
+                               .nodes = FG_TAKE(arena, uint32_t, FG_MOST_SAMPLED),
+                               .is_nested = choice.is_nested,
                                .has_accounts = query->parts || query->gradient,
                                .class_of = FG_TAKE(arena, uint8_t, network->term_count),
                                .copies = FG_ZEROS(arena, uint32_t, network->term_count),
                                .is_count = FG_ZEROS(arena, bool, network->node_count),
                                .is_forecast = FG_ZEROS(arena, bool, network->node_count)};
-    const chooser c = {layout, component->problem->context, fg_node_degrees(network, arena), arena};
+    const chooser c = {layout, component->problem->context, fg_node_degrees(network, arena), arena,
+                       choice.is_sampled};
     FG_TRY(arena->status);
     FG_TRY(fg_make_slices(component, NULL, 1, arena, &layout->slices));
     FG_TRY(choose_nodes(&c));
@@ -352,6 +376,17 @@ fg_status fg_lay_out_grid(const fg_component *component, fg_grid_choice choice, 
         FG_TRY(classify(&c, slice));
     }
     return FG_OK;
+}
+
+/* The joint mode of a hierarchy is off by a share of each group's spread, which is the more
+ * standard deviations the more groups there are. */
+bool fg_has_much_data(const fg_grid_layout *layout) {
+    const size_t *terms = layout->class_sizes;
+    const fg_network *network = layout->component->network;
+    const size_t leaves = terms[FG_TERM_PREDICTIVE] + terms[FG_TERM_FORECAST] + terms[FG_TERM_IDLE];
+    const double nodes = (double)(network->node_count - leaves);
+    const double groups = layout->is_nested ? sqrt(nodes) : 1;
+    return (double)(network->term_count - leaves) >= MUCH_DATA * nodes * groups;
 }
 
 double fg_work_per_point(const fg_grid_layout *layout) {

@@ -17,15 +17,18 @@ typedef enum {
     FG_TERM_CLASSES,
 } fg_term_class;
 
-enum { FG_MANY_SIBLINGS = 32 };
+enum { FG_MANY_SIBLINGS = 32, FG_MOST_SAMPLED = 64 };
 
-typedef enum { FG_ALL_OBSTACLES, FG_HYPERPARAMETERS } fg_grid_choice;
+typedef struct {
+    bool is_nested;  /* just the hyperparameters */
+    bool is_sampled; /* the points are drawn, so their coordinates need not be few */
+} fg_grid_choice;
 
 typedef struct {
     const fg_component *component;
-    fg_slices slices;             /* of all the terms, with nothing fixed */
-    uint32_t *places;             /* by node, as in slice.h */
-    uint32_t nodes[FG_MOST_AXES]; /* on the grid, in the order of their axes; free to be permuted */
+    fg_slices slices; /* of all the terms, with nothing fixed */
+    uint32_t *places; /* by node, as in slice.h */
+    uint32_t *nodes;  /* on the grid, in the order of their axes; free to be permuted */
     int node_count, dimension;
     bool is_nested;    /* the rest needs a solver that takes terms without a form */
     bool has_accounts; /* energies or adjoints are wanted */
@@ -37,9 +40,13 @@ typedef struct {
     bool *is_count, *is_forecast; /* by node */
 } fg_grid_layout;
 
-/* FG_DECLINED if more than FG_MOST_AXES coordinates would be needed, or there are no such nodes. */
+/* FG_DECLINED if there are no such nodes, or if they need more coordinates than FG_MOST_AXES, or
+ * than FG_MOST_SAMPLED where they are sampled. */
 fg_status fg_lay_out_grid(const fg_component *component, fg_grid_choice choice, fg_arena *arena,
                           fg_grid_layout *layout);
+
+/* So much that the joint mode is near the mass, and the posterior nearly Gaussian about it. */
+bool fg_has_much_data(const fg_grid_layout *layout);
 
 /* But for the coupled terms, whose work their remainder knows. */
 double fg_work_per_point(const fg_grid_layout *layout);

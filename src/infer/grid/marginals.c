@@ -29,7 +29,7 @@ typedef struct {
 typedef struct {
     const fg_grid_layout *layout;
     const fg_grid_space *space;
-    const fg_lattice *lattice;
+    const fg_points *points;
     tally *tallies;
     size_t count;
     double weight;
@@ -52,7 +52,7 @@ static fg_status open_tally(const summary *s, uint32_t node, fg_arena *arena, ta
         t->tails = FG_ZEROS(arena, tails, size);
     }
     if (marginals->quantiles) {
-        const size_t count = size * s->lattice->cell_count;
+        const size_t count = size * s->points->count;
         t->quantiles = marginals->quantiles + at * component->problem->query->quantile_count;
         t->conditionals = FG_TAKE(arena, fg_conditional, count);
         for (size_t i = 0; t->conditionals && i < count; i++) {
@@ -83,8 +83,9 @@ static fg_conditional conditional_on_line(fg_interval interval, double mean, dou
     return (fg_conditional){log(mean) - log_variance / 2, sqrt(log_variance)};
 }
 
-static void add_moments(const summary *s, const tally *t, size_t cell, double weight,
+static void add_moments(const summary *s, const tally *t, size_t cell, fg_weighted_point point,
                         const double *values) {
+    const double weight = point.weight;
     const size_t n = t->size;
     const uint32_t place = s->space->places[t->node];
     const double *mean = place == FG_NOTHING ? t->first : values + place;
@@ -102,25 +103,24 @@ static void add_moments(const summary *s, const tally *t, size_t cell, double we
         }
         for (int power = 0; power < 2; power++) {
             t->tails[i].all[power] += weight * sizes[power];
-            t->tails[i].last[power] +=
-                s->lattice->cells[cell].is_cut_off ? weight * sizes[power] : 0;
+            t->tails[i].last[power] += point.is_cut_off ? weight * sizes[power] : 0;
         }
         if (t->conditionals) {
-            t->conditionals[i * s->lattice->cell_count + cell] =
+            t->conditionals[i * s->points->count + cell] =
                 conditional_on_line(interval_of(s, t, i), mean[i], fmax(variance, 0));
         }
     }
 }
 
-static void add_cell(summary *s, size_t cell, double weight, const double *values) {
+static void add_cell(summary *s, size_t cell, fg_weighted_point point, const double *values) {
     for (const tally *t = s->tallies; t < s->tallies + s->count; t++) {
         if (t->second) {
-            add_moments(s, t, cell, weight, values);
+            add_moments(s, t, cell, point, values);
         } else {
-            fg_axpy(t->size, weight, t->first, t->first_sum);
+            fg_axpy(t->size, point.weight, t->first, t->first_sum);
         }
     }
-    s->weight += weight;
+    s->weight += point.weight;
 }
 
 /* A mean that is the same at every cell exists, whatever its rounding errors do in the tails. */
@@ -150,7 +150,7 @@ static fg_status give_quantiles(const summary *s, const tally *t) {
         fg_arena scratch;
         fg_arena_init(&scratch, problem->context);
         const fg_status status =
-            fg_find_quantiles(s->lattice, t->conditionals + i * s->lattice->cell_count,
+            fg_find_quantiles(problem->context, s->points, t->conditionals + i * s->points->count,
                               s->layout->is_count[t->node], problem->query, &scratch, quantiles);
         fg_arena_free(&scratch);
         FG_TRY(status);
@@ -161,39 +161,48 @@ static fg_status give_quantiles(const summary *s, const tally *t) {
     return FG_OK;
 }
 
-fg_status fg_sum_over_cells(const fg_grid *grid, fg_remainder *remainder) {
-    const fg_grid_space *space = &grid->posterior.space;
-    const fg_lattice *lattice = &grid->lattice;
-    fg_arena *arena = grid->arena;
-    const fg_component *component = space->component;
-    summary s = {&grid->layout, space, lattice,
-                 .tallies = FG_TAKE(arena, tally, component->network->node_count)};
-    double *values = FG_TAKE(arena, double, space->width);
+static fg_status sum_up(summary *s, fg_remainder *remainder, fg_arena *arena) {
+    const fg_component *component = s->space->component;
+    s->tallies = FG_TAKE(arena, tally, component->network->node_count);
+    double *values = FG_TAKE(arena, double, s->space->width);
     FG_TRY(arena->status);
     for (uint32_t node = 0; node < component->network->node_count; node++) {
-        FG_TRY(fg_node_wanted(component, node) && !grid->layout.is_forecast[node]
-                   ? open_tally(&s, node, arena, &s.tallies[s.count++])
+        FG_TRY(fg_node_wanted(component, node) && !s->layout->is_forecast[node]
+                   ? open_tally(s, node, arena, &s->tallies[s->count++])
                    : FG_OK);
     }
     const bool has_remainder = remainder->slices.count > 0;
-    for (size_t i = 0; i < lattice->cell_count && (s.count > 0 || has_remainder); i++) {
-        if (!lattice->cells[i].matters) {
+    for (size_t i = 0; i < s->points->count && (s->count > 0 || has_remainder); i++) {
+        const fg_weighted_point point = fg_point_of(s->points, i);
+        if (!point.matters) {
             continue;
         }
-        const double weight = exp(lattice->cells[i].log_weight);
         double log_z;
-        FG_TRY(fg_spend(component->problem->context, 50 * (double)(s.count + 1)));
-        fg_space_values(space, lattice->cells[i].point, values);
-        FG_TRY(has_remainder ? fg_remainder_solve(remainder, values, weight, 0, &log_z) : FG_OK);
-        add_cell(&s, i, weight, values);
+        FG_TRY(fg_spend(component->problem->context, 50 * (double)(s->count + 1)));
+        fg_space_values(s->space, point.coordinates, values);
+        FG_TRY(has_remainder ? fg_remainder_solve(remainder, values, point.weight, 0, &log_z)
+                             : FG_OK);
+        add_cell(s, i, point, values);
     }
-    for (const tally *t = s.tallies; t < s.tallies + s.count; t++) {
+    for (const tally *t = s->tallies; t < s->tallies + s->count; t++) {
         if (t->second) {
             give_moments(t);
         } else {
             memcpy(t->first, t->first_sum, t->size * sizeof *t->first);
         }
-        FG_TRY(t->quantiles ? give_quantiles(&s, t) : FG_OK);
+        FG_TRY(t->quantiles ? give_quantiles(s, t) : FG_OK);
     }
     return FG_OK;
+}
+
+fg_status fg_sum_over_points(const fg_posterior *posterior, const fg_points *points,
+                             fg_arena *arena) {
+    const fg_slice *wall = posterior->wall ? posterior->wall : posterior->space.wall;
+    FG_TRY(wall ? fg_refuse_moving_wall(wall) : FG_OK);
+    summary s = {.layout = posterior->layout, .space = &posterior->space, .points = points};
+    fg_remainder remainder;
+    fg_status status = fg_remainder_open_for_answers(&remainder, posterior->layout, arena);
+    status = status == FG_OK ? sum_up(&s, &remainder, arena) : status;
+    fg_remainder_close(&remainder);
+    return status;
 }

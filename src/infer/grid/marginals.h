@@ -1,11 +1,12 @@
-/* The marginals, energies and adjoints of a component: those at each cell, weighted and summed. */
+/* The marginals, energies and adjoints of a component: those at each point, weighted and summed. */
 #ifndef FG_INFER_GRID_MARGINALS_H
 #define FG_INFER_GRID_MARGINALS_H
 
-#include "infer/grid/grid.h"
+#include "infer/grid/points.h"
+#include "infer/grid/posterior.h"
 
-/* The remainder reports, and has all the terms that anything is wanted of, but for forecasts. A
- * mean or a variance that the tails deny is given as infinite. */
-fg_status fg_sum_over_cells(const fg_grid *grid, fg_remainder *remainder);
+/* Leaves forecasts out. A mean or a variance that a lattice's tails deny is given as infinite. */
+fg_status fg_sum_over_points(const fg_posterior *posterior, const fg_points *points,
+                             fg_arena *arena);
 
 #endif

@@ -117,14 +117,13 @@ static fg_status add_slice(fg_posterior *p, const fg_slice *slice, points at) {
     return FG_OK;
 }
 
-static fg_status evaluate_block(fg_posterior *p, size_t count, const fg_grid_point *block,
-                                double *logs) {
+static fg_status evaluate_block(fg_posterior *p, size_t count, fg_rows block, double *logs) {
     const bool counts_volume = p->layout->component->problem->query->goal != FG_FIND_BEST;
     const size_t width = p->space.width;
     bool is_beyond[BLOCK];
     FG_TRY(fg_spend(p->integrand.context, WORK_PER_POINT * (double)count));
     for (size_t i = 0; i < count; i++) {
-        logs[i] = fg_space_values(&p->space, block[i], p->values + i * width);
+        logs[i] = fg_space_values(&p->space, fg_row(block, i), p->values + i * width);
         is_beyond[i] = isnan(logs[i]);
         logs[i] = counts_volume || is_beyond[i] ? logs[i] : 0;
     }
@@ -143,9 +142,11 @@ static fg_status evaluate_block(fg_posterior *p, size_t count, const fg_grid_poi
     return FG_OK;
 }
 
-static fg_status evaluate(void *user, size_t count, const fg_grid_point *all, double *logs) {
+fg_status fg_log_densities(fg_posterior *posterior, size_t count, fg_rows coordinates,
+                           double *logs) {
     for (size_t first = 0; first < count; first += BLOCK) {
-        FG_TRY(evaluate_block(user, fg_min_size(BLOCK, count - first), all + first, logs + first));
+        const fg_rows block = {fg_row(coordinates, first), coordinates.stride};
+        FG_TRY(evaluate_block(posterior, fg_min_size(BLOCK, count - first), block, logs + first));
     }
     return FG_OK;
 }
@@ -157,6 +158,10 @@ static fg_status has_one_mode(const fg_grid_layout *layout, fg_arena *arena, boo
         FG_TRY(fg_is_log_concave(&layout->slices.items[i].plate, arena, has));
     }
     return FG_OK;
+}
+
+static fg_status evaluate(void *user, size_t count, const fg_grid_point *all, double *logs) {
+    return fg_log_densities(user, count, fg_rows_of_points(all), logs);
 }
 
 fg_status fg_posterior_open(fg_posterior *posterior, const fg_grid_layout *layout,

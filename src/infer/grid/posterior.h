@@ -26,4 +26,8 @@ typedef struct {
 fg_status fg_posterior_open(fg_posterior *posterior, const fg_grid_layout *layout, fg_arena *arena);
 void fg_posterior_close(fg_posterior *posterior);
 
+/* The integrand's `evaluate`, for points of any dimension. */
+fg_status fg_log_densities(fg_posterior *posterior, size_t count, fg_rows coordinates,
+                           double *logs);
+
 #endif

@@ -1,6 +1,7 @@
-/* Cells are too far apart to be counted as point masses. So each is cut into pieces along the axis
- * on which the number changes most, with the number and the log weight taken from parabolas through
- * the neighbours. A piece is a narrow Gaussian, and the quantile is that of their mixture. */
+/* A lattice's cells are too far apart to be counted as point masses. So each is cut into pieces
+ * along the axis on which the number changes most, with the number and the log weight taken from
+ * parabolas through the neighbours. A piece is a narrow Gaussian, and the quantile is that of their
+ * mixture. */
 #include "infer/grid/quantiles.h"
 
 #include <math.h>
@@ -67,15 +68,15 @@ static void add_piece(mixture *to, piece own) {
     to->high = fmax(to->high, own.mean + far_away * own.deviation);
 }
 
-static void add_cell(const fg_lattice *lattice, const fg_conditional *conditionals, size_t cell,
-                     int axis, mixture *to) {
+static double crowding_of(fg_conditional own) {
+    return fg_count_law_of(own.mean, own.deviation * own.deviation).crowding;
+}
+
+static void add_cell_in_pieces(const fg_lattice *lattice, const fg_conditional *conditionals,
+                               size_t cell, int axis, mixture *to) {
     const fg_conditional own = conditionals[cell];
     const double log_weight = lattice->cells[cell].log_weight;
-    const double crowding = fg_count_law_of(own.mean, own.deviation * own.deviation).crowding;
-    if (axis < 0) {
-        add_piece(to, (piece){exp(log_weight), own.mean, own.deviation, crowding});
-        return;
-    }
+    const double crowding = crowding_of(own);
     const fg_parabola weight = fg_weight_along(lattice, cell, axis);
     const fg_parabola mean = mean_along(lattice, conditionals, cell, axis);
     for (int i = 0; i < PIECES; i++) {
@@ -134,22 +135,33 @@ static fg_status solve_for_counts(fg_context *context, const mixture *of, const 
     return FG_OK;
 }
 
-fg_status fg_find_quantiles(const fg_lattice *lattice, const fg_conditional *conditionals,
-                            bool is_count, const fg_query *query, fg_arena *scratch,
-                            double *quantiles) {
-    fg_context *context = lattice->integrand->context;
-    mixture all = {.pieces = FG_TAKE(scratch, piece, PIECES * lattice->cell_count),
-                   .low = INFINITY,
-                   .high = -INFINITY};
+static void add_points(const fg_points *points, const fg_conditional *conditionals, mixture *to) {
+    const fg_lattice *lattice = points->lattice;
     int axes[FG_MOST_MODES];
-    FG_TRY(scratch->status);
-    FG_TRY(fg_spend(context, WORK_PER_CELL * (double)lattice->cell_count));
-    choose_axes(lattice, conditionals, axes);
-    for (size_t cell = 0; cell < lattice->cell_count; cell++) {
-        if (isfinite(conditionals[cell].mean)) {
-            add_cell(lattice, conditionals, cell, axes[lattice->cells[cell].patch], &all);
+    if (lattice) {
+        choose_axes(lattice, conditionals, axes);
+    }
+    for (size_t i = 0; i < points->count; i++) {
+        const fg_conditional own = conditionals[i];
+        const int axis = lattice ? axes[lattice->cells[i].patch] : -1;
+        if (isfinite(own.mean) && axis >= 0) {
+            add_cell_in_pieces(lattice, conditionals, i, axis, to);
+        } else if (isfinite(own.mean)) {
+            add_piece(to, (piece){fg_point_of(points, i).weight, own.mean, own.deviation,
+                                  crowding_of(own)});
         }
     }
+}
+
+fg_status fg_find_quantiles(fg_context *context, const fg_points *points,
+                            const fg_conditional *conditionals, bool is_count,
+                            const fg_query *query, fg_arena *scratch, double *quantiles) {
+    mixture all = {.pieces = FG_TAKE(scratch, piece, PIECES * points->count),
+                   .low = INFINITY,
+                   .high = -INFINITY};
+    FG_TRY(scratch->status);
+    FG_TRY(fg_spend(context, WORK_PER_CELL * (double)points->count));
+    add_points(points, conditionals, &all);
     if (is_count && all.count > 0) {
         return solve_for_counts(context, &all, query, scratch, quantiles);
     }

@@ -114,12 +114,36 @@ fg_status fg_remainder_open(fg_remainder *remainder, const fg_grid_layout *layou
     return remainder->has_parts ? FG_OK : fg_make_parts(remainder);
 }
 
+fg_status fg_remainder_open_for_answers(fg_remainder *remainder, const fg_grid_layout *layout,
+                                        fg_arena *arena) {
+    const fg_component *component = layout->component;
+    bool wants_others = layout->has_accounts;
+    for (uint32_t node = 0; node < component->network->node_count; node++) {
+        wants_others |= layout->places[node] == FG_NOTHING && fg_node_wanted(component, node) &&
+                        !layout->is_forecast[node];
+    }
+    const unsigned direct = 1U << FG_TERM_DIRECT | 1U << FG_TERM_REPEATED;
+    const unsigned others = 1U << FG_TERM_COUPLED | 1U << FG_TERM_PREDICTIVE;
+    return fg_remainder_open(remainder, layout,
+                             (layout->has_accounts ? direct : 0) | (wants_others ? others : 0),
+                             true, arena);
+}
+
 void fg_remainder_close(fg_remainder *remainder) {
     fg_release(remainder->along_chain.plan);
     for (size_t i = 0; i < FG_LENGTH(remainder->parts); i++) {
         fg_release(remainder->parts[i].plan);
     }
     fg_arena_free(&remainder->scratch);
+}
+
+fg_status fg_work_with_remainder(const fg_grid_layout *layout, fg_arena *arena, double *work) {
+    fg_remainder remainder;
+    const fg_status status =
+        fg_remainder_open(&remainder, layout, 1U << FG_TERM_COUPLED, false, arena);
+    *work = fg_work_per_point(layout) + remainder.work;
+    fg_remainder_close(&remainder);
+    return status;
 }
 
 /* Solving */

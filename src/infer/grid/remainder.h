@@ -44,6 +44,10 @@ static inline const fg_solver *fg_exact_solver_for(fg_form_kind kind) {
  * that failed to open. */
 fg_status fg_remainder_open(fg_remainder *remainder, const fg_grid_layout *layout, unsigned classes,
                             bool reports, fg_arena *arena);
+
+/* One that reports, with all the terms that anything is wanted of, but for forecasts. */
+fg_status fg_remainder_open_for_answers(fg_remainder *remainder, const fg_grid_layout *layout,
+                                        fg_arena *arena);
 void fg_remainder_close(fg_remainder *remainder);
 
 /* Gives log Z, or the log density of the best values if the query is for those: minus infinity
@@ -52,5 +56,8 @@ void fg_remainder_close(fg_remainder *remainder);
  * plates. */
 fg_status fg_remainder_solve(fg_remainder *remainder, const double *values, double weight,
                              uint64_t seed, double *log_z);
+
+/* Of the density at one point: the direct terms, and a solve of the coupled ones. */
+fg_status fg_work_with_remainder(const fg_grid_layout *layout, fg_arena *arena, double *work);
 
 #endif

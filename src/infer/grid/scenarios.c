@@ -152,7 +152,7 @@ static fg_status run(const fg_component *component, const void *plan, fg_arena *
     FG_TRY(scratch->status);
     grid->arena = scratch;
     grid->outcome = outcome;
-    FG_TRY(fg_lay_out_grid(component, FG_ALL_OBSTACLES, scratch, &grid->layout));
+    FG_TRY(fg_lay_out_grid(component, (fg_grid_choice){0}, scratch, &grid->layout));
     const int nuisances = put_about_last(asked, &grid->layout);
     const double work = fg_work_per_point(&grid->layout);
     if (nuisances < 0 || grid->layout.class_sizes[FG_TERM_FORECAST] == 0 ||

@@ -2,33 +2,21 @@
  * solver, with that solver run at each point. Where there are too many of those, the nested solver
  * puts just the hyperparameters on the grid, and runs an approximation at each point. */
 #include <math.h>
-#include <string.h>
 
 #include "base/memory.h"
 #include "infer/grid/draws.h"
 #include "infer/grid/forecasts.h"
+#include "infer/grid/joint_draws.h"
 #include "infer/grid/marginals.h"
 #include "infer/lower.h"
 
 enum {
     WORK_PER_SEARCH = 300000,
     BYTES_PER_POINT = 200,
-    MUCH_DATA = 100, /* rows for each unknown */
 };
 
 /* The most that draws take before several share a point of a nested grid. */
 static const double most_drawing_work = 2e9;
-
-/* The joint mode of a hierarchy is off by a share of each group's spread, which is the more
- * standard deviations the more groups there are. */
-static bool has_much_data(const fg_grid_layout *layout) {
-    const size_t *terms = layout->class_sizes;
-    const fg_network *network = layout->component->network;
-    const size_t leaves = terms[FG_TERM_PREDICTIVE] + terms[FG_TERM_FORECAST] + terms[FG_TERM_IDLE];
-    const double nodes = (double)(network->node_count - leaves);
-    const double groups = layout->is_nested ? sqrt(nodes) : 1;
-    return (double)(network->term_count - leaves) >= MUCH_DATA * nodes * groups;
-}
 
 /* Expectation propagation has the exact moments if there is one, though not the exact shape. */
 static bool has_few_sites(const fg_grid_layout *layout) {
@@ -41,9 +29,10 @@ static bool has_few_sites(const fg_grid_layout *layout) {
     return sites <= 2 && query->quantile_count == 0 && fg_draw_count(query) == 0;
 }
 
-/* `work` is that of one point. */
-static fg_status weigh(const fg_grid_layout *layout, double work, fg_analysis *analysis) {
+static fg_status weigh(const fg_grid_layout *layout, fg_analysis *analysis) {
     const fg_component *component = layout->component;
+    double work;
+    FG_TRY(fg_work_with_remainder(layout, analysis->scratch, &work));
     const double points = fg_grid_points(layout->dimension, work);
     const double siblings = layout->siblings;
     analysis->work = WORK_PER_SEARCH + points * work;
@@ -53,107 +42,38 @@ static fg_status weigh(const fg_grid_layout *layout, double work, fg_analysis *a
     FG_TRY(siblings >= FG_MANY_SIBLINGS && has_few_sites(layout)
                ? fg_give_way(component, FG_FEW_SITES)
                : FG_OK);
-    const double needless = has_much_data(layout) ? analysis->work : 0;
+    const double needless = fg_has_much_data(layout) ? analysis->work : 0;
     FG_TRY(needless > FG_BRISK_WORK / 30 ? fg_give_way(component, FG_AMPLE_DATA) : FG_OK);
     FG_TRY(needless > FG_BRISK_WORK ? fg_give_way(component, FG_MUCH_DATA) : FG_OK);
     return fg_grid_check_work(component, siblings * analysis->work);
 }
 
-/* What a remainder costs depends on the solver that takes it. */
-static fg_status weigh_with_remainder(const fg_grid_layout *layout, fg_analysis *analysis) {
-    fg_remainder remainder;
-    const fg_status status =
-        fg_remainder_open(&remainder, layout, 1U << FG_TERM_COUPLED, false, analysis->scratch);
-    const double work = fg_work_per_point(layout) + remainder.work;
-    fg_remainder_close(&remainder);
-    return status == FG_OK ? weigh(layout, work, analysis) : status;
-}
-
 static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
     fg_grid_layout layout;
-    FG_TRY(fg_lay_out_grid(component, FG_ALL_OBSTACLES, analysis->scratch, &layout));
+    FG_TRY(fg_lay_out_grid(component, (fg_grid_choice){0}, analysis->scratch, &layout));
     FG_TRY(layout.funnel > 1 ? fg_give_way(component, FG_FUNNEL) : FG_OK);
-    return weigh_with_remainder(&layout, analysis);
+    return weigh(&layout, analysis);
 }
 
 static fg_status analyse_nested(const fg_component *component, fg_analysis *analysis) {
     fg_grid_layout layout;
-    FG_TRY(fg_lay_out_grid(component, FG_HYPERPARAMETERS, analysis->scratch, &layout));
-    return weigh_with_remainder(&layout, analysis);
+    FG_TRY(fg_lay_out_grid(component, (fg_grid_choice){.is_nested = true}, analysis->scratch,
+                           &layout));
+    return weigh(&layout, analysis);
 }
 
-/* Opens the remainder with the terms that something is wanted of. */
-static fg_status open_remainder(fg_grid *grid, fg_remainder *remainder) {
-    const fg_component *component = grid->layout.component;
-    const bool has_accounts = grid->layout.has_accounts;
-    bool wants_others = has_accounts;
-    for (uint32_t node = 0; node < component->network->node_count; node++) {
-        wants_others |= grid->layout.places[node] == FG_NOTHING &&
-                        fg_node_wanted(component, node) && !grid->layout.is_forecast[node];
-    }
-    const unsigned others = 1U << FG_TERM_COUPLED | 1U << FG_TERM_PREDICTIVE;
-    return fg_remainder_open(remainder, &grid->layout,
-                             (has_accounts ? 1U << FG_TERM_DIRECT | 1U << FG_TERM_REPEATED : 0) |
-                                 (wants_others ? others : 0),
-                             true, grid->arena);
-}
-
-static fg_status find_marginals(fg_grid *grid, fg_remainder *remainder) {
+static fg_status find_marginals(fg_grid *grid) {
     FG_TRY(fg_grid_integrate(grid));
     if (grid->outcome->undefined) {
         return FG_OK;
     }
     fg_grid_forecasts forecasts;
     FG_TRY(fg_forecast(grid, false, &forecasts));
-    const fg_slice *wall = grid->posterior.wall ? grid->posterior.wall : grid->posterior.space.wall;
-    FG_TRY(wall ? fg_refuse_moving_wall(wall) : open_remainder(grid, remainder));
-    return fg_sum_over_cells(grid, remainder);
+    const fg_points cells = fg_cells_of(&grid->lattice);
+    return fg_sum_over_points(&grid->posterior, &cells, grid->arena);
 }
 
-/* The remainder leaves its own in the first draws' places, so those are given last. */
-static void place_draws(const fg_grid *grid, uint32_t node, const double *values, size_t first,
-                        size_t count) {
-    const fg_component *component = grid->layout.component;
-    const fg_state *state = fg_state_of_node(component, node);
-    const fg_marginals *to = &state->marginals;
-    const size_t size = state->variable->size;
-    const uint32_t place = grid->layout.places[node];
-    double *own =
-        to->draws + (fg_network_node(component->network, node).element - to->first) * size;
-    for (size_t i = 0; i < count; i++) {
-        memmove(own + (first + i) * to->count * size,
-                place == FG_NOTHING ? own + i * to->count * size : values + place,
-                size * sizeof *own);
-    }
-}
-
-/* `each` draws share a point, but for the last few. */
-static fg_status give_draws(fg_grid *grid, fg_remainder *remainder, const fg_grid_point *points,
-                            size_t each, fg_random *random) {
-    const fg_component *component = grid->layout.component;
-    const size_t count = fg_draw_count(component->problem->query);
-    double *values = FG_TAKE(grid->arena, double, grid->posterior.space.width);
-    uint32_t *wanted = FG_TAKE(grid->arena, uint32_t, component->network->node_count);
-    size_t wanted_count = 0;
-    FG_TRY(open_remainder(grid, remainder));
-    for (uint32_t node = 0; node < component->network->node_count; node++) {
-        wanted[wanted_count] = node;
-        wanted_count += fg_node_wanted(component, node);
-    }
-    for (size_t point = (count + each - 1) / each; point-- > 0;) {
-        const size_t draws = remainder->query.draws = fg_min_size(each, count - point * each);
-        double log_z;
-        FG_TRY(fg_spend(component->problem->context, 20 * (double)(draws * (wanted_count + 2))));
-        fg_space_values(&grid->posterior.space, points[point], values);
-        FG_TRY(fg_remainder_solve(remainder, values, 0, fg_random_bits(random), &log_z));
-        for (size_t i = 0; i < wanted_count; i++) {
-            place_draws(grid, wanted[i], values, point * each, draws);
-        }
-    }
-    return FG_OK;
-}
-
-static fg_status find_draws(fg_grid *grid, fg_remainder *remainder) {
+static fg_status find_draws(fg_grid *grid) {
     const size_t draws = grid->layout.component->problem->query->draws;
     FG_TRY(fg_grid_integrate(grid));
     if (grid->outcome->undefined) {
@@ -166,7 +86,8 @@ static fg_status find_draws(fg_grid *grid, fg_remainder *remainder) {
     fg_random random = fg_random_seeded(grid->outcome->seed);
     FG_TRY(grid->arena->status);
     FG_TRY(fg_draw_points(&grid->lattice, count, &random, grid->arena, points));
-    return give_draws(grid, remainder, points, each, &random);
+    return fg_give_draws_at(&grid->posterior, fg_rows_of_points(points), each, &random,
+                            grid->arena);
 }
 
 /* An axis along which the density is still rising where doubles end, or -1. */
@@ -184,7 +105,7 @@ static fg_status find_endless_rise(const fg_grid *grid, const fg_mode *mode, int
     return FG_OK;
 }
 
-static fg_status find_best(fg_grid *grid, fg_remainder *remainder) {
+static fg_status find_best(fg_grid *grid) {
     const fg_integrand *f = &grid->posterior.integrand;
     FG_TRY(fg_grid_find_modes(grid));
     if (grid->outcome->undefined) {
@@ -205,13 +126,13 @@ static fg_status find_best(fg_grid *grid, fg_remainder *remainder) {
     grid->outcome->log_z = best->height;
     grid->outcome->converged = !grid->modes.is_cut_short;
     fg_random unused = fg_random_seeded(0);
-    return give_draws(grid, remainder, &best->peak, 1, &unused);
+    return fg_give_draws_at(&grid->posterior, fg_rows_of_points(&best->peak), 1, &unused,
+                            grid->arena);
 }
 
 static fg_status solve(const fg_component *component, fg_grid_choice choice, fg_arena *scratch,
                        fg_outcome *outcome) {
     fg_grid *grid = FG_ZEROS(scratch, fg_grid, 1);
-    fg_remainder remainder = {0};
     FG_TRY(scratch->status);
     grid->arena = scratch;
     grid->outcome = outcome;
@@ -219,8 +140,7 @@ static fg_status solve(const fg_component *component, fg_grid_choice choice, fg_
     const fg_goal goal = component->problem->query->goal;
     const fg_status status = (goal == FG_FIND_BEST    ? find_best
                               : goal == FG_FIND_DRAWS ? find_draws
-                                                      : find_marginals)(grid, &remainder);
-    fg_remainder_close(&remainder);
+                                                      : find_marginals)(grid);
     fg_posterior_close(&grid->posterior);
     return status;
 }
@@ -228,13 +148,13 @@ static fg_status solve(const fg_component *component, fg_grid_choice choice, fg_
 static fg_status run(const fg_component *component, const void *plan, fg_arena *scratch,
                      fg_outcome *outcome) {
     (void)plan;
-    return solve(component, FG_ALL_OBSTACLES, scratch, outcome);
+    return solve(component, (fg_grid_choice){0}, scratch, outcome);
 }
 
 static fg_status run_nested(const fg_component *component, const void *plan, fg_arena *scratch,
                             fg_outcome *outcome) {
     (void)plan;
-    return solve(component, FG_HYPERPARAMETERS, scratch, outcome);
+    return solve(component, (fg_grid_choice){.is_nested = true}, scratch, outcome);
 }
 
 const fg_solver fg_grid_solver = {

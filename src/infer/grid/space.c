@@ -39,7 +39,7 @@ size_t fg_coordinate_count(const fg_component *component, uint32_t node) {
     if (variable->domain == FG_COVARIANCE && is_whole) {
         return (unknowns + unknowns / side_of(variable)) / 2;
     }
-    return FG_MOST_AXES + 1;
+    return FG_MOST_SAMPLED + 1;
 }
 
 /* Values. Each function takes its coordinates from *u onwards, and returns its log volume. */
@@ -69,7 +69,8 @@ static double simplex_at(size_t n, const double **u, double *value) {
 
 /* The volume is the product of L's diagonal, to the power n + 1. */
 static double matrix_at(size_t n, const double **u, double *value) {
-    double lower[FG_MOST_AXES] = {0};
+    double lower[2 * FG_MOST_SAMPLED]; /* its triangle has no more than half of those */
+    fg_fill(n * n, 0, lower);
     double log_product = 0;
     for (size_t i = 0; i < n; i++) {
         const double log_diagonal = (*u)[i] / 2;
@@ -83,16 +84,16 @@ static double matrix_at(size_t n, const double **u, double *value) {
     return (double)(n + 1) * log_product;
 }
 
-double fg_space_values(const fg_grid_space *space, fg_grid_point point, double *values) {
+double fg_space_values(const fg_grid_space *space, const double *coordinates, double *values) {
+    double held[FG_MOST_SAMPLED];
     double log_volume = 0;
     for (int i = 0; i < space->dimension; i++) {
         const bool is_linear = space->axes[i].growth == FG_GROWS_LINEARLY;
-        if (!(fabs(point.at[i]) < (is_linear ? largest_number : largest_logarithm))) {
-            log_volume = NAN;
-            point.at[i] = 0;
-        }
+        const bool fits = fabs(coordinates[i]) < (is_linear ? largest_number : largest_logarithm);
+        held[i] = fits ? coordinates[i] : 0;
+        log_volume = fits ? log_volume : NAN;
     }
-    const double *u = point.at;
+    const double *u = held;
     for (int i = 0; i < space->node_count; i++) {
         const fg_variable *variable = fg_state_of_node(space->component, space->nodes[i])->variable;
         const size_t first = space->places[space->nodes[i]];
@@ -350,6 +351,7 @@ fg_status fg_space_init(fg_grid_space *space, const fg_grid_layout *layout, fg_s
                         fg_arena *arena) {
     *space = (fg_grid_space){.component = layout->component,
                              .places = layout->places,
+                             .axes = FG_TAKE(arena, fg_axis, (size_t)layout->dimension),
                              .node_count = layout->node_count,
                              .nodes = layout->nodes};
     for (int i = 0; i < space->node_count; i++) {

@@ -16,13 +16,13 @@ typedef struct {
     double *blank;          /* such a vector, with NaN where the coordinates decide */
     fg_interval *intervals; /* for each of its numbers */
     int dimension;
-    fg_axis axes[FG_MOST_AXES];
+    fg_axis *axes;
     int node_count;
     const uint32_t *nodes;
     const fg_slice *wall; /* a prior whose parameters are bounds, or NULL */
 } fg_grid_space;
 
-/* How many coordinates a node needs. More than FG_MOST_AXES if it cannot go on the grid. */
+/* How many coordinates a node needs. More than FG_MOST_SAMPLED if it cannot go on the grid. */
 size_t fg_coordinate_count(const fg_component *component, uint32_t node);
 
 /* Reads bounds and first guesses off the priors among the slices. */
@@ -31,7 +31,7 @@ fg_status fg_space_init(fg_grid_space *space, const fg_grid_layout *layout, fg_s
 
 /* Fills in a vector of values. Returns the logarithm of their volume for a unit volume of
  * coordinates, or NaN if doubles cannot hold them. */
-double fg_space_values(const fg_grid_space *space, fg_grid_point point, double *values);
+double fg_space_values(const fg_grid_space *space, const double *coordinates, double *values);
 
 /* Where a number of a `surface` is in that vector, in one row of its slice. FG_NOTHING if it is not
  * there, and then *known is its value. */

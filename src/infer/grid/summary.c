@@ -307,7 +307,7 @@ static fg_status run(const fg_component *component, const void *plan, fg_arena *
     (void)outcome; /* all of the component's Z goes into the surface */
     fg_grid_layout layout;
     fg_posterior posterior = {0};
-    FG_TRY(fg_lay_out_grid(component, FG_ALL_OBSTACLES, scratch, &layout));
+    FG_TRY(fg_lay_out_grid(component, (fg_grid_choice){0}, scratch, &layout));
     fg_status status = fg_posterior_open(&posterior, &layout, scratch);
     status = status == FG_OK ? fit((request *)plan, &posterior, scratch) : status;
     fg_posterior_close(&posterior);

@@ -67,6 +67,8 @@ SOLVERS = [
     solver("grid", m.response_curve, 1_100, "grid", "grid", "grid"),
     solver("grid-many", m.abilities, 110, "grid", "grid", "grid"),
     solver("nested", m.spread_abilities, 31, "nested", "nested"),
+    solver("collapsed", m.unknown_dynamics, 310, "collapsed", "collapsed", small=31),
+    solver("nested-sampled", m.leagues, 7, "collapsed_nested", "nested", small=3),
     solver("vmp", m.clusters, 3_100, "vmp", "vmp"),
     solver("gaussian-sum", m.outliers, 1_100, "gaussian_sum", "gaussian_sum", small=31),
     solver("switching", m.robust_regression, 1_100, "switching", "switching_ep", small=31),

@@ -250,6 +250,40 @@ def spread_abilities(n: int, rng: Generator) -> Document:
     return model
 
 
+def leagues(n: int, rng: Generator) -> Document:
+    """Five leagues of n teams about one mean, each with a spread of its own."""
+    variables, factors = [real("x")], [factor("prior", "x", cov=4)]
+    for j in range(5):
+        variables += [
+            {"name": f"spread{j}", "type": "positive"},
+            real(f"t{j}", n),
+            real(f"k{j}", n),
+        ]
+        factors += [
+            factor("prior", f"spread{j}", family="log_normal", location=0, scale=0.5),
+            factor("gaussian", f"t{j}", mean="x", cov=f"spread{j}"),
+            factor("binomial", f"k{j}", trials=10, logit=f"t{j}"),
+        ]
+    wins = {f"k{j}": rng.binomial(10, rng.beta(3, 3, n)).astype(float) for j in range(5)}
+    return graph(variables, factors, **wins)
+
+
+def unknown_dynamics(n: int, rng: Generator) -> Document:
+    variables = [real("A", shape=[2, 2]), *(real(name, n, shape=[2]) for name in "xy")]
+    variables += [{"name": name, "type": "positive"} for name in "qr"]
+    factors = [factor("prior", name, family="log_normal", location=0, scale=1) for name in "qr"]
+    factors += [
+        factor("prior", "A", cov=1),
+        factor("prior", "x[0]", cov=4),
+        factor("gaussian", "x[1:]", given="x[:-1]", A="A", cov="q"),
+        factor("gaussian", "y", given="x", cov="r"),
+    ]
+    x = rng.normal(size=(n, 2))
+    for t in range(1, n):
+        x[t] += [[0.8, 0.3], [-0.2, 0.6]] @ x[t - 1]
+    return graph(variables, factors, y=x + rng.normal(size=(n, 2)))
+
+
 def clusters(n: int, rng: Generator) -> Document:
     variables = [
         {"name": "shares", "type": "simplex", "shape": [3]},

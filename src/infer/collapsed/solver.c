@@ -1,0 +1,211 @@
+/* Importance sampling of the few dozen unknowns that stand between a component and an exact solver,
+ * with that solver run at each point. It goes on where the grid leaves off, and has a nested
+ * variant as that does. */
+#include <math.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "infer/collapsed/cloud.h"
+#include "infer/grid/joint_draws.h"
+#include "infer/grid/marginals.h"
+#include "infer/lower.h"
+#include "math/dense.h"
+
+/* What a sample is worth, in independent draws; and points for each of those. */
+enum { FRUGAL_WORTH = 400, USUAL_WORTH = 1600, LARGEST_WORTH = 100000 };
+enum { USUAL_POINTS = 3, MOST_POINTS = 20 };
+
+static const fg_grid_choice all_obstacles = {.is_sampled = true};
+static const fg_grid_choice hyperparameters = {.is_sampled = true, .is_nested = true};
+
+/* The solvers after this one may be several standard deviations off, so a long wait is borne. */
+static const double bearable_work = 6e10;
+
+/* A standard error that counts as converged, in standard deviations. */
+static const double largest_error = 0.05;
+
+/* `work` is that of one point. */
+static double wanted_worth(const fg_query *query, double work) {
+    const double usual =
+        work * USUAL_POINTS * USUAL_WORTH > FG_PATIENT_WORK ? FRUGAL_WORTH : USUAL_WORTH;
+    const double finer = sqrt(fg_query_default().sweeps.tolerance / query->sweeps.tolerance);
+    return fmin(fmax(usual * fmax(finer, 1), (double)fg_draw_count(query)), LARGEST_WORTH);
+}
+
+/* What lies off the grid, leaving predictions out. */
+typedef struct {
+    size_t numbers;
+    bool is_discrete;
+} rest;
+
+static fg_status measure_rest(const fg_grid_layout *layout, fg_arena *scratch, rest *found) {
+    const fg_network *network = layout->component->network;
+    bool *is_coupled = FG_ZEROS(scratch, bool, network->node_count);
+    FG_TRY(scratch->status);
+    for (uint32_t term = 0; term < network->term_count; term++) {
+        for (uint32_t edge = network->first_edge[term]; edge < network->first_edge[term + 1];
+             edge++) {
+            is_coupled[network->edge_node[edge]] |= layout->class_of[term] == FG_TERM_COUPLED;
+        }
+    }
+    *found = (rest){0};
+    for (uint32_t node = 0; node < network->node_count; node++) {
+        if (is_coupled[node] && layout->places[node] == FG_NOTHING && !layout->is_count[node]) {
+            found->numbers += network->sizes[node];
+            found->is_discrete |=
+                fg_state_of_node(layout->component, node)->variable->domain == FG_DISCRETE;
+        }
+    }
+    return FG_OK;
+}
+
+static fg_status decline(const fg_component *component) {
+    return FG_FAIL(&component->problem->context->error, FG_DECLINED, "sampling would gain nothing");
+}
+
+static fg_status weigh(const fg_grid_layout *layout, fg_analysis *analysis) {
+    const fg_component *component = layout->component;
+    double work;
+    FG_TRY(fg_work_with_remainder(layout, analysis->scratch, &work));
+    const double search = fg_search_work(layout->dimension, work);
+    const double worth = wanted_worth(component->problem->query, work);
+    const double total =
+        layout->siblings * (search + USUAL_POINTS * fmin(worth, USUAL_WORTH) * work);
+    analysis->work = search + USUAL_POINTS * worth * work;
+    analysis->bytes = sizeof(double) * MOST_POINTS * worth * (layout->dimension + 4);
+    FG_TRY(total > FG_PATIENT_WORK ? fg_give_way(component, FG_AMPLE_DATA) : FG_OK);
+    FG_TRY(total > FG_PATIENT_WORK && fg_has_much_data(layout)
+               ? fg_give_way(component, FG_MUCH_DATA)
+               : FG_OK);
+    return total > bearable_work ? FG_FAIL(&component->problem->context->error, FG_DECLINED,
+                                           "sampling would take about %.3g s", total / 1e9)
+                                 : FG_OK;
+}
+
+/* Where little is summed out, the joint mode is near the mass and Laplace's method does well. It
+ * finds the best assignment too, unless some of that is discrete. */
+static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
+    const bool is_for_best = component->problem->query->goal == FG_FIND_BEST;
+    fg_grid_layout layout;
+    rest others;
+    FG_TRY(fg_lay_out_grid(component, all_obstacles, analysis->scratch, &layout));
+    FG_TRY(measure_rest(&layout, analysis->scratch, &others));
+    const bool gains =
+        others.is_discrete || (others.numbers > (size_t)layout.dimension && !is_for_best);
+    FG_TRY(layout.dimension > FG_MOST_AXES && gains ? FG_OK : decline(component));
+    FG_TRY(fg_give_way(component, others.is_discrete ? FG_MANY_CHOICES : FG_NEARLY_GAUSSIAN));
+    return weigh(&layout, analysis);
+}
+
+static fg_status analyse_nested(const fg_component *component, fg_analysis *analysis) {
+    fg_grid_layout layout;
+    FG_TRY(fg_lay_out_grid(component, hyperparameters, analysis->scratch, &layout));
+    FG_TRY(layout.dimension > FG_MOST_AXES ? FG_OK : decline(component));
+    return weigh(&layout, analysis);
+}
+
+static fg_status find_best(fg_posterior *posterior, fg_hill *best, fg_arena *arena,
+                           fg_outcome *outcome) {
+    fg_random unused = fg_random_seeded(0);
+    FG_TRY(fg_ascend(posterior, 1e-12, arena, best));
+    outcome->log_z = best->height;
+    outcome->converged = best->is_peak;
+    return fg_give_draws_at(posterior, (fg_rows){best->shape.centre, 0}, 1, &unused, arena);
+}
+
+/* Takes points at even steps of their weights, in a random order. */
+static fg_status give_draws(const fg_posterior *posterior, const fg_points *points,
+                            fg_random *random, fg_arena *arena) {
+    const size_t count = posterior->layout->component->problem->query->draws;
+    const size_t n = points->coordinates.stride;
+    double *drawn = FG_ZEROS(arena, double, count *n);
+    FG_TRY(arena->status);
+    const double offset = fg_random_uniform(random);
+    double passed = points->weights[0];
+    for (size_t i = 0, point = 0; i < count; i++) {
+        while (passed * (double)count < (double)i + offset && point + 1 < points->count) {
+            passed += points->weights[++point];
+        }
+        double *place = drawn + fg_random_below(random, i + 1) * n;
+        memmove(drawn + i * n, place, n * sizeof *drawn);
+        memcpy(place, fg_row(points->coordinates, point), n * sizeof *drawn);
+    }
+    return fg_give_draws_at(posterior, (fg_rows){drawn, n}, 1, random, arena);
+}
+
+static fg_status solve(fg_posterior *posterior, fg_arena *arena, fg_outcome *outcome) {
+    const fg_query *query = posterior->layout->component->problem->query;
+    fg_hills hills;
+    FG_TRY(fg_find_hills(posterior, arena, &hills));
+    outcome->exact = false;
+    if (query->goal == FG_FIND_BEST) {
+        return find_best(posterior, hills.items, arena, outcome);
+    }
+    for (size_t i = 0; i < hills.count; i++) {
+        FG_TRY(fg_survey_hill(posterior, arena, &hills.items[i]));
+    }
+    const bool is_settled = !posterior->coupled.is_unsettled; /* beside a peak */
+    posterior->wall = NULL; /* far from the mass, zeros come of overflow */
+    const double wanted = wanted_worth(query, posterior->integrand.work);
+    const double affordable = FG_PATIENT_WORK / FRUGAL_WORTH / posterior->integrand.work;
+    fg_random random = fg_random_seeded(query->goal == FG_FIND_DRAWS ? outcome->seed : 0);
+    fg_cloud cloud;
+    FG_TRY(fg_draw_cloud(posterior, &hills, wanted,
+                         (size_t)(wanted * fmax(fmin(affordable, MOST_POINTS), USUAL_POINTS)),
+                         &random, arena, &cloud));
+    outcome->log_z = cloud.log_z;
+    outcome->sweeps = cloud.rounds;
+    outcome->residual = 1 / sqrt(cloud.worth);
+    outcome->converged = is_settled && outcome->residual <= largest_error;
+    return query->goal == FG_FIND_DRAWS ? give_draws(posterior, &cloud.points, &random, arena)
+                                        : fg_sum_over_points(posterior, &cloud.points, arena);
+}
+
+static fg_status lay_out_and_solve(const fg_component *component, fg_grid_choice choice,
+                                   fg_arena *scratch, fg_outcome *outcome) {
+    fg_grid_layout layout;
+    fg_posterior posterior;
+    FG_TRY(fg_lay_out_grid(component, choice, scratch, &layout));
+    fg_status status = fg_posterior_open(&posterior, &layout, scratch);
+    status = status == FG_OK ? solve(&posterior, scratch, outcome) : status;
+    fg_posterior_close(&posterior);
+    return status;
+}
+
+static fg_status run(const fg_component *component, const void *plan, fg_arena *scratch,
+                     fg_outcome *outcome) {
+    (void)plan;
+    return lay_out_and_solve(component, all_obstacles, scratch, outcome);
+}
+
+static fg_status run_nested(const fg_component *component, const void *plan, fg_arena *scratch,
+                            fg_outcome *outcome) {
+    (void)plan;
+    return lay_out_and_solve(component, hyperparameters, scratch, outcome);
+}
+
+const fg_solver fg_collapsed_solver = {
+    .name = "collapsed",
+    .reason =
+        "Up to a few dozen continuous unknowns are sampled by importance, with all the others "
+        "solved exactly at each point.",
+    .free_energy = "monte_carlo",
+    .method = FG_METHOD_AUTO,
+    .kind = FG_FORM_NONE,
+    .analyse = analyse,
+    .run = run,
+    .best = run,
+    .draw = run,
+};
+
+const fg_solver fg_collapsed_nested_solver = {
+    .name = "nested",
+    .reason = "The hyperparameters are sampled by importance, and at each point the other "
+              "unknowns get a closed form, expectation propagation or Laplace's approximation.",
+    .free_energy = "monte_carlo",
+    .method = FG_METHOD_AUTO,
+    .kind = FG_FORM_NONE,
+    .analyse = analyse_nested,
+    .run = run_nested,
+    .draw = run_nested,
+};
