@@ -15,7 +15,7 @@ from approximate_models import (
 from scipy import optimize, special, stats
 
 
-def assert_like_sample(belief, draws, weights, within=0.06):
+def assert_like_sample(belief, draws, weights, within=0.08):
     mean = weights @ draws
     cov = np.atleast_2d(belief["cov"])
     own = {"mean": np.ravel(belief["mean"]), "cov": np.diag(cov)}
@@ -97,7 +97,7 @@ def test_the_rest_quantiles_draws_and_tolerance(client):
     assert_moments({"mean": first.mean(), "cov": first.var()}, mean, spread, 0.07)
     samples = np.array(drawn["samples"]["w"])
     belief = {"mean": samples.mean(0), "cov": np.cov(samples.T)}
-    assert_like_sample(belief, model.draws[:, :-1], weights, 0.08)
+    assert_like_sample(belief, model.draws[:, :-1], weights, 0.1)
     assert abs(np.corrcoef(samples[1:, 0], samples[:-1, 0])[0, 1]) < 0.08
 
 

@@ -43,7 +43,8 @@ typedef struct {
     double *log_crowding; /* the sum of the proposals' densities, each times its count */
     double *weights;      /* they sum to one */
     uint8_t *hill_of;
-    double log_z, worth;
+    double worth;
+    double rounds_worth, log_z_sum; /* see estimate_z */
 } sampler;
 
 static double log_density(const sampler *s, const fg_ellipsoid *shape, double log_volume,
@@ -78,6 +79,35 @@ static void draw_pair(sampler *s, const fg_ellipsoid *shape) {
     }
 }
 
+/* Sets the weights of the points from `first` on, raised to a power. Returns their worth. */
+static double set_weights(sampler *s, size_t first, double power, double *log_total) {
+    const size_t count = s->count - first;
+    double *weights = s->weights + first;
+    double largest = -INFINITY;
+    for (size_t i = first; i < s->count; i++) {
+        s->weights[i] = isfinite(s->heights[i]) ? s->heights[i] - s->log_crowding[i] : -INFINITY;
+        largest = fmax(largest, s->weights[i]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        weights[i] = exp(power * (weights[i] - largest));
+    }
+    const double total = fg_sum(count, weights);
+    fg_scale(count, 1 / total, weights);
+    *log_total = largest + log(total);
+    return 1 / fg_dot(count, weights, weights);
+}
+
+/* A proposal is fitted to the points before it, so weighing them against it would lower Z. Z is
+ * therefore the mean of each round's own estimate, by that round's worth. */
+static void estimate_z(sampler *s, size_t first) {
+    double log_z;
+    const double worth = set_weights(s, first, 1, &log_z);
+    if (worth > 0) {
+        s->rounds_worth += worth;
+        s->log_z_sum = log_z + log(worth) + fg_softplus(s->log_z_sum - log_z - log(worth));
+    }
+}
+
 /* From the last proposals: half of the points by the hills' shares, and half evenly. */
 static fg_status draw_round(sampler *s, size_t count) {
     const size_t first = s->count;
@@ -92,34 +122,22 @@ static fg_status draw_round(sampler *s, size_t count) {
     }
     FG_TRY(fg_log_densities(s->posterior, s->count - first,
                             (fg_rows){s->points + first * s->n, s->n}, s->heights + first));
-    for (const proposal *p = s->proposals; p < s->proposals + s->proposal_count; p++) {
-        FG_TRY(add_crowding(s, p, p < fresh ? first : 0));
+    for (size_t hill = 0; hill < s->hill_count; hill++) {
+        FG_TRY(add_crowding(s, &fresh[hill], 0));
+    }
+    estimate_z(s, first);
+    for (const proposal *old = s->proposals; old < fresh; old++) {
+        FG_TRY(add_crowding(s, old, first));
     }
     return FG_OK;
 }
 
-/* Sets the weights, raised to a power. Returns their worth. */
-static double set_weights(sampler *s, double power, double *log_total) {
-    double largest = -INFINITY;
-    for (size_t i = 0; i < s->count; i++) {
-        s->weights[i] = isfinite(s->heights[i]) ? s->heights[i] - s->log_crowding[i] : -INFINITY;
-        largest = fmax(largest, s->weights[i]);
-    }
-    for (size_t i = 0; i < s->count; i++) {
-        s->weights[i] = exp(power * (s->weights[i] - largest));
-    }
-    const double total = fg_sum(s->count, s->weights);
-    fg_scale(s->count, 1 / total, s->weights);
-    *log_total = largest + log(total);
-    return 1 / fg_dot(s->count, s->weights, s->weights);
-}
-
 /* Returns the worth of the weights that it leaves, which may be flattened. */
 static double weigh(sampler *s) {
-    double worth = s->worth = set_weights(s, 1, &s->log_z);
+    double unused;
+    double worth = s->worth = set_weights(s, 0, 1, &unused);
     for (int i = 1; i <= TEMPERINGS && worth < least_worth; i++) {
-        double unused;
-        worth = set_weights(s, pow(0.8, i), &unused);
+        worth = set_weights(s, 0, pow(0.8, i), &unused);
     }
     return worth;
 }
@@ -210,6 +228,7 @@ fg_status fg_draw_cloud(fg_posterior *posterior, const fg_hills *hills, double w
                  .random = random,
                  .n = n,
                  .hill_count = hills->count,
+                 .log_z_sum = -INFINITY,
                  .degrees = degrees,
                  .log_constant = fg_log_gamma((degrees + (double)n) / 2) -
                                  fg_log_gamma(degrees / 2) - (double)n / 2 * log(degrees * M_PI),
@@ -233,7 +252,7 @@ fg_status fg_draw_cloud(fg_posterior *posterior, const fg_hills *hills, double w
         }
         if (s.worth >= wanted || s.count + FIRST_ROUND > most || round == MOST_ROUNDS ||
             fg_out_of_time(context)) {
-            *cloud = (fg_cloud){thin(&s, worth), s.log_z, s.worth, round};
+            *cloud = (fg_cloud){thin(&s, worth), s.log_z_sum - log(s.rounds_worth), s.worth, round};
             return FG_OK;
         }
         FG_TRY(propose(&s, worth, arena));
