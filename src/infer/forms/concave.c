@@ -2,19 +2,14 @@
 
 #include "infer/forms/formulas.h"
 
-/* Channels of one name mean the same in every type. */
-static bool is_natural_parameter(const fg_factor *factor, const fg_argument *argument) {
-    static const char *const names[] = {"logit", "logits", "log_rate", NULL};
-    return fg_word_index(names, factor->type->channels[argument->channel].name) >= 0;
-}
-
-fg_status fg_is_log_concave(const fg_plate *plate, fg_arena *scratch, bool *is) {
+fg_status fg_is_log_concave(const fg_plate *plate, const bool *free, fg_arena *scratch, bool *is) {
     const fg_batch *batch = &plate->batch;
     *is = plate->form.kind != FG_FORM_TABLE;
     for (int i = 0; *is && i < batch->factor->argument_count; i++) {
         const fg_argument *argument = &batch->factor->arguments[i];
         fg_dependence dependence = {.affine = true};
-        if (batch->operands[i].known) {
+        const bool is_held = free && !free[i] && argument->source != FG_FROM_FORMULA;
+        if (batch->operands[i].known || is_held) {
             continue;
         }
         if (argument->source == FG_FROM_FORMULA) {
@@ -23,7 +18,7 @@ fg_status fg_is_log_concave(const fg_plate *plate, fg_arena *scratch, bool *is) 
         *is = dependence.affine &&
               (argument->source == FG_FROM_FORMULA || argument->domain == FG_REAL) &&
               (plate->form.kind == FG_FORM_LINEAR || argument->in_formula ||
-               is_natural_parameter(batch->factor, argument));
+               (batch->factor->type->channels[argument->channel].flags & FG_CHANNEL_CONCAVE));
     }
     return FG_OK;
 }

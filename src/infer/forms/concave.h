@@ -5,8 +5,9 @@
 
 #include "infer/problem.h"
 
-/* True of a linear form, and of a known outcome with an affine logit or log rate. It reads no
- * numbers, and says no where it cannot tell. */
-fg_status fg_is_log_concave(const fg_plate *plate, fg_arena *scratch, bool *is);
+/* True of a linear form, and of a known outcome with affine arguments in concave channels. It reads
+ * no numbers, and says no where it cannot tell. `free`, unless NULL, says by argument which of the
+ * unknowns vary. */
+fg_status fg_is_log_concave(const fg_plate *plate, const bool *free, fg_arena *scratch, bool *is);
 
 #endif

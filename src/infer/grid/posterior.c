@@ -155,7 +155,7 @@ fg_status fg_log_densities(fg_posterior *posterior, size_t count, fg_rows coordi
 static fg_status has_one_mode(const fg_grid_layout *layout, fg_arena *arena, bool *has) {
     *has = layout->siblings >= FG_MANY_SIBLINGS;
     for (size_t i = 0; *has && i < layout->slices.count; i++) {
-        FG_TRY(fg_is_log_concave(&layout->slices.items[i].plate, arena, has));
+        FG_TRY(fg_is_log_concave(&layout->slices.items[i].plate, NULL, arena, has));
     }
     return FG_OK;
 }

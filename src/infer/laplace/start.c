@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "infer/forms/concave.h"
+
 /* Drawing a start in has to gain this much. It is tried if the energy is so many times that. */
 static const double least_gain_per_row = 0.1, wild_energy = 20;
 
@@ -75,28 +77,13 @@ static bool fits_throughout(const fg_fit *fit) {
     return true;
 }
 
-static bool is_concave(const fg_group *group) {
-    const fg_factor *factor = group->plate->batch.factor;
-    bool is = group->kind == FG_GROUP_LINEAR || group->kind == FG_GROUP_GENERAL;
-    for (int i = 0; group->kind == FG_GROUP_GENERAL && i < factor->argument_count; i++) {
-        const fg_argument *argument = &factor->arguments[i];
-        is &= !group->free[i] ||
-              (!argument->in_formula &&
-               (factor->type->channels[argument->channel].flags & FG_CHANNEL_CONCAVE));
+/* Whether the log density is concave, so that all starts lead to one mode. */
+static fg_status check_one_mode(const fg_fit *fit, fg_arena *scratch, bool *has) {
+    *has = !fit->has_robust_noise;
+    for (size_t i = 0; *has && i < fit->group_count; i++) {
+        FG_TRY(fg_is_log_concave(fit->groups[i].plate, fit->groups[i].free, scratch, has));
     }
-    return is;
-}
-
-/* Whether the log density is concave in the fit's steps, so that all starts lead to one mode. */
-static bool has_one_mode(const fg_fit *fit) {
-    bool has = !fit->has_robust_noise;
-    for (uint32_t run = 0; run < fit->estimate->run_count; run++) {
-        has &= fit->estimate->runs[run].chart.variable->domain == FG_REAL;
-    }
-    for (size_t i = 0; has && i < fit->group_count; i++) {
-        has = is_concave(&fit->groups[i]);
-    }
-    return has;
+    return FG_OK;
 }
 
 /* Most sequences are held near their readings, and need not be fitted in order: a few steps of the
@@ -107,7 +94,8 @@ static fg_status fit_at_once(fg_estimate *estimate, fg_selection whole, fg_arena
     const double *start = fg_arena_copy(scratch, estimate->numbers, bytes, 1);
     FG_TRY(scratch->status);
     fg_status status = fg_fit_open(fit, estimate, whole);
-    const bool is_sure = status == FG_OK && has_one_mode(fit);
+    bool is_sure = false;
+    status = status == FG_OK ? check_one_mode(fit, scratch, &is_sure) : status;
     fg_descent descent = {.tolerance = quick_tolerance,
                           .most_steps = is_sure ? CONCAVE_STEPS : QUICK_STEPS};
     if (status == FG_OK && (is_sure || !fit->has_curvatures)) {
