@@ -6,9 +6,17 @@
 #include "formats/catalogue.h"
 #include "formats/tables.h"
 
+static bool is_plain(char c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' ||
+           c == '-' || c == '.';
+}
+
 static void print_word(fg_printer *out, const char *text) {
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.";
-    if (text[0] != '\0' && text[strspn(text, plain)] == '\0') {
+    const char *end = text;
+    while (is_plain(*end)) {
+        end++;
+    }
+    if (end > text && *end == '\0') {
         fg_print(out, text);
     } else {
         fg_print_quoted(out, text);

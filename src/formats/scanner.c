@@ -28,8 +28,18 @@ fg_status fg_span_keep(fg_context *context, fg_span span, fg_arena *arena, const
     return arena->status;
 }
 
+static void add_word_ends(fg_scanner *scanner, const char *marks) {
+    for (const unsigned char *mark = (const unsigned char *)marks; *mark != '\0'; mark++) {
+        scanner->ends_word[*mark / 64] |= (uint64_t)1 << *mark % 64;
+    }
+}
+
 fg_scanner fg_scan(fg_context *context, fg_span text, const fg_syntax *syntax) {
-    return (fg_scanner){context, syntax, text.text, text.text + text.length, text.line, text.text};
+    fg_scanner scanner = {context,   syntax,           text.text, text.text + text.length,
+                          text.line, .paid = text.text};
+    add_word_ends(&scanner, " \t\n\v\f\r");
+    add_word_ends(&scanner, syntax->punctuation);
+    return scanner;
 }
 
 fg_status fg_scan_pay(fg_scanner *scanner) {
@@ -80,18 +90,12 @@ fg_status fg_scan_expect(fg_scanner *scanner, char c) {
     return fg_scan_take(scanner, c) ? FG_OK : fg_scan_unexpected(scanner, what);
 }
 
-static bool is_punctuation(const fg_scanner *scanner) {
-    for (const char *mark = scanner->syntax->punctuation; *mark != '\0'; mark++) {
-        if (*mark == *scanner->at) {
-            return true;
-        }
+static inline bool at_boundary(const fg_scanner *scanner) {
+    if (scanner->at == scanner->end) {
+        return true;
     }
-    return false;
-}
-
-static bool at_boundary(const fg_scanner *scanner) {
-    return scanner->at == scanner->end || fg_is_space(*scanner->at) || is_punctuation(scanner) ||
-           fg_scan_at_comment(scanner);
+    const unsigned char c = (unsigned char)*scanner->at;
+    return (scanner->ends_word[c / 64] >> c % 64 & 1) || fg_scan_at_comment(scanner);
 }
 
 fg_span fg_scan_word(fg_scanner *scanner) {

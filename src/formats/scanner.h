@@ -3,6 +3,7 @@
 #ifndef FG_FORMATS_SCANNER_H
 #define FG_FORMATS_SCANNER_H
 
+#include <stdint.h>
 #include <string.h>
 
 #include "factord/formats.h"
@@ -76,7 +77,8 @@ typedef struct {
     const fg_syntax *syntax;
     const char *at, *end;
     long line;
-    const char *paid; /* the work up to here has been announced */
+    const char *paid;      /* the work up to here has been announced */
+    uint64_t ends_word[4]; /* a bit for each character: the spaces and the punctuation */
 } fg_scanner;
 
 fg_scanner fg_scan(fg_context *context, fg_span text, const fg_syntax *syntax);
