@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "math/dense.h"
 
-/* Copying a chunk of objects touches the count of each, so their columns have smaller chunks. */
+/* Copying a chunk of objects touches the count of each, so those chunks are smaller. */
 enum { BITS = 8, BITS_FOR_OBJECTS = 6 };
 _Static_assert(FG_CHUNK == 1 << BITS, "a chunk is indexed by BITS bits");
 
@@ -22,21 +22,27 @@ static fg_cell blank(fg_cell_kind kind) {
 }
 
 /* The bits of an index that so many levels take up, from the leaves. */
-static int bits_in(const fg_column *column, int levels) {
-    return (column->kind == FG_OF_OBJECTS ? BITS_FOR_OBJECTS : BITS) * levels;
+static inline int bits_in(const fg_column *column, int levels) {
+    const int wider_leaf = column->kind == FG_OF_OBJECTS ? 0 : BITS - BITS_FOR_OBJECTS;
+    return levels > 0 ? BITS_FOR_OBJECTS * levels + wider_leaf : 0;
 }
 
 /* The cells that lie under a chunk, if there are so many levels from it to the leaves. */
-static size_t span_of(const fg_column *column, int levels) {
+static inline size_t span_of(const fg_column *column, int levels) {
     return (size_t)1 << bits_in(column, levels);
 }
 
-static size_t slot_at(const fg_column *column, size_t index, int level) {
-    return index >> bits_in(column, level) & (span_of(column, 1) - 1);
+/* The most cells that a chunk at this level has. */
+static inline size_t fan_at(const fg_column *column, int level) {
+    return level > 0 ? (size_t)1 << BITS_FOR_OBJECTS : span_of(column, 1);
 }
 
-static bool reaches(const fg_column *column, size_t index) {
-    return index >> bits_in(column, column->height) < span_of(column, 1);
+static inline size_t slot_at(const fg_column *column, size_t index, int level) {
+    return index >> bits_in(column, level) & (fan_at(column, level) - 1);
+}
+
+static inline bool reaches(const fg_column *column, size_t index) {
+    return index >> bits_in(column, column->height) < fan_at(column, column->height);
 }
 
 static void finish_chunk(void *object) {
@@ -78,7 +84,7 @@ const fg_cell *fg_column_view(const fg_column *column, size_t index, size_t *len
 }
 
 /* The chunk at this level that holds the index, if it is no higher than the root. */
-static const chunk *chunk_at(const fg_column *column, size_t index, int level) {
+static inline const chunk *chunk_at(const fg_column *column, size_t index, int level) {
     const chunk *at = reaches(column, index) ? column->root : NULL;
     for (int above = column->height; at && above > level; above--) {
         const size_t slot = slot_at(column, index, above);
@@ -146,11 +152,11 @@ static fg_cell *reach(fg_context *context, fg_column *column, size_t index, size
     if (!heighten(context, column, index)) {
         return NULL;
     }
-    const size_t fan = span_of(column, 1);
-    *length = fg_min_size(*length, fan - slot_at(column, index, 0));
+    *length = fg_min_size(*length, fan_at(column, 0) - slot_at(column, index, 0));
     fg_cell *link = NULL;
     for (int level = column->height; level >= 0; level--) {
         const size_t slot = slot_at(column, index, level);
+        const size_t fan = fan_at(column, level);
         chunk *at = make_writable(
             context, link ? link->object : column->root, level > 0 ? FG_OF_OBJECTS : column->kind,
             slot + (level > 0 ? 1 : *length), fan, overwrites && level == 0 && *length == fan);

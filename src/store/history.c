@@ -7,14 +7,21 @@
 /* Enough to tell who deleted a graph, without keeping much of every name ever used. */
 enum { KEPT_AFTER_DELETION = 10 };
 
+/* Old changes are deleted once in so many revisions, since that dirties a page of its own. Until
+ * then, reads pass over them. */
+enum { TRIMMED_AT_ONCE = 32 };
+
 /* Of a change, after its revision. */
 static const char *const fields[] = {"time", "actor", "action", "detail"};
 
 fg_status history_record(store *journal, const store_write *write) {
     const int64_t revision = (int64_t)write->revision;
     const int64_t kept = write->change == STORE_DELETE ? KEPT_AFTER_DELETION : STORE_HISTORY_KEPT;
-    FG_TRY(db_run(&journal->db, "DELETE FROM history WHERE name = ? AND revision <= ?",
-                  DB_WITH(db_text(write->name), db_integer(revision - kept))));
+    if (write->change == STORE_DELETE ||
+        write->revision / TRIMMED_AT_ONCE != write->base / TRIMMED_AT_ONCE) {
+        FG_TRY(db_run(&journal->db, "DELETE FROM history WHERE name = ? AND revision <= ?",
+                      DB_WITH(db_text(write->name), db_integer(revision - kept))));
+    }
     return db_run(&journal->db,
                   "INSERT INTO history (name, revision, time, actor, action, detail)"
                   " VALUES (?, ?, ?, ?, ?, ?)",
@@ -69,13 +76,16 @@ static fg_status run_read(store *journal, store_call *call) {
     const uint64_t before = read->before ? fg_min_size(read->before, INT64_MAX) : INT64_MAX;
     const size_t limit = fg_min_size(read->limit, STORE_HISTORY_KEPT);
     listing list = {&journal->db, fg_build(read->arena, 0)};
-    const fg_status status = db_each(
-        &journal->db,
-        "SELECT revision, strftime('%Y-%m-%dT%H:%M:%fZ', time / 1000.0, 'unixepoch'),"
-        " actor, action, detail FROM history"
-        " WHERE name = ? AND revision < ? ORDER BY revision DESC LIMIT ?",
-        DB_WITH(db_text(read->subject), db_integer((int64_t)before), db_integer((int64_t)limit)),
-        list_change, &list);
+    const fg_status status =
+        db_each(&journal->db,
+                "SELECT revision, strftime('%Y-%m-%dT%H:%M:%fZ', time / 1000.0, 'unixepoch'),"
+                " actor, action, detail FROM history"
+                " WHERE name = ?1 AND revision < ?2"
+                " AND revision > (SELECT max(revision) FROM history WHERE name = ?1) - ?3"
+                " ORDER BY revision DESC LIMIT ?4",
+                DB_WITH(db_text(read->subject), db_integer((int64_t)before),
+                        db_integer(STORE_HISTORY_KEPT), db_integer((int64_t)limit)),
+                list_change, &list);
     read->answer = fg_built_list(&list.changes);
     return journal_arena_outcome(journal, read->arena, status);
 }

@@ -72,7 +72,11 @@ START_TEST(snapshots_keep_the_journal_short) {
         clamp(0, (size_t)i % 10, 1, i);
     }
     ledger_await(&book, "SELECT count(*) < 600 FROM entries");
-    ck_assert_int_eq(ledger_query(&book, "SELECT count(*) FROM history"), STORE_HISTORY_KEPT);
+    ck_assert_int_lt(ledger_query(&book, "SELECT count(*) FROM history"), STORE_HISTORY_KEPT + 32);
+    const fg_value kept = history(book.expected[0].name, 0, SIZE_MAX);
+    ck_assert_uint_eq(kept.length, STORE_HISTORY_KEPT);
+    const double oldest = fg_field(&kept.items[kept.length - 1], "revision")->number;
+    ck_assert_uint_eq(history(book.expected[0].name, (uint64_t)oldest, SIZE_MAX).length, 0);
     ledger_reopen(&book, book.folder);
 }
 
