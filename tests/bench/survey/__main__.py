@@ -26,20 +26,26 @@ from uncovered import uncovered
 ENTRIES = [*inference_entries.ENTRIES, *graph_entries.ENTRIES]
 MOST_ROUNDS = 7
 SECONDS_EACH = 0.15  # of rounds, with their preparation, after which no other is begun
-FEWEST_PAIRS, MOST_PAIRS = 3, 15  # of rounds at the two larger sizes
-SECONDS_IN_DOUBT = 3.0  # the same for those; a first round that takes longer is the only one
+QUICK_PAIRS = 3  # of rounds at the two larger sizes
+QUICK_SECONDS = 3.0  # after which no other is begun; a first round that takes longer stands alone
+NEAR_BOUND = 0.9  # of the growth allowed; past this, an entry is measured again with care
+FEWEST_CAREFUL_PAIRS, MOST_CAREFUL_PAIRS = 3, 15
+CAREFUL_SECONDS = 5.0  # after which no more than the fewest are taken
 LONG_ROUND = 1.0  # seconds, beside which the choice of interface counts for little
 BINARY, *OTHERS = INTERFACES
 HEADINGS = ["entry", "work", "n", "small", "n", "10 n", "growth", "peak MB", *OTHERS]
 LEGEND = """\
 The three times are of raw HTTP with binary arrays, at a small size, at n and at ten times n. The
 last two are taken in turn. Growth is the median of their ratios, and is bold past 12, or past what
-an algorithm that is not linear needs. The server's peak memory, at n and at 10 n, includes building
+an algorithm that is not linear needs. An entry that comes within a tenth of that is measured anew,
+with ten rounds at n around each at 10 n, so that both meet as many of the machine's stalls.
+The server's peak memory, at n and at 10 n, includes building
 the graph. The last three columns are raw HTTP with JSON, and the Python client with NumPy arrays
 and with lists: at the small size and, where that takes under a second, at 10 n. Every write is on
 disk before its reply."""
 
 Clock = Callable[[Stage], float]
+Pair = tuple[float, float]  # seconds at a size, and at ten times that
 
 
 def wall_time(stage: Stage) -> float:
@@ -63,9 +69,9 @@ class Trial(Stage):
         self.sizes = itertools.count(size) if size > 99 else itertools.repeat(size)
         self.has_interfaces = True
 
-    def time_once(self, interface: Interface) -> float:
+    def time_once(self, interface: Interface, size: int | None = None) -> float:
         self.clear()
-        work = self.entry.script(self, next(self.sizes))
+        work = self.entry.script(self, size or next(self.sizes))
         self.has_interfaces = not isinstance(work, Action)
         with interface(self.server, work) if self.has_interfaces else nullcontext(work.run) as run:
             start = self.clock(self)
@@ -76,8 +82,8 @@ class Trial(Stage):
             raise AssertionError(f"not solved by {method}: {reply[:300]!r}")
         return seconds
 
-    def warm_up(self) -> float:
-        return self.time_once(INTERFACES[BINARY])
+    def time_binary(self, size: int | None = None) -> float:
+        return self.time_once(INTERFACES[BINARY], size)
 
     def median(self, interface: Interface) -> float:
         begun = time.perf_counter()
@@ -87,35 +93,58 @@ class Trial(Stage):
         return statistics.median(rounds)
 
 
-def race(usual: Trial, large: Trial) -> list[tuple[float, float]]:
+def quick_pair(usual: Trial, large: Trial) -> Pair:
+    size = next(usual.sizes)
+    return usual.time_binary(size), large.time_binary(10 * size)
+
+
+def careful_pair(usual: Trial, large: Trial) -> Pair:
+    """Times both for about as long, since a short round misses most stalls."""
+    sizes = list(itertools.islice(usual.sizes, 10))
+    before = [usual.time_binary(size) for size in sizes[:5]]
+    ten = large.time_binary(sum(sizes))
+    return statistics.mean([*before, *map(usual.time_binary, sizes[5:])]), ten
+
+
+def gather(take: Callable[[], Pair], fewest: int, most: int, seconds: float) -> list[Pair]:
+    begun = time.perf_counter()
+    pairs: list[Pair] = []
+    while len(pairs) < fewest or (len(pairs) < most and time.perf_counter() - begun < seconds):
+        pairs.append(take())
+    return pairs
+
+
+def growth_of(pairs: list[Pair]) -> float:
+    return statistics.median(ten / one for one, ten in pairs)
+
+
+def race(usual: Trial, large: Trial, first: Pair) -> list[Pair]:
     """Times the two in turn, so that the machine's moods touch both alike.
 
-    More rounds are taken while those so far disagree on whether the growth is within its bound.
+    A careful measurement replaces the quick one, whether it comes out better or worse.
     """
-    begun = time.perf_counter()
-    rounds: list[tuple[float, float]] = []
-    while len(rounds) < MOST_PAIRS:
-        rounds.append((usual.time_once(INTERFACES[BINARY]), large.time_once(INTERFACES[BINARY])))
-        verdicts = {ten / one <= usual.entry.growth for one, ten in rounds}
-        elapsed = time.perf_counter() - begun
-        if elapsed > SECONDS_IN_DOUBT or (len(rounds) >= FEWEST_PAIRS and len(verdicts) == 1):
-            break
-    return rounds
+    pairs = [first]
+    if first[1] <= QUICK_SECONDS:
+        pairs = gather(lambda: quick_pair(usual, large), 1, QUICK_PAIRS, QUICK_SECONDS)
+    if growth_of(pairs) > NEAR_BOUND * usual.entry.growth:
+        limits = FEWEST_CAREFUL_PAIRS, MOST_CAREFUL_PAIRS, CAREFUL_SECONDS
+        pairs = gather(lambda: careful_pair(usual, large), *limits)
+    return pairs
 
 
 def cells(entry: Entry, size: int, others: list[str], clock: Clock) -> Iterator[str]:
     with Trial(entry, entry.small, clock) as small:
-        small.warm_up()
+        small.time_binary()
         yield cost(small.median(INTERFACES[BINARY]))
         times = {name: [small.median(INTERFACES[name])] for name in others if small.has_interfaces}
     with Trial(entry, size, clock) as usual, Trial(entry, 10 * size, clock) as large:
-        first = usual.warm_up(), large.warm_up()
+        first = usual.time_binary(), large.time_binary()
         peaks = usual.peak_bytes(), large.peak_bytes()
-        rounds = [first] if first[1] > SECONDS_IN_DOUBT else race(usual, large)
+        rounds = race(usual, large, first)
         for name in times if first[1] <= LONG_ROUND else []:
             times[name].append(large.median(INTERFACES[name]))
     yield from (cost(statistics.median(column)) for column in zip(*rounds, strict=True))
-    growth = statistics.median(ten / one for one, ten in rounds)
+    growth = growth_of(rounds)
     yield f"{growth:.1f}" if growth <= entry.growth else f"**{growth:.1f}**"
     yield ", ".join(figure(peak / 1e6) for peak in peaks)
     yield from (", ".join(map(cost, times.get(name, []))) for name in OTHERS)
