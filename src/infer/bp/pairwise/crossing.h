@@ -271,9 +271,11 @@ FG_INLINE size_t fg_constant_states(const fg_link_group *group) {
 }
 
 /* In rows, beliefs are anywhere. This asks for those of a group that is soon to come. */
-FG_INLINE void fg_foresee_beliefs(const fg_pairwise *net, const fg_link_group *group) {
+FG_INLINE void fg_foresee_beliefs(const fg_pairwise *net, const fg_link_group *group,
+                                  size_t states) {
     FG_EACH(i, 2 * FG_GROUP) {
-        __builtin_prefetch(net->beliefs + group->beliefs[i]);
+        fg_foresee_row(net->beliefs + group->beliefs[i],
+                       states ? states : group->states[i / FG_GROUP]);
     }
 }
 
@@ -295,7 +297,7 @@ FG_INLINE void fg_send_vectors(size_t states, size_t count, const fg_pairwise_ra
     FG_EACH(i, count) {
         const fg_link_group *at = *group;
         if (!net->in_planes && *link / FG_GROUP + 2 < net->group_count) {
-            fg_foresee_beliefs(net, at + 2);
+            fg_foresee_beliefs(net, at + 2, states);
         }
         fg_open_crossing(net, at, *link - *link % FG_WIDTH, states ? states : at->states[0],
                          states ? states : at->states[1],

@@ -85,6 +85,14 @@ FG_INLINE fg_lane_rows fg_rows_in_step(const double *first, size_t count) {
     return rows;
 }
 
+/* Asks for a row that is soon to be read. Most rows lie across two lines of the cache. */
+FG_INLINE void fg_foresee_row(const double *row, size_t count) {
+    __builtin_prefetch(row);
+    if (count > 2) {
+        __builtin_prefetch(row + count - 1);
+    }
+}
+
 /* Number `at` of each row. */
 FG_INLINE fg_vector fg_load_column(const fg_lane_rows *rows, size_t at) {
     fg_vector column = {0};

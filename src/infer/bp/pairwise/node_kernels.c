@@ -6,7 +6,8 @@
 #include "infer/bp/pairwise/lanes.h"
 
 enum {
-    AT_ONCE = 4, /* vectors, or nodes */
+    AT_ONCE = 4,     /* vectors, or nodes */
+    NODES_AHEAD = 8, /* whose messages are asked for */
 
     FEW_BITS = 96, /* that a belief may lose to flat messages, and not be normalised */
 };
@@ -92,8 +93,8 @@ FG_INLINE void multiply_run(const fg_pairwise *net, product of, size_t nodes, si
         next_node(net, states, AT_ONCE, &of);
     }
     for (; nodes > 0; nodes--) {
-        for (size_t k = 0; nodes > AT_ONCE && k < of.degree; k++) {
-            __builtin_prefetch(of.messages + of.inlets[AT_ONCE * of.degree + k]);
+        for (size_t k = 0; nodes > NODES_AHEAD && k < of.degree; k++) {
+            fg_foresee_row(of.messages + of.inlets[NODES_AHEAD * of.degree + k], states);
         }
         multiply(&of, states);
         next_node(net, states, 1, &of);
