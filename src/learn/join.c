@@ -7,7 +7,9 @@
 #include "learn/row_batches.h"
 #include "learn/short_cases.h"
 
-enum { LONGEST_MEAN = 4096 }; /* steps; longer sequences are solved faster one by one */
+/* With more than a few states, a chain keeps a belief for every step, and each step takes so long
+ * that little is lost on sequences apart. */
+enum { FEW_STATES = 8, MOST_BELIEF_NUMBERS = 1 << 21 };
 
 /* The factors that tell one step from another. */
 typedef struct {
@@ -105,14 +107,15 @@ static fg_status add_sequence(sequences *all, const fg_graph *applied) {
     return FG_OK;
 }
 
-static fg_status read_sequences(fg_context *context, const fg_value *list, sequences *all) {
+static fg_status read_sequences(fg_context *context, const fg_value *list, size_t states,
+                                sequences *all) {
     for (size_t i = 0; i < list->length && all->plain; i++) {
         const fg_graph *applied;
         FG_TRY(fg_apply_case(context, all->graph, &(fg_case){&list->items[i], i, 1, 0}, &applied));
         const fg_status status = add_sequence(all, applied);
         fg_graph_release(applied);
         FG_TRY(status);
-        all->plain &= all->length / list->length <= LONGEST_MEAN;
+        all->plain &= states <= FEW_STATES || all->length <= MOST_BELIEF_NUMBERS / states;
     }
     return FG_OK;
 }
@@ -178,13 +181,16 @@ static fg_value data_of(const sequences *all) {
 fg_status fg_join_cases(fg_context *context, const fg_graph *graph, const fg_value *list,
                         fg_arena *arena, const fg_graph **joined) {
     markov model;
+    if (!find_markov(graph, &model)) {
+        return FG_OK;
+    }
     sequences all = {.graph = graph,
                      .arena = arena,
                      .columns = FG_ZEROS(arena, column, fg_variable_slots(graph)),
                      .starts = FG_TAKE(arena, double, list->length),
-                     .plain = find_markov(graph, &model)};
+                     .plain = true};
     FG_TRY(arena->status);
-    FG_TRY(read_sequences(context, list, &all));
+    FG_TRY(read_sequences(context, list, model.prior->arguments->states, &all));
     if (!all.plain || all.length == all.count ||
         !hides_only(&all, model.prior->arguments->reference.variable)) {
         return FG_OK;

@@ -5,12 +5,13 @@ import pytest
 from scipy import stats
 
 START = np.array([0.7, 0.3, 0.0])
-MOVE = np.array([[0.6, 0.1, 0.3], [0.0, 0.8, 0.2], [0.25, 0.25, 0.5]])
+MOVE = np.array([[0.6, 0.1, 0.3], [1e-9, 0.8, 0.2 - 1e-9], [0.25, 0.25, 0.5]])
 RATES = np.array([0.5, 4.0, 11.0])
 LENGTHS = {
     "unequal": [1, 1, 7, 119, 128, 1, 255, 2, 300, 1],  # some end where a block does
     "equal": [6] * 100,
     "few": [3, 4],
+    "in segments": [1, 127, 1, 1, 254, 900, *range(1, 80), 384, 2],
 }
 
 
@@ -94,11 +95,13 @@ def test_listed_starts_make_one_chain(client, lengths, gaps):
     answer = graph.post("infer", {"beliefs": ["z"]}, binary=True)
     assert answer["report"]["method"] == "forward_backward"
     assert answer["free_energy"] == pytest.approx(energy, rel=1e-12)
+    alone = graph.post("infer", {"beliefs": []})["free_energy"]
+    assert alone == pytest.approx(energy, rel=1e-12)
     np.testing.assert_allclose(answer["beliefs"]["z"]["probs"], posteriors, atol=1e-12)
     assert_is_one_step(graph.post("optimise", {})["parameters"], sums)
 
 
-@pytest.mark.parametrize("lengths", [*LENGTHS.values(), [1, 1], [9000, 5]], ids=str)
+@pytest.mark.parametrize("lengths", [*LENGTHS.values(), [1, 1], [9000, 5]], ids=len)
 def test_cases_take_the_textbook_step_however_long_the_arrays(client, lengths):
     sequences = draw(lengths, 0.1)
     cases = [{f"y[:{len(counts)}]": counts} for counts in sequences]
@@ -108,6 +111,11 @@ def test_cases_take_the_textbook_step_however_long_the_arrays(client, lengths):
         assert_is_one_step(learned, textbook(sequences)[2])
     else:
         np.testing.assert_allclose(learned["move"], MOVE, rtol=1e-14)
+
+
+def test_narrow_vectors_restart_too(start_server):
+    client = start_server("--isa", "portable").client()
+    test_listed_starts_make_one_chain(client, LENGTHS["in segments"], 0.2)
 
 
 def test_paths_start_afresh_in_each_sequence(client):
@@ -135,6 +143,7 @@ def test_paths_start_afresh_in_each_sequence(client):
 def test_an_impossible_step_names_its_row(client, data, culprit):
     document = end_to_end(LENGTHS["unequal"])
     del document["factors"][2]
+    document["factors"][1]["probs"] = MOVE.round(3)
     problem = client.create(document).post("infer", {"data": data, "beliefs": ["z"]}, status=422)
     assert problem["code"] == "impossible_data"
     assert culprit in problem["detail"]

@@ -149,8 +149,13 @@ typedef struct {
     fg_vector steps;       /* the next that it takes, counted from the chain's end behind it */
     fg_vector least, most; /* of the first entries of all messages */
     fg_bits exponents;     /* of all that was divided out */
+    uint8_t restarts;      /* a bit for each lane whose next link lies between sequences */
     bool meets_end;        /* some lane does; most tiles are spared the care that this takes */
 } runner;
+
+FG_INLINE fg_mask lanes_in(uint8_t bits) {
+    return (((fg_mask){0} + bits) >> fg_lane_numbers() & 1) != 0;
+}
 
 /* No entry of a message is far from its first, as no entry of the matrix is from another. */
 FG_INLINE void send(runner *run, const double *matrix, size_t states) {
@@ -160,6 +165,15 @@ FG_INLINE void send(runner *run, const double *matrix, size_t states) {
             sum = i > 0 ? sum + run->belief[i] * matrix[i * states + j] : sum;
         }
         run->message[j] = sum;
+    }
+    if (run->restarts) {
+        fg_vector total = fg_splat(0);
+        FOR_STATES(i) {
+            total += run->belief[i];
+        }
+        FOR_STATES(j) {
+            run->message[j] = fg_select(lanes_in(run->restarts), total, run->message[j]);
+        }
     }
     if (run->meets_end) {
         FOR_STATES(j) {
@@ -208,7 +222,10 @@ FG_INLINE void meet(const runner *backward, const fg_hmm_tile *tile, size_t stat
         total += fg_load(row + i * FG_WIDTH) * backward->message[i];
     }
     const fg_vector scale = 1 / total;
-    const fg_mask has_link = is_within(backward->steps - 1, (double)tile->chain_length - 1);
+    fg_mask has_link = is_within(backward->steps - 1, (double)tile->chain_length - 1);
+    if (backward->restarts) {
+        has_link &= ~lanes_in(backward->restarts);
+    }
     FOR_STATES(i) {
         const fg_vector before = fg_load(row + i * FG_WIDTH) * scale;
         fg_store(row + i * FG_WIDTH, before * backward->message[i]);
@@ -265,6 +282,7 @@ FG_INLINE bool run_through(fg_hmm_tile *shared, size_t states, bool forward) {
     pack_matrix(&tile, forward, matrix);
     fg_vector log_z = fg_splat(0);
     for (ptrdiff_t done = -tile.halo;; done++) {
+        run.restarts = tile.starts ? tile.starts[forward ? done : tile.length - done] : 0;
         send(&run, matrix, states);
         if (done == 0 || done == tile.length) {
             log_z =

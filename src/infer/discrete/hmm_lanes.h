@@ -25,6 +25,10 @@ typedef struct {
     double *evidence;       /* rows -halo to length + halo */
     double *beliefs;        /* rows 0 to length: forward beliefs, and then posteriors */
 
+    /* NULL, or for rows -halo to length + halo and that one too: a bit for each lane in which a
+     * sequence starts there. The link into such a step is all ones. */
+    uint8_t *starts;
+
     /* By heading: the message that each segment came in with, and the one that it sends on. */
     fg_seam entries[2], exits[2];
 

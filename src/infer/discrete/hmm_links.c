@@ -49,17 +49,21 @@ static void append_sequences(fg_hmm_sweep *sweep, fg_link_run within, size_t ste
     }
 }
 
-static void append_piece(fg_hmm_sweep *sweep, const fg_piece_table *link) {
+fg_link_run fg_sweep_link_of(const fg_hmm_sweep *sweep, const fg_piece_table *link) {
     const bool forward = sweep->heading == FG_FORWARD;
+    return (fg_link_run){
+        .numbers = link->table.data,
+        .counts = link->counts[sweep->heading].data,
+        .from_stride = link->strides[forward ? link->piece->state : link->piece->next],
+        .to_stride = link->strides[forward ? link->piece->next : link->piece->state],
+        .in_logs = link->in_logs};
+}
+
+static void append_piece(fg_hmm_sweep *sweep, const fg_piece_table *link) {
     const fg_sums counts = link->counts[sweep->heading];
     const size_t step = fg_max_size(link->first, sweep->first_step);
     const size_t count = fg_min_size(link->end, sweep->first_step + sweep->shape.count + 1) - step;
-    fg_link_run run = {.numbers = link->table.data,
-                       .counts = counts.data,
-                       .from_stride =
-                           link->strides[forward ? link->piece->state : link->piece->next],
-                       .to_stride = link->strides[forward ? link->piece->next : link->piece->state],
-                       .in_logs = link->in_logs};
+    fg_link_run run = fg_sweep_link_of(sweep, link);
     if (sweep->hmm->starts) {
         append_sequences(sweep, run, step, step + count);
         return;

@@ -39,9 +39,9 @@ typedef struct fg_tiling {
 
 bool fg_suits_segments(const fg_hmm *hmm) {
     const fg_form *link = hmm->chain->link_count == 1 ? &hmm->chain->links->plate->form : NULL;
-    return link && !hmm->chain->starts && link->port_count == 2 && link->table.stride == 0 &&
-           link->counts.stride == 0 && hmm->states > 1 && hmm->states <= FG_MOST_LANE_STATES &&
-           hmm->length >= LEAST_STEPS && hmm->problem->query->goal == FG_FIND_MARGINALS;
+    return link && link->port_count == 2 && link->table.stride == 0 && link->counts.stride == 0 &&
+           hmm->states > 1 && hmm->states <= FG_MOST_LANE_STATES && hmm->length >= LEAST_STEPS &&
+           hmm->problem->query->goal == FG_FIND_MARGINALS;
 }
 
 /* The chain's block for a lane, `offset` blocks into its segment; past the last if there is none.
@@ -116,6 +116,39 @@ static void give_posteriors(fg_hmm_sweep *sweep, size_t tile, ptrdiff_t offset) 
     }
 }
 
+/* The first step of a sequence takes its table as evidence, or gives it its posterior. The chain's
+ * own first step is a site. */
+static void visit_starts(fg_hmm_sweep *sweep, size_t lane, ptrdiff_t first, ptrdiff_t end,
+                         bool gives) {
+    const fg_hmm *hmm = sweep->hmm;
+    const fg_hmm_tile *tile = &sweep->tiling->tile;
+    const size_t width = sweep->tiling->kernels->width;
+    const fg_reference *steps = fg_port_reference(hmm->chain->starts, 0);
+    const ptrdiff_t origin = (ptrdiff_t)tile->first_step + (ptrdiff_t)lane * tile->length;
+    for (size_t next =
+             fg_starts_before(hmm->chain, origin + first > 1 ? (size_t)(origin + first) : 1);
+         next < steps->count && (ptrdiff_t)fg_element(steps, next) < origin + end; next++) {
+        const ptrdiff_t row = (ptrdiff_t)fg_element(steps, next) - origin;
+        const ptrdiff_t at = row * (ptrdiff_t)(hmm->states * width) + (ptrdiff_t)lane;
+        tile->starts[row] |= (uint8_t)(1U << lane);
+        for (size_t i = 0; i < hmm->states; i++) {
+            if (gives) {
+                hmm->starts->counts[sweep->heading].data[i] += (tile->beliefs + at)[i * width];
+            } else {
+                (tile->evidence + at)[i * width] *= hmm->starts->table.data[i];
+            }
+        }
+    }
+}
+
+static void take_starts(fg_hmm_sweep *sweep) {
+    const fg_hmm_tile *tile = &sweep->tiling->tile;
+    memset(tile->starts - tile->halo, 0, (size_t)(tile->length + 2 * tile->halo + 1));
+    for (size_t lane = 0; lane < sweep->tiling->kernels->width; lane++) {
+        visit_starts(sweep, lane, -tile->halo, tile->length + tile->halo, false);
+    }
+}
+
 /* Whether a segment and the one before it agree on the messages between them. */
 static bool is_seam_sound(const fg_hmm *hmm, const tiling *t, size_t segment) {
     if (segment * t->segment >= hmm->block_count) {
@@ -139,9 +172,13 @@ static void solve_tile(fg_hmm_sweep *sweep, size_t index) {
     tiling *t = sweep->tiling;
     const size_t width = t->kernels->width;
     t->tile.first_step = block_for(t, index, 0, 0) * FG_LANE_BLOCK;
-    const size_t end = t->segment + (t->wants_posteriors ? t->halo : 0);
+    const fg_piece_table *starts = sweep->hmm->starts;
+    const size_t end = t->segment + (t->wants_posteriors || starts ? t->halo : 0);
     for (ptrdiff_t offset = -(ptrdiff_t)t->halo; offset < (ptrdiff_t)end; offset++) {
         take_evidence(sweep, index, offset);
+    }
+    if (starts) {
+        take_starts(sweep);
     }
     for (size_t heading = 0; heading <= t->wants_posteriors; heading++) {
         sweep->failed |= !t->kernels->sweep(&t->tile, (fg_heading)heading);
@@ -150,6 +187,9 @@ static void solve_tile(fg_hmm_sweep *sweep, size_t index) {
     }
     for (size_t lane = 1; lane < width; lane++) {
         sweep->failed |= !is_seam_sound(sweep->hmm, t, index * width + lane);
+    }
+    for (size_t lane = 0; starts && starts->counts->data && lane < width; lane++) {
+        visit_starts(sweep, lane, 0, t->tile.length, true);
     }
     for (size_t offset = 0; t->wants_posteriors && !sweep->failed && offset < t->segment;
          offset++) {
@@ -187,6 +227,7 @@ static fg_status make_room(const fg_hmm *hmm, fg_arena *scratch, tiling *t) {
     const size_t halo = row * (size_t)t->tile.halo;
     const size_t segment = row * (size_t)t->tile.length;
     double *evidence = FG_TAKE(scratch, double, segment + 2 * halo);
+    uint8_t *starts = FG_TAKE(scratch, uint8_t, (size_t)(t->tile.length + 2 * t->tile.halo + 1));
     t->tile.beliefs = t->wants_posteriors ? FG_TAKE(scratch, double, segment) : NULL;
     t->tile.pairs = hmm->wants_pairs ? FG_ZEROS(scratch, double, hmm->pitch * hmm->pitch) : NULL;
     for (size_t lane = 0; lane < t->kernels->width; lane++) {
@@ -194,6 +235,7 @@ static fg_status make_room(const fg_hmm *hmm, fg_arena *scratch, tiling *t) {
     }
     FG_TRY(scratch->status);
     t->tile.evidence = evidence + halo;
+    t->tile.starts = hmm->starts ? starts + t->tile.halo : NULL;
     return FG_OK;
 }
 
@@ -215,8 +257,8 @@ static fg_status solve_cut(const fg_hmm *hmm, fg_hmm_sweep *sweeps, cut by, fg_l
                                                   .work = steps * (2 + (double)hmm->states),
                                                   .at = {0, tiles},
                                                   .end = {tiles / 2, tiles / 2}}));
-    *log_z =
-        halves[0].tile.log_z + halves[1].tile.log_z + (double)(hmm->length - 1) * matrix->log_scale;
+    const size_t links = hmm->chain->links->plate->batch.count;
+    *log_z = halves[0].tile.log_z + halves[1].tile.log_z + (double)links * matrix->log_scale;
     bool sound = !sweeps[0].failed && !sweeps[1].failed && isfinite(*log_z);
     for (size_t tile = 1; tile < tiles && sound; tile++) {
         sound = is_seam_sound(hmm, halves, tile * width);
@@ -240,13 +282,19 @@ static bool mixes(const fg_hmm *hmm, const fg_link_matrix *matrix) {
     return positive && matrix->largest <= largest_entry;
 }
 
+static bool can_take_starts(const fg_hmm *hmm) {
+    const fg_piece_table *starts = hmm->starts;
+    return !starts || (!starts->in_logs &&
+                       fg_largest_magnitude(hmm->states, starts->table.data) <= largest_entry);
+}
+
 fg_status fg_solve_in_segments(const fg_hmm *hmm, fg_hmm_sweep *sweeps, double *log_z) {
     fg_hmm_sweep *forward = &sweeps[FG_FORWARD];
     fg_clear_range_flags();
     fg_sweep_open_block(forward, 1, false);
-    fg_sweep_list_links(forward);
-    fg_link_matrix *matrix = fg_sweep_matrix(forward, forward->runs);
-    FG_TRY(mixes(hmm, matrix) ? FG_OK : FG_DECLINED);
+    const fg_link_run link = fg_sweep_link_of(forward, hmm->links.tables);
+    fg_link_matrix *matrix = fg_sweep_matrix(forward, &link);
+    FG_TRY(mixes(hmm, matrix) && can_take_starts(hmm) ? FG_OK : FG_DECLINED);
     fg_status status = FG_DECLINED;
     for (size_t i = 0; i < FG_LENGTH(cuts) && status == FG_DECLINED; i++) {
         fg_arena scratch;

@@ -135,6 +135,7 @@ const fg_marginals *fg_leaf_marginals(const fg_problem *problem, const fg_piece 
 
 /* hmm_links.c. Where there is no link, as at the chain's ends, there is one of all ones. */
 void fg_sweep_list_links(fg_hmm_sweep *sweep);
+fg_link_run fg_sweep_link_of(const fg_hmm_sweep *sweep, const fg_piece_table *link); /* row 0 */
 fg_link_matrix *fg_sweep_matrix(fg_hmm_sweep *sweep, const fg_link_run *run);
 double *fg_pairs_of(const fg_hmm *hmm, fg_link_matrix *matrix); /* to be added to */
 void fg_sweep_hand_in_pairs(fg_hmm_sweep *sweep);
