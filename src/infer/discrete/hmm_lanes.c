@@ -265,24 +265,33 @@ FG_INLINE void hand_in_pairs(const fg_hmm_tile *tile, const fg_vector *pairs) {
     }
 }
 
+FG_INLINE runner runner_for(const fg_hmm_tile *tile, bool forward) {
+    const ptrdiff_t start = forward ? -tile->halo : tile->length + tile->halo - 1;
+    const fg_vector steps = steps_at(tile, start);
+    return (runner){.belief = {fg_splat(1)},
+                    .steps = forward ? steps : (double)tile->chain_length - 1 - steps,
+                    .meets_end = steps_at(tile, -tile->halo)[0] <= 0 ||
+                                 steps_at(tile, tile->length + tile->halo)[FG_WIDTH - 1] >=
+                                     (double)tile->chain_length,
+                    .least = fg_splat(1),
+                    .most = fg_splat(1)};
+}
+
+/* For the link that is crossed once so many steps are done. */
+FG_INLINE uint8_t restarts_at(const fg_hmm_tile *tile, bool forward, ptrdiff_t done) {
+    return tile->starts ? tile->starts[forward ? done : tile->length - done] : 0;
+}
+
 FG_INLINE bool run_through(fg_hmm_tile *shared, size_t states, bool forward) {
     const fg_hmm_tile tile = *shared; /* which no store can change */
     const fg_heading heading = forward ? FG_FORWARD : FG_BACKWARD;
-    const ptrdiff_t start = forward ? -tile.halo : tile.length + tile.halo - 1;
-    const fg_vector steps = steps_at(&tile, start);
-    runner run = {.belief = {fg_splat(1)},
-                  .steps = forward ? steps : (double)tile.chain_length - 1 - steps,
-                  .meets_end = steps_at(&tile, -tile.halo)[0] <= 0 ||
-                               steps_at(&tile, tile.length + tile.halo)[FG_WIDTH - 1] >=
-                                   (double)tile.chain_length,
-                  .least = fg_splat(1),
-                  .most = fg_splat(1)};
+    runner run = runner_for(&tile, forward);
     fg_vector pairs[FG_MOST_LANE_STATES * FG_MOST_LANE_STATES] = {0};
     double matrix[FG_MOST_LANE_STATES * FG_MOST_LANE_STATES];
     pack_matrix(&tile, forward, matrix);
     fg_vector log_z = fg_splat(0);
     for (ptrdiff_t done = -tile.halo;; done++) {
-        run.restarts = tile.starts ? tile.starts[forward ? done : tile.length - done] : 0;
+        run.restarts = restarts_at(&tile, forward, done);
         send(&run, matrix, states);
         if (done == 0 || done == tile.length) {
             log_z =
