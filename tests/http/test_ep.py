@@ -91,6 +91,43 @@ def test_poisson_regression(client, level):
     assert_moments(answer["beliefs"]["y[-1]"], np.mean(sample), np.var(sample), 0.06)
 
 
+def fixed_point(x, log_likelihood):
+    """The mean and covariance of plain, damped expectation propagation under a unit prior."""
+    points, weights = np.polynomial.hermite_e.hermegauss(20)
+    pulls, precisions = np.zeros(len(x)), np.ones(len(x))
+    for _ in range(40):
+        cov = np.linalg.inv(np.eye(x.shape[1]) + x.T * precisions @ x)
+        mean, variances = cov @ x.T @ pulls, np.sum(x @ cov * x, 1)
+        cavity = 1 / variances - precisions
+        pull = x @ mean / variances - pulls
+        s = pull / cavity + points[:, None] / cavity**0.5
+        shares = special.softmax(log_likelihood(s) + np.log(weights)[:, None], axis=0)
+        tilted = np.sum(shares * s, 0)
+        precision = 1 / np.sum(shares * (s - tilted) ** 2, 0)
+        pulls += 0.6 * (precision * tilted - pull - pulls)
+        precisions += 0.6 * (precision - cavity - precisions)
+    return mean, cov
+
+
+@pytest.mark.parametrize("kind", ["bernoulli", "poisson"])
+def test_many_rows_on_two_threads_come_to_the_plain_fixed_point(client, start_server, kind):
+    rng = np.random.default_rng(6)
+    x = rng.normal(size=(1501, 27)) + 0.3
+    linear = x @ rng.normal(size=27) / 12
+    if kind == "bernoulli":
+        y, outcome, link = rng.binomial(1, special.expit(linear)), binary("y", len(x)), "logit"
+        mean, cov = fixed_point(x, lambda s: y * s + special.log_expit(-s))
+    else:
+        y, outcome, link = rng.poisson(np.exp(linear)), variable("y", count=len(x)), "log_rate"
+        mean, cov = fixed_point(x, lambda s: y * s - np.exp(s))
+    variables = [variable("w", shape=[27]), outcome]
+    factors = [factor("prior", "w", cov=1), factor(kind, "y", **{link: formula("x @ w", x=x)})]
+    for own in client, start_server("--isa", "portable").client():
+        belief = infer(build(own, variables, factors, y=y.tolist()), beliefs=["w"])["beliefs"]["w"]
+        assert np.abs((belief["mean"] - mean) / np.diag(cov) ** 0.5).max() < 1e-4
+        np.testing.assert_allclose(np.diag(belief["cov"]), np.diag(cov), rtol=0.01)
+
+
 def test_softmax_regression(client):
     rng = np.random.default_rng(2)
     x = rng.normal(size=(60, 2))

@@ -3,78 +3,12 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "base/parallel.h"
 #include "infer/ep/bundler.h"
 #include "infer/ep/site.h"
 #include "math/dense.h"
 
-/* Of a round of chunks: the least that is worth a second thread, and the most. */
-static const double shared_work = 1e5;
-static const double round_work = 4e6;
-
 /* Past this, rounding alone moves an equation by a hundredth of its noise. */
 static const double largest_offset = 1e14;
-
-fg_status fg_bundler_new(fg_context *context, size_t count, const fg_bundle *bundles,
-                         fg_arena *arena, fg_bundler **bundler) {
-    size_t width = 0;
-    size_t height = 0;
-    for (const fg_bundle *bundle = bundles; bundle < bundles + count; bundle++) {
-        width = fg_max_size(width, bundle->width);
-        height = fg_max_size(height, fg_min_size(bundle->count, FG_CHUNK) * bundle->shared->size);
-    }
-    const size_t stride = fg_padded(width + 1);
-    fg_bundler *made = *bundler = FG_TAKE(arena, fg_bundler, 1);
-    FG_TRY(arena->status);
-    *made = (fg_bundler){context, arena, FG_KERNELS_FOR(fg_blocks, context->isa),
-                         .zeros = FG_ZEROS(arena, double, stride),
-                         .diagonal = FG_TAKE(arena, double, stride)};
-    for (int part = 0; part < FG_BUNDLE_PARTS; part++) {
-        made->chunks[part] = FG_ZEROS(arena, double, height *stride);
-        made->squares[part] = FG_ZEROS(arena, double, width *stride);
-    }
-    return arena->status;
-}
-
-/* Chunks */
-
-typedef struct {
-    const fg_bundler *bundler;
-    const fg_bundle *bundle;
-    fg_chunk_task *task;
-    size_t first, count, parts;
-} chunk_round;
-
-static void run_part(void *user, size_t part, int lane) {
-    const chunk_round *round = user;
-    const size_t end = round->first + round->count * (part + 1) / round->parts;
-    (void)lane;
-    for (size_t at = round->first + round->count * part / round->parts; at < end; at += FG_CHUNK) {
-        round->task(round->bundler, round->bundle, (int)part, at, fg_min_size(FG_CHUNK, end - at));
-    }
-}
-
-static double work_per_row(const fg_bundle *bundle) {
-    const double width = bundle->width;
-    return (double)bundle->shared->size * (5 + width + width * width / 32);
-}
-
-fg_status fg_for_chunks(const fg_bundler *bundler, const fg_bundle *bundle, fg_chunk_task *task) {
-    const double work = work_per_row(bundle);
-    const size_t most = (size_t)(round_work / work) + 1;
-    for (size_t first = 0; first < bundle->count; first += most) {
-        chunk_round round = {bundler, bundle, task, first, fg_min_size(most, bundle->count - first),
-                             1};
-        FG_TRY(fg_spend(bundler->context, work * (double)round.count));
-        if (work * (double)round.count < shared_work) {
-            run_part(&round, 0, 0);
-        } else {
-            round.parts = FG_BUNDLE_PARTS;
-            fg_parallel(bundler->context, round.parts, run_part, &round);
-        }
-    }
-    return FG_OK;
-}
 
 /* Equations */
 
@@ -184,89 +118,147 @@ static void load_half(const fg_bundler *bundler, const fg_bundle *bundle, const 
     }
 }
 
-FG_INLINE void note_rows(size_t size, const fg_bundle *bundle, size_t first, size_t count,
-                         fg_block products) {
-    const size_t width = bundle->width;
-    for (size_t i = 0; i < count; i++) {
-        const size_t row = bundle->rows[first + i];
-        const double *slopes = bundle->matrix + (first + i) * size * width;
+static fg_block room_of(const fg_chunk *chunk) {
+    return (fg_block){chunk->bundler->chunks[chunk->part], fg_stride_of(chunk->bundle)};
+}
+
+/* From the products of the chunk's matrix with [H, mean]. */
+FG_INLINE void note_rows(size_t size, const fg_chunk *chunk) {
+    const fg_bundle *bundle = chunk->bundle;
+    const fg_block products = room_of(chunk);
+    const fg_rows matrix = fg_chunk_matrix(chunk);
+    double halves[FG_PROJECTED_SQUARE][FG_CHUNK];
+    for (size_t k = 0; k < size * size; k++) {
+        chunk->bundler->tall->dots(
+            chunk->count, bundle->width,
+            (fg_rows){fg_block_row(products, k / size), size * products.stride},
+            (fg_rows){fg_row(matrix, k % size), size * matrix.stride}, halves[k]);
+    }
+    for (size_t i = 0; i < chunk->count; i++) {
+        const size_t row = bundle->rows[chunk->first + i];
         double *belief = bundle->shared->beliefs + row * fg_site_length(size);
-        double halves[FG_PROJECTED_SQUARE];
         for (size_t a = 0; a < size; a++) {
-            const double *product = fg_block_row(products, i * size + a);
-            belief[a] = bundle->shared->offsets[row * size + a] + product[width];
-            for (size_t b = 0; b < size; b++) {
-                double sum = 0;
-#pragma omp simd reduction(+ : sum)
-                for (size_t j = 0; j < width; j++) {
-                    sum += product[j] * slopes[b * width + j];
-                }
-                halves[a * size + b] = sum;
-            }
+            belief[a] = bundle->shared->offsets[row * size + a] +
+                        fg_block_row(products, i * size + a)[bundle->width];
         }
         for (size_t k = 0; k < size * size; k++) {
-            belief[size + k] = halves[k] + halves[k % size * size + k / size];
+            belief[size + k] = halves[k][i] + halves[k % size * size + k / size][i];
         }
     }
 }
 
-static void note_chunk(const fg_bundler *bundler, const fg_bundle *bundle, int part, size_t first,
-                       size_t count) {
-    const size_t size = bundle->shared->size;
-    const size_t width = bundle->width;
-    const fg_block products = {bundler->chunks[part], fg_stride_of(bundle)};
-    for (size_t band = 0; band < products.stride; band += FG_BAND) {
-        bundler->kernels->multiply_onto(count * size, fg_min_size(FG_BAND, products.stride - band),
-                                        fg_min_size(band + FG_BAND, width), 1,
-                                        (fg_block_view){fg_bundle_matrix(bundle, first), width, 1},
-                                        fg_block_at(square_of(bundler, bundle, 0), 0, band),
-                                        (fg_block){bundler->zeros, 0},
-                                        fg_block_at(products, 0, band));
+static void note_chunk(const fg_chunk *chunk, const void *user) {
+    const fg_bundler *bundler = chunk->bundler;
+    const size_t size = chunk->bundle->shared->size;
+    const size_t width = chunk->bundle->width;
+    const fg_block products = room_of(chunk);
+    (void)user;
+    for (size_t band = 0, columns; band < products.stride; band += columns) {
+        columns =
+            (products.stride - band - 1) % FG_BAND + 1; /* the narrow band is the shallowest */
+        bundler->kernels->multiply_onto(
+            chunk->count * size, columns, fg_min_size(band + columns, width), 1,
+            (fg_block_view){fg_chunk_matrix(chunk).data, width, 1},
+            fg_block_at(square_of(bundler, chunk->bundle, 0), 0, band),
+            (fg_block){bundler->zeros, 0}, fg_block_at(products, 0, band));
     }
     if (size == 1) {
-        note_rows(1, bundle, first, count, products);
+        note_rows(1, chunk);
     } else {
-        note_rows(size, bundle, first, count, products);
+        note_rows(size, chunk);
     }
 }
 
 fg_status fg_note_beliefs(fg_bundler *bundler, const fg_bundle *bundle, const double *mean,
                           const double *cov) {
     load_half(bundler, bundle, mean, cov);
-    return fg_for_chunks(bundler, bundle, note_chunk);
+    return fg_for_chunks(bundler, bundle, FG_SQUARE_WORK, note_chunk, NULL);
+}
+
+/* Crosses */
+
+/* After load_cov: leaves Cov(s, x) of the chunk's rows in its room. */
+static fg_block find_crosses(const fg_chunk *chunk) {
+    const fg_bundler *bundler = chunk->bundler;
+    const size_t width = chunk->bundle->width;
+    const fg_block crosses = {room_of(chunk).data, width};
+    bundler->kernels->multiply_onto(chunk->count * chunk->bundle->shared->size, width, width, 1,
+                                    (fg_block_view){fg_chunk_matrix(chunk).data, width, 1},
+                                    square_of(bundler, chunk->bundle, 0),
+                                    (fg_block){bundler->zeros, 0}, crosses);
+    return crosses;
 }
 
 fg_status fg_visit_crosses(fg_bundler *bundler, const fg_bundle *bundle, const double *cov,
                            fg_cross_taker *take, void *user) {
     const size_t size = bundle->shared->size;
     const size_t width = bundle->width;
-    const fg_block crosses = {bundler->chunks[0], width};
     load_cov(bundler, bundle, cov);
-    for (size_t first = 0; first < bundle->count; first += FG_CHUNK) {
-        const size_t count = fg_min_size(FG_CHUNK, bundle->count - first);
-        FG_TRY(fg_spend(bundler->context, 2 * work_per_row(bundle) * (double)count));
-        bundler->kernels->multiply_onto(count * size, width, width, 1,
-                                        (fg_block_view){fg_bundle_matrix(bundle, first), width, 1},
-                                        square_of(bundler, bundle, 0),
-                                        (fg_block){bundler->zeros, 0}, crosses);
-        for (size_t i = 0; i < count; i++) {
-            take(user, bundle, bundle->rows[first + i], fg_block_row(crosses, i * size));
+    for (fg_chunk chunk = {bundler, bundle, .first = 0}; chunk.first < bundle->count;
+         chunk.first += FG_CHUNK) {
+        chunk.count = fg_min_size(FG_CHUNK, bundle->count - chunk.first);
+        FG_TRY(fg_spend(bundler->context,
+                        (double)(chunk.count * size * (10 + 2 * width + width * width / 16))));
+        const fg_block crosses = find_crosses(&chunk);
+        for (size_t i = 0; i < chunk.count; i++) {
+            take(user, bundle, bundle->rows[chunk.first + i], fg_block_row(crosses, i * size));
         }
     }
     return FG_OK;
 }
 
-void fg_gather_pulls(fg_bundler *bundler, const fg_bundle *bundle, fg_rows pulls, double *slope) {
-    const size_t width = bundle->width;
-    double *sum = bundle->basis ? bundler->chunks[0] : slope;
-    fg_fill(width, 0, sum);
-    for (size_t i = 0; i < bundle->count; i++) {
-        for (size_t a = 0; a < bundle->shared->size; a++) {
-            fg_axpy(width, fg_row(pulls, bundle->rows[i])[a],
-                    fg_bundle_matrix(bundle, i) + a * width, sum);
+static const double *lean_of(const fg_chunk *chunk, const double *leans, size_t i) {
+    const fg_bundle *bundle = chunk->bundle;
+    return leans + bundle->rows[chunk->first + i] * fg_lean_length(bundle->shared->size);
+}
+
+static void add_thirds(const fg_chunk *chunk, const void *leans) {
+    const size_t size = chunk->bundle->shared->size;
+    const size_t width = chunk->bundle->width;
+    const fg_block crosses = find_crosses(chunk);
+    double *thirds = chunk->bundler->sums[chunk->part];
+    double *squares = thirds + fg_stride_of(chunk->bundle);
+    for (size_t i = 0; i < chunk->count; i++) {
+        const double *lean = lean_of(chunk, leans, i);
+        const double scale = lean[size] > 0 ? 1 / lean[size] : 0;
+        double *along = fg_block_row(crosses, i * size);
+        double first = lean[0];
+        for (size_t a = 1; a < size; a++, first = 1) {
+            fg_scale(width, first, along);
+            fg_axpy(width, lean[a], along + a * width, along);
+        }
+#pragma omp simd
+        for (size_t j = 0; j < width; j++) {
+            const double x = first * along[j];
+            const double third = x * scale * x * x;
+            thirds[j] += third;
+            squares[j] += third * third;
         }
     }
-    if (bundle->basis) {
-        fg_set_product(1, width, width, sum, FG_AS_IS, bundle->basis, FG_AS_IS, slope);
+}
+
+static void add_leans(const fg_chunk *chunk, const void *leans) {
+    const size_t size = chunk->bundle->shared->size;
+    double pulls[FG_CHUNK * FG_MOST_PROJECTED];
+    for (size_t a = 0; a < size; a++) {
+        for (size_t i = 0; i < chunk->count; i++) {
+            pulls[i * size + a] = lean_of(chunk, leans, i)[a];
+        }
     }
+    fg_add_chunk_rows(chunk, pulls);
+}
+
+fg_status fg_sum_leans(fg_bundler *bundler, const fg_bundle *bundle, const double *cov,
+                       const double *leans, fg_lean_sums *sums) {
+    const size_t width = bundle->width;
+    double *slope = bundler->diagonal;
+    FG_TRY(fg_sum_chunks(bundler, bundle, FG_LINEAR_WORK, add_leans, leans));
+    if (bundle->basis) {
+        fg_set_product(1, width, width, bundler->sums[0], FG_AS_IS, bundle->basis, FG_AS_IS, slope);
+    } else {
+        memcpy(slope, bundler->sums[0], width * sizeof *slope);
+    }
+    load_cov(bundler, bundle, cov);
+    *sums = (fg_lean_sums){slope, bundler->sums[0], bundler->sums[0] + fg_stride_of(bundle)};
+    return fg_sum_chunks(bundler, bundle, FG_SQUARE_WORK, add_thirds, leans);
 }

@@ -63,7 +63,14 @@ typedef void fg_cross_taker(void *user, const fg_bundle *bundle, size_t row, con
 fg_status fg_visit_crosses(fg_bundler *bundler, const fg_bundle *bundle, const double *cov,
                            fg_cross_taker *take, void *user);
 
-/* Writes the slope in x of the sum over rows of pull' s. */
-void fg_gather_pulls(fg_bundler *bundler, const fg_bundle *bundle, fg_rows pulls, double *slope);
+/* Sums over the rows, for each number of x. They last until the bundler's next use. */
+typedef struct {
+    const double *slope;            /* of the pulls that the leans are */
+    const double *thirds, *squares; /* the third cumulants that rows give it, and their squares */
+} fg_lean_sums;
+
+/* `leans` are by row, as in site.h. */
+fg_status fg_sum_leans(fg_bundler *bundler, const fg_bundle *bundle, const double *cov,
+                       const double *leans, fg_lean_sums *sums);
 
 #endif

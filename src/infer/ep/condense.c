@@ -20,46 +20,38 @@ static const double shift = 1e-11;
 /* A column that shrinks to this share of its length is a combination of the others. */
 static const double negligible = 1e-13;
 
-/* Each row of P [Z, -offset], with the pull added to the last column. */
-FG_INLINE void weigh_rows(size_t size, const fg_bundle *bundle, size_t first, size_t count,
-                          fg_block weighted) {
-    const size_t width = bundle->width;
-    for (size_t i = 0; i < count; i++) {
-        const size_t row = bundle->rows[first + i];
-        const double *site = bundle->shared->sites + row * fg_site_length(size);
-        const double *slopes = bundle->matrix + (first + i) * size * width;
-        for (size_t a = 0; a < size; a++) {
-            double *out = fg_block_row(weighted, i * size + a);
-            out[width] = site[a];
-            for (size_t b = 0; b < size; b++) {
-                const double precision = site[(a + 1) * size + b];
-                out[width] -= precision * bundle->shared->offsets[row * size + b];
-#pragma omp simd
-                for (size_t j = 0; j < width; j++) {
-                    out[j] = (b > 0 ? out[j] : 0) + precision * slopes[b * width + j];
-                }
+/* Copies out the chunk's precisions, and its pulls about the offsets. */
+FG_INLINE void read_sites(size_t size, const fg_chunk *chunk, double *precisions, double *pulls) {
+    const fg_site_rows *shared = chunk->bundle->shared;
+    for (size_t i = 0; i < chunk->count; i++) {
+        const size_t row = chunk->bundle->rows[chunk->first + i];
+        const double *site = shared->sites + row * fg_site_length(size);
+        for (size_t a = 0; a < size; a++, pulls++) {
+            *pulls = site[a];
+            for (size_t b = 0; b < size; b++, precisions++) {
+                *precisions = site[(a + 1) * size + b];
+                *pulls -= *precisions * shared->offsets[row * size + b];
             }
         }
     }
 }
 
-static void add_chunk(const fg_bundler *bundler, const fg_bundle *bundle, int part, size_t first,
-                      size_t count) {
-    const size_t size = bundle->shared->size;
-    const size_t width = bundle->width;
-    const fg_block weighted = {bundler->chunks[part], fg_stride_of(bundle)};
-    const fg_block sum = {bundler->squares[part], weighted.stride};
+/* Adds Z' [P Z, pull] to the part's square. */
+static void add_chunk(const fg_chunk *chunk, const void *user) {
+    const size_t size = chunk->bundle->shared->size;
+    const fg_tall matrix = {fg_chunk_matrix(chunk), chunk->bundle->width};
+    double precisions[FG_CHUNK * FG_PROJECTED_SQUARE];
+    double pulls[FG_CHUNK * FG_MOST_PROJECTED];
+    (void)user;
     if (size == 1) {
-        weigh_rows(1, bundle, first, count, weighted);
+        read_sites(1, chunk, precisions, pulls);
     } else {
-        weigh_rows(size, bundle, first, count, weighted);
+        read_sites(size, chunk, precisions, pulls);
     }
-    for (size_t band = 0; band < width; band += FG_MAX_WIDTH) {
-        bundler->kernels->multiply(
-            fg_min_size(FG_MAX_WIDTH, width - band), sum.stride - band, count * size, 1,
-            (fg_block_view){fg_bundle_matrix(bundle, first) + band, 1, width},
-            fg_block_at(weighted, 0, band), fg_block_at(sum, band, band));
-    }
+    chunk->bundler->tall->add_gram(
+        &(fg_gram){
+            chunk->count, size, matrix, matrix, {precisions, size * size}, pulls, .upper = true},
+        (fg_block){chunk->bundler->squares[chunk->part], fg_stride_of(chunk->bundle)});
 }
 
 /* Leaves the rows of D U in the first square, and the panel (math/block.h) in the second. A column
@@ -73,7 +65,7 @@ static fg_status factorise(const fg_bundler *bundler, const fg_bundle *bundle, d
     for (int part = 0; part < FG_BUNDLE_PARTS; part++) {
         fg_fill(length, 0, bundler->squares[part]);
     }
-    FG_TRY(fg_for_chunks(bundler, bundle, add_chunk));
+    FG_TRY(fg_for_chunks(bundler, bundle, FG_SQUARE_WORK, add_chunk, NULL));
     for (int part = 1; part < FG_BUNDLE_PARTS; part++) {
         fg_axpy(length, 1, bundler->squares[part], front);
     }
@@ -91,13 +83,12 @@ static fg_status factorise(const fg_bundler *bundler, const fg_bundle *bundle, d
     return FG_OK;
 }
 
-static void rebase_chunk(const fg_bundler *bundler, const fg_bundle *bundle, int part, size_t first,
-                         size_t count) {
+static void rebase_chunk(const fg_chunk *chunk, const void *panel) {
+    const fg_bundle *bundle = chunk->bundle;
     const fg_front_shape shape = {bundle->width, bundle->width, fg_stride_of(bundle)};
-    (void)part;
-    for (size_t i = 0; i < count * bundle->shared->size; i++) {
-        bundler->kernels->solve_forward(shape, bundler->squares[1],
-                                        fg_bundle_matrix(bundle, first) + i * shape.width);
+    for (size_t i = 0; i < chunk->count * bundle->shared->size; i++) {
+        chunk->bundler->kernels->solve_forward(
+            shape, panel, fg_bundle_matrix(bundle, chunk->first) + i * shape.width);
     }
 }
 
@@ -143,7 +134,7 @@ static fg_status rebase(const fg_bundler *bundler, fg_bundle *bundle) {
     FG_TRY(bundler->arena->status);
     multiply_basis(bundler, bundle, (fg_block){basis, width});
     bundle->basis = basis;
-    FG_TRY(fg_for_chunks(bundler, bundle, rebase_chunk));
+    FG_TRY(fg_for_chunks(bundler, bundle, FG_SQUARE_WORK, rebase_chunk, bundler->squares[1]));
     drop_negligible_columns(bundle, bundler->chunks[0]);
     return FG_OK;
 }

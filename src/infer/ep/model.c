@@ -1,7 +1,5 @@
 #include "infer/ep/model.h"
 
-#include <string.h>
-
 #include "base/memory.h"
 
 enum { SITE, PREDICTION, LINEAR, IDLE };
@@ -77,6 +75,16 @@ static uint32_t keep_draft(const builder *b, uint32_t degree) {
     return term;
 }
 
+static inline bool is_like_draft(const builder *b, uint32_t term, uint32_t degree) {
+    const uint32_t *draft = b->edge_node + b->first_edge[b->model->network.term_count];
+    const uint32_t *nodes = b->edge_node + b->first_edge[term];
+    bool is = b->first_edge[term + 1] - b->first_edge[term] == degree;
+    for (uint32_t i = 0; is && i < degree; i++) {
+        is = nodes[i] == draft[i];
+    }
+    return is;
+}
+
 /* The system's term that has the draft's nodes, which is the draft itself if there was none. The
  * slots are a hash table of 1 + a term. */
 static uint32_t find_term(const builder *b, uint32_t degree, uint32_t *slots, size_t slot_count) {
@@ -87,9 +95,7 @@ static uint32_t find_term(const builder *b, uint32_t degree, uint32_t *slots, si
     }
     size_t at = (hash >> 32) * slot_count >> 32;
     for (; slots[at]; at = (at + 1) % slot_count) {
-        const uint32_t *edges = b->first_edge + slots[at] - 1;
-        if (edges[1] - edges[0] == degree &&
-            memcmp(b->edge_node + edges[0], nodes, degree * sizeof *nodes) == 0) {
+        if (is_like_draft(b, slots[at] - 1, degree)) {
             return slots[at] - 1;
         }
     }
@@ -104,6 +110,7 @@ static fg_status find_bundles(const builder *b, fg_site_group *group, uint32_t *
     const size_t before = b->model->network.term_count;
     uint32_t *slots = FG_ZEROS(b->scratch, uint32_t, 2 * count);
     FG_TRY(b->scratch->status);
+    uint32_t last = 0;
     for (size_t row = 0; row < count; row++) {
         const uint32_t term = group->projection.slice->terms[row];
         const uint32_t degree = draft_term(b, term);
@@ -111,7 +118,9 @@ static fg_status find_bundles(const builder *b, fg_site_group *group, uint32_t *
             return decline(b->model, whole->edge_node[whole->first_edge[term]],
                            "depends on no real unknown");
         }
-        term_of[term] = find_term(b, degree, slots, 2 * count);
+        last = term_of[term] = row > 0 && is_like_draft(b, last, degree)
+                                   ? last
+                                   : find_term(b, degree, slots, 2 * count);
     }
     group->bundle_count = b->model->network.term_count - before;
     return FG_OK;

@@ -290,8 +290,16 @@ static fg_rows repeat(fg_rows values, size_t size, fg_projected_rows rows, fg_ar
     if (values.stride == 0 || rows.count == 1) {
         return (fg_rows){values.data ? fg_row(values, *rows.rows) : NULL, 0};
     }
-    double *copies = FG_TAKE(arena, double, rows.count *rows.repeats *size);
-    for (size_t row = 0; copies && row < rows.count; row++) {
+    enum { RUN = 6 }; /* copies of one number that are written at once, even past the end */
+    double *copies = FG_TAKE(arena, double, rows.count *rows.repeats *size + RUN);
+    for (size_t row = 0; copies && size == 1 && row < rows.count; row++) {
+        const double own = *fg_row(values, rows.rows[row]);
+        for (size_t i = 0; i < rows.repeats; i += RUN) {
+            memcpy(copies + row * rows.repeats + i, (double[RUN]){own, own, own, own, own, own},
+                   RUN * sizeof own);
+        }
+    }
+    for (size_t row = 0; copies && size > 1 && row < rows.count; row++) {
         const double *own = fg_row(values, rows.rows[row]);
         for (size_t k = 0; k < size; k++) {
             double *copy = copies + row * rows.repeats * size + k;

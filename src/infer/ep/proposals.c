@@ -39,10 +39,6 @@ static void add_rows(fg_proposals *sums, const fg_site_group *group, fg_tilt_sum
     sums->log_z += rows.log_z;
 }
 
-static bool is_hopeless(const fg_proposals *sums) {
-    return sums->is_broken || sums->squares > sums->most_squares;
-}
-
 /* One number */
 
 static const fg_tilt_kernels *kernels_of(const proposer *p) {
@@ -106,7 +102,8 @@ static fg_status use_panels(proposer *p, const uint32_t *rows, size_t count, fg_
         fg_tilt_points points;
         fg_number_tilted tilted;
         FG_TRY(fg_integrate_by_panels(p->panels, &tilter, rows[i], tilt, &points, &tilted));
-        strip->log_z[at] = tilted.log_z;
+        strip->log_scale[at] = tilted.log_z;
+        strip->mass[at] = 1;
         strip->shift[at] = tilted.mean;
         strip->variance[at] = tilted.variance;
         strip->third[at] = tilted.third;
@@ -155,7 +152,7 @@ static fg_status propose_strip(proposer *p, fg_tilt_strip *strip) {
 
 static fg_status propose_numbers(proposer *p, size_t first, size_t end) {
     fg_tilt_strip strip;
-    for (strip.first = first; strip.first < end && !is_hopeless(&p->sums);
+    for (strip.first = first; strip.first < end && !fg_is_hopeless(&p->sums);
          strip.first += FG_TILT_STRIP) {
         strip.count = fg_min_size(FG_TILT_STRIP, end - strip.first);
         FG_TRY(propose_strip(p, &strip));

@@ -18,6 +18,10 @@ typedef struct {
     size_t furthest_row;
 } fg_proposals;
 
+static inline bool fg_is_hopeless(const fg_proposals *sums) {
+    return sums->is_broken || sums->squares > sums->most_squares;
+}
+
 /* Sets the group's `proposed` and `leans`. */
 fg_status fg_ep_propose(fg_ep_model *model, fg_site_group *group, fg_proposals *sums);
 

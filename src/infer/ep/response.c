@@ -44,7 +44,6 @@ typedef struct {
     double *lean;
     double lean_squares; /* the sum of the sites' own */
     uint32_t *unknowns;  /* of one bundle */
-    double *slope;       /* likewise */
 
     double *pulled_variances, *pulled_thirds;
     double *damping, *pull;
@@ -70,37 +69,26 @@ static bool has_sites(void *user, uint32_t term) {
     return fg_has_sites(((const responder *)user)->model, term);
 }
 
-static void add_site(void *user, const fg_bundle *bundle, size_t row, const double *cross) {
-    responder *r = user;
-    const size_t size = bundle->shared->size;
-    const double *lean = fg_group_of(bundle)->leans + row * fg_lean_length(size);
-    const double scale = lean[size] > 0 ? 1 / lean[size] : 0;
-    r->lean_squares += lean[size];
-    for (size_t j = 0; j < bundle->width; j++) {
-        double along = 0;
-        for (size_t a = 0; a < size; a++) {
-            along += lean[a] * cross[a * bundle->width + j];
-        }
-        const double third = along * scale * along * along;
-        r->thirds[r->unknowns[j]] += third;
-        r->own_squares[r->unknowns[j]] += third * third;
-    }
-}
-
 static void add_bundle(void *user, uint32_t term, const fg_linear_posterior *posterior,
                        const double *cov) {
     responder *r = user;
     const fg_bundle *bundle = &r->model->bundles[term];
-    const fg_rows leans = {fg_group_of(bundle)->leans, fg_lean_length(bundle->shared->size)};
+    const double *leans = fg_group_of(bundle)->leans;
+    const size_t size = bundle->shared->size;
+    fg_lean_sums sums;
     (void)posterior;
-    if (r->status != FG_OK) {
+    if (r->status != FG_OK ||
+        (r->status = fg_sum_leans(r->model->bundler, bundle, cov, leans, &sums)) != FG_OK) {
         return;
     }
     fg_list_unknowns(r->model, bundle, r->unknowns);
-    r->status = fg_visit_crosses(r->model->bundler, bundle, cov, add_site, r);
-    fg_gather_pulls(r->model->bundler, bundle, leans, r->slope);
     for (size_t j = 0; j < bundle->width; j++) {
-        r->lean[r->unknowns[j]] += r->slope[j];
+        r->lean[r->unknowns[j]] += sums.slope[j];
+        r->thirds[r->unknowns[j]] += sums.thirds[j];
+        r->own_squares[r->unknowns[j]] += sums.squares[j];
+    }
+    for (size_t i = 0; i < bundle->count; i++) {
+        r->lean_squares += leans[bundle->rows[i] * fg_lean_length(size) + size];
     }
 }
 
@@ -290,17 +278,24 @@ static fg_status respond(responder *r, double spare_sweeps) {
     return FG_OK;
 }
 
-/* No number's skewness is over the sum of the sites'. */
+/* No number's skewness is over the sum of the sites'. Nor is it over the largest ratio of a site's
+ * skewness to its share of its belief's precision, as those shares times r^2 sum to at most 1. */
 static bool is_symmetric(const fg_ep_model *model) {
+    const bool has_quantiles = model->component.problem->query->quantile_count > 0;
+    const double slight = has_quantiles ? slight_skewness : sqrt(2 * notable);
     double sum = 0;
+    bool are_all_slight = true;
     for (const fg_site_group *g = model->groups; g < model->groups + model->group_count; g++) {
         const size_t size = g->rows.size;
         for (size_t row = 0; row < fg_site_count(g) && !fg_is_predictive(g); row++) {
-            sum += sqrt(g->leans[row * fg_lean_length(size) + size]);
+            const double square = g->leans[row * fg_lean_length(size) + size];
+            const double most =
+                size == 1 ? slight * g->rows.sites[2 * row + 1] * g->rows.beliefs[2 * row + 1] : 0;
+            sum += sum < slight ? sqrt(square) : 0;
+            are_all_slight &= square <= most * fabs(most);
         }
     }
-    const bool has_quantiles = model->component.problem->query->quantile_count > 0;
-    return sum < (has_quantiles ? slight_skewness : sqrt(2 * notable));
+    return sum < slight || (are_all_slight && !fg_has_robust_noise(model));
 }
 
 fg_status fg_ep_respond(fg_ep_model *model, double spare_sweeps, fg_arena *arena,
@@ -311,12 +306,9 @@ fg_status fg_ep_respond(fg_ep_model *model, double spare_sweeps, fg_arena *arena
     }
     responder r = {model, response, arena, .sites = FG_TAKE(arena, double, fg_ep_length(model)),
                    .unknowns = FG_TAKE(arena, uint32_t, count)};
-    double **arrays[] = {&response->means, &response->skewnesses,
-                         &r.variances,     &r.thirds,
-                         &r.own_squares,   &r.lean,
-                         &r.slope,         &r.pulled_variances,
-                         &r.pulled_thirds, &r.damping,
-                         &r.pull};
+    double **arrays[] = {
+        &response->means, &response->skewnesses, &r.variances,     &r.thirds,  &r.own_squares,
+        &r.lean,          &r.pulled_variances,   &r.pulled_thirds, &r.damping, &r.pull};
     for (size_t i = 0; i < FG_LENGTH(arrays); i++) {
         *arrays[i] = FG_ZEROS(arena, double, count);
     }

@@ -12,9 +12,12 @@ static const struct {
     size_t size, order;
     double step, tolerated_roughness;
 } recipes[FG_RULE_COUNT] = {
-    [FG_RULE_SHORT] = {1, 5, 0, 2e-3},    [FG_RULE_USUAL] = {1, MOST_HERMITE, 0, 2e-3},
-    [FG_RULE_LONG] = {1, 31, 0.42, 5e-4}, [FG_RULE_LONGEST] = {1, FG_MOST_POINTS, 0.11, 3e-5},
-    [FG_RULE_FOR_TWO] = {2, 9, 0, 0},     [FG_RULE_FOR_THREE] = {3, 6, 0, 0},
+    [FG_RULE_SHORT] = {1, FG_FEWEST_POINTS, 0, 2e-3},
+    [FG_RULE_USUAL] = {1, MOST_HERMITE, 0, 2e-3},
+    [FG_RULE_LONG] = {1, 31, 0.42, 5e-4},
+    [FG_RULE_LONGEST] = {1, FG_MOST_POINTS, 0.11, 3e-5},
+    [FG_RULE_FOR_TWO] = {2, 9, 0, 0},
+    [FG_RULE_FOR_THREE] = {3, 6, 0, 0},
     [FG_RULE_FOR_FOUR] = {4, 5, 0, 0},
 };
 

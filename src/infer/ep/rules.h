@@ -16,7 +16,7 @@ typedef enum {
     FG_RULE_COUNT
 } fg_rule_name;
 
-enum { FG_MOST_POINTS = 129 /* for one number */, FG_PROBES = 3 };
+enum { FG_FEWEST_POINTS = 5, FG_MOST_POINTS = 129 /* for one number */, FG_PROBES = 3 };
 
 typedef struct {
     size_t size, count;

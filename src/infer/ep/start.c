@@ -13,6 +13,10 @@ enum { SAMPLED_ROWS = 24, MOST_STEPS = 60, BLOCK = 512, MOST_REWEIGHTINGS = 40 }
 /* That of a logistic link at zero. */
 static const double usual_precision = 0.25;
 
+/* Of the difference that gives a row's slope; and how far its site's peak may be from the level. */
+static const double slope_span = 0.125;
+static const double farthest_peak = 2;
+
 /* Reweighting ends when it lowers the energy by less than this for each unknown. */
 static const double least_gain = 0.05;
 
@@ -40,40 +44,72 @@ static fg_status score_around(const fg_site_group *group, double s, double heigh
     return FG_OK;
 }
 
+/* What suits a group's rows. */
+typedef struct {
+    double level, precision;
+    bool is_linked; /* s is a logit or a log rate, so any value will do, and 1 is a fair step */
+} common_guess;
+
 /* Counts have their own level, which a climb in whole steps finds. It stays at zero for a link that
  * levels off. */
-static fg_status find_level(const fg_site_group *group, double *level, double *precision) {
+static fg_status find_level(const fg_site_group *group, common_guess *guess) {
     for (int step = 0; step < MOST_STEPS; step++) {
         double heights[3];
-        FG_TRY(score_around(group, *level, heights));
+        FG_TRY(score_around(group, guess->level, heights));
         const double bend = 2 * heights[1] - heights[0] - heights[2];
+        guess->is_linked = isfinite(bend);
         if (!isfinite(bend) || (bend < usual_precision && step == 0)) {
             break;
         }
-        *precision = fmax(bend, usual_precision);
+        guess->precision = fmax(bend, usual_precision);
         if (heights[1] >= fmax(heights[0], heights[2]) || bend < usual_precision) {
             break;
         }
-        *level += heights[2] > heights[0] ? 1 : -1;
+        guess->level += heights[2] > heights[0] ? 1 : -1;
+    }
+    return FG_OK;
+}
+
+/* Gives each site its own row's slope at the level, which saves a sweep. */
+static fg_status add_slopes(const fg_site_group *group, common_guess guess) {
+    const double most = farthest_peak * guess.precision;
+    uint32_t rows[BLOCK];
+    double s[2 * BLOCK];
+    double logs[2 * BLOCK];
+    for (size_t i = 0; i < FG_LENGTH(s); i++) {
+        s[i] = guess.level + (i % 2 ? slope_span : -slope_span) / 2;
+    }
+    for (size_t first = 0; first < fg_site_count(group); first += BLOCK) {
+        const size_t count = fg_min_size(BLOCK, fg_site_count(group) - first);
+        for (size_t i = 0; i < count; i++) {
+            rows[i] = (uint32_t)(first + i);
+        }
+        FG_TRY(fg_score_projected(&group->projection, (fg_projected_rows){rows, count, 2, s, NULL},
+                                  logs));
+        for (size_t i = 0; i < count; i++) {
+            const double slope = (logs[2 * i + 1] - logs[2 * i]) / slope_span;
+            const double below = slope < most ? slope : most;
+            group->rows.sites[2 * (first + i)] += below > -most ? below : -most;
+        }
     }
     return FG_OK;
 }
 
 static fg_status guess_alike(const fg_site_group *group) {
+    const fg_factor *factor = &group->projection.factor;
     const size_t size = group->rows.size;
-    double level = 0;
-    double precision = usual_precision;
-    FG_TRY(size == 1 && fg_counts_outcomes(&group->projection.factor)
-               ? find_level(group, &level, &precision)
+    common_guess guess = {0, usual_precision, false};
+    FG_TRY(size == 1 && (fg_counts_outcomes(factor) || factor->type == &fg_bernoulli_type)
+               ? find_level(group, &guess)
                : FG_OK);
     for (size_t row = 0; row < fg_site_count(group); row++) {
         double *site = group->rows.sites + row * fg_site_length(size);
         for (size_t i = 0; i < size; i++) {
-            site[i] = precision * level;
-            site[size + i * (size + 1)] = precision;
+            site[i] = guess.precision * guess.level;
+            site[size + i * (size + 1)] = guess.precision;
         }
     }
-    return FG_OK;
+    return guess.is_linked ? add_slopes(group, guess) : FG_OK;
 }
 
 /* Robust noise. Until the sweeps begin, a row's `proposed` holds the peak and the precision that it

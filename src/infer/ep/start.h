@@ -11,7 +11,7 @@ typedef struct {
     bool is_scattered; /* nearly all rows are outliers, so that there are many modes */
 } fg_ep_guess;
 
-/* From empty sites: gives each group's sites the one Gaussian that suits its rows best; and those
+/* From empty sites: gives each group's sites the one precision that suits its rows best; and those
  * of robust noise the weights that they have at a mode. */
 fg_status fg_ep_guess_sites(fg_ep_model *model, fg_ep_guess *guess);
 

@@ -8,6 +8,7 @@
 #include <math.h>
 
 #include "base/memory.h"
+#include "infer/ep/lookahead.h"
 #include "infer/ep/proposals.h"
 #include "infer/ep/start.h"
 #include "infer/ep/stores.h"
@@ -72,7 +73,7 @@ static fg_status take_sweep(fg_ep_model *model, sweep *s) {
         FG_TRY(fg_is_predictive(g) || s->sums.is_broken ? FG_OK
                                                         : fg_ep_propose(model, g, &s->sums));
     }
-    return FG_OK;
+    return fg_is_hopeless(&s->sums) ? FG_OK : fg_ep_look_ahead(model);
 }
 
 /* From the sites as they stand. It has not begun if its sweep is broken. */
@@ -127,7 +128,7 @@ static fg_status step(iteration *it) {
     sweep next = {.sums = {1e4 * squares, it->kept.sums.largest > settling_distance, .log_z = 0}};
     fg_ep_move_sites(it->model, it->share);
     FG_TRY(take_sweep(it->model, &next));
-    const bool is_wild = next.sums.is_broken || next.sums.squares > next.sums.most_squares;
+    const bool is_wild = fg_is_hopeless(&next.sums);
     it->stalled = !is_wild && next.sums.squares < 0.98 * it->best ? 0 : it->stalled + 1;
     it->is_current = !is_wild && next.sums.squares <= tolerated_rise * squares;
     if (!it->is_current) {
@@ -144,12 +145,17 @@ static bool may_go_on(const iteration *it) {
            !fg_out_of_time(it->model->context);
 }
 
+/* The largest distance; or what one more step would leave of it, where that is sure. */
+static double foresee_distance(const iteration *it) {
+    return it->kept.sums.largest * (it->share == 1 && it->pace < sure_pace ? sure_pace : 1);
+}
+
 fg_status fg_ep_follow(fg_ep_model *model, bool *has) {
     iteration it;
     FG_TRY(begin(model, &it));
     const double first = it.kept.sums.largest;
     for (int i = 0; i < MOST_FOLLOWING && !it.kept.sums.is_broken &&
-                    it.kept.sums.largest > followed_share * first && may_go_on(&it);
+                    foresee_distance(&it) > followed_share * first && may_go_on(&it);
          i++) {
         FG_TRY(step(&it));
     }

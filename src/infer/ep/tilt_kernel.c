@@ -121,6 +121,7 @@ FG_INLINE fg_vector find_ratios(const fg_quadrature_rule *rule, size_t some, con
         }
     }
     fg_vector top = fg_splat(-INFINITY);
+#pragma GCC unroll 5
     for (size_t k = 0; k < rule->count; k++) {
         ratios[k] += rule->t[k] * (0.5 * rule->t[k] * site.second - site.first);
         top = fg_max(ratios[k], top);
@@ -137,6 +138,7 @@ FG_INLINE fg_mask integrate_lanes(const fg_tilt_trial *trial, lanes own, const d
     const fg_vector top = find_ratios(rule, own.some, logs, site, ratios);
     fg_vector powers[4] = {0};
     fg_vector probes[FG_PROBES] = {0};
+#pragma GCC unroll 5
     for (size_t k = 0; k < rule->count; k++) {
         const double t = rule->t[k];
         const fg_vector weight = rule->weights[k] * fg_exp(ratios[k] - top);
@@ -152,7 +154,8 @@ FG_INLINE fg_mask integrate_lanes(const fg_tilt_trial *trial, lanes own, const d
     const fg_vector scale = 1 / powers[0];
     const fg_vector shift = powers[1] * scale;
     const fg_vector variance = powers[2] * scale - shift * shift;
-    scatter(own, top + fg_log(powers[0]), strip->log_z);
+    scatter(own, top, strip->log_scale);
+    scatter(own, powers[0], strip->mass);
     scatter(own, shift, strip->shift);
     scatter(own, variance, strip->variance);
     scatter(own, powers[3] * scale - shift * (3 * variance + shift * shift), strip->third);
@@ -167,8 +170,8 @@ FG_INLINE fg_mask integrate_lanes(const fg_tilt_trial *trial, lanes own, const d
            ((roughness < relative_roughness * strength) | (roughness < trial->harmless));
 }
 
-static size_t integrate(const fg_tilt_trial *trial, const double *logs, fg_tilt_strip *strip,
-                        uint32_t *unresolved) {
+FG_INLINE size_t integrate_rows(const fg_tilt_trial *trial, const double *logs,
+                                fg_tilt_strip *strip, uint32_t *unresolved) {
     size_t count = 0;
     for (size_t at = 0; at < trial->count; at += FG_WIDTH) {
         const lanes own = {trial->rows + at, fg_some_of(trial->count - at), strip->first};
@@ -180,6 +183,19 @@ static size_t integrate(const fg_tilt_trial *trial, const double *logs, fg_tilt_
         }
     }
     return count;
+}
+
+/* Nearly all rows take the short rule, whose loops can then be unrolled. */
+static size_t integrate(const fg_tilt_trial *given, const double *logs, fg_tilt_strip *strip,
+                        uint32_t *unresolved) {
+    const fg_quadrature_rule *rule = given->rule;
+    if (rule->count != FG_FEWEST_POINTS) {
+        return integrate_rows(given, logs, strip, unresolved);
+    }
+    const fg_quadrature_rule known = {
+        1, FG_FEWEST_POINTS, rule->t, rule->weights, rule->probes, rule->tolerated_roughness};
+    const fg_tilt_trial trial = {&known, given->harmless, given->rows, given->count};
+    return integrate_rows(&trial, logs, strip, unresolved);
 }
 
 /* Sites */
@@ -215,7 +231,8 @@ static fg_tilt_sums match(const fg_tilt_strip *strip, double least_precision, do
         largest = fg_max(distance, largest);
         squares += distance * distance;
         widest = fg_max(deviation, widest);
-        log_z += fg_load_some(strip->log_z + at, some, 0);
+        log_z += fg_load_some(strip->log_scale + at, some, 0) +
+                 fg_log(fg_load_some(strip->mass + at, some, 1));
     }
     fg_tilt_sums sums = {fg_sum_across(log_z), fg_sum_across(squares), fg_max_across(largest),
                          strip->first, fg_max_across(widest * widest)};

@@ -15,8 +15,8 @@ typedef struct {
     size_t first, count; /* among the group's rows */
     double mean[FG_TILT_STRIP], deviation[FG_TILT_STRIP];
     double pull[FG_TILT_STRIP], precision[FG_TILT_STRIP];
-    double log_z[FG_TILT_STRIP], shift[FG_TILT_STRIP];
-    double variance[FG_TILT_STRIP], third[FG_TILT_STRIP];
+    double log_scale[FG_TILT_STRIP], mass[FG_TILT_STRIP]; /* log_z is the first + log the second */
+    double shift[FG_TILT_STRIP], variance[FG_TILT_STRIP], third[FG_TILT_STRIP];
 } fg_tilt_strip;
 
 /* A rule, and some of a strip's rows to try it on.

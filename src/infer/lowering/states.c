@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/parallel.h"
 #include "graph/difference.h"
 #include "infer/lower.h"
 #include "infer/start/start.h"
@@ -13,6 +14,29 @@ typedef struct fg_flat_data {
     const fg_graph *graph;
     fg_state *states; /* by variable */
 } fg_flat_data;
+
+/* Copies a variable's data in parts, and counts each piece's gaps while it is in the cache. */
+enum { PARTS = 2, PIECE = 1 << 12, FEWEST_SHARED = 1 << 17 };
+typedef struct {
+    const fg_graph *graph;
+    const fg_variable *variable;
+    double *values;
+    size_t parts, gaps[PARTS];
+} reading;
+
+static void read_part(void *user, size_t part, int lane) {
+    reading *r = user;
+    const size_t size = r->variable->size;
+    const size_t end = r->variable->count * (part + 1) / r->parts;
+    size_t gaps = 0;
+    (void)lane;
+    for (size_t first = r->variable->count * part / r->parts, count; first < end; first += count) {
+        count = fg_min_size(1 + PIECE / size, end - first);
+        fg_read_data(r->graph, r->variable->id, first, count, r->values + first * size);
+        gaps += fg_count_nan(count * size, r->values + first * size);
+    }
+    r->gaps[part] = gaps;
+}
 
 static fg_status load_data(fg_context *context, const fg_graph *graph, size_t id, fg_arena *arena,
                            fg_state *state) {
@@ -25,8 +49,13 @@ static fg_status load_data(fg_context *context, const fg_graph *graph, size_t id
     FG_TRY(fg_spend(context, (double)size));
     double *values = FG_TAKE(arena, double, size);
     FG_TRY(arena->status);
-    fg_read_data(graph, id, 0, variable->count, values);
-    const size_t gaps = fg_count_nan(size, values);
+    reading r = {graph, variable, values, size >= FEWEST_SHARED ? PARTS : 1, {0}};
+    if (r.parts > 1) {
+        fg_parallel(context, r.parts, read_part, &r);
+    } else {
+        read_part(&r, 0, 0);
+    }
+    const size_t gaps = r.gaps[0] + r.gaps[1];
     state->known = gaps == 0;
     state->values = gaps == size ? NULL : values;
     return FG_OK;
