@@ -77,7 +77,11 @@ static const double *load_children(const fg_mixture_blocks *b, const fg_mixture_
                                    size_t first, size_t count) {
     const fg_input *child = &b->linear->products[0].vector;
     if (child->known && child->values.stride == 1 && count == FG_STRIP) {
-        return fg_row(child->values, first);
+        const double *strip = fg_row(child->values, first);
+        for (size_t i = 0; i < FG_STRIP; i += FG_MAX_WIDTH) { /* a chain's lanes take turns */
+            __builtin_prefetch(strip + FG_STRIP + i);
+        }
+        return strip;
     }
     turn(b, child, first, count, reader->children);
     if (!child->known) {
