@@ -1,5 +1,6 @@
 /* From the marginals or draws that solvers have given to the beliefs that were asked for. */
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "infer/lower.h"
@@ -112,8 +113,9 @@ static fg_belief belief_at(const fg_problem *problem, const fg_reference *refere
     return belief;
 }
 
+/* What leaves F undefined may lie with another variable, so it is quoted. */
 static fg_status check_determined(const fg_problem *problem, const fg_reference *reference,
-                                  const fg_belief *belief) {
+                                  const fg_belief *belief, const char *undefined) {
     const size_t size = belief->variable->size;
     const double *values = fg_draw_count(problem->query) > 0 ? belief->draws : belief->mean;
     if (!values || fg_count_nan(reference->count * size, values) == 0) {
@@ -126,11 +128,14 @@ static fg_status check_determined(const fg_problem *problem, const fg_reference 
     const fg_element_name name =
         fg_name_element(belief->variable, fg_element(reference, at / size));
     fg_error *error = &problem->context->error;
-    static const char cure[] = "add a prior or data, or do not ask for it";
-    return size == 1
-               ? FG_FAIL(error, FG_UNDERDETERMINED, "nothing determines %s; %s", name.text, cure)
-               : FG_FAIL(error, FG_UNDERDETERMINED, "nothing determines component %zu of %s; %s",
-                         at % size, name.text, cure);
+    char part[48] = "";
+    if (size > 1) {
+        snprintf(part, sizeof part, "component %zu of ", at % size);
+    }
+    return FG_FAIL(error, FG_UNDERDETERMINED,
+                   "nothing determines %s%s; add a prior or data, or do not ask for it%s%s", part,
+                   name.text, undefined ? ". F is undefined too: " : "",
+                   undefined ? undefined : "");
 }
 
 fg_status fg_collect_beliefs(const fg_problem *problem, fg_arena *results, fg_answer *answer) {
@@ -147,7 +152,9 @@ fg_status fg_collect_beliefs(const fg_problem *problem, fg_arena *results, fg_an
     for (size_t i = 0; i < query->belief_count; i++) {
         beliefs[i] = belief_at(problem, &query->beliefs[i], results);
         FG_TRY(results->status);
-        FG_TRY(query->chooser ? FG_OK : check_determined(problem, &query->beliefs[i], &beliefs[i]));
+        FG_TRY(query->chooser ? FG_OK
+                              : check_determined(problem, &query->beliefs[i], &beliefs[i],
+                                                 answer->report.undefined));
     }
     return FG_OK;
 }

@@ -196,3 +196,45 @@ def test_five_spreads_over_binomial_groups(client):
     assert answer["free_energy"] == pytest.approx(truth.free_energy, abs=0.1)
     for name, values in zip(["mu", "tau0"], truth.points, strict=True):
         assert_moments(answer["beliefs"][name], *truth.moments(values), within=0.07)
+
+
+def nested_noises(client, **prior):
+    """Three copies of pairs of readings, with a variance between the pairs and one within them.
+    Only a mean that is all but known joins them."""
+    rng = np.random.default_rng(2)
+    y = (0.9 * rng.normal(size=(25, 1)) + rng.normal(size=(25, 2))).ravel()
+    variables, factors = [variable("mu")], [factor("prior", "mu", cov=1e-10)]
+    for j in "012":
+        variables += [variable(name + j, "positive") for name in "vr"]
+        variables += [variable("t" + j, count=25), variable("y" + j, count=50)]
+        factors += [factor("prior", name + j, **prior) for name in "vr"]
+        pairs = {"var": "t" + j, "index": np.repeat(np.arange(25), 2).tolist()}
+        factors += [
+            factor("gaussian", "t" + j, mean="mu", cov="v" + j),
+            factor("gaussian", "y" + j, given=pairs, cov="r" + j),
+        ]
+    return build(client, variables, factors, y0=y, y1=y, y2=y), y
+
+
+def test_a_variance_that_may_fade_into_another(client):
+    graph, y = nested_noises(client, family="inverse_gamma", shape=1e-3, scale=1e-3)
+
+    def log_density(*logs):
+        v, r = np.exp(logs)[..., None]
+        sums = stats.norm.logpdf((y[::2] + y[1::2]) / 2**0.5, 0, (2 * v + r) ** 0.5)
+        gaps = stats.norm.logpdf((y[::2] - y[1::2]) / 2**0.5, 0, r**0.5)
+        priors = sum(stats.invgamma.logpdf(np.exp(u), 1e-3, 0, 1e-3) + u for u in logs)
+        return priors + (sums + gaps).sum(-1)
+
+    truth = Quadrature(log_density, (-10, 3, 131), (-3, 3, 61))
+    assert 0.05 < truth.mean(truth.points[0] < -3) < 0.5
+    answer = solved(graph, "collapsed", beliefs=["v1", "r1"])
+    assert answer["free_energy"] == pytest.approx(3 * truth.free_energy, abs=0.08)
+    for name, logs in zip(["v1", "r1"], truth.points, strict=True):
+        assert_moments(answer["beliefs"][name], *truth.moments(np.exp(logs)), within=0.08)
+
+
+def test_a_variance_whose_mass_has_no_end_is_named(client):
+    graph, _ = nested_noises(client, family="gamma", shape=1e-4, rate=1e-4)
+    assert graph.post("infer", {"beliefs": []})["free_energy"] is None
+    assert '"v0" is improper' in graph.post("infer", {"beliefs": ["mu"]}, status=422)["detail"]

@@ -20,7 +20,7 @@ static const double longest_curved_step = 2;
 typedef struct {
     fg_posterior *posterior;
     fg_hill *hill;
-    size_t n;
+    size_t n, free;           /* the first `free` directions are climbed */
     double spacing;           /* of the differences, in the frame */
     double *frame;            /* n x n */
     double *probes, *heights; /* 2 n of each */
@@ -40,14 +40,14 @@ static void scale_direction(climber *c, size_t i, double scale) {
 /* Measures the slopes, and rescales the frame. They are unsound if it was far too long. */
 static fg_status probe(climber *c, bool *is_sound, bool *is_flat) {
     const size_t n = c->n;
-    for (size_t i = 0; i < 2 * n; i++) {
+    for (size_t i = 0; i < 2 * c->free; i++) {
         memcpy(c->probes + i * n, c->hill->shape.centre, n * sizeof(double));
         fg_axpy(n, i % 2 ? -c->spacing : c->spacing, c->frame + i / 2 * n, c->probes + i * n);
     }
-    FG_TRY(fg_log_densities(c->posterior, 2 * n, (fg_rows){c->probes, n}, c->heights));
+    FG_TRY(fg_log_densities(c->posterior, 2 * c->free, (fg_rows){c->probes, n}, c->heights));
     *is_sound = true;
     *is_flat = false;
-    for (size_t i = 0; i < n; i++) {
+    for (size_t i = 0; i < c->free; i++) {
         const double ahead = c->heights[2 * i] - c->hill->height;
         const double behind = c->heights[2 * i + 1] - c->hill->height;
         const double fitting = c->spacing / sqrt(fabs(ahead + behind));
@@ -139,12 +139,34 @@ static fg_status climb(climber *c, double slack) {
     return FG_OK;
 }
 
+/* Takes the axis out of all directions with the one that moves it most, which the ridge replaces.
+ */
+static void hold_axis(climber *c, size_t axis, const double *ridge) {
+    const size_t n = c->n;
+    double *pivot = c->frame;
+    for (double *row = c->frame; row < c->frame + n * n; row += n) {
+        pivot = fabs(row[axis]) > fabs(pivot[axis]) ? row : pivot;
+    }
+    for (double *row = c->frame; row < c->frame + n * n; row += n) {
+        fg_axpy(row == pivot ? 0 : n, -row[axis] / pivot[axis], pivot, row);
+    }
+    c->free = n - 1;
+    memmove(pivot, c->frame + c->free * n, n * sizeof *pivot);
+    memcpy(c->frame + c->free * n, ridge, n * sizeof *ridge);
+}
+
 fg_status fg_ascend(fg_posterior *posterior, double slack, fg_arena *scratch, fg_hill *hill) {
+    return fg_ascend_across(posterior, 0, NULL, slack, scratch, hill);
+}
+
+fg_status fg_ascend_across(fg_posterior *posterior, size_t axis, const double *ridge, double slack,
+                           fg_arena *scratch, fg_hill *hill) {
     const size_t n = hill->shape.dimension;
     double *lower = hill->shape.lower;
     climber c = {.posterior = posterior,
                  .hill = hill,
                  .n = n,
+                 .free = n,
                  .spacing = fmax(sqrt(slack), 1e-3),
                  .frame = FG_TAKE(scratch, double, n *n),
                  .probes = FG_TAKE(scratch, double, 2 * n * n),
@@ -152,6 +174,9 @@ fg_status fg_ascend(fg_posterior *posterior, double slack, fg_arena *scratch, fg
     FG_TRY(scratch->status);
     for (size_t i = 0; i < n * n; i++) {
         c.frame[i] = lower[i % n * n + i / n];
+    }
+    if (ridge) {
+        hold_axis(&c, axis, ridge);
     }
     hill->is_peak = false;
     FG_TRY(climb(&c, slack));

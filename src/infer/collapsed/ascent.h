@@ -16,4 +16,9 @@ typedef struct {
  * within about `slack` of the top. */
 fg_status fg_ascend(fg_posterior *posterior, double slack, fg_arena *scratch, fg_hill *hill);
 
+/* The same with one coordinate held. The ellipsoid ends with `ridge` as its one axis that moves
+ * that coordinate. */
+fg_status fg_ascend_across(fg_posterior *posterior, size_t axis, const double *ridge, double slack,
+                           fg_arena *scratch, fg_hill *hill);
+
 #endif

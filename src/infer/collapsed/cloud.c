@@ -36,7 +36,7 @@ typedef struct {
 
     proposal *proposals; /* by round, and then by hill */
     size_t proposal_count;
-    double shares[FG_MOST_CLIMBS]; /* of the weight, by hill */
+    double shares[FG_MOST_HILLS]; /* of the weight, by hill */
 
     size_t count;
     double *points, *heights;
@@ -145,7 +145,7 @@ static double weigh(sampler *s) {
 /* Gives each point to the hill whose last proposal makes the most of it. */
 static void assign_points(sampler *s) {
     const proposal *last = s->proposals + s->proposal_count - s->hill_count;
-    double log_volumes[FG_MOST_CLIMBS];
+    double log_volumes[FG_MOST_HILLS];
     for (size_t hill = 0; hill < s->hill_count; hill++) {
         log_volumes[hill] = fg_log_diagonal(s->n, last[hill].shape.lower) - log(last[hill].count);
         s->shares[hill] = 0;

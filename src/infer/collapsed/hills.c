@@ -8,7 +8,7 @@
 #include "math/dense.h"
 #include "math/eigen.h"
 
-enum { SCOUTS = 16, CLIMBS_PER_HILL = 4, MOST_SURVEYS = 3 };
+enum { SCOUTS = 16, MOST_CLIMBS = FG_MOST_HILLS / 2, CLIMBS_PER_HILL = 4, MOST_SURVEYS = 3 };
 
 /* The latter is for heights that an inner approximation blurs. */
 static const double fine_slack = 1e-4;
@@ -103,7 +103,7 @@ static bool climbs_on(const fg_integrand *f, const fg_hills *hills, size_t climb
     if (hills->count == 0) {
         return climbs < CLIMBS_PER_HILL;
     }
-    return climbs < fg_min_size(FG_MOST_CLIMBS, CLIMBS_PER_HILL * hills->count) &&
+    return climbs < fg_min_size(MOST_CLIMBS, CLIMBS_PER_HILL * hills->count) &&
            (double)climbs * work_per_climb(f->dimension, f->work) < FG_PATIENT_WORK &&
            !fg_out_of_time(f->context);
 }

@@ -4,13 +4,13 @@
 
 #include "infer/collapsed/ascent.h"
 
-enum { FG_MOST_CLIMBS = 16 };
+enum { FG_MOST_HILLS = 32 };
 
 /* Past this work, the search and the sample each save what they can. */
 #define FG_PATIENT_WORK 3e9
 
 typedef struct {
-    fg_hill items[FG_MOST_CLIMBS];
+    fg_hill items[FG_MOST_HILLS];
     size_t count;
 } fg_hills;
 

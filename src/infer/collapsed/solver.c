@@ -6,6 +6,8 @@
 
 #include "base/memory.h"
 #include "infer/collapsed/cloud.h"
+#include "infer/collapsed/ridges.h"
+#include "infer/grid/blame.h"
 #include "infer/grid/joint_draws.h"
 #include "infer/grid/marginals.h"
 #include "infer/lower.h"
@@ -14,6 +16,8 @@
 /* What a sample is worth, in independent draws; and points for each of those. */
 enum { FRUGAL_WORTH = 400, USUAL_WORTH = 1600, LARGEST_WORTH = 100000 };
 enum { USUAL_POINTS = 3, MOST_POINTS = 20 };
+
+enum { TERMS_PER_PARAMETER = 8 };
 
 static const fg_grid_choice all_obstacles = {.is_sampled = true};
 static const fg_grid_choice hyperparameters = {.is_sampled = true, .is_nested = true};
@@ -29,7 +33,9 @@ static double wanted_worth(const fg_query *query, double work) {
     const double usual =
         work * USUAL_POINTS * USUAL_WORTH > FG_PATIENT_WORK ? FRUGAL_WORTH : USUAL_WORTH;
     const double finer = sqrt(fg_query_default().sweeps.tolerance / query->sweeps.tolerance);
-    return fmin(fmax(usual * fmax(finer, 1), (double)fg_draw_count(query)), LARGEST_WORTH);
+    const double for_draws =
+        fmin((double)fg_draw_count(query), FG_PATIENT_WORK / USUAL_POINTS / work);
+    return fmin(fmax(usual * fmax(finer, 1), for_draws), LARGEST_WORTH);
 }
 
 /* What lies off the grid, leaving predictions out. */
@@ -82,16 +88,26 @@ static fg_status weigh(const fg_grid_layout *layout, fg_analysis *analysis) {
                                  : FG_OK;
 }
 
-/* Where little is summed out, the joint mode is near the mass and Laplace's method does well. It
- * finds the best assignment too, unless some of that is discrete. */
+/* As against states, each of which is read by a few factors. */
+static bool samples_parameters(const fg_grid_layout *layout) {
+    bool does =
+        layout->class_sizes[FG_TERM_COUPLED] >= TERMS_PER_PARAMETER * (size_t)layout->node_count;
+    for (int i = 0; i < layout->node_count; i++) {
+        does |= fg_state_of_node(layout->component, layout->nodes[i])->variable->domain != FG_REAL;
+    }
+    return does;
+}
+
+/* Unless parameters shape much that is summed out, the joint mode is near the mass and Laplace's
+ * method does well. It finds the best assignment too, unless some of that is discrete. */
 static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
     const bool is_for_best = component->problem->query->goal == FG_FIND_BEST;
     fg_grid_layout layout;
     rest others;
     FG_TRY(fg_lay_out_grid(component, all_obstacles, analysis->scratch, &layout));
     FG_TRY(measure_rest(&layout, analysis->scratch, &others));
-    const bool gains =
-        others.is_discrete || (others.numbers > (size_t)layout.dimension && !is_for_best);
+    const bool gains = others.is_discrete || (others.numbers > (size_t)layout.dimension &&
+                                              samples_parameters(&layout) && !is_for_best);
     FG_TRY(layout.dimension > FG_MOST_AXES && gains ? FG_OK : decline(component));
     FG_TRY(fg_give_way(component, others.is_discrete ? FG_MANY_CHOICES : FG_NEARLY_GAUSSIAN));
     return weigh(&layout, analysis);
@@ -110,13 +126,14 @@ static fg_status find_best(fg_posterior *posterior, fg_hill *best, fg_arena *are
     FG_TRY(fg_ascend(posterior, 1e-12, arena, best));
     outcome->log_z = best->height;
     outcome->converged = best->is_peak;
-    return fg_give_draws_at(posterior, (fg_rows){best->shape.centre, 0}, 1, &unused, arena);
+    return fg_give_draws_at(posterior, (fg_rows){best->shape.centre, 0}, &unused, arena);
 }
 
 /* Takes points at even steps of their weights, in a random order. */
 static fg_status give_draws(const fg_posterior *posterior, const fg_points *points,
                             fg_random *random, fg_arena *arena) {
-    const size_t count = posterior->layout->component->problem->query->draws;
+    const size_t each = fg_draws_per_point(posterior);
+    const size_t count = (posterior->layout->component->problem->query->draws + each - 1) / each;
     const size_t n = points->coordinates.stride;
     double *drawn = FG_ZEROS(arena, double, count *n);
     FG_TRY(arena->status);
@@ -130,7 +147,7 @@ static fg_status give_draws(const fg_posterior *posterior, const fg_points *poin
         memmove(drawn + i * n, place, n * sizeof *drawn);
         memcpy(place, fg_row(points->coordinates, point), n * sizeof *drawn);
     }
-    return fg_give_draws_at(posterior, (fg_rows){drawn, n}, 1, random, arena);
+    return fg_give_draws_at(posterior, (fg_rows){drawn, n}, random, arena);
 }
 
 static fg_status solve(fg_posterior *posterior, fg_arena *arena, fg_outcome *outcome) {
@@ -145,6 +162,11 @@ static fg_status solve(fg_posterior *posterior, fg_arena *arena, fg_outcome *out
         FG_TRY(fg_survey_hill(posterior, arena, &hills.items[i]));
     }
     const bool is_settled = !posterior->coupled.is_unsettled; /* beside a peak */
+    int axis;
+    FG_TRY(fg_follow_ridges(posterior, arena, &hills, &axis));
+    if (axis >= 0) {
+        return fg_blame_width(posterior->layout, axis, outcome);
+    }
     posterior->wall = NULL; /* far from the mass, zeros come of overflow */
     const double wanted = wanted_worth(query, posterior->integrand.work);
     const double affordable = FG_PATIENT_WORK / FRUGAL_WORTH / posterior->integrand.work;

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "factors/surface.h"
+#include "infer/grid/blame.h"
 
 /* By dimension: about how many points a smooth posterior takes, search included; the same where
  * they are costly; and how much larger an error is aimed for than the square root of the tolerance.
@@ -44,21 +45,6 @@ fg_status fg_grid_check_work(const fg_component *component, double work) {
     return FG_OK;
 }
 
-static fg_status leave_undefined(const fg_grid *grid, const char *why) {
-    grid->outcome->undefined = why;
-    return fg_give_nothing(grid->layout.component);
-}
-
-fg_status fg_grid_blame_axis(const fg_grid *grid, int axis, const char *before, const char *after) {
-    const fg_component *component = grid->layout.component;
-    const uint32_t *node = grid->layout.nodes;
-    for (; (size_t)axis >= fg_coordinate_count(component, *node); node++) {
-        axis -= (int)fg_coordinate_count(component, *node);
-    }
-    return leave_undefined(grid, fg_arena_printf(component->problem->arena, "%s \"%s\" %s", before,
-                                                 fg_name_node(component, *node).text, after));
-}
-
 fg_status fg_grid_find_modes(fg_grid *grid) {
     const fg_component *component = grid->layout.component;
     const fg_integrand *f = &grid->posterior.integrand;
@@ -70,7 +56,7 @@ fg_status fg_grid_find_modes(fg_grid *grid) {
         return FG_OK;
     }
     return grid->posterior.coupled.undefined
-               ? leave_undefined(grid, grid->posterior.coupled.undefined)
+               ? fg_leave_undefined(component, grid->posterior.coupled.undefined, grid->outcome)
                : FG_FAIL(&f->context->error, FG_DECLINED,
                          "the grid found no value of %s at which the density is above zero",
                          fg_name_node(component, grid->layout.nodes[0]).text);
@@ -176,9 +162,7 @@ fg_status fg_grid_integrate(fg_grid *grid) {
     }
     if (axis >= 0) {
         FG_TRY(grid->layout.funnel > 0 ? fg_give_way(component, FG_FUNNEL) : FG_OK);
-        return fg_grid_blame_axis(grid, axis, "the posterior of",
-                                  "is improper, or wider than doubles can hold; give it a firmer "
-                                  "prior or more data");
+        return fg_blame_width(&grid->layout, axis, grid->outcome);
     }
     FG_TRY(revisit_peak(grid));
     return fg_grid_conclude(grid);

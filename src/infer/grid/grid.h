@@ -33,9 +33,6 @@ fg_status fg_grid_integrate(fg_grid *grid);
 /* Fills in the outcome again, after the lattice has been refined. */
 fg_status fg_grid_conclude(const fg_grid *grid);
 
-/* Leaves NaN likewise. The name of the node behind the axis goes between the two texts. */
-fg_status fg_grid_blame_axis(const fg_grid *grid, int axis, const char *before, const char *after);
-
 /* Infers with `run` in the planner's place for each part that has no form. The others are solved
  * exactly. Nothing is set aside, and beliefs that `run` does not give mean nothing. */
 fg_status fg_infer_by(fg_context *context, const fg_graph *graph, const fg_query *query,

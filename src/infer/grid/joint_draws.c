@@ -4,6 +4,17 @@
 
 #include "base/memory.h"
 
+static const double most_drawing_work = 2e9;
+
+size_t fg_draws_per_point(const fg_posterior *posterior) {
+    const fg_grid_layout *layout = posterior->layout;
+    const double work =
+        2 * (double)fg_draw_count(layout->component->problem->query) * posterior->integrand.work;
+    return layout->is_nested || layout->dimension > FG_MOST_AXES
+               ? 1 + (size_t)(work / most_drawing_work)
+               : 1;
+}
+
 /* The remainder leaves its own in the first draws' places, so those are given last. */
 static void place_draws(const fg_grid_layout *layout, uint32_t node, const double *values,
                         size_t first, size_t count) {
@@ -22,9 +33,10 @@ static void place_draws(const fg_grid_layout *layout, uint32_t node, const doubl
 }
 
 static fg_status draw_all(const fg_posterior *posterior, fg_remainder *remainder, fg_rows points,
-                          size_t each, fg_random *random) {
+                          fg_random *random) {
     const fg_component *component = posterior->layout->component;
     const size_t count = fg_draw_count(component->problem->query);
+    const size_t each = fg_draws_per_point(posterior);
     double *values = FG_TAKE(remainder->arena, double, posterior->space.width);
     uint32_t *wanted = FG_TAKE(remainder->arena, uint32_t, component->network->node_count);
     size_t wanted_count = 0;
@@ -46,11 +58,11 @@ static fg_status draw_all(const fg_posterior *posterior, fg_remainder *remainder
     return FG_OK;
 }
 
-fg_status fg_give_draws_at(const fg_posterior *posterior, fg_rows points, size_t each,
-                           fg_random *random, fg_arena *arena) {
+fg_status fg_give_draws_at(const fg_posterior *posterior, fg_rows points, fg_random *random,
+                           fg_arena *arena) {
     fg_remainder remainder;
     fg_status status = fg_remainder_open_for_answers(&remainder, posterior->layout, arena);
-    status = status == FG_OK ? draw_all(posterior, &remainder, points, each, random) : status;
+    status = status == FG_OK ? draw_all(posterior, &remainder, points, random) : status;
     fg_remainder_close(&remainder);
     return status;
 }

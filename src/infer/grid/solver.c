@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/memory.h"
+#include "infer/grid/blame.h"
 #include "infer/grid/draws.h"
 #include "infer/grid/forecasts.h"
 #include "infer/grid/joint_draws.h"
@@ -14,9 +15,6 @@ enum {
     WORK_PER_SEARCH = 300000,
     BYTES_PER_POINT = 200,
 };
-
-/* The most that draws take before several share a point of a nested grid. */
-static const double most_drawing_work = 2e9;
 
 /* Expectation propagation has the exact moments if there is one, though not the exact shape. */
 static bool has_few_sites(const fg_grid_layout *layout) {
@@ -79,15 +77,13 @@ static fg_status find_draws(fg_grid *grid) {
     if (grid->outcome->undefined) {
         return FG_OK;
     }
-    const double work = 2 * (double)draws * grid->posterior.integrand.work;
-    const size_t each = grid->layout.is_nested ? 1 + (size_t)(work / most_drawing_work) : 1;
+    const size_t each = fg_draws_per_point(&grid->posterior);
     const size_t count = (draws + each - 1) / each;
     fg_grid_point *points = FG_TAKE(grid->arena, fg_grid_point, count);
     fg_random random = fg_random_seeded(grid->outcome->seed);
     FG_TRY(grid->arena->status);
     FG_TRY(fg_draw_points(&grid->lattice, count, &random, grid->arena, points));
-    return fg_give_draws_at(&grid->posterior, fg_rows_of_points(points), each, &random,
-                            grid->arena);
+    return fg_give_draws_at(&grid->posterior, fg_rows_of_points(points), &random, grid->arena);
 }
 
 /* An axis along which the density is still rising where doubles end, or -1. */
@@ -120,14 +116,12 @@ static fg_status find_best(fg_grid *grid) {
     int axis;
     FG_TRY(find_endless_rise(grid, best, &axis));
     if (axis >= 0) {
-        return fg_grid_blame_axis(grid, axis, "the density rises without end as",
-                                  "nears the limit of its range");
+        return fg_blame_rise(&grid->layout, axis, grid->outcome);
     }
     grid->outcome->log_z = best->height;
     grid->outcome->converged = !grid->modes.is_cut_short;
     fg_random unused = fg_random_seeded(0);
-    return fg_give_draws_at(&grid->posterior, fg_rows_of_points(&best->peak), 1, &unused,
-                            grid->arena);
+    return fg_give_draws_at(&grid->posterior, fg_rows_of_points(&best->peak), &unused, grid->arena);
 }
 
 static fg_status solve(const fg_component *component, fg_grid_choice choice, fg_arena *scratch,
