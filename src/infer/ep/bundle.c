@@ -198,7 +198,7 @@ fg_status fg_visit_crosses(fg_bundler *bundler, const fg_bundle *bundle, const d
          chunk.first += FG_CHUNK) {
         chunk.count = fg_min_size(FG_CHUNK, bundle->count - chunk.first);
         FG_TRY(fg_spend(bundler->context,
-                        (double)(chunk.count * size * (10 + 2 * width + width * width / 16))));
+                        (double)(chunk.count * size * (160 + width * (32 + width))) / 16));
         const fg_block crosses = find_crosses(&chunk);
         for (size_t i = 0; i < chunk.count; i++) {
             take(user, bundle, bundle->rows[chunk.first + i], fg_block_row(crosses, i * size));
@@ -222,10 +222,10 @@ static void add_thirds(const fg_chunk *chunk, const void *leans) {
         const double *lean = lean_of(chunk, leans, i);
         const double scale = lean[size] > 0 ? 1 / lean[size] : 0;
         double *along = fg_block_row(crosses, i * size);
-        double first = lean[0];
-        for (size_t a = 1; a < size; a++, first = 1) {
-            fg_scale(width, first, along);
-            fg_axpy(width, lean[a], along + a * width, along);
+        const double first = size == 1 ? lean[0] : 1;
+        if (size > 1) {
+            fg_scale(width, lean[0], along);
+            fg_multiply(1, width, size - 1, 1, lean + 1, FG_AS_IS, along + width, FG_AS_IS, along);
         }
 #pragma omp simd
         for (size_t j = 0; j < width; j++) {
