@@ -238,6 +238,7 @@ fg_status fg_bind_factor(fg_context *context, const fg_graph *graph, const char 
     size_t room = in_words(strlen(name) + 1);
     for (int channel = 0; given.type->channels[channel].name; channel++) {
         const size_t arguments = arguments_for(&given, channel);
+        fg_index_prefetch_name(&graph->variable_names, given.values[channel]);
         count += arguments;
         room += arguments > 0 ? room_for(given.values[channel]) : 0;
     }

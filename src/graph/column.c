@@ -99,14 +99,19 @@ fg_cell fg_column_get(const fg_column *column, size_t index) {
     return leaf && slot < leaf->length ? leaf->cells[slot] : blank(column->kind);
 }
 
-/* The chunk, or a private copy in its place, with at least `needed` cells. A copy of a chunk of
- * numbers that will all be `overwritten` is left unfilled. */
-static chunk *make_writable(fg_context *context, chunk *old, fg_cell_kind kind, size_t needed,
-                            size_t most, bool overwritten) {
-    const size_t kept = old ? old->length : 0;
-    if (old && needed <= kept && fg_is_sole(old)) {
-        return old;
+void fg_column_prefetch(const fg_column *column, size_t index) {
+    const chunk *leaf = chunk_at(column, index, 0);
+    if (leaf) {
+        __builtin_prefetch(leaf);
+        __builtin_prefetch(&leaf->cells[slot_at(column, index, 0)]);
     }
+}
+
+/* A private copy in a chunk's place, with at least `needed` cells. A copy of a chunk of numbers
+ * that will all be `overwritten` is left unfilled. */
+static chunk *copy_chunk(fg_context *context, chunk *old, fg_cell_kind kind, size_t needed,
+                         size_t most, bool overwritten) {
+    const size_t kept = old ? old->length : 0;
     const size_t length = needed <= kept ? kept : fg_min_size(fg_max_size(needed, 2 * kept), most);
     chunk *copy =
         fg_shared_with_room(context, sizeof *copy, length * sizeof(fg_cell), finish_chunk);
@@ -136,7 +141,7 @@ static chunk *make_writable(fg_context *context, chunk *old, fg_cell_kind kind, 
 static bool heighten(fg_context *context, fg_column *column, size_t index) {
     for (; !reaches(column, index); column->height++) {
         if (column->root) {
-            chunk *above = make_writable(context, NULL, FG_OF_OBJECTS, 1, 1, false);
+            chunk *above = copy_chunk(context, NULL, FG_OF_OBJECTS, 1, 1, false);
             if (!above) {
                 return false;
             }
@@ -157,9 +162,12 @@ static fg_cell *reach(fg_context *context, fg_column *column, size_t index, size
     for (int level = column->height; level >= 0; level--) {
         const size_t slot = slot_at(column, index, level);
         const size_t fan = fan_at(column, level);
-        chunk *at = make_writable(
-            context, link ? link->object : column->root, level > 0 ? FG_OF_OBJECTS : column->kind,
-            slot + (level > 0 ? 1 : *length), fan, overwrites && level == 0 && *length == fan);
+        const size_t needed = slot + (level > 0 ? 1 : *length);
+        chunk *at = link ? link->object : column->root;
+        if (!at || needed > at->length || !fg_is_sole(at)) {
+            at = copy_chunk(context, at, level > 0 ? FG_OF_OBJECTS : column->kind, needed, fan,
+                            overwrites && level == 0 && *length == fan);
+        }
         if (!at) {
             return NULL;
         }

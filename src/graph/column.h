@@ -34,6 +34,9 @@ void fg_column_release(fg_column *column);
 
 fg_cell fg_column_get(const fg_column *column, size_t index);
 
+/* Starts to bring a cell into the cache, and does not wait for its chunk. */
+void fg_column_prefetch(const fg_column *column, size_t index);
+
 /* The cells from `index` on, or NULL if they were never written. Cuts *length down to the number
  * for which that answer holds. */
 const fg_cell *fg_column_view(const fg_column *column, size_t index, size_t *length);

@@ -86,6 +86,7 @@ fg_status fg_declare_factor(fg_draft *draft, const fg_value *declaration) {
     if (declaration->kind != FG_RECORD) {
         return FG_FAIL(error, FG_INVALID, "a factor is an object with a \"type\" and its channels");
     }
+    fg_index_prefetch_name(&draft->graph->factor_names, fg_field(declaration, "name"));
     const char *name = NULL;
     FG_TRY(fg_read_name(error, declaration, &name));
     const invented_name invented = name ? (invented_name){""} : invent_name(draft, declaration);

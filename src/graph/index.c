@@ -5,17 +5,28 @@
 
 #include "base/memory.h"
 
-enum { LEAST_ROOM = 6 };
+enum { LEAST_ROOM = 6, LEAST_PREFETCHED = 1 << 14 };
 
 /* The table is never more than three quarters full. */
 static size_t room_in(const fg_index *index) {
     return index->capacity / 4 * 3;
 }
 
-/* Where the hash is or would go, by linear probing; *pair is its two cells. The first place rises
- * with the scrambled hash whatever the capacity, so a rebuild writes in the order that it reads. */
+/* It rises with the scrambled hash whatever the capacity, so a rebuild writes in the order that it
+ * reads. */
+static size_t first_place(const fg_index *index, uint64_t hash) {
+    return (hash * 0x9E3779B97F4A7C15U >> 32) * index->capacity >> 32;
+}
+
+void fg_index_prefetch(const fg_index *index, uint64_t hash) {
+    if (index->capacity >= LEAST_PREFETCHED) {
+        fg_column_prefetch(&index->cells, 2 * first_place(index, hash));
+    }
+}
+
+/* Where the hash is or would go, by linear probing; *pair is its two cells. */
 static size_t place_of(const fg_index *index, uint64_t hash, const fg_cell **pair) {
-    size_t place = (hash * 0x9E3779B97F4A7C15U >> 32) * index->capacity >> 32;
+    size_t place = first_place(index, hash);
     for (;; place %= index->capacity) {
         size_t length = 2 * (index->capacity - place);
         const fg_cell *cells = fg_column_view(&index->cells, 2 * place, &length);
@@ -179,6 +190,12 @@ size_t fg_index_find_name(const fg_index *index, const char *name, fg_name_of *n
         if (!(word & passed)) {
             return FG_NO_ID;
         }
+    }
+}
+
+void fg_index_prefetch_name(const fg_index *index, const fg_value *name) {
+    if (index->capacity >= LEAST_PREFETCHED && name && name->kind == FG_TEXT) {
+        fg_index_prefetch(index, hash_text(name->text, 0));
     }
 }
 

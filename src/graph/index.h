@@ -21,6 +21,9 @@ fg_status fg_index_edit(fg_context *context, fg_index *index, uint64_t hash, uin
 /* A hint that many hashes are about to be set, which spares the table its growth by stages. */
 fg_status fg_index_expect(fg_context *context, fg_index *index, size_t count);
 
+/* A hint that the hash is about to be sought. A large table is seldom in the cache. */
+void fg_index_prefetch(const fg_index *index, uint64_t hash);
+
 /* Never 0. Equal documents have equal hashes. */
 uint64_t fg_hash_bytes(const void *bytes, size_t length, uint64_t seed);
 uint64_t fg_hash_numbers(const double *numbers, size_t count, uint64_t seed);
@@ -33,6 +36,9 @@ typedef const char *fg_name_of(const void *owner, size_t id);
 #define FG_NO_ID SIZE_MAX
 size_t fg_index_find_name(const fg_index *index, const char *name, fg_name_of *name_of,
                           const void *owner);
+
+/* fg_index_prefetch for a value that may be NULL, or no name. */
+void fg_index_prefetch_name(const fg_index *index, const fg_value *name);
 
 /* A name that is not there, and one that is. */
 fg_status fg_index_add_name(fg_context *context, fg_index *index, const char *name, size_t id);

@@ -17,14 +17,15 @@ size_t fg_count_type(const fg_graph *graph, const fg_factor_type *type) {
 
 /* A word of `declarations` counts factors in its high half. Its low half is one more than the slot
  * of one of them, or 0 once that one has gone. */
-static fg_status tally(fg_draft *draft, size_t id, const fg_factor *factor, int change) {
+static fg_status tally(fg_draft *draft, size_t id, const fg_factor *factor, uint64_t hash,
+                       int change) {
     fg_graph *graph = draft->graph;
     graph->factor_count += (size_t)change;
     graph->by_role[factor->type->role] += (size_t)change;
     uint64_t *word;
     FG_TRY(fg_index_edit(draft->context, &graph->types, (uintptr_t)factor->type, &word));
     *word += (uint64_t)change;
-    FG_TRY(fg_index_edit(draft->context, &graph->declarations, fg_hash_factor(factor), &word));
+    FG_TRY(fg_index_edit(draft->context, &graph->declarations, hash, &word));
     const uint64_t count = (*word >> 32) + (uint64_t)change;
     const uint64_t example = *word & UINT32_MAX;
     *word = count << 32 | (change > 0 ? id + 1 : example == id + 1 ? 0 : example);
@@ -81,15 +82,17 @@ static fg_status fill_slot(fg_draft *draft, size_t id, const fg_factor *factor) 
     fg_context *context = draft->context;
     fg_graph *graph = draft->graph;
     const fg_factor *old = fg_factor_at(graph, id);
-    FG_TRY(old ? tally(draft, id, old, -1) : FG_OK);
-    FG_TRY(factor ? tally(draft, id, factor, 1) : FG_OK);
+    const uint64_t hash = factor ? fg_hash_factor(factor) : 0;
+    fg_index_prefetch(&graph->declarations, hash);
+    FG_TRY(old ? tally(draft, id, old, fg_hash_factor(old), -1) : FG_OK);
     FG_TRY(fg_users_update(context, &graph->users, id, old, factor));
     FG_TRY(mark_follower(draft, id, factor));
     if (!old != !factor) {
         FG_TRY(old ? fg_index_remove_name(context, &graph->factor_names, old->name, id)
                    : fg_index_add_name(context, &graph->factor_names, factor->name, id));
     }
-    return fg_column_put(context, &graph->factors, id, fg_retain(factor));
+    FG_TRY(fg_column_put(context, &graph->factors, id, fg_retain(factor)));
+    return factor ? tally(draft, id, factor, hash, 1) : FG_OK;
 }
 
 fg_status fg_put_factor(fg_draft *draft, size_t id, const fg_factor *factor) {

@@ -297,6 +297,7 @@ static fg_status add(fg_draft *draft, const fg_variable *variable) {
 
 fg_status fg_declare_variable(fg_draft *draft, const fg_value *declaration) {
     FG_TRY(fg_spend(draft->context, 500));
+    fg_index_prefetch_name(&draft->graph->variable_names, fg_field(declaration, "name"));
     size_t shape[MOST_AXES];
     fg_variable variable = {0};
     fg_status status = read_declaration(draft, declaration, shape, &variable);

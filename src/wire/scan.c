@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -34,11 +35,13 @@ typedef struct {
     size_t large_count, large_capacity;
 } scanner;
 
-static void pass_space(scanner *scan) {
-    while (scan->at < scan->end && *scan->at <= ' ' &&
-           (*scan->at == ' ' || *scan->at == '\n' || *scan->at == '\t' || *scan->at == '\r')) {
-        scan->at++;
+static inline void pass_space(scanner *scan) {
+    const char *at = scan->at;
+    while (at < scan->end && *at <= ' ' &&
+           (*at == ' ' || *at == '\n' || *at == '\t' || *at == '\r')) {
+        at++;
     }
+    scan->at = at;
 }
 
 static inline bool skip_byte(scanner *scan, char byte) {
@@ -55,9 +58,20 @@ static inline bool skip_word(scanner *scan, const char *word) {
     return found;
 }
 
-static bool skip_digits(scanner *scan) {
+/* Whether each of these eight bytes is from 0x30 to 0x39. */
+static inline bool are_digits(const char *text) {
+    const uint64_t each = 0x0101010101010101;
+    uint64_t bytes;
+    memcpy(&bytes, text, sizeof bytes);
+    return (bytes & 0xF0 * each) == '0' * each && ((bytes + 6 * each) & 0xF0 * each) == '0' * each;
+}
+
+static inline bool skip_digits(scanner *scan) {
     const char *start = scan->at;
     const char *at = start;
+    while (scan->end - at >= 8 && are_digits(at)) {
+        at += 8;
+    }
     while (at < scan->end && *at >= '0' && *at <= '9') {
         at++;
     }
