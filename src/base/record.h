@@ -11,4 +11,10 @@ static inline fg_value fg_record_of(fg_arena *arena, const char *const *keys,
     return (fg_value){.kind = FG_RECORD, .length = items ? count : 0, .items = items, .keys = keys};
 }
 
+/* A record with this one field. */
+static inline fg_value fg_record_with(fg_arena *arena, const char *key, fg_value value) {
+    const char *const *keys = fg_arena_copy(arena, (const void *)&key, 1, sizeof key);
+    return fg_record_of(arena, keys, &value, 1);
+}
+
 #endif

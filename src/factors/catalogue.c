@@ -1,3 +1,4 @@
+/* The list of the types in types.h, which graph/factor.h declares. */
 #include "factors/types.h"
 
 #define ADDRESS(name) &fg_##name##_type,

@@ -1,3 +1,4 @@
+/* Directed cycles among the nodes of a file's network. */
 #ifndef FG_FORMATS_CYCLES_H
 #define FG_FORMATS_CYCLES_H
 

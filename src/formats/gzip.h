@@ -1,3 +1,4 @@
+/* Files that arrive compressed. */
 #ifndef FG_FORMATS_GZIP_H
 #define FG_FORMATS_GZIP_H
 

@@ -1,5 +1,6 @@
 #include "graph/declaration.h"
 
+#include "base/record.h"
 #include "graph/binder.h"
 
 typedef struct {
@@ -8,14 +9,8 @@ typedef struct {
     fg_arena *arena;
 } writer;
 
-static fg_value record_of_one(fg_arena *arena, const char *key, fg_value value) {
-    fg_builder record = fg_build(arena, 1);
-    fg_put(&record, key, value);
-    return fg_built_record(&record);
-}
-
 fg_value fg_each(fg_arena *arena, fg_value rows) {
-    return record_of_one(arena, "each", rows);
+    return fg_record_with(arena, "each", rows);
 }
 
 fg_value fg_indexed(fg_arena *arena, const char *name, fg_value index) {
@@ -86,7 +81,7 @@ static fg_value write_source(const writer *to, const fg_argument *argument) {
 
 static fg_value write_argument(const writer *to, const fg_argument *argument) {
     const fg_value value = write_source(to, argument);
-    return argument->by_state ? record_of_one(to->arena, "by_state", value) : value;
+    return argument->by_state ? fg_record_with(to->arena, "by_state", value) : value;
 }
 
 static fg_value write_channel(const writer *to, const fg_argument *first, size_t count) {

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/packing.h"
+#include "base/record.h"
 #include "graph/attachment.h"
 #include "graph/declaration.h"
 #include "graph/draft.h"
@@ -30,9 +31,7 @@ static const double *gather(fg_arena *arena, const fg_column *column, const fg_r
 }
 
 static fg_value soft_evidence(fg_arena *arena, fg_value likelihood) {
-    fg_builder record = fg_build(arena, 1);
-    fg_put(&record, "likelihood", likelihood);
-    return fg_built_record(&record);
+    return fg_record_with(arena, "likelihood", likelihood);
 }
 
 static fg_value data_at(const exporter *from, const fg_reference *reference) {

@@ -1,3 +1,4 @@
+/* Poses in the plane (pose.h). */
 #include <math.h>
 
 #include "math/pose.h"

@@ -1,3 +1,4 @@
+/* Poses in space (pose.h). */
 #include <math.h>
 #include <string.h>
 

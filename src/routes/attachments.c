@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/record.h"
 #include "factord/attachment.h"
 #include "factord/inferencer.h"
 #include "routes/answer.h"
@@ -62,7 +63,7 @@ static fg_status describe(call *self, fg_attachment_kind kind, const fg_attachme
 
 static fg_status set(call *self, fg_attachment_kind kind, fg_value record) {
     FG_TRY(change_check_not_training(self));
-    const fg_value edit = input_wrap(&self->arena, fg_attachment_names[kind], record);
+    const fg_value edit = fg_record_with(&self->arena, fg_attachment_names[kind], record);
     FG_TRY(self->arena.status);
     FG_TRY(change_edit(self, &edit, 0));
     answer_put_revision(self);

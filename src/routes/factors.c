@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/packing.h"
+#include "base/record.h"
 #include "graph/revision.h"
 #include "routes/answer.h"
 #include "routes/input.h"
@@ -60,7 +61,7 @@ static fg_status remove_factor(call *self) {
         return FG_FAIL(&self->context.error, FG_NOT_FOUND,
                        "there is no factor named \"%s\"; the graph's summary lists them", name);
     }
-    const fg_value removal = input_wrap(&self->arena, "remove", fg_text(name));
+    const fg_value removal = fg_record_with(&self->arena, "remove", fg_text(name));
     FG_TRY(self->arena.status);
     FG_TRY(change_edit(self, &removal, 0));
     answer_put_revision(self);

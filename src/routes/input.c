@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/record.h"
 #include "wire/json.h"
 
 /* The parameters that are more than a scalar. */
@@ -193,7 +194,7 @@ static fg_status read_file_as(call *self, const char *field, file_reader *read,
     fg_value contents;
     FG_TRY(read(&self->context, format ? format : "csv", self->revision.graph, input_file(self),
                 columns, &self->arena, &contents));
-    *input = input_wrap(&self->arena, field, contents);
+    *input = fg_record_with(&self->arena, field, contents);
     return merge(self, input, &query);
 }
 
@@ -213,12 +214,6 @@ fg_value input_without(fg_arena *arena, const fg_value *input, const char *const
         }
     }
     return fg_built_record(&rest);
-}
-
-fg_value input_wrap(fg_arena *arena, const char *key, fg_value value) {
-    fg_builder record = fg_build(arena, 1);
-    fg_put(&record, key, value);
-    return fg_built_record(&record);
 }
 
 fg_status input_unwrap_error(fg_error *error, const char *key, fg_status status) {

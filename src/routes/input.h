@@ -36,10 +36,8 @@ fg_file input_file(const call *self);
 /* The record less those fields. A failure shows in the arena's status. */
 fg_value input_without(fg_arena *arena, const fg_value *input, const char *const *names);
 
-/* The record {key: value}, likewise. */
-fg_value input_wrap(fg_arena *arena, const char *key, fg_value value);
-
-/* Undoes that in the pointer of an error, if status is one, and returns status. */
+/* For a value that was wrapped in a record under this key: takes the key off the pointer of an
+ * error, if status is one, and returns status. */
 fg_status input_unwrap_error(fg_error *error, const char *key, fg_status status);
 
 /* Reads `continuous`, which only a job may be. */

@@ -1,4 +1,5 @@
 /* GET and PUT /parameters. */
+#include "base/record.h"
 #include "factord/learn.h"
 #include "routes/answer.h"
 #include "routes/input.h"
@@ -26,7 +27,7 @@ static fg_status set_parameters(call *self) {
     if (wrapped) {
         FG_TRY(fg_check_fields(error, &input, NAMES("parameters", "revision")));
     }
-    const fg_value edit = input_wrap(&self->arena, "parameters", wrapped ? *inner : input);
+    const fg_value edit = fg_record_with(&self->arena, "parameters", wrapped ? *inner : input);
     FG_TRY(self->arena.status);
     const fg_status status = change_edit(self, &edit, 0);
     FG_TRY(wrapped ? status : input_unwrap_error(error, "parameters", status));
