@@ -79,6 +79,7 @@ static inline fg_run *fg_method_for(const fg_solver *solver, fg_goal goal) {
     X(fg_switching_solver) \
     X(fg_ep_solver) \
     X(fg_collapsed_nested_solver) \
+    X(fg_collapsed_small_solver) \
     X(fg_laplace_solver) \
     X(fg_completion_solver)
 /* clang-format on */

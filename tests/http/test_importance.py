@@ -238,3 +238,21 @@ def test_a_variance_whose_mass_has_no_end_is_named(client):
     graph, _ = nested_noises(client, family="gamma", shape=1e-4, rate=1e-4)
     assert graph.post("infer", {"beliefs": []})["free_energy"] is None
     assert '"v0" is improper' in graph.post("infer", {"beliefs": ["mu"]}, status=422)["detail"]
+
+
+def test_a_choice_among_many_on_little_data(client):
+    rng = np.random.default_rng(3)
+    x = rng.normal(size=(25, 1))
+    y = (x * np.linspace(-4, 4, 7) + rng.gumbel(size=(25, 7))).argmax(1)
+    variables = [variable("w", shape=[7, 1]), variable("y", "discrete", states=7, count=25)]
+    factors = [factor("prior", "w", cov=25), factor("softmax", "y", logits=formula("w @ x", x=x))]
+    graph = build(client, variables, factors, y=y)
+
+    def log_density(w):
+        rows = special.log_softmax(w[:, None] * x, -1)[:, np.arange(25), y]
+        return stats.norm.logpdf(w, 0, 5).sum(1) + rows.sum(1)
+
+    draws, weights, log_z = importance_sample(log_density, np.zeros(7), 10000)
+    answer = solved(graph, "collapsed", beliefs=["w"])
+    assert answer["free_energy"] == pytest.approx(-log_z, abs=0.06)
+    assert_like_sample(answer["beliefs"]["w"], draws, weights)

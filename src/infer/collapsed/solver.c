@@ -25,6 +25,9 @@ static const fg_grid_choice hyperparameters = {.is_sampled = true, .is_nested = 
 /* The solvers after this one may be several standard deviations off, so a long wait is borne. */
 static const double bearable_work = 6e10;
 
+/* Where they are only a fraction of one off. */
+static const double small_work = 1e8;
+
 /* A standard error that counts as converged, in standard deviations. */
 static const double largest_error = 0.05;
 
@@ -118,6 +121,28 @@ static fg_status analyse_nested(const fg_component *component, fg_analysis *anal
     FG_TRY(fg_lay_out_grid(component, hyperparameters, analysis->scratch, &layout));
     FG_TRY(layout.dimension > FG_MOST_AXES ? FG_OK : decline(component));
     return weigh(&layout, analysis);
+}
+
+/* As against Gaussian noise, for which least squares is what users expect. */
+static bool has_likelihood(const fg_grid_layout *layout) {
+    bool has = false;
+    for (size_t i = 0; i < layout->slices.count; i++) {
+        const fg_slice *slice = &layout->slices.items[i];
+        const fg_factor *factor = slice->plate.batch.factor;
+        has |= slice->plate.form.kind == FG_FORM_NONE && !slice->wirings->nodes &&
+               (factor->type->predict || factor->arguments->states > 0);
+    }
+    return has;
+}
+
+/* On little data, a likelihood skews the posterior by up to half a standard deviation. */
+static fg_status analyse_small(const fg_component *component, fg_analysis *analysis) {
+    fg_grid_layout layout;
+    FG_TRY(fg_lay_out_grid(component, all_obstacles, analysis->scratch, &layout));
+    const bool gains =
+        layout.dimension > FG_MOST_AXES && has_likelihood(&layout) && !fg_has_much_data(&layout);
+    FG_TRY(gains ? weigh(&layout, analysis) : decline(component));
+    return layout.siblings * analysis->work < small_work ? FG_OK : decline(component);
 }
 
 static fg_status find_best(fg_posterior *posterior, fg_hill *best, fg_arena *arena,
@@ -230,4 +255,16 @@ const fg_solver fg_collapsed_nested_solver = {
     .analyse = analyse_nested,
     .run = run_nested,
     .draw = run_nested,
+};
+
+const fg_solver fg_collapsed_small_solver = {
+    .name = "collapsed",
+    .reason = "Up to a few dozen continuous unknowns have too little data to be Gaussian, and are "
+              "sampled by importance.",
+    .free_energy = "monte_carlo",
+    .method = FG_METHOD_AUTO,
+    .kind = FG_FORM_NONE,
+    .analyse = analyse_small,
+    .run = run,
+    .draw = run,
 };

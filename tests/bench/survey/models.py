@@ -250,6 +250,13 @@ def spread_abilities(n: int, rng: Generator) -> Document:
     return model
 
 
+def choices(n: int, rng: Generator) -> Document:
+    variables = [real("x", shape=[7]), discrete("y", 7, n)]
+    logits = {"formula": "x * t", "with": {"t": {"each": rng.normal(size=n)}}}
+    factors = [factor("prior", "x", cov=9), factor("softmax", "y", logits=logits)]
+    return graph(variables, factors, y=rng.integers(7, size=n))
+
+
 def leagues(n: int, rng: Generator) -> Document:
     """Five leagues of n teams about one mean, each with a spread of its own."""
     variables, factors = [real("x")], [factor("prior", "x", cov=4)]
