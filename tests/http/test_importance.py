@@ -17,7 +17,7 @@ from scipy import optimize, special, stats
 
 def assert_like_sample(belief, draws, weights, within=0.08):
     mean = weights @ draws
-    cov = np.atleast_2d(belief["cov"])
+    cov = np.reshape(belief["cov"], (len(mean), -1))
     own = {"mean": np.ravel(belief["mean"]), "cov": np.diag(cov)}
     assert_moments(own, mean, weights @ (draws - mean) ** 2, within)
 
