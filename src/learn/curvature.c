@@ -13,6 +13,10 @@
 #include "learn/predictor.h"
 #include "math/dense.h"
 
+/* It covers no more than this, nor so many that the squares that it and a metric hold would take a
+ * quarter of the memory allowed. */
+enum { MOST_COVERED = 5000, SQUARES_HELD = 8 };
+
 /* What one branch has summed. */
 typedef struct {
     fg_block sum; /* the upper triangle, once the branch has had rows */
@@ -195,11 +199,17 @@ static void join_shares(const finder *f) {
     }
 }
 
+static bool is_affordable(const fg_context *context, size_t count) {
+    return count <= MOST_COVERED && SQUARES_HELD * count * count * sizeof(double) <=
+                                        fg_budget_limit(context->budget) / 4;
+}
+
 static fg_status sum_factors(finder *f, fg_arena *arena) {
     fg_curvature *curvature = f->curvature;
     FG_TRY(fg_load_states(&f->problem, f->problem.arena));
     FG_TRY(uncover_the_rest(f));
     number_places(f);
+    FG_TRY(is_affordable(f->problem.context, curvature->count) ? FG_OK : FG_INVALID);
     curvature->matrix = FG_ZEROS(arena, double, curvature->count * curvature->count);
     FG_TRY(arena->status);
     for (size_t id = 0; curvature->count > 0 && id < fg_factor_slots(f->problem.graph); id++) {

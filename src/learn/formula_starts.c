@@ -65,10 +65,12 @@ static void scale(const fg_run *run, const lineup *line, double by) {
     }
 }
 
-/* Until the objective is finite, and for `train` until that no longer halves it. */
-static fg_status shrink(fg_run *run, const lineup *line) {
+/* Until the objective is finite, and for `train` until that no longer halves it. *fits if it was
+ * finite from the first. */
+static fg_status shrink(fg_run *run, const lineup *line, bool *fits) {
     const unsigned wanted = fg_on_batches(run->objective) ? FG_ON_BATCH : 0;
     FG_TRY(fg_evaluate(run->objective, wanted, &run->point));
+    *fits = isfinite(run->point.objective);
     for (int i = 0; i < MOST_SHRINKS; i++) {
         const double before = run->point.objective;
         if (isfinite(before) && run->options->tolerance == 0) {
@@ -85,7 +87,7 @@ static fg_status shrink(fg_run *run, const lineup *line) {
     return FG_OK;
 }
 
-typedef enum { AS_DRAWN, RISING, FALLING, ARRANGEMENTS } arrangement;
+typedef enum { AS_DRAWN, RISING, FALLING } arrangement;
 
 /* A line runs from 0 to 1, where any of these numbers may be. */
 static void arrange(const fg_run *run, const lineup *line, arrangement how) {
@@ -131,18 +133,33 @@ static fg_status lift_arrays(fg_run *run) {
     return FG_OK;
 }
 
+static fg_status try_arrangement(fg_run *run, const lineup *line, arrangement how, bool *fits) {
+    arrange(run, line, how);
+    return shrink(run, line, fits);
+}
+
+/* Numbers that are out of order may seem to do once shrinking has made them all but equal. So where
+ * the drawn ones do not fit as they are, the best arrangement is taken. */
 static fg_status adjust(fg_run *run, fg_arena *scratch) {
     lineup line;
     FG_TRY(line_up(run, scratch, &line));
-    for (arrangement how = AS_DRAWN; how < ARRANGEMENTS && line.count > 0; how++) {
-        arrange(run, &line, how);
-        FG_TRY(shrink(run, &line));
-        if (isfinite(run->point.objective)) {
-            return lift_arrays(run);
+    bool fits = true;
+    FG_TRY(line.count > 0 ? try_arrangement(run, &line, AS_DRAWN, &fits) : FG_OK);
+    if (!fits) {
+        arrangement best = AS_DRAWN;
+        double lowest = run->point.objective;
+        for (arrangement how = RISING; how <= FALLING; how++) {
+            FG_TRY(try_arrangement(run, &line, how, &fits));
+            best = run->point.objective < lowest ? how : best;
+            lowest = fmin(lowest, run->point.objective);
         }
+        if (isinf(lowest)) {
+            arrange(run, &line, AS_DRAWN);
+            return FG_OK;
+        }
+        FG_TRY(try_arrangement(run, &line, best, &fits));
     }
-    arrange(run, &line, AS_DRAWN);
-    return FG_OK;
+    return lift_arrays(run);
 }
 
 fg_status fg_adjust_formula_starts(fg_run *run) {

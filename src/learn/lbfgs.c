@@ -13,7 +13,7 @@ enum {
     SHORT_MEMORY = 8,
     CHEAP_SIZE = 2000,
     MOST_TRIALS = 50,
-    MOST_MEASURED = 1000, /* numbers */
+    MOST_PROBED = 1000, /* numbers whose curvature takes an inference each */
     PATIENCE = 30,        /* steps before a metric is measured, besides what that costs */
     LITTLE_PATIENCE = 10, /* in its place, where some of the metric can be worked out */
 };
@@ -64,7 +64,7 @@ fg_status fg_lbfgs_init(fg_objective *objective, const fg_rule *rules, fg_lbfgs 
 
 void fg_lbfgs_reset(fg_lbfgs *l) {
     l->count = l->metric.count = l->unmeasured_steps = 0;
-    l->measured = false;
+    l->measured = l->is_too_wide = false;
 }
 
 /* The pair after the newest, zeroed. */
@@ -159,22 +159,36 @@ static void start_at(const fg_lbfgs *l, const fg_point *point) {
     }
 }
 
+static size_t count_probes(const fg_lbfgs *l, const fg_curvature *known) {
+    size_t count = 0;
+    EACH_MOVED(block, l) {
+        count += block->size == 0 || fg_covers(known, block->first) ? 0 : fg_probes_for(block);
+    }
+    return count;
+}
+
 /* The metric can follow the scales at once if little of it needs differences. */
-static fg_status measure(fg_lbfgs *l, const fg_point *point) {
+static fg_status measure(fg_lbfgs *l, const fg_point *point, size_t size) {
     fg_curvature known;
     start_at(l, point);
     FG_TRY(fg_find_curvature(l->objective, point->values, l->scales, true, &known));
-    if (!l->measured) {
+    l->is_too_wide = size - known.count > MOST_PROBED;
+    if (!l->measured && count_probes(l, &known) <= MOST_PROBED) {
         EACH_MOVED(block, l) {
             FG_TRY(
                 fg_measure_stretches(l->objective, block, point, &known, &l->trial, l->stretches));
         }
         l->measured = true;
+        l->count = l->unmeasured_steps = 0;
         if (known.count == 0) {
             return FG_OK;
         }
         start_at(l, point);
     }
+    if (l->is_too_wide) {
+        return FG_OK;
+    }
+    l->count = l->unmeasured_steps = 0;
     return fg_measure_metric(l->objective, point, l->scales, &known, &l->trial, &l->metric);
 }
 
@@ -191,12 +205,11 @@ fg_status fg_lbfgs_measure(fg_lbfgs *l, const fg_point *point) {
         size += block->size;
         unknown |= block->in_formula;
     }
-    if (!unknown || size > MOST_MEASURED ||
+    if (!unknown || l->is_too_wide ||
         (l->measured && l->unmeasured_steps < patience(l, size))) {
         return FG_OK;
     }
-    l->count = l->unmeasured_steps = 0;
-    return measure(l, point);
+    return measure(l, point, size);
 }
 
 /* In place: slopes to those along directions of about equal curvature, and a step along those to

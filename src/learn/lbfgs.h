@@ -17,6 +17,7 @@ typedef struct {
     double *start, *slopes, *scales, *direction, *coordinates;
     double *guesses, *stretches; /* whose product is the scales */
     bool measured;               /* the stretches have been, and are kept */
+    bool is_too_wide; /* for a metric */
     fg_metric metric;
     size_t unmeasured_steps; /* since the stretches or the metric were measured */
     fg_point trial, best;
@@ -30,7 +31,7 @@ void fg_lbfgs_reset(fg_lbfgs *lbfgs);
 
 /* Measures at a point, which has its gradient, whatever is due: at first the scales, if some cannot
  * be guessed, and then the metric, whenever the steps since have cost as much as that does. Either
- * clears the memory. Nothing is due where it moves too many numbers. */
+ * clears the memory. Neither is due where it would take too many inferences. */
 fg_status fg_lbfgs_measure(fg_lbfgs *lbfgs, const fg_point *point);
 
 /* Takes up the memory that the parameters' optimisers hold, if they agree on its length. */

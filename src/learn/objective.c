@@ -1,9 +1,9 @@
 /* Setting the objective up; evaluation.c has its value at a point. */
 #include "learn/objective.h"
-#include "infer/lowering/states.h"
 
 #include "base/memory.h"
 #include "graph/private.h"
+#include "infer/lowering/states.h"
 #include "infer/neural/staged.h"
 #include "learn/collapse.h"
 #include "learn/row_batches.h"

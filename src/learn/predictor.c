@@ -121,7 +121,6 @@ static fg_status add_block(const summer *s, size_t first, size_t count, fg_arena
         FG_TRY(cut_slice(s, count, arena, &slices[k]));
         widest = fg_max_size(widest, slices[k].rows.stride);
     }
-
     double *product = FG_TAKE(arena, double, widest *widest);
     FG_TRY(arena->status);
     for (size_t k = 0; k < outputs; k++) {

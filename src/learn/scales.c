@@ -170,7 +170,7 @@ fg_status fg_measure_stretches(fg_objective *objective, const fg_parameter_block
         fg_to_slopes(space, block, point->values, point->gradient, g.slopes);
     }
     const size_t end = block->first + block->size;
-    const size_t stride = block->is_by_row ? block->variable->size : block->size;
+    const size_t stride = fg_probes_for(block);
     fg_fill(block->size, 1, stretches + block->first);
     for (size_t i = block->first; i < end && status == FG_OK; i++) {
         if (fg_covers(known, i)) {

@@ -20,4 +20,9 @@ fg_status fg_measure_stretches(fg_objective *objective, const fg_parameter_block
                                const fg_point *point, const fg_curvature *known, fg_point *trial,
                                double *stretches);
 
+/* How many coordinates that probes in turn, if none is known. */
+static inline size_t fg_probes_for(const fg_parameter_block *block) {
+    return block->is_by_row ? block->variable->size : block->size;
+}
+
 #endif

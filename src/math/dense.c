@@ -171,19 +171,6 @@ void fg_solve_lower(size_t n, const double *lower, fg_orientation lower_is, size
     }
 }
 
-/* Row i of the inverse is a combination of those above it, each of which ends at its diagonal. */
-void fg_invert_lower(size_t n, double *lower) {
-    for (size_t i = 0; i < n; i++) {
-        double *row = lower + i * n;
-        row[i] = 1 / row[i];
-        for (size_t j = 0; j < i; j++) {
-            const double share = -row[i] * row[j];
-            row[j] = 0;
-            fg_axpy(j + 1, share, lower + j * n, row);
-        }
-    }
-}
-
 void fg_cholesky_inverse(size_t n, const double *lower, double *inverse) {
     fg_identity(n, inverse);
     fg_solve_lower(n, lower, FG_AS_IS, n, inverse);

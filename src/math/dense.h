@@ -39,9 +39,6 @@ double fg_log_diagonal(size_t n, const double *lower);
 void fg_solve_lower(size_t n, const double *lower, fg_orientation lower_is, size_t columns,
                     double *b);
 
-/* In place. */
-void fg_invert_lower(size_t n, double *lower);
-
 /* The inverse of L L'. */
 void fg_cholesky_inverse(size_t n, const double *lower, double *inverse);
 

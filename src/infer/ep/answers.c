@@ -29,7 +29,6 @@ typedef struct {
     const fg_site_group *group; /* being tilted */
     double *probs;              /* its predictions: rows x states */
     size_t state;
-
 } reporter;
 
 static bool owes_gradient(const fg_site_group *group) {

@@ -2,7 +2,6 @@
 #include <math.h>
 
 #include "base/memory.h"
-
 #include "infer/ep/model.h"
 #include "math/dense.h"
 

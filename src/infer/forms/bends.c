@@ -6,6 +6,7 @@
 #include "infer/forms/formulas.h"
 #include "infer/forms/pointwise.h"
 #include "math/dense.h"
+#include "math/simd.h"
 
 static const double FIRST_STEP = 1e-5;
 
@@ -20,7 +21,7 @@ typedef struct {
     fg_arena *arena;
     fg_batch batch; /* with the argument as numbers of each row's own */
     size_t size;
-    fg_rows centre;   /* their values at the point */
+    double *centre;   /* their values at the point */
     double mean_size; /* of those, or 1 */
     double *values, *ahead, *behind, *log_densities;
     fg_operand *operand;
@@ -45,34 +46,41 @@ static fg_status open_probe(probe *p, int argument) {
     factor->arguments = own;
     p->batch.factor = factor;
     p->operand = &p->batch.operands[argument];
-    p->centre = p->operand->values;
-    double sum = 0;
-    for (size_t row = 0; row < p->batch.count; row++) {
-        for (size_t i = 0; i < p->size; i++) {
-            p->values[row * p->size + i] = fg_row(p->centre, row)[i];
-            sum += fabs(fg_row(p->centre, row)[i]);
+    p->centre = FG_TAKE(p->arena, double, count);
+    FG_TRY(p->arena->status);
+    for (size_t entry = 0; entry < p->size; entry++) {
+        for (size_t row = 0; row < p->batch.count; row++) {
+            p->centre[row * p->size + entry] = fg_row(p->operand->values, row)[entry];
         }
+    }
+    double sum = 0;
+#pragma omp simd reduction(+ : sum) simdlen(8)
+    for (size_t i = 0; i < count; i++) {
+        sum += fabs(p->values[i] = p->centre[i]);
     }
     p->mean_size = sum > 0 ? sum / (double)count : 1;
     return FG_OK;
 }
 
-static double moved(const probe *p, size_t row, size_t entry, double step) {
-    const double centre = fg_row(p->centre, row)[entry];
-    return centre + step * (fabs(centre) + p->mean_size);
+/* The loops over rows are given the size, so that each has a copy in vectors for one number. */
+#define BY_SIZE(loop, p, ...) ((p)->size == 1 ? loop(1, p, __VA_ARGS__) : loop((p)->size, p, __VA_ARGS__))
+
+static inline double moved(double centre, double mean_size, double step) {
+    return centre + step * (fabs(centre) + mean_size);
 }
 
-static void move(const probe *from, size_t entry, double step) {
-    const probe p = *from; /* which no store to the arrays can touch */
-    for (size_t row = 0; row < p.batch.count; row++) {
-        p.values[row * p.size + entry] = moved(&p, row, entry, step);
+FG_INLINE void move(size_t n, const probe *p, size_t entry, double step) {
+    const double mean_size = p->mean_size;
+#pragma omp simd
+    for (size_t row = 0; row < p->batch.count; row++) {
+        p->values[row * n + entry] = moved(p->centre[row * n + entry], mean_size, step);
     }
 }
 
 static fg_status find_slopes(const probe *p, size_t entry, double step, double *slopes) {
     fg_fill(p->batch.count * p->size, 0, slopes);
     *p->operand = (fg_operand){{p->values, p->size}, true, {slopes, p->size}};
-    move(p, entry, step);
+    BY_SIZE(move, p, entry, step);
     fg_arena scratch;
     fg_arena_init(&scratch, p->context);
     const fg_status status =
@@ -82,16 +90,17 @@ static fg_status find_slopes(const probe *p, size_t entry, double step, double *
 }
 
 /* What the step should be multiplied by, once it has been taken ahead and then behind. */
-static double better_step(const probe *p, size_t entry, double step) {
+FG_INLINE double better_step(size_t n, const probe *p, size_t entry, double step) {
     double change = 0;
     double size = 0;
     double rise = 0;
+#pragma omp simd reduction(+ : change, size, rise) simdlen(4)
     for (size_t row = 0; row < p->batch.count; row++) {
-        const size_t at = row * p->size + entry;
+        const size_t at = row * n + entry;
         const double difference = fabs(p->ahead[at] - p->behind[at]);
         change += difference;
         size += fabs(p->ahead[at]);
-        rise += difference * (fg_row(p->centre, row)[entry] - p->values[at]);
+        rise += difference * (p->centre[at] - p->values[at]);
     }
     if (change < VISIBLE / 10 * size) {
         return 1e3;
@@ -101,26 +110,34 @@ static double better_step(const probe *p, size_t entry, double step) {
     return shorter < 0.1 ? shorter : 1;
 }
 
+/* Once the step has been taken ahead and then behind. */
+FG_INLINE void divide(size_t n, const probe *p, size_t entry, double step, double *bends) {
+    const double mean_size = p->mean_size;
+    for (size_t i = 0; i < n; i++) {
+#pragma omp simd
+        for (size_t row = 0; row < p->batch.count; row++) {
+            const size_t own = row * n + entry;
+            const size_t at = row * n + i;
+            const double span = moved(p->centre[own], mean_size, step) - p->values[own];
+            bends[at * n + entry] = (p->ahead[at] - p->behind[at]) / span;
+        }
+    }
+}
+
 static fg_status bend_entry(const probe *p, size_t entry, fg_bends *bends) {
-    const size_t n = p->size;
     double step = bends->step;
     for (int tries = 1;; tries++) {
         FG_TRY(find_slopes(p, entry, step, p->ahead));
         FG_TRY(find_slopes(p, entry, -step, p->behind));
-        const double better = better_step(p, entry, step);
+        const double better = BY_SIZE(better_step, p, entry, step);
         if (better == 1 || tries == MOST_TRIES) {
             bends->step = better == 1 ? step : bends->step;
             break;
         }
         step *= better;
     }
-    for (size_t row = 0; row < p->batch.count; row++) {
-        const double span = moved(p, row, entry, step) - p->values[row * n + entry];
-        for (size_t at = row * n; at < (row + 1) * n; at++) {
-            bends->bends[at * n + entry] = (p->ahead[at] - p->behind[at]) / span;
-        }
-    }
-    move(p, entry, 0);
+    BY_SIZE(divide, p, entry, step, bends->bends);
+    BY_SIZE(move, p, entry, 0);
     return FG_OK;
 }
 
@@ -137,7 +154,6 @@ fg_status fg_find_bends(fg_context *context, const fg_batch *batch, int argument
     for (size_t entry = 0; entry < p.size; entry++) {
         FG_TRY(bend_entry(&p, entry, bends));
     }
-
     return isfinite(fg_sum(count * p.size, bends->bends))
                ? FG_OK
                : fg_refuse_channel(&context->error, batch->factor,

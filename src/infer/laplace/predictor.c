@@ -78,7 +78,6 @@ static fg_status curve(const predictor *p) {
     const fg_group *group = p->group;
     const size_t entries = group->row_count * p->size;
     double *jacobians = FG_ZEROS(p->arena, double, fg_multiply_sizes(entries, group->widest));
-
     fg_bends h = {0};
     fg_group_load(group, NULL);
     FG_TRY(fg_find_bends(group->estimate->context, &group->batch, p->argument, p->arena, &h));
