@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "learn/inverse_root.h"
-#include "learn/scales.h"
+#include "learn/search/inverse_root.h"
+#include "learn/search/scales.h"
 #include "math/dense.h"
 
 enum { MOST_NUMBERS = 2000 };

@@ -5,9 +5,9 @@
 #include "graph/private.h"
 #include "infer/lowering/states.h"
 #include "infer/neural/staged.h"
-#include "learn/collapse.h"
 #include "learn/row_batches.h"
 #include "learn/statistics.h"
+#include "learn/structure/collapse.h"
 
 static fg_status check_case(const fg_objective *o, const fg_graph *applied) {
     FG_EACH_BLOCK(block, &o->space) {

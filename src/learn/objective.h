@@ -9,8 +9,8 @@
 #include "factord/learn.h"
 #include "factord/messages.h"
 #include "learn/cases.h"
-#include "learn/em.h"
-#include "learn/proximal.h"
+#include "learn/em/em.h"
+#include "learn/proximal/proximal.h"
 #include "learn/short_cases.h"
 
 /* A place in the space, and what is known there. */

@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "graph/private.h"
-#include "learn/structure.h"
+#include "learn/structure/structure.h"
 
 bool fg_is_random(const fg_graph *graph, const fg_argument *argument) {
     return argument->source == FG_FROM_VARIABLE &&

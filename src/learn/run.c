@@ -7,7 +7,7 @@
 #include "base/memory.h"
 #include "factors/input.h"
 #include "infer/start/start.h"
-#include "learn/plateau.h"
+#include "learn/search/plateau.h"
 #include "math/dense.h"
 
 enum {

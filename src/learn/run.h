@@ -7,7 +7,7 @@
 #ifndef FG_LEARN_RUN_H
 #define FG_LEARN_RUN_H
 
-#include "learn/lbfgs.h"
+#include "learn/search/lbfgs.h"
 #include "learn/turn.h"
 
 typedef struct {

@@ -5,7 +5,7 @@
 #include "graph/difference.h"
 #include "graph/private.h"
 #include "learn/row_batches.h"
-#include "learn/structure.h"
+#include "learn/structure/structure.h"
 
 bool fg_names_em(const fg_graph *graph) {
     for (size_t id = 0; id < fg_variable_slots(graph); id++) {

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "factors/input.h"
-#include "learn/scales.h"
+#include "learn/search/scales.h"
 #include "math/dense.h"
 
 static const double GROWTH = 1.25;

@@ -1,3 +1,4 @@
+/* Joint draws from the Gaussian that the sites make, corrected for skew: see answers.h. */
 #include <math.h>
 #include <string.h>
 

@@ -63,7 +63,8 @@ static fg_status open_probe(probe *p, int argument) {
 }
 
 /* The loops over rows are given the size, so that each has a copy in vectors for one number. */
-#define BY_SIZE(loop, p, ...) ((p)->size == 1 ? loop(1, p, __VA_ARGS__) : loop((p)->size, p, __VA_ARGS__))
+#define BY_SIZE(loop, p, ...)                                                                      \
+    ((p)->size == 1 ? loop(1, p, __VA_ARGS__) : loop((p)->size, p, __VA_ARGS__))
 
 static inline double moved(double centre, double mean_size, double step) {
     return centre + step * (fabs(centre) + mean_size);
