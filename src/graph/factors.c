@@ -1,6 +1,5 @@
 /* The set of a graph's factors: adding, replacing and removing them, so that sending one twice
  * never counts it twice. */
-#include <stdio.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -58,9 +57,18 @@ typedef struct {
     char text[64];
 } invented_name;
 
+/* A search tries dozens, and snprintf would be most of its cost. */
 static invented_name numbered(const char *type, size_t number) {
+    enum { LONGEST_TYPE = 32 };
     invented_name name;
-    snprintf(name.text, sizeof name.text, "%.32s_%zu", type, number);
+    char *end = mempcpy(name.text, type, strnlen(type, LONGEST_TYPE));
+    *end++ = '_';
+    for (size_t rest = number; rest > 0; rest /= 10) {
+        end++;
+    }
+    for (*end = '\0'; number > 0; number /= 10) {
+        *--end = (char)('0' + number % 10);
+    }
     return name;
 }
 
