@@ -69,6 +69,7 @@ static void add_outcome(planner *plan, const fg_solver *solver, const fg_compone
     total->converged &= outcome->converged;
     total->sweeps = plan->leader ? fg_max_size(total->sweeps, outcome->sweeps) : outcome->sweeps;
     total->residual = fmax(total->residual, outcome->residual);
+    total->standard_error = hypot(total->standard_error, outcome->standard_error);
 
     const double rank = (double)unknowns_in(component) + (outcome->exact ? 0 : 0x1p32) +
                         (solver->method == FG_METHOD_EXACT ? 0 : 0x1p32);
@@ -354,6 +355,7 @@ static fg_status write_report(const planner *plan, fg_arena *results, fg_answer 
                           .converged = total->converged,
                           .sweeps = total->sweeps,
                           .residual = total->residual,
+                          .standard_error = total->standard_error,
                           .free_energy = total->exact || !leader ? "exact" : leader->free_energy};
     if (plan->leader_obstacle) {
         report->reason = fg_arena_printf(results, "Exact inference is out of reach: %s. %s",

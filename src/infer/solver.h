@@ -19,8 +19,9 @@ typedef struct {
     bool exact, converged;
     size_t sweeps;
     double residual;
-    uint64_t seed;      /* given to the solver: the query's, made distinct for each component */
-    const char *reason; /* in place of the solver's usual one, or NULL */
+    double standard_error; /* of a log Z that is sampled */
+    uint64_t seed;         /* given to the solver: the query's, made distinct for each component */
+    const char *reason;    /* in place of the solver's usual one, or NULL */
 } fg_outcome;
 
 /* FG_DECLINED passes the component on, and is allowed as long as it leaves the adjoints as it found

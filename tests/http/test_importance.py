@@ -69,7 +69,9 @@ def test_regression_on_noisy_regressors(client, width, unit):
     model = NoisyRegressors(client, width, unit)
     answer = solved(model.graph, "collapsed", beliefs=["w", "s"])
     expected = 60 * np.log(unit) - model.log_z
-    assert answer["free_energy"] == pytest.approx(expected, abs=3 * answer["report"]["residual"])
+    assert answer["free_energy"] == pytest.approx(
+        expected, abs=3 * answer["report"]["standard_error"]
+    )
     assert_like_sample(answer["beliefs"]["w"], unit * model.draws[:, :-1], model.weights)
     assert_like_sample(answer["beliefs"]["s"], unit**2 * np.exp(model.draws[:, -1:]), model.weights)
 

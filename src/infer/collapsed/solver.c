@@ -202,7 +202,7 @@ static fg_status solve(fg_posterior *posterior, fg_arena *arena, fg_outcome *out
                          &random, arena, &cloud));
     outcome->log_z = cloud.log_z;
     outcome->sweeps = cloud.rounds;
-    outcome->residual = 1 / sqrt(cloud.worth);
+    outcome->residual = outcome->standard_error = 1 / sqrt(cloud.worth);
     outcome->converged = is_settled && outcome->residual <= largest_error;
     return query->goal == FG_FIND_DRAWS ? give_draws(posterior, &cloud.points, &random, arena)
                                         : fg_sum_over_points(posterior, &cloud.points, arena);

@@ -384,7 +384,7 @@ bool fg_has_much_data(const fg_grid_layout *layout) {
     const size_t *terms = layout->class_sizes;
     const fg_network *network = layout->component->network;
     const size_t leaves = terms[FG_TERM_PREDICTIVE] + terms[FG_TERM_FORECAST] + terms[FG_TERM_IDLE];
-    const double nodes = (double)(network->node_count - leaves);
+    const double nodes = fmax((double)(network->node_count - leaves), layout->dimension);
     const double groups = layout->is_nested ? sqrt(nodes) : 1;
     return (double)(network->term_count - leaves) >= MUCH_DATA * nodes * groups;
 }
