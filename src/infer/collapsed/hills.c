@@ -14,6 +14,7 @@ enum { SCOUTS = 16, MOST_CLIMBS = FG_MOST_HILLS / 2, CLIMBS_PER_HILL = 4, MOST_S
 static const double fine_slack = 1e-4;
 static const double rough_slack = 3e-3;
 
+static const double trifling_work = 3e7;
 static const double negligible_log_mass = 6;
 
 /* Two peaks as close in height as this are taken as mirror images. */
@@ -103,9 +104,9 @@ static bool climbs_on(const fg_integrand *f, const fg_hills *hills, size_t climb
     if (hills->count == 0) {
         return climbs < CLIMBS_PER_HILL;
     }
-    return climbs < fg_min_size(MOST_CLIMBS, CLIMBS_PER_HILL * hills->count) &&
-           (double)climbs * work_per_climb(f->dimension, f->work) < FG_PATIENT_WORK &&
-           !fg_out_of_time(f->context);
+    const double spent = (double)climbs * work_per_climb(f->dimension, f->work);
+    return climbs < MOST_CLIMBS && !fg_out_of_time(f->context) &&
+           spent < (climbs < CLIMBS_PER_HILL * hills->count ? FG_PATIENT_WORK : trifling_work);
 }
 
 fg_status fg_find_hills(fg_posterior *posterior, fg_arena *arena, fg_hills *hills) {
