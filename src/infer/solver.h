@@ -77,6 +77,7 @@ static inline fg_run *fg_method_for(const fg_solver *solver, fg_goal goal) {
     X(fg_nested_solver) \
     X(fg_vmp_solver) \
     X(fg_gaussian_sum_solver) \
+    X(fg_switching_gibbs_solver) \
     X(fg_switching_solver) \
     X(fg_ep_solver) \
     X(fg_collapsed_nested_solver) \

@@ -80,16 +80,38 @@ def test_rival_explanations_are_weighed_as_on_a_grid(client, moves, blurs, rate)
         assert_allclose(np.interp(quantiles, grid, below), [0.05, 0.5], atol=0.01)
 
 
-@pytest.mark.parametrize(("shift", "noise", "seed"), [(4, 0.3, 2), (3, 0.55, 1)])
-def test_data_that_the_model_does_not_expect_gets_more_hypotheses(client, shift, noise, seed):
-    """The level cannot jump, so it must slide while a run of readings is put down to outliers."""
-    readings = np.repeat([0, shift], 45) + noise * np.random.default_rng(seed).normal(size=90)
-    settings = [0.01, 0.01], [0.1, 9], 0.2
-    free_energy, second_state, _, _ = on_a_grid(readings, *settings)
-    answer = client.create(level(90, *settings)).post("infer", {"data": {"y": readings}})
-    assert answer["report"]["sweeps"] > 2
-    assert answer["free_energy"] == pytest.approx(free_energy, abs=0.5)
-    assert_allclose(np.array(answer["beliefs"]["s"]["probs"])[:, 1], second_state, atol=0.1)
+@pytest.mark.parametrize(
+    ("steps", "shift", "blurs"),
+    [((45, 45), 4, [0.1, 9]), ((420, 200), 14, [0.1, 25]), ((60, 60), 20, [0.1, 400])],
+    ids=["slight", "far, in a long series", "either half may be the outliers"],
+)
+def test_a_shift_in_a_level_that_cannot_jump(client, steps, shift, blurs):
+    """It must slide, while a run of readings is put down to outliers."""
+    readings = np.repeat([0, shift], steps) + 0.3 * np.random.default_rng(2).normal(size=sum(steps))
+    settings = [0.01, 0.01], blurs, 0.1
+    free_energy, second_state, grid, probs = on_a_grid(readings, *settings)
+    mean = probs @ grid
+    graph = client.create({**level(sum(steps), *settings), "data": {"y": readings}})
+    answer = graph.post("infer", {}, binary=True)
+    assert answer["report"]["converged"]
+    assert answer["free_energy"] == pytest.approx(free_energy, abs=0.2)
+    assert_allclose(answer["beliefs"]["s"]["probs"][:, 1], second_state, atol=0.04)
+    errors = (answer["beliefs"]["x"]["mean"] - mean) / np.sqrt(probs @ grid**2 - mean**2)
+    assert_allclose(errors, 0, atol=0.1)
+    if sum(steps) < 100:
+        draws = graph.post("sample", {"count": 1000}, binary=True)["samples"]
+        assert_allclose(draws["s"].mean(axis=0), second_state, atol=0.07)
+
+
+def test_a_long_chain_keeps_only_some_of_its_trail(start_server):
+    """Its end has forgotten all but the last few hundred readings."""
+    readings = np.random.default_rng(5).standard_t(5, size=16000)
+    settings = [0.3, 0.3], [0.5, 25], 0.1
+    client = start_server("--in-memory", "--max-memory", "14M").client()
+    graph = client.create({**level(16000, *settings), "data": {"y": readings}})
+    probs = graph.post("infer", {"beliefs": ["s[-150:]"]})["beliefs"]["s[-150:]"]["probs"]
+    second_state = on_a_grid(readings[-200:], *settings)[1]
+    assert_allclose(np.array(probs)[:, 1], second_state[50:], atol=0.005)
 
 
 def kinked_line(steps):

@@ -109,6 +109,16 @@ static fg_status infer(fg_context *run, const model *given, fg_arena *pieces, fg
     return FG_OK;
 }
 
+static fg_status sample(fg_context *run, const model *given, fg_arena *pieces, fg_value *result) {
+    fg_answer answer;
+    FG_TRY(fg_infer(run, given->graph, &given->query, pieces, &answer));
+    if (strcmp(answer.report.method, "switching_gibbs") != 0) { /* an assertion would allocate */
+        ck_abort_msg("%s took the model", answer.report.method);
+    }
+    *result = fg_number(*answer.beliefs->mean);
+    return FG_OK;
+}
+
 static fg_status what_if(fg_context *run, const model *given, fg_arena *pieces, fg_value *result) {
     const fg_value one = fg_number(1);
     const fg_value data = {
@@ -261,6 +271,23 @@ START_TEST(a_level_that_jumps_survives) {
     fail_each_allocation(infer, &given);
 }
 
+START_TEST(sampled_switches_survive) {
+    model given = {
+        .edit =
+            json("{'variables': [{'name': 'x', 'type': 'real', 'shape': [6]},"
+                 "  {'name': 'y', 'type': 'real', 'count': 20},"
+                 "  {'name': 's', 'type': 'discrete', 'states': 2, 'count': 20}],"
+                 " 'factors': [{'type': 'prior', 'of': 'x', 'cov': 4},"
+                 "  {'type': 'prior', 'of': 's', 'probs': [0.9, 0.1]},"
+                 "  {'type': 'gaussian', 'of': 'y', 'given': 'x', 'A': [[1, 1, 1, 1, 1, 1]],"
+                 "   'switch': 's', 'cov': {'by_state': [1, 9]}}],"
+                 " 'data': {'y': [0, 1, 0, 1, 5, 0, 1, 0, 0, 1, 2, 0, 1, 0, 0, 1, 0, 1, 0, 2]}}")};
+    given.graph = edited(NULL, given.edit);
+    given.query = query_all(given.graph);
+    given.query.sweeps.max_sweeps = 1;
+    fail_each_allocation(sample, &given);
+}
+
 START_TEST(open_models_survive) {
     static const char *const parts[] = {
         "{'variables': [{'name': 'u', 'type': 'real'}, {'name': 'v', 'type': 'real'}, {'name': "
@@ -380,6 +407,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, the_engine_and_the_wire_survive, 0,
                         FG_LENGTH(models) * FG_LENGTH(jobs));
     tcase_add_test(tests, a_level_that_jumps_survives);
+    tcase_add_test(tests, sampled_switches_survive);
     tcase_add_test(tests, file_formats_survive);
     tcase_add_test(tests, opening_a_store_survives);
     tcase_add_test(tests, writing_to_a_store_survives);

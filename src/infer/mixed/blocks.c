@@ -10,7 +10,7 @@ typedef struct {
     fg_mixed *model;
     fg_blocks *found;
     double most_work;
-    uint32_t *degrees; /* by node: how many relations have it as a real */
+    const uint32_t *degrees; /* by node */
 } finder;
 
 static bool may_be_leaf(const finder *f, const fg_relation *relation) {
@@ -22,11 +22,6 @@ static bool may_be_leaf(const finder *f, const fg_relation *relation) {
 static void find_leaves(const finder *f, bool *held, bool *is_leaf) {
     const fg_mixed *model = f->model;
     const fg_relation *end = model->relations + model->relation_count;
-    for (const fg_relation *relation = model->relations; relation < end; relation++) {
-        for (uint32_t i = 0; i < relation->reals.count; i++) {
-            f->degrees[relation->reals.nodes[i]]++;
-        }
-    }
     for (const fg_relation *relation = model->relations; relation < end; relation++) {
         for (uint32_t i = 0; i < relation->reals.count; i++) {
             held[relation->reals.nodes[i]] |= !may_be_leaf(f, relation);
@@ -49,7 +44,7 @@ static fg_status find_groups(finder *f, fg_arena *scratch) {
     uint32_t *keys = FG_TAKE(scratch, uint32_t, model->relation_count);
     bool *held = FG_ZEROS(scratch, bool, node_count);
     bool *is_leaf = FG_TAKE(scratch, bool, model->relation_count);
-    f->degrees = FG_ZEROS(scratch, uint32_t, node_count);
+    f->degrees = fg_node_degrees(model->component.network, scratch);
     FG_TRY(scratch->status);
     find_leaves(f, held, is_leaf);
     for (uint32_t r = 0; r < model->relation_count; r++) {
@@ -91,13 +86,17 @@ static void add_relation(const fg_mixed *model, const fg_relation *relation, dra
     }
 }
 
+static fg_status decline(const fg_mixed *model) {
+    return FG_FAIL(&model->lowered.context->error, FG_DECLINED,
+                   "the switches have too many joint states to go through them all");
+}
+
 static fg_status add_block(finder *f, fg_block_of_relations block, const draft *d) {
     fg_blocks *found = f->found;
     found->work += WORK_PER_BLOCK + 2 * d->entries * d->work_per_solve;
     found->entries += d->entries;
     if (d->entries > most_entries || found->work > f->most_work) {
-        return FG_FAIL(&f->model->lowered.context->error, FG_DECLINED,
-                       "the switches have too many joint states to go through them all");
+        return decline(f->model);
     }
     found->blocks[found->count] = block;
     found->scopes[found->count++] = (fg_node_list){
@@ -130,17 +129,54 @@ static fg_status add_group(finder *f, uint32_t group) {
     return FG_OK;
 }
 
-fg_status fg_find_blocks(fg_mixed *model, double most_work, fg_blocks *blocks) {
+/* One real node of a term, after joining them all. FG_NOTHING if it has none, or may be a leaf. */
+static uint32_t join_core_term(const fg_mixed *model, fg_node_list nodes, const uint32_t *degrees,
+                               uint32_t *sets) {
+    uint32_t real = FG_NOTHING;
+    bool is_core = true;
+    for (const uint32_t *node = nodes.nodes; node < nodes.nodes + nodes.count; node++) {
+        if (!fg_is_switch(model, *node)) {
+            fg_sets_join(sets, real == FG_NOTHING ? *node : real, *node);
+            is_core &= degrees[*node] > 1;
+            real = *node;
+        }
+    }
+    return is_core ? real : FG_NOTHING;
+}
+
+/* Turns away a large model before its relations are read, by a count that may be too low. */
+static fg_status check_cores(const fg_mixed *model, fg_arena *scratch) {
+    const fg_network *network = model->component.network;
+    const uint32_t *degrees = fg_node_degrees(network, scratch);
+    uint32_t *sets = fg_sets_new(scratch, network->node_count);
+    uint8_t *counts = FG_ZEROS(scratch, uint8_t, network->node_count); /* 1 for a counted switch */
+    FG_TRY(scratch->status);
+    for (int pass = 0; pass < 2; pass++) {
+        for (uint32_t term = 0; term < network->term_count; term++) {
+            const fg_node_list nodes = fg_nodes_of_term(network, term);
+            const uint32_t real = join_core_term(model, nodes, degrees, sets);
+            for (uint32_t i = 0; pass == 1 && real != FG_NOTHING && i < nodes.count; i++) {
+                const uint32_t node = nodes.nodes[i];
+                if (fg_is_switch(model, node) && network->sizes[node] > 1 && counts[node] == 0) {
+                    counts[node] = 1;
+                    FG_TRY(++counts[fg_sets_root(sets, real)] < MOST_SCOPE ? FG_OK
+                                                                           : decline(model));
+                }
+            }
+        }
+    }
+    return FG_OK;
+}
+
+fg_status fg_find_blocks(fg_mixed *model, double most_work, fg_arena *scratch, fg_blocks *blocks) {
+    FG_TRY(check_cores(model, scratch));
+    FG_TRY(fg_read_relations(model));
     *blocks =
         (fg_blocks){.blocks = FG_TAKE(&model->arena, fg_block_of_relations, model->relation_count),
                     .scopes = FG_TAKE(&model->arena, fg_node_list, model->relation_count)};
     FG_TRY(model->arena.status);
     finder f = {.model = model, .found = blocks, .most_work = most_work};
-    fg_arena scratch;
-    fg_arena_init(&scratch, model->lowered.context);
-    const fg_status status = find_groups(&f, &scratch);
-    fg_arena_free(&scratch);
-    FG_TRY(status);
+    FG_TRY(find_groups(&f, scratch));
     for (uint32_t group = 0; group < blocks->group_count; group++) {
         FG_TRY(add_group(&f, group));
     }

@@ -25,7 +25,8 @@ typedef struct {
     double work, entries;
 } fg_blocks;
 
-/* In the model's arena. FG_DECLINED as soon as the work passes `most_work`. */
-fg_status fg_find_blocks(fg_mixed *model, double most_work, fg_blocks *blocks);
+/* In the model's arena, with its relations read. FG_DECLINED as soon as the work passes
+ * `most_work`. */
+fg_status fg_find_blocks(fg_mixed *model, double most_work, fg_arena *scratch, fg_blocks *blocks);
 
 #endif

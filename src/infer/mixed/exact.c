@@ -187,8 +187,11 @@ static fg_status enumerate(enumerator *e, fg_arena *arena, fg_outcome *outcome) 
     for (size_t index = 0; index < blocks->count; index++) {
         FG_TRY(fill_table(e, index));
     }
-    if (fg_draw_count(e->model->lowered.query) > 0) {
-        FG_TRY(fg_switches_choose(&e->switches, outcome->seed, arena, &outcome->log_z));
+    const fg_query *query = e->model->lowered.query;
+    if (fg_draw_count(query) > 0) {
+        FG_TRY(fg_switches_choose(&e->switches, query->goal, fg_draw_count(query), outcome->seed,
+                                  arena, &outcome->log_z));
+        fg_switches_give(&e->switches, fg_draw_count(query));
         return realise_groups(e, outcome->seed);
     }
     FG_TRY(fg_switches_sum(&e->switches, true, &outcome->log_z));
@@ -221,7 +224,7 @@ static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
                           insisted ? most_work
                                    : bearable_work +
                                          bearable_work_per_term * component->network->term_count,
-                          blocks));
+                          analysis->scratch, blocks));
     analysis->work = blocks->work;
     analysis->bytes = 4 * blocks->entries * sizeof(double);
     return FG_OK;

@@ -2,9 +2,13 @@
  *
  * Each term that is no table is a relation among real nodes, with one case for each joint state of
  * its discrete nodes, its switches. The cases are found by lowering its factor again with those
- * states known, so nothing here knows a factor type. Nodes have the component's numbers. */
+ * states known, so nothing here knows a factor type. Nodes have the component's numbers.
+ *
+ * A relation takes some hundreds of bytes, so a model holds none until it is asked to. */
 #ifndef FG_INFER_MIXED_RELATIONS_H
 #define FG_INFER_MIXED_RELATIONS_H
+
+#include <math.h>
 
 #include "infer/solver.h"
 #include "infer/terms/nodes.h"
@@ -54,34 +58,84 @@ typedef struct {
     fg_switch_case *cases;
 } fg_relation;
 
+/* Neighbouring terms that are rows of one plate, and were lowered together: once for each joint
+ * state of the plate's discrete ports, the last of them fastest. */
+typedef struct {
+    uint32_t first_term, first_row, first_variant;
+} fg_run_of_terms;
+
 /* A shared object (base/memory.h) that borrows from the component's problem, so is never cached. */
 typedef struct {
     fg_arena arena;
     fg_component component;
     fg_problem lowered; /* the component's, but with the plates that the cases come from */
+    fg_run_of_terms *runs;
+    size_t run_count;
+    fg_switch_case *alike; /* by lowered plate: its transform, if all its rows have the same */
+    size_t tallest, widest;
+    double *spare; /* scratch: fg_spare_size(tallest, widest) */
+    void *plan;    /* the solver's own, in the arena */
+
+    /* After fg_read_relations. */
     fg_relation *relations;
     uint32_t relation_count;
-    size_t tallest, widest;
     uint32_t *numbers; /* scratch, by node: FG_NOTHING between uses */
-    double *spare;     /* scratch: fg_spare_size(tallest, widest) */
-    void *plan;        /* the solver's own, in the arena */
 } fg_mixed;
 
-/* FG_DECLINED if the component is not of this kind. */
+/* model.c. FG_DECLINED if the component is not of this kind. */
 fg_status fg_mixed_new(const fg_component *component, fg_mixed **made);
+
+static inline bool fg_is_switch_port(const fg_plate *plate, int port) {
+    return plate->batch.factor->arguments[plate->form.ports[port].argument].domain == FG_DISCRETE &&
+           !fg_port_operand(plate, port)->known;
+}
+
+/* relations.c. Of one term that is no table; and of all, in the model's arena. */
+fg_status fg_read_relation(const fg_mixed *model, uint32_t term, fg_arena *arena,
+                           fg_relation *relation);
+fg_status fg_read_relations(fg_mixed *model);
 
 static inline bool fg_is_switch(const fg_mixed *model, uint32_t node) {
     return fg_state_of_node(&model->component, node)->variable->domain == FG_DISCRETE;
 }
 
-/* cases.c. Fills in the rows of a case whose term is set. `like`, unless NULL, is an earlier case
- * whose whitening may serve again. */
-fg_status fg_read_case(fg_mixed *model, const fg_relation *relation, const fg_switch_case *like,
+static inline bool fg_is_table(const fg_mixed *model, uint32_t term) {
+    return fg_plate_of(&model->component, term)->form.kind == FG_FORM_TABLE;
+}
+
+/* cases.c. For a case whose term is set: finds its transform; and fills in its rows as well. */
+fg_status fg_whiten_case(const fg_mixed *model, fg_arena *arena, fg_switch_case *made);
+fg_status fg_read_case(const fg_mixed *model, const fg_relation *relation, fg_arena *arena,
                        fg_switch_case *made);
 
-/* `states` is by node. */
-const fg_switch_case *fg_case_at(const fg_mixed *model, const fg_relation *relation,
-                                 const uint32_t *states);
+/* The last of the switches is the fastest. Here and below, `states` is by node. */
+static inline size_t fg_joint_state(const fg_mixed *model, fg_node_list switches,
+                                    const uint32_t *states) {
+    size_t index = 0;
+    for (const uint32_t *node = switches.nodes; node < switches.nodes + switches.count; node++) {
+        index = index * model->component.network->sizes[*node] + states[*node];
+    }
+    return index;
+}
+
+static inline const fg_switch_case *fg_case_at(const fg_mixed *model, const fg_relation *relation,
+                                               const uint32_t *states) {
+    return &relation->cases[fg_joint_state(model, relation->switches, states)];
+}
+
+/* In a table over these nodes. */
+static inline size_t fg_entry_at(fg_node_list nodes, const size_t *strides,
+                                 const uint32_t *states) {
+    size_t entry = 0;
+    for (uint32_t i = 0; i < nodes.count; i++) {
+        entry += strides[i] * states[nodes.nodes[i]];
+    }
+    return entry;
+}
+
+static inline double fg_log_entry(fg_table_view view, size_t entry) {
+    return view.in_logs ? view.values[entry] : log(view.values[entry]);
+}
 
 /* One case as the only term of a component, which is how component.h reads and credits it. */
 typedef struct {

@@ -54,7 +54,6 @@ static void give_probs(const void *user, uint32_t node, const double *probs) {
 static void give_draw(const void *user, uint32_t node, size_t draw, uint32_t state) {
     const fg_switches *s = user;
     s->draws[draw * s->network.node_count + node] = state;
-    fg_give_draw(&s->model->component, s->nodes[node], draw, &(double){state});
 }
 
 /* For a further table, blames the last term of the component that touches its first node. */
@@ -128,7 +127,7 @@ fg_status fg_switches_open(const fg_mixed *model, const fg_node_list *scopes, si
     FG_TRY(arena->status);
 
     for (uint32_t term = 0; term < outer->term_count; term++) {
-        if (fg_plate_of(&model->component, term)->form.kind == FG_FORM_TABLE) {
+        if (fg_is_table(model, term)) {
             add_table(s, fg_nodes_of_term(outer, term), first_edge, edge_node);
             terms[s->own_count++] = term;
         }
@@ -171,12 +170,34 @@ fg_status fg_switches_sum(fg_switches *s, bool is_final, double *log_z) {
     return solve(s, (fg_junction_task){.goal = FG_FIND_MARGINALS}, log_z);
 }
 
-fg_status fg_switches_choose(fg_switches *s, uint64_t seed, fg_arena *arena, double *log_z) {
-    const fg_query *query = s->model->lowered.query;
-    const size_t draws = fg_draw_count(query);
-    s->draws = FG_TAKE(arena, uint32_t, fg_multiply_sizes(draws, s->network.node_count));
-    FG_TRY(arena->status);
-    return solve(s, (fg_junction_task){.goal = query->goal, .draws = draws, .seed = seed}, log_z);
+fg_status fg_switches_make_room(fg_switches *s, size_t count, fg_arena *arena) {
+    s->draws = FG_TAKE(arena, uint32_t, fg_multiply_sizes(count, s->network.node_count));
+    return arena->status;
+}
+
+fg_status fg_switches_choose(fg_switches *s, fg_goal goal, size_t count, uint64_t seed,
+                             fg_arena *arena, double *log_z) {
+    FG_TRY(fg_switches_make_room(s, count, arena));
+    return solve(s, (fg_junction_task){.goal = goal, .draws = count, .seed = seed}, log_z);
+}
+
+void fg_switches_note(const fg_switches *s, size_t draw, const uint32_t *states) {
+    for (uint32_t node = 0; is_outer_node(s, node); node++) {
+        s->draws[draw * s->network.node_count + node] = states[s->nodes[node]];
+    }
+}
+
+void fg_switches_give(const fg_switches *s, size_t count) {
+    for (size_t draw = 0; draw < count; draw++) {
+        for (uint32_t node = 0; is_outer_node(s, node); node++) {
+            fg_give_draw(&s->model->component, s->nodes[node], draw,
+                         &(double){s->draws[draw * s->network.node_count + node]});
+        }
+    }
+}
+
+fg_node_list fg_all_switches(const fg_switches *s) {
+    return (fg_node_list){s->nodes, s->network.node_count - 1};
 }
 
 void fg_switches_recall(const fg_switches *s, size_t draw, fg_node_list nodes, uint32_t *states) {

@@ -31,8 +31,18 @@ void fg_switches_close(fg_switches *switches);
  * are wanted of the component's switches and own tables. */
 fg_status fg_switches_sum(fg_switches *switches, bool is_final, double *log_z);
 
-/* Finds and gives the best joint state, or the draws, as the query asks. */
-fg_status fg_switches_choose(fg_switches *switches, uint64_t seed, fg_arena *arena, double *log_z);
+/* Finds the best joint state, or some draws. */
+fg_status fg_switches_choose(fg_switches *switches, fg_goal goal, size_t count, uint64_t seed,
+                             fg_arena *arena, double *log_z);
+
+/* In place of that, for draws that are found elsewhere. */
+fg_status fg_switches_make_room(fg_switches *switches, size_t count, fg_arena *arena);
+void fg_switches_note(const fg_switches *switches, size_t draw, const uint32_t *states);
+
+/* Gives the first draws to the component. */
+void fg_switches_give(const fg_switches *switches, size_t count);
+
+fg_node_list fg_all_switches(const fg_switches *switches);
 
 /* Copies the states of some nodes in one draw to `states`, which is by the component's node. */
 void fg_switches_recall(const fg_switches *switches, size_t draw, fg_node_list nodes,

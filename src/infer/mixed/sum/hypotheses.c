@@ -1,5 +1,5 @@
-/* Merges are chosen by Ward's method. The mass that it gives a hypothesis is a small power of its
- * weight, because one that is unlikely now may be the one that later readings bear out. */
+/* Merges are chosen by Ward's method. The mass that it gives a hypothesis falls more slowly than
+ * its weight, because one that is unlikely now may be the one that later readings bear out. */
 #include "infer/mixed/sum/hypotheses.h"
 
 #include <math.h>
@@ -12,7 +12,7 @@
 #include "math/dense.h"
 #include "math/mixture.h"
 
-static const double harmless_cost = 1e-4;
+static const double usual_depth = 20;
 static const double least_mass = 1e-100;
 static const double least_variance = 1e-10; /* as a share of the spread of all the hypotheses */
 
@@ -34,6 +34,13 @@ void fg_floored_root(const fg_hypotheses *list, size_t index, const double *floo
         }
         widening *= 1e3;
     } while (!fg_cholesky(size, lower) && isfinite(widening));
+}
+
+fg_hypotheses fg_hypotheses_copy(const fg_hypotheses *list, fg_arena *arena) {
+    fg_hypotheses copy = *list;
+    copy.items = fg_arena_copy(arena, list->items, list->count, sizeof *list->items);
+    copy.numbers = fg_arena_copy(arena, list->numbers, list->count, list->stride * sizeof(double));
+    return copy;
 }
 
 /* With d the mean less the centre, the natural parameters are inverse(cov) d and -inverse(cov) / 2,
@@ -60,9 +67,16 @@ static void find_features(const fg_clustering *c, size_t place, const fg_hypothe
     }
 }
 
+/* The root of the weight. Or a power of the depth, so that a hypothesis which is unlike all others
+ * is kept however unlikely it is. */
+static double mass_of(double depth, bool spares) {
+    const double remoteness = 1 + depth / usual_depth;
+    return fmax(spares ? 1 / (remoteness * remoteness) : exp(-depth / 2), least_mass);
+}
+
 /* `indices` gives the hypothesis at each place. */
 static fg_status describe(const fg_clustering *c, const fg_hypotheses *list,
-                          const uint32_t *indices, double mass_power, fg_arena *scratch) {
+                          const uint32_t *indices, bool spares, fg_arena *scratch) {
     const size_t size = list->size;
     double *floors = FG_ZEROS(scratch, double, size);
     double *spare = FG_TAKE(scratch, double, size *(2 * size + 1));
@@ -77,7 +91,7 @@ static fg_status describe(const fg_clustering *c, const fg_hypotheses *list,
     for (size_t place = 0; place < c->count; place++) {
         const double log_weight =
             list->items[indices[place]].log_weight - list->items[heaviest].log_weight;
-        c->masses[place] = fmax(exp(mass_power * log_weight), least_mass);
+        c->masses[place] = mass_of(-log_weight, spares);
         for (size_t i = 0; i < size; i++) {
             const double apart = fg_mean_of(list, indices[place])[i] - centre[i];
             floors[i] += least_variance * c->masses[place] *
@@ -136,8 +150,8 @@ fg_status fg_choose_merges(fg_context *context, const fg_hypotheses *list, uint3
     FG_TRY(sort_by_group(list, group_count, scratch, &groups));
     FG_TRY(start_clustering(list, &groups, groups.first[group_count], scratch, &c));
     if (c.count > 0) {
-        FG_TRY(describe(&c, list, groups.items, effort.mass_power, scratch));
-        FG_KERNELS_FOR(fg_ward, context->isa)->agglomerate(&c, effort.most, harmless_cost);
+        FG_TRY(describe(&c, list, groups.items, effort.spares, scratch));
+        FG_KERNELS_FOR(fg_ward, context->isa)->agglomerate(&c, effort.most, effort.harmless);
     }
     *left = 0;
     for (size_t i = 0; i < list->count; i++) {

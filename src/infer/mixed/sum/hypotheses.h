@@ -23,6 +23,7 @@ typedef struct {
 
 /* An empty list, with room for that many. A failure shows in the arena's status. */
 fg_hypotheses fg_hypotheses_new(size_t room, size_t size, size_t most_flat, fg_arena *arena);
+fg_hypotheses fg_hypotheses_copy(const fg_hypotheses *list, fg_arena *arena);
 
 static inline double *fg_mean_of(const fg_hypotheses *list, size_t index) {
     return list->numbers + index * list->stride;
@@ -44,8 +45,9 @@ typedef uint32_t fg_fate;
 #define FG_NO_FATE UINT32_MAX
 
 typedef struct {
-    size_t most;       /* hypotheses that are left, unless there are more groups */
-    double mass_power; /* in (0, 1]: the less it is, the more the unlikely ones are spared */
+    size_t most;     /* hypotheses that are left, unless there are more groups */
+    double harmless; /* a merge that costs less is made even so */
+    bool spares;     /* the very unlikely ones are kept apart too */
 } fg_effort;
 
 /* Decides on as many merges as it must, and on any more that lose next to nothing. Gives the fates,

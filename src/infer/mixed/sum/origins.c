@@ -1,3 +1,4 @@
+/* Which branch a merged hypothesis came from, given a value: its weight times its density there. */
 #include <math.h>
 #include <string.h>
 
@@ -7,17 +8,20 @@
 /* Of a branch, as a share of the merged hypothesis's: so even a point has a density. */
 static const double least_variance = 1e-8;
 
-fg_status fg_origins_open(fg_window *window, const fg_trail *trail, uint32_t stage,
-                          fg_arena *scratch, fg_origins *origins) {
-    FG_TRY(fg_window_enter(window, stage, &trail->entering[stage], scratch));
-    const fg_hypotheses *merged = &trail->entering[stage + 1];
+fg_status fg_origins_open(fg_trail *trail, uint32_t stage, fg_arena *scratch, fg_origins *origins) {
+    fg_window *window = &trail->window;
+    const uint32_t step = stage % FG_LEG_LENGTH;
+    const fg_walk *walk;
+    FG_TRY(fg_trail_recall(trail, stage / FG_LEG_LENGTH, &walk));
+    FG_TRY(fg_window_enter(window, stage, &walk->entering[step], scratch));
+    const fg_hypotheses *merged = &walk->entering[step + 1];
     const size_t size = merged->size;
     *origins = (fg_origins){.window = window,
                             .merged = merged,
                             .children = fg_hypotheses_new(window->branch_count, size, 0, scratch),
                             .is_weighed = FG_ZEROS(scratch, bool, merged->count),
                             .spare = FG_TAKE(scratch, double, size *(size + 1))};
-    return fg_buckets_fill(scratch, trail->fates[stage], window->branch_count, merged->count,
+    return fg_buckets_fill(scratch, walk->fates[step], window->branch_count, merged->count,
                            &origins->branches);
 }
 

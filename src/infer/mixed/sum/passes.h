@@ -1,31 +1,28 @@
 /* The passes of a Gaussian-sum smoother.
  *
- * The filter goes through the stages, branching each hypothesis and merging the branches down to a
- * few. The others go back along its trail. Where branches were merged, the value that the kept
- * nodes have turned out to have says how likely each was. */
+ * The filter leaves a trail, and the others go back along it. Where branches were merged, the value
+ * that the kept nodes have turned out to have says how likely each was. */
 #ifndef FG_INFER_MIXED_SUM_PASSES_H
 #define FG_INFER_MIXED_SUM_PASSES_H
 
 #include "base/buckets.h"
-#include "infer/mixed/sum/window.h"
+#include "infer/mixed/sum/trail.h"
 
-typedef struct {
-    fg_hypotheses *entering; /* by stage, and one more, which has one hypothesis about nothing */
-    fg_fate **fates;         /* by stage, then branch */
-} fg_trail;
+/* filter.c. Lays the trail, and fills in the outcome. */
+fg_status fg_sum_filter(fg_trail *trail, fg_arena *scratch, fg_outcome *outcome);
 
-/* filter.c. Gives the trail, in an arena of its own, and the outcome. For the best state it does
- * not merge hypotheses that are alike, but keeps the highest. FG_DECLINED if the states cannot be
- * weighed. */
-fg_status fg_sum_filter(fg_window *window, fg_arena *arena, fg_arena *trail_arena,
-                        fg_arena *scratch, fg_trail *trail, fg_outcome *outcome);
+/* doubts.c. Gives the marginals around the legs that are in doubt, or else all the draws, by
+ * sampling. Marks the legs for which it has done so, and revises the outcome. */
+fg_status fg_sum_settle_doubts(fg_trail *trail, fg_arena *arena, fg_arena *scratch,
+                               fg_outcome *outcome);
 
-/* smoother.c. Gives the marginals, counts, energies and adjoints. */
-fg_status fg_sum_smooth(fg_window *window, const fg_trail *trail, fg_arena scratch[2]);
+/* smoother.c. Gives the other marginals, and the counts, energies and adjoints. */
+fg_status fg_sum_smooth(fg_trail *trail, fg_arena scratch[2]);
 
-/* paths.c. Gives the draws, or the best state. */
-fg_status fg_sum_draw(fg_window *window, const fg_trail *trail, uint64_t seed, fg_arena *arena,
-                      fg_arena *scratch);
+/* paths.c. Gives the draws, or the best state. Or, unless it is NULL, just writes the switches'
+ * states to `noted`, by draw and then node. */
+fg_status fg_sum_draw(fg_trail *trail, size_t count, uint64_t seed, uint32_t *noted,
+                      fg_arena *arena, fg_arena *scratch);
 
 /* origins.c. The branches that the hypotheses leaving one stage were merged from. */
 typedef struct {
@@ -38,8 +35,7 @@ typedef struct {
 } fg_origins;
 
 /* Also enters the stage. */
-fg_status fg_origins_open(fg_window *window, const fg_trail *trail, uint32_t stage,
-                          fg_arena *scratch, fg_origins *origins);
+fg_status fg_origins_open(fg_trail *trail, uint32_t stage, fg_arena *scratch, fg_origins *origins);
 
 typedef struct {
     const uint32_t *items;

@@ -14,6 +14,7 @@ typedef struct {
     uint32_t *through; /* by path: the hypothesis that it has come back to, and then its branch */
     double *values;    /* by path, `stride` apart: the open components */
     size_t stride;
+    uint32_t *noted; /* by path, then node; or NULL, if the paths are to be given */
 } tracer;
 
 static fg_status pick_branches(tracer *t, fg_origins *origins, fg_arena *scratch) {
@@ -50,11 +51,14 @@ static void extend_path(tracer *t, size_t path) {
     const fg_window *w = t->window;
     double x[FG_MOST_OPEN_NUMBERS];
     fg_window_predict(w, t->values + path * t->stride, x);
-    if (w->model->lowered.query->goal == FG_FIND_DRAWS) {
+    if (w->model->lowered.query->goal != FG_FIND_BEST) {
         add_noise(t, x);
     }
     for (const uint32_t *node = w->nodes.nodes; node < w->nodes.nodes + w->nodes.count; node++) {
-        if (fg_window_closes(w, *node)) {
+        if (t->noted) {
+            t->noted[path * w->model->component.network->node_count + *node] =
+                fg_is_switch(w->model, *node) ? w->states[*node] : 0;
+        } else if (fg_window_closes(w, *node)) {
             fg_give_draw(&w->model->component, *node, path,
                          fg_is_switch(w->model, *node) ? &(double){w->states[*node]}
                                                        : x + w->places[*node]);
@@ -81,21 +85,21 @@ static fg_status step_back(tracer *t, fg_origins *origins, fg_arena *scratch) {
     return FG_OK;
 }
 
-fg_status fg_sum_draw(fg_window *window, const fg_trail *trail, uint64_t seed, fg_arena *arena,
-                      fg_arena *scratch) {
+fg_status fg_sum_draw(fg_trail *trail, size_t count, uint64_t seed, uint32_t *noted,
+                      fg_arena *arena, fg_arena *scratch) {
+    fg_window *window = &trail->window;
     tracer t = {.window = window,
                 .random = fg_random_seeded(seed),
-                .count = (uint32_t)fg_draw_count(window->model->lowered.query)};
-    for (uint32_t stage = 0; stage < window->plan->count; stage++) {
-        t.stride = fg_max_size(t.stride, trail->entering[stage].size);
-    }
+                .count = (uint32_t)count,
+                .noted = noted,
+                .stride = trail->largest_size};
     t.through = FG_ZEROS(arena, uint32_t, t.count);
     t.values = FG_TAKE(arena, double, fg_multiply_sizes(t.count, t.stride));
     FG_TRY(arena->status);
     for (uint32_t stage = window->plan->count; stage-- > 0;) {
         fg_origins origins;
         fg_arena_free(scratch);
-        FG_TRY(fg_origins_open(window, trail, stage, scratch, &origins));
+        FG_TRY(fg_origins_open(trail, stage, scratch, &origins));
         FG_TRY(step_back(&t, &origins, scratch));
     }
     return FG_OK;

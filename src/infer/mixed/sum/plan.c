@@ -3,9 +3,10 @@
  * everything. */
 #include "infer/mixed/sum/plan.h"
 
-#include <math.h>
+#include <string.h>
 
 #include "base/buckets.h"
+#include "base/growth.h"
 #include "base/memory.h"
 
 enum {
@@ -14,20 +15,16 @@ enum {
     SPARE_NUMBERS = 4,
 };
 
-static const double bearable_cuts = 1e6; /* about half a second */
-
 typedef struct {
     fg_mixed *model;
     const fg_network *network;
     fg_filter_plan *found;
-    fg_buckets edges_at; /* by node */
-    const uint32_t *edge_term;
-    uint32_t *unopened; /* by term: how many of its nodes */
-    uint32_t *untaken;  /* by node: how many of its terms */
-    bool *is_open;      /* by node: or ever was */
-    uint32_t *queue;    /* the nodes, as they were opened */
+    fg_buckets terms_at; /* by node */
+    uint32_t *untaken;   /* by node: how many of its terms */
+    bool *is_open;       /* by node: or ever was */
+    uint32_t *queue;     /* the nodes, as they were opened */
+    uint32_t *roots;     /* the nodes, in the order in which to start from them */
     uint32_t opened, taken;
-    double cuts;                      /* their cost so far */
     size_t longest;                   /* of the arrays */
     size_t node_count, node_capacity; /* of found->nodes */
     uint32_t moving_stages;           /* that hand on a real node which is no hub */
@@ -35,7 +32,7 @@ typedef struct {
 } orderer;
 
 static uint32_t degree_of(const orderer *o, uint32_t node) {
-    return o->edges_at.first[node + 1] - o->edges_at.first[node];
+    return o->terms_at.first[node + 1] - o->terms_at.first[node];
 }
 
 /* Of its variable's elements. */
@@ -48,17 +45,26 @@ static bool is_hub(const orderer *o, uint32_t node) {
     return degree_of(o, node) > HUB_DEGREE || HUB_DEGREE * count_of(o, node) < o->longest;
 }
 
+static uint32_t count_unopened(const orderer *o, uint32_t term) {
+    const fg_node_list nodes = fg_nodes_of_term(o->network, term);
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < nodes.count; i++) {
+        count += !o->is_open[nodes.nodes[i]];
+    }
+    return count;
+}
+
 static fg_status list_node(orderer *o, uint32_t node) {
-    o->found->nodes = fg_arena_grow(&o->model->arena, o->found->nodes, &o->node_capacity,
-                                    o->node_count + 1, sizeof(uint32_t));
+    o->found->nodes = fg_arena_regrow(&o->model->arena, o->found->nodes, &o->node_capacity,
+                                      o->node_count + 1, sizeof(uint32_t));
     FG_TRY(o->model->arena.status);
     o->found->nodes[o->node_count++] = node;
     return FG_OK;
 }
 
-/* A stage that is far wider than any relation is a cut through a field or a tree. It costs the cube
- * of its numbers, and only so much of that is worth the accuracy. */
-static fg_status check_stage(orderer *o) {
+/* A stage that is far wider than any relation is a cut through a field or a tree, across which far
+ * more explanations are open than a filter can follow. */
+static fg_status check_stage(const orderer *o) {
     size_t numbers = 0;
     size_t joint_states = 1;
     for (size_t i = o->found->stages[o->found->count].first_node; i < o->node_count; i++) {
@@ -69,8 +75,7 @@ static fg_status check_stage(orderer *o) {
             numbers += o->network->sizes[node];
         }
     }
-    o->cuts += numbers > 2 * o->model->widest + SPARE_NUMBERS ? pow((double)numbers, 3) : 0;
-    return o->cuts <= bearable_cuts && numbers <= FG_MOST_OPEN_NUMBERS &&
+    return numbers <= fg_min_size(2 * o->model->widest + SPARE_NUMBERS, FG_MOST_OPEN_NUMBERS) &&
                    joint_states <= MOST_JOINT_STATES
                ? FG_OK
                : FG_FAIL(&o->model->lowered.context->error, FG_DECLINED,
@@ -109,9 +114,9 @@ static fg_status open_node(orderer *o, uint32_t node) {
     o->has_new[fg_is_switch(o->model, node)] = true;
     o->queue[o->opened++] = node;
     o->found->last_stage[node] = o->found->count;
-    for (uint32_t i = o->edges_at.first[node]; i < o->edges_at.first[node + 1]; i++) {
-        const uint32_t term = o->edge_term[o->edges_at.items[i]];
-        if (--o->unopened[term] == 0) {
+    for (uint32_t i = o->terms_at.first[node]; i < o->terms_at.first[node + 1]; i++) {
+        const uint32_t term = o->terms_at.items[i];
+        if (count_unopened(o, term) == 0) {
             take_term(o, term);
         }
     }
@@ -136,10 +141,11 @@ static fg_status open_nodes(orderer *o, fg_node_list list) {
 static uint32_t cheapest_term(const orderer *o, uint32_t node) {
     uint32_t cheapest = 0;
     uint32_t least = UINT32_MAX;
-    for (uint32_t i = o->edges_at.first[node]; i < o->edges_at.first[node + 1]; i++) {
-        const uint32_t term = o->edge_term[o->edges_at.items[i]];
-        const uint32_t cost = 2 * o->unopened[term] + (o->found->relation_of[term] == NULL);
-        if (o->unopened[term] > 0 && cost < least) {
+    for (uint32_t i = o->terms_at.first[node]; i < o->terms_at.first[node + 1]; i++) {
+        const uint32_t term = o->terms_at.items[i];
+        const uint32_t unopened = count_unopened(o, term);
+        const uint32_t cost = 2 * unopened + fg_is_table(o->model, term);
+        if (unopened > 0 && cost < least) {
             cheapest = term;
             least = cost;
         }
@@ -160,57 +166,66 @@ static fg_status spread_from(orderer *o, uint32_t root) {
 }
 
 /* Chains are best entered at their start, so early elements come first, and hubs last. */
-static fg_status rank_roots(const orderer *o, fg_arena *scratch, fg_buckets *roots) {
+static fg_status rank_roots(const orderer *o, fg_arena *spare, uint32_t *roots) {
     const uint32_t count = o->network->node_count;
-    uint32_t *keys = FG_TAKE(scratch, uint32_t, count);
-    FG_TRY(scratch->status);
     for (uint32_t node = 0; node < count; node++) {
-        keys[node] =
+        roots[node] =
             is_hub(o, node)
                 ? count
                 : (uint32_t)fg_min_size(fg_network_node(o->network, node).element, count - 1);
     }
-    return fg_buckets_fill(scratch, keys, count, count + 1, roots);
+    fg_buckets ranked;
+    FG_TRY(fg_buckets_fill(spare, roots, count, count + 1, &ranked));
+    memcpy(roots, ranked.items, count * sizeof *roots);
+    return FG_OK;
+}
+
+static fg_status list_terms(orderer *o, fg_arena *scratch, fg_arena *spare) {
+    const fg_network *network = o->network;
+    const uint32_t edge_count = network->first_edge[network->term_count];
+    FG_TRY(fg_buckets_fill(scratch, network->edge_node, edge_count, network->node_count,
+                           &o->terms_at));
+    const uint32_t *edge_term = fg_edge_terms(network, spare);
+    FG_TRY(spare->status);
+    for (uint32_t i = 0; i < edge_count; i++) {
+        o->terms_at.items[i] = edge_term[o->terms_at.items[i]];
+    }
+    return FG_OK;
 }
 
 static fg_status set_up(orderer *o, fg_arena *scratch) {
-    const fg_network *network = o->network;
-    const uint32_t edge_count = network->first_edge[network->term_count];
-    o->edge_term = fg_edge_terms(network, scratch);
-    o->unopened = FG_TAKE(scratch, uint32_t, network->term_count);
-    o->untaken = FG_TAKE(scratch, uint32_t, network->node_count);
-    o->is_open = FG_ZEROS(scratch, bool, network->node_count);
-    o->queue = FG_TAKE(scratch, uint32_t, network->node_count);
-    FG_TRY(fg_buckets_fill(scratch, network->edge_node, edge_count, network->node_count,
-                           &o->edges_at));
-    for (uint32_t term = 0; term < network->term_count; term++) {
-        o->unopened[term] = fg_arity(network, term);
-    }
-    for (uint32_t node = 0; node < network->node_count; node++) {
+    const uint32_t count = o->network->node_count;
+    o->untaken = FG_TAKE(scratch, uint32_t, count);
+    o->is_open = FG_ZEROS(scratch, bool, count);
+    o->queue = FG_TAKE(scratch, uint32_t, count);
+    o->roots = FG_TAKE(scratch, uint32_t, count);
+    fg_arena spare;
+    fg_arena_init(&spare, o->model->lowered.context);
+    fg_status status = list_terms(o, scratch, &spare);
+    fg_arena_free(&spare);
+    FG_TRY(status);
+    for (uint32_t node = 0; node < count; node++) {
         o->untaken[node] = degree_of(o, node);
         o->longest = fg_max_size(o->longest, count_of(o, node));
     }
-    for (uint32_t i = 0; i < o->model->relation_count; i++) {
-        o->found->relation_of[o->model->relations[i].term] = &o->model->relations[i];
-    }
-    return FG_OK;
+    status = rank_roots(o, &spare, o->roots);
+    fg_arena_free(&spare);
+    return status;
 }
 
 fg_status fg_plan_filter(fg_mixed *model, fg_arena *scratch, fg_filter_plan *plan) {
     const fg_network *network = model->component.network;
     fg_arena *arena = &model->arena;
-    *plan = (fg_filter_plan){
-        .stages = FG_ZEROS(arena, fg_filter_stage, (size_t)network->node_count + 1),
-        .terms = FG_TAKE(arena, uint32_t, network->term_count),
-        .last_stage = FG_TAKE(arena, uint32_t, network->node_count),
-        .relation_of = FG_ZEROS(arena, const fg_relation *, network->term_count)};
+    *plan =
+        (fg_filter_plan){.stages = FG_TAKE(arena, fg_filter_stage, (size_t)network->node_count + 1),
+                         .terms = FG_TAKE(arena, uint32_t, network->term_count),
+                         .last_stage = FG_TAKE(arena, uint32_t, network->node_count)};
     FG_TRY(arena->status);
+    plan->stages[0] = (fg_filter_stage){0};
     orderer o = {.model = model, .network = network, .found = plan};
-    fg_buckets roots;
     FG_TRY(set_up(&o, scratch));
-    FG_TRY(rank_roots(&o, scratch, &roots));
     for (uint32_t i = 0; i < network->node_count; i++) {
-        FG_TRY(o.is_open[roots.items[i]] ? FG_OK : spread_from(&o, roots.items[i]));
+        FG_TRY(o.is_open[o.roots[i]] ? FG_OK : spread_from(&o, o.roots[i]));
     }
     FG_TRY(end_stage(&o));
     return o.moving_stages > plan->count / 4 ? FG_OK

@@ -20,8 +20,7 @@ typedef struct {
     uint32_t count;
     fg_filter_stage *stages; /* and one more */
     uint32_t *terms, *nodes;
-    uint32_t *last_stage;            /* by node: the one that closes it */
-    const fg_relation **relation_of; /* by term; NULL for a table */
+    uint32_t *last_stage; /* by node: the one that closes it */
 } fg_filter_plan;
 
 /* In the model's arena. FG_DECLINED if too much would be open at once. Also if the real nodes are

@@ -25,6 +25,7 @@ typedef struct {
     fg_blend *blends;      /* by the stage's node, if it is real, wanted and closed */
     double **probs;        /* likewise, if it is a switch */
     double total;
+    bool gives; /* the marginals of the stage in hand */
 
     double *points, *point_probs; /* by point: a value, and the probability of each origin */
     double *share;                /* a mean and a covariance of the kept components */
@@ -103,8 +104,8 @@ static void credit_branch(smoother *s, double weight) {
         }
     }
     for (size_t i = 0; i < w->relation_count; i++) {
-        if (fg_wants_credit(s->model, w->relations[i])) {
-            credit_relation(s, w->relations[i], weight);
+        if (fg_wants_credit(s->model, &w->relations[i])) {
+            credit_relation(s, &w->relations[i], weight);
         }
     }
     s->total += weight;
@@ -207,7 +208,8 @@ static fg_status make_room(smoother *s, const fg_hypotheses *later, fg_arena *sc
     s->spare = FG_TAKE(scratch, double, side *side);
     for (uint32_t i = 0; i < w->nodes.count && scratch->status == FG_OK; i++) {
         const uint32_t node = w->nodes.nodes[i];
-        if (!fg_window_closes(w, node) || !fg_node_wanted(&s->model->component, node)) {
+        if (!s->gives || !fg_window_closes(w, node) ||
+            !fg_node_wanted(&s->model->component, node)) {
             continue;
         }
         if (fg_is_switch(s->model, node)) {
@@ -234,7 +236,8 @@ static fg_status give_closed_nodes(const smoother *s) {
 /* Moments need only one Gaussian in each group. Quantiles need the shape as well. */
 static fg_effort effort_for(const smoother *s) {
     const bool wants_shape = s->model->lowered.query->quantile_count > 0;
-    return (fg_effort){wants_shape ? s->window->parents->count + SHAPING_HYPOTHESES : 0, 0.5};
+    return (fg_effort){wants_shape ? s->window->parents->count + SHAPING_HYPOTHESES : 0, 1e-4,
+                       false};
 }
 
 /* Turns the posterior of the nodes that a stage keeps into that of the nodes that it was handed.
@@ -254,12 +257,14 @@ static fg_status step_back(smoother *s, fg_arena *scratch, fg_arena *next,
     return fg_merge(&s->earlier, fates, left, next, posterior);
 }
 
-fg_status fg_sum_smooth(fg_window *window, const fg_trail *trail, fg_arena scratch[2]) {
+fg_status fg_sum_smooth(fg_trail *trail, fg_arena scratch[2]) {
+    fg_window *window = &trail->window;
     smoother s = {.window = window, .model = window->model, .total = 1};
-    fg_hypotheses posterior = trail->entering[window->plan->count];
+    fg_hypotheses posterior = trail->legs[trail->leg_count].start;
     for (uint32_t stage = window->plan->count; stage-- > 0;) {
         fg_arena *in_hand = &scratch[stage % 2];
-        FG_TRY(fg_origins_open(window, trail, stage, in_hand, &s.origins));
+        s.gives = !trail->legs[stage / FG_LEG_LENGTH].is_sampled;
+        FG_TRY(fg_origins_open(trail, stage, in_hand, &s.origins));
         FG_TRY(step_back(&s, in_hand, &scratch[1 - stage % 2], &posterior));
         fg_arena_free(in_hand);
     }

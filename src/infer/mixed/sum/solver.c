@@ -6,34 +6,33 @@
 #include "base/memory.h"
 #include "infer/mixed/sum/passes.h"
 
-enum { USUAL_HYPOTHESES = 16 };
+enum { USUAL_HYPOTHESES = 16, USUAL_BRANCHES_EACH = 4 };
 
-typedef struct {
-    fg_arena trail;
-    fg_arena scratch[2]; /* of one stage, and of the next */
-} arenas;
-
-static fg_status solve(const fg_mixed *model, fg_arena *arena, arenas *own, fg_outcome *outcome) {
-    fg_window window;
-    fg_trail trail;
+static fg_status solve(const fg_mixed *model, fg_trail *trail, fg_arena *arena, fg_arena scratch[2],
+                       fg_outcome *outcome) {
     outcome->exact = false;
-    FG_TRY(fg_window_init(model, model->plan, arena, &window));
-    FG_TRY(fg_sum_filter(&window, arena, &own->trail, own->scratch, &trail, outcome));
-    return fg_draw_count(model->lowered.query) > 0
-               ? fg_sum_draw(&window, &trail, outcome->seed, arena, own->scratch)
-               : fg_sum_smooth(&window, &trail, own->scratch);
+    FG_TRY(fg_trail_open(model, arena, trail));
+    FG_TRY(fg_sum_filter(trail, scratch, outcome));
+    fg_arena_free(scratch);
+    FG_TRY(outcome->converged ? FG_OK : fg_sum_settle_doubts(trail, arena, scratch, outcome));
+    const size_t draws = fg_draw_count(model->lowered.query);
+    if (draws == 0) {
+        return fg_sum_smooth(trail, scratch);
+    }
+    return trail->legs->is_sampled ? FG_OK
+                                   : fg_sum_draw(trail, draws, outcome->seed, NULL, arena, scratch);
 }
 
 static fg_status run(const fg_component *component, const void *plan, fg_arena *arena,
                      fg_outcome *outcome) {
-    arenas own;
-    fg_arena_init(&own.trail, component->problem->context);
-    fg_arena_init(&own.scratch[0], component->problem->context);
-    fg_arena_init(&own.scratch[1], component->problem->context);
-    const fg_status status = solve(plan, arena, &own, outcome);
-    fg_arena_free(&own.trail);
-    fg_arena_free(&own.scratch[0]);
-    fg_arena_free(&own.scratch[1]);
+    fg_trail trail;
+    fg_arena scratch[2]; /* of one stage, and of the next */
+    fg_arena_init(&scratch[0], component->problem->context);
+    fg_arena_init(&scratch[1], component->problem->context);
+    const fg_status status = solve(plan, &trail, arena, scratch, outcome);
+    fg_trail_close(&trail);
+    fg_arena_free(&scratch[0]);
+    fg_arena_free(&scratch[1]);
     return status;
 }
 
@@ -44,12 +43,11 @@ static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
     fg_filter_plan *plan = model->plan = FG_TAKE(&model->arena, fg_filter_plan, 1);
     FG_TRY(model->arena.status);
     FG_TRY(fg_plan_filter(model, analysis->scratch, plan));
-    for (uint32_t i = 0; i < model->relation_count; i++) {
-        const double width = (double)model->relations[i].width;
-        const double branches = USUAL_HYPOTHESES * (double)model->relations[i].case_count;
-        analysis->work += branches * (100 + 4 * width * width * width);
-        analysis->bytes += USUAL_HYPOTHESES * (2 + width * width / 4) * sizeof(double);
-    }
+    const double width = (double)model->widest;
+    const double hypotheses = USUAL_HYPOTHESES * (double)plan->count;
+    analysis->work = hypotheses * USUAL_BRANCHES_EACH * (100 + 4 * width * width * width);
+    analysis->bytes = hypotheses / FG_LEG_LENGTH * (2 + width * width / 4) * sizeof(double) +
+                      (double)model->arena.bytes;
     return FG_OK;
 }
 

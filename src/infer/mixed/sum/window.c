@@ -14,14 +14,11 @@ static const double softness = 1e-5;
 
 fg_status fg_window_init(const fg_mixed *model, const fg_filter_plan *plan, fg_arena *arena,
                          fg_window *window) {
-    const uint32_t node_count = model->component.network->node_count;
-    *window = (fg_window){
-        .model = model,
-        .plan = plan,
-        .sharpness = model->lowered.query->gradient ? fg_find_sharpness(model, arena) : NULL,
-        .states = FG_TAKE(arena, uint32_t, node_count),
-        .places = FG_TAKE(arena, uint32_t, node_count)};
-    return arena->status;
+    uint32_t *by_node = FG_TAKE(arena, uint32_t, model->component.network->node_count);
+    *window = (fg_window){.model = model, .plan = plan, .states = by_node, .places = by_node};
+    FG_TRY(arena->status);
+    return model->lowered.query->gradient ? fg_find_sharpness(model, arena, &window->sharpness)
+                                          : FG_OK;
 }
 
 static uint32_t size_of(const fg_window *w, uint32_t node) {
@@ -57,16 +54,16 @@ static fg_status lay_out_nodes(fg_window *w, const fg_filter_stage *stage, fg_ar
 static fg_status list_terms(fg_window *w, const fg_filter_stage *stage, fg_arena *scratch) {
     const fg_component *component = &w->model->component;
     const uint32_t count = stage[1].first_term - stage->first_term;
-    w->relations = FG_TAKE(scratch, const fg_relation *, count);
+    w->relations = FG_TAKE(scratch, fg_relation, count);
     w->tables = FG_TAKE(scratch, fg_window_table, count);
     FG_TRY(scratch->status);
     w->relation_count = w->table_count = 0;
     size_t rows = w->size;
     for (uint32_t i = 0; i < count; i++) {
         const uint32_t term = w->plan->terms[stage->first_term + i];
-        const fg_relation *relation = w->plan->relation_of[term];
-        if (relation) {
-            w->relations[w->relation_count++] = relation;
+        if (!fg_is_table(w->model, term)) {
+            fg_relation *relation = &w->relations[w->relation_count++];
+            FG_TRY(fg_read_relation(w->model, term, scratch, relation));
             rows += relation->cases->rows.height;
             continue;
         }
@@ -119,19 +116,14 @@ static uint32_t set_states(const fg_window *w, uint32_t branch) {
 }
 
 size_t fg_window_entry(const fg_window *w, const fg_window_table *table) {
-    const fg_node_list nodes = fg_nodes_of_term(w->model->component.network, table->term);
-    size_t entry = 0;
-    for (uint32_t i = 0; i < nodes.count; i++) {
-        entry += table->strides[i] * w->states[nodes.nodes[i]];
-    }
-    return entry;
+    return fg_entry_at(fg_nodes_of_term(w->model->component.network, table->term), table->strides,
+                       w->states);
 }
 
 static double log_of_tables(const fg_window *w) {
     double sum = 0;
     for (const fg_window_table *table = w->tables; table < w->tables + w->table_count; table++) {
-        const double value = table->view.values[fg_window_entry(w, table)];
-        sum += table->view.in_logs ? value : log(value);
+        sum += fg_log_entry(table->view, fg_window_entry(w, table));
     }
     return sum;
 }
@@ -203,7 +195,7 @@ static double absorb_relations(fg_window *w, uint32_t branch) {
     start_belief(w, fg_parent_of(w, branch));
     double sum = 0;
     for (size_t i = 0; i < w->relation_count && isfinite(sum); i++) {
-        sum += absorb_relation(w, w->relations[i]);
+        sum += absorb_relation(w, &w->relations[i]);
     }
     return sum;
 }

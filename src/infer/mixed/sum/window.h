@@ -23,13 +23,13 @@ typedef struct {
     const fg_filter_plan *plan;
     const double *sharpness; /* softening.h, where a gradient is wanted; otherwise NULL */
     uint32_t *states;        /* by switch: along the branch in hand */
-    uint32_t *places;        /* by real node: where it starts in x */
+    uint32_t *places;        /* by real node: where it starts in x. The same array serves both */
 
     /* Of the stage. */
     uint32_t stage;
     const fg_hypotheses *parents;
     fg_node_list nodes, switches;
-    const fg_relation **relations;
+    fg_relation *relations;
     fg_window_table *tables;
     size_t relation_count, table_count;
     size_t *kept; /* the components of x that stay open */

@@ -1,4 +1,4 @@
-#include "infer/mixed/site.h"
+#include "infer/mixed/ep/site.h"
 
 #include <math.h>
 #include <string.h>
@@ -23,14 +23,16 @@ struct fg_site_room {
     const double *sharpness; /* softening.h */
 };
 
-fg_site_room *fg_site_room_new(const fg_mixed *model, fg_arena *arena) {
+fg_status fg_site_room_new(const fg_mixed *model, fg_arena *arena, fg_site_room **made) {
     const size_t n = fg_max_size(model->tallest, model->widest);
-    const fg_site_room room = {FG_TAKE(arena, double, n),    FG_TAKE(arena, double, n),
-                               FG_TAKE(arena, double, n),    FG_TAKE(arena, double, n *n),
-                               FG_TAKE(arena, double, n),    FG_TAKE(arena, double, n *n),
-                               FG_TAKE(arena, double, n *n), FG_TAKE(arena, double, n *n),
-                               FG_TAKE(arena, double, n *n), fg_find_sharpness(model, arena)};
-    return fg_arena_copy(arena, &room, 1, sizeof room);
+    fg_site_room room = {FG_TAKE(arena, double, n),    FG_TAKE(arena, double, n),
+                         FG_TAKE(arena, double, n),    FG_TAKE(arena, double, n *n),
+                         FG_TAKE(arena, double, n),    FG_TAKE(arena, double, n *n),
+                         FG_TAKE(arena, double, n *n), FG_TAKE(arena, double, n *n),
+                         FG_TAKE(arena, double, n *n), NULL};
+    FG_TRY(fg_find_sharpness(model, arena, &room.sharpness));
+    *made = fg_arena_copy(arena, &room, 1, sizeof room);
+    return arena->status;
 }
 
 static double *copy(size_t count, const double *from, double *to) {

@@ -1,14 +1,9 @@
-/* Expectation propagation for models with many switches that are no chain, such as a regression
- * with outliers.
- *
- * Each switched relation stands as a site (site.h) in one sparse Gaussian system, and as a table on
- * one junction tree, and both sides are solved exactly in every sweep. A table weighs each case
- * against what the rest of the model predicts. Mean field would weigh it against a belief that the
- * relation has itself shaped, which locks in the first guess. */
+#include "infer/mixed/ep/propagation.h"
+
 #include <math.h>
 
 #include "base/memory.h"
-#include "infer/mixed/site.h"
+#include "infer/mixed/ep/site.h"
 #include "infer/mixed/subsystem.h"
 
 enum { PATIENCE = 12, USUAL_SWEEPS = 80, WORK_PER_CASE = 150, WORK_PER_RELATION = 400 };
@@ -67,8 +62,7 @@ static fg_status set_up(propagator *p, fg_arena *arena) {
     fg_node_list *scopes = FG_TAKE(arena, fg_node_list, count);
     p->sites = FG_TAKE(arena, fg_site, count);
     p->site_of = FG_ZEROS(arena, fg_site *, count);
-    p->room = fg_site_room_new(p->model, arena);
-    FG_TRY(arena->status);
+    FG_TRY(fg_site_room_new(p->model, arena, &p->room));
     FG_TRY(fg_subsystem_open(p->model, NULL, count, false, arena, &p->subsystem));
     FG_TRY(make_sites(p, arena, scopes));
     FG_TRY(fg_switches_open(p->model, scopes, p->site_count, arena, &p->switches));
@@ -194,24 +188,28 @@ static fg_status give_marginals(propagator *p, fg_arena *arena) {
 
 /* The switches are chosen by the tables, and the real nodes exactly, given those. For the best, the
  * tables are then swapped for the true density there. */
-static fg_status give_joint_states(propagator *p, const fg_mixed *exact, fg_arena *arena,
+static fg_status give_joint_states(propagator *p, fg_mixed *exact, fg_arena *arena,
                                    fg_outcome *outcome) {
     const fg_mixed *model = p->model;
     uint32_t *states = FG_TAKE(arena, uint32_t, model->component.network->node_count);
     double log_peak;
-    FG_TRY(fg_switches_choose(&p->switches, outcome->seed, arena, &log_peak));
+    const fg_query *query = model->lowered.query;
+    FG_TRY(fg_switches_choose(&p->switches, query->goal, fg_draw_count(query), outcome->seed, arena,
+                              &log_peak));
+    fg_switches_give(&p->switches, fg_draw_count(query));
     for (size_t i = 0; i < p->site_count; i++) {
         const fg_relation *relation = p->sites[i].relation;
         fg_switches_recall(&p->switches, 0, relation->switches, states);
         log_peak -=
-            p->switches.logs[p->switches.table_at[i] +
-                             (size_t)(fg_case_at(model, relation, states) - relation->cases)];
+            p->switches
+                .logs[p->switches.table_at[i] + fg_joint_state(model, relation->switches, states)];
     }
     fg_subsystem_close(&p->subsystem);
+    FG_TRY(fg_read_relations(exact));
     FG_TRY(fg_subsystem_open(exact, NULL, exact->relation_count, true, arena, &p->subsystem));
     FG_TRY(fg_subsystem_realise(&p->subsystem, &p->switches, ~outcome->seed, states, arena,
                                 &log_peak));
-    outcome->log_z = model->lowered.query->goal == FG_FIND_BEST ? log_peak : outcome->log_z;
+    outcome->log_z = query->goal == FG_FIND_BEST ? log_peak : outcome->log_z;
     return FG_OK;
 }
 
@@ -228,19 +226,47 @@ static fg_status propagate(propagator *p, fg_arena *arena, fg_outcome *outcome) 
     return status;
 }
 
+static void close_propagator(propagator *p) {
+    fg_subsystem_close(&p->subsystem);
+    fg_switches_close(&p->switches);
+}
+
+static fg_status settle(propagator *p, fg_arena *arena, uint32_t *likeliest, double *log_z) {
+    fg_outcome outcome;
+    double log_peak;
+    FG_TRY(set_up(p, arena));
+    FG_TRY(iterate(p, &outcome));
+    FG_TRY(fg_switches_choose(&p->switches, FG_FIND_BEST, 1, 0, arena, &log_peak));
+    fg_switches_recall(&p->switches, 0, fg_all_switches(&p->switches), likeliest);
+    *log_z = outcome.log_z;
+    return FG_OK;
+}
+
+fg_status fg_propagate_switches(const fg_component *component, uint32_t *likeliest, double *log_z) {
+    fg_mixed *model;
+    FG_TRY(fg_mixed_new(component, &model));
+    propagator p = {.model = model, .context = component->problem->context};
+    fg_status status = fg_read_relations(model);
+    status = status == FG_OK ? settle(&p, &model->arena, likeliest, log_z) : status;
+    close_propagator(&p);
+    fg_release(model);
+    return status;
+}
+
 static fg_status run(const fg_component *component, const void *plan, fg_arena *arena,
                      fg_outcome *outcome) {
     propagator p = {.model = plan, .context = component->problem->context};
     const fg_status status = propagate(&p, arena, outcome);
-    fg_subsystem_close(&p.subsystem);
-    fg_switches_close(&p.switches);
+    close_propagator(&p);
     return status;
 }
 
 static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
     fg_mixed *model;
     FG_TRY(fg_mixed_new(component, &model));
-    *analysis = (fg_analysis){.bytes = 2 * (double)model->arena.bytes, .plan = model};
+    analysis->plan = model;
+    FG_TRY(fg_read_relations(model));
+    analysis->bytes = 2 * (double)model->arena.bytes;
     for (uint32_t i = 0; i < model->relation_count; i++) {
         analysis->work += USUAL_SWEEPS * (WORK_PER_RELATION + 2 * work_of(&model->relations[i]));
     }

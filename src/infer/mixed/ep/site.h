@@ -5,8 +5,8 @@
  * gives that case's tilted belief. The site is then moved so that the belief has the moments of
  * their mixture, except that its precision stays positive: so it can always be written as rows, and
  * no belief or cavity is ever improper. */
-#ifndef FG_INFER_MIXED_SITE_H
-#define FG_INFER_MIXED_SITE_H
+#ifndef FG_INFER_MIXED_EP_SITE_H
+#define FG_INFER_MIXED_EP_SITE_H
 
 #include "infer/mixed/relations.h"
 
@@ -27,7 +27,7 @@ typedef struct {
 
 /* Scratch for the sites of one model. */
 typedef struct fg_site_room fg_site_room;
-fg_site_room *fg_site_room_new(const fg_mixed *model, fg_arena *arena);
+fg_status fg_site_room_new(const fg_mixed *model, fg_arena *arena, fg_site_room **made);
 
 /* Gives hard cases a very little noise, in place. FG_DECLINED if all the relation's rows are hard.
  */
