@@ -104,3 +104,15 @@ def test_a_coefficient_in_a_formula_is_a_hyperparameter(client):
     assert answer["free_energy"] == pytest.approx(truth.free_energy, abs=0.02)
     assert_moments(answer["beliefs"]["phi"], *truth.moments(truth.points[0]), within=0.02)
     assert_moments(answer["beliefs"]["q"], *truth.moments(np.exp(truth.points[1])), within=0.02)
+
+
+def test_the_constants_of_nonlinear_dynamics_are_not_hyperparameters(client):
+    step = {"formula": "p + k[0] * sin(k[1] * p + k[2]) + k[3] * p + k[4]", "with": {"p": "x[:-1]"}}
+    factors = [factor("prior", name, cov=1) for name in ("k", "x[0]")]
+    factors += [
+        factor("gaussian", "x[1:]", mean=step, cov=1),
+        factor("gaussian", "y", given="x", cov=1),
+    ]
+    variables = [variable("k", shape=[5]), *(variable(name, count=12) for name in "xy")]
+    plan = build(client, variables, factors, y=np.arange(12)).post("plan", {})["plan"]
+    assert [step["method"] for step in plan] == ["laplace"]

@@ -194,6 +194,12 @@ static fg_status keep_hyperparameters(const chooser *c, candidate *candidates, s
     const fg_slices *slices = &c->layout->slices;
     bool *is_marked = FG_ZEROS(c->arena, bool, c->layout->component->network->node_count);
     FG_TRY(c->arena->status);
+    for (const candidate *variable = candidates; variable < candidates + *count; variable++) {
+        const bool is_real_array =
+            variable->end - variable->first > 1 &&
+            fg_state_of_node(c->layout->component, variable->first)->variable->domain == FG_REAL;
+        set_places(c, variable, is_real_array ? FG_NOTHING : 0); /* for the probes */
+    }
     for (size_t i = 0; i < slices->count; i++) {
         FG_TRY(mark_hyperparameters(c, &slices->items[i], is_marked));
     }
