@@ -156,6 +156,19 @@ def test_a_correction_can_follow_the_message_itself(client):
         assert_allclose(np.array(probs)[:, 1], (1 + np.tanh(0.3 + 2 * u)) / 2, atol=1e-8)
 
 
+def test_a_correction_that_never_settles_gives_way_to_plain_messages(client):
+    graph = client.create(ising(random.Random(15), True, 10))
+    options = BP | {"schedule": "flooding"}
+    plain, energy = graph.post("infer", options), graph.get("free-energy?method=bp")["energy"]
+    rule = inferencer(["message_certainty"], {"correction": "1.2 - message_certainty"})
+    attach(graph, client.create(rule))
+    assert not graph.post("infer", options | {"max_sweeps": 999})["report"]["converged"]
+    answer = graph.post("infer", options)
+    assert answer["report"]["converged"]
+    assert answer["beliefs"] == plain["beliefs"]
+    assert graph.get("free-energy?method=bp")["energy"] == energy
+
+
 def moments(answer):
     (belief,) = answer["beliefs"].values()
     return np.concatenate([np.ravel(belief[k]) for k in ("probs", "mean", "cov") if k in belief])

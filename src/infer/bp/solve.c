@@ -9,6 +9,9 @@
 
 static const char shaped_reason[] =
     "Belief propagation, as the graph's Inferencer shapes it, is approximate.";
+static const char unshaped_reason[] =
+    "Belief propagation did not settle under the graph's Inferencer, whose correction follows the "
+    "messages, so it was run again without it.";
 static const char tree_reason[] =
     "On a tree, belief propagation is one exact sweep, so an exact solver sent it.";
 
@@ -36,7 +39,7 @@ static fg_status sweep_and_weigh(fg_passing *passing, fg_outcome *outcome) {
     return fg_passing_give_marginals(passing);
 }
 
-fg_status fg_passing_solve(fg_passing *passing, fg_outcome *outcome) {
+static fg_status solve_messages(fg_passing *passing, fg_outcome *outcome) {
     fg_status status = try_vector_path(passing->component, passing, outcome);
     if (status == FG_OK) {
         status = fg_passing_send_unary(passing);
@@ -50,7 +53,11 @@ fg_status fg_passing_solve(fg_passing *passing, fg_outcome *outcome) {
         fg_passing_flatten(passing);
         status = sweep_and_weigh(passing, outcome);
     }
-    FG_TRY(status);
+    return status;
+}
+
+fg_status fg_passing_solve(fg_passing *passing, fg_outcome *outcome) {
+    FG_TRY(solve_messages(passing, outcome));
     return outcome->undefined ? FG_OK : fg_passing_give_adjoints(passing);
 }
 
@@ -80,19 +87,42 @@ static fg_status try_exact_solver(const fg_component *component, fg_arena *scrat
 }
 
 /* Without adjoints, the vector path needs nothing of the general one. */
-static fg_status find_marginals(const fg_component *component, fg_arena *scratch,
-                                fg_outcome *outcome) {
-    fg_passing passing;
+static fg_status pass_messages(const fg_component *component, fg_arena *scratch,
+                               fg_passing *passing, fg_outcome *outcome) {
     if (fg_any_wants_adjoints(component)) {
-        FG_TRY(fg_passing_open(component, scratch, &passing));
-        return fg_passing_solve(&passing, outcome);
+        FG_TRY(fg_passing_open(component, scratch, passing));
+        return solve_messages(passing, outcome);
     }
     const fg_status status = try_vector_path(component, NULL, outcome);
     if (status != FG_DECLINED) {
         return status;
     }
-    FG_TRY(fg_passing_open(component, scratch, &passing));
-    return sweep_and_weigh(&passing, outcome);
+    FG_TRY(fg_passing_open(component, scratch, passing));
+    return sweep_and_weigh(passing, outcome);
+}
+
+static fg_status find_marginals(const fg_component *component, fg_arena *scratch,
+                                fg_outcome *outcome) {
+    const fg_outcome fresh = *outcome;
+    fg_passing passing;
+    FG_TRY(pass_messages(component, scratch, &passing, outcome));
+    bool goes_plain = false;
+    FG_TRY(outcome->converged ? FG_OK
+                              : fg_may_be_chasing(component->problem, scratch, &goes_plain));
+    fg_query query = *component->problem->query;
+    fg_problem problem = *component->problem;
+    fg_component plain = *component;
+    if (goes_plain) {
+        query.sweeps.shaper = &fg_no_shaper;
+        problem.query = &query;
+        plain.problem = &problem;
+        *outcome = fresh;
+        FG_TRY(pass_messages(&plain, scratch, &passing, outcome));
+        outcome->reason = unshaped_reason;
+    }
+    return outcome->undefined || !fg_any_wants_adjoints(component)
+               ? FG_OK
+               : fg_passing_give_adjoints(&passing);
 }
 
 static fg_status find_best(const fg_component *component, fg_arena *scratch, fg_outcome *outcome) {

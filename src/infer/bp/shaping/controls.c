@@ -17,8 +17,32 @@ const fg_control_limits fg_limits_of[] = {FG_CONTROLS(LIMITS)};
 /* Flooding gets less done in a sweep than the other schedules, and is often far cheaper. */
 static const fg_rhythm flooded = {.leap = 4, .refresh = 8};
 
+const fg_shaper fg_no_shaper = {0};
+
 bool fg_is_shaped(const fg_problem *problem) {
-    return problem->query->sweeps.shaper || fg_attached(problem->graph, FG_INFERENCER);
+    const fg_shaper *own = problem->query->sweeps.shaper;
+    return own ? own != &fg_no_shaper : fg_attached(problem->graph, FG_INFERENCER) != NULL;
+}
+
+static fg_status find_shaper(const fg_problem *problem, fg_arena *arena, const fg_shaper **shaper) {
+    *shaper = problem->query->sweeps.shaper;
+    return *shaper
+               ? FG_OK
+               : fg_shaper_from(problem->context, fg_attached(problem->graph, FG_INFERENCER)->graph,
+                                arena, shaper);
+}
+
+fg_status fg_may_be_chasing(const fg_problem *problem, fg_arena *scratch, bool *may) {
+    const fg_sweep_options *options = &problem->query->sweeps;
+    *may = false;
+    if (fg_is_shaped(problem) && !options->shaper && options->tolerance > 0 &&
+        options->max_sweeps >= fg_query_default().sweeps.max_sweeps &&
+        !fg_out_of_time(problem->context)) {
+        const fg_shaper *shaper;
+        FG_TRY(find_shaper(problem, scratch, &shaper));
+        *may = shaper->live[FG_CORRECTION];
+    }
+    return FG_OK;
 }
 
 /* To be extrapolated, every round must be the same function. With a live correction, each then has
@@ -208,11 +232,8 @@ static fg_status set_from_terms(const fg_controls *controls, const fg_passing *p
 fg_status fg_controls_open(const fg_component *component, const fg_passing *passing,
                            fg_arena *arena, fg_controls *controls) {
     const fg_problem *problem = component->problem;
-    const fg_shaper *shaper = problem->query->sweeps.shaper;
-    if (!shaper) {
-        const fg_graph *inferencer = fg_attached(problem->graph, FG_INFERENCER)->graph;
-        FG_TRY(fg_shaper_from(problem->context, inferencer, arena, &shaper));
-    }
+    const fg_shaper *shaper;
+    FG_TRY(find_shaper(problem, arena, &shaper));
     *controls = (fg_controls){.component = component, .shaper = shaper};
     FG_TRY(fg_spend(problem->context, 15 * fg_network_size(component->network)));
     FG_TRY(take_arrays(controls, arena));

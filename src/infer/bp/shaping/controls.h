@@ -29,6 +29,13 @@ typedef struct {
 /* Whether the query has a shaper, or the graph an Inferencer. */
 bool fg_is_shaped(const fg_problem *problem);
 
+/* As a query's shaper, it switches off the graph's Inferencer. */
+extern const fg_shaper fg_no_shaper;
+
+/* For a run that has not converged: whether it had its full chance, under an attached Inferencer
+ * whose correction follows the messages. That can chase them round for ever. */
+fg_status fg_may_be_chasing(const fg_problem *problem, fg_arena *scratch, bool *may);
+
 /* For a problem that is shaped: sets the controls that are not live. `passing` is needed only if
  * the network is Gaussian. */
 fg_status fg_controls_open(const fg_component *component, const fg_passing *passing,

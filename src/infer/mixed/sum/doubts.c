@@ -228,6 +228,8 @@ fg_status fg_sum_settle_doubts(fg_trail *trail, fg_arena *arena, fg_arena *scrat
         const bool is_better = sampled.residual <= better_error;
         const double correction = is_better && isfinite(log_z) ? sampled.log_z - log_z : 0;
         outcome->log_z += correction;
+        outcome->standard_error =
+            hypot(outcome->standard_error, is_better ? sampled.standard_error : 0);
         trail->legs[leg].gain += correction;
         for (uint32_t i = whole.first; i < whole.end; i++) {
             trail->legs[i].is_sampled = i >= core.first && i < core.end && is_better;
