@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "infer/lower.h"
+#include "infer/terms/nodes.h"
 #include "math/dense.h"
 
 /* Walks a term's ports in order, matching each with its edge. */
@@ -239,17 +240,13 @@ void fg_known_row_adjoints(const fg_plate *plate, size_t row,
     add_adjoints(&at, posterior);
 }
 
-static const fg_state *state_of(const fg_component *component, uint32_t node) {
-    return &component->problem->states[fg_network_node(component->network, node).variable];
-}
-
 bool fg_node_wanted(const fg_component *component, uint32_t node) {
-    return fg_is_wanted(&state_of(component, node)->marginals,
+    return fg_is_wanted(&fg_state_of_node(component, node)->marginals,
                         fg_network_node(component->network, node).element);
 }
 
 double *fg_room_for_probs(const fg_component *component, uint32_t node) {
-    const fg_state *state = state_of(component, node);
+    const fg_state *state = fg_state_of_node(component, node);
     const size_t at = fg_network_node(component->network, node).element - state->marginals.first;
     return at < state->marginals.count && state->marginals.probs
                ? state->marginals.probs + at * state->variable->states
@@ -259,13 +256,13 @@ double *fg_room_for_probs(const fg_component *component, uint32_t node) {
 void fg_give_probs(const fg_component *component, uint32_t node, const double *probs) {
     double *room = fg_room_for_probs(component, node);
     if (room) {
-        memcpy(room, probs, state_of(component, node)->variable->states * sizeof *probs);
+        memcpy(room, probs, fg_state_of_node(component, node)->variable->states * sizeof *probs);
     }
 }
 
 void fg_give_moments(const fg_component *component, uint32_t node, const double *mean,
                      const double *cov, size_t stride) {
-    const fg_state *state = state_of(component, node);
+    const fg_state *state = fg_state_of_node(component, node);
     const size_t element = fg_network_node(component->network, node).element;
     const size_t at = element - state->marginals.first;
     const size_t size = state->variable->size;
@@ -298,7 +295,7 @@ void fg_give_moments(const fg_component *component, uint32_t node, const double 
 }
 
 void fg_give_draw(const fg_component *component, uint32_t node, size_t draw, const double *values) {
-    const fg_state *state = state_of(component, node);
+    const fg_state *state = fg_state_of_node(component, node);
     const size_t element = fg_network_node(component->network, node).element;
     const size_t at = element - state->marginals.first;
     const size_t size = state->variable->size;
@@ -310,6 +307,6 @@ void fg_give_draw(const fg_component *component, uint32_t node, size_t draw, con
 }
 
 fg_element_name fg_name_node(const fg_component *component, uint32_t node) {
-    return fg_name_element(state_of(component, node)->variable,
+    return fg_name_element(fg_state_of_node(component, node)->variable,
                            fg_network_node(component->network, node).element);
 }

@@ -7,6 +7,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/record.h"
 #include "graph/private.h"
 #include "graph/revision.h"
 #include "infer/bp/store/explain.h"
@@ -73,12 +74,11 @@ static fg_status run_forwards(search *self, fg_arena *arena, trial *it) {
     const fg_element_name name =
         fg_name_element(fg_variable_at(self->graph, element->variable), fg_element(element, 0));
     set_likelihood(self, it->logs);
-    fg_builder evidence = fg_build(arena, 1);
-    fg_put(&evidence, "likelihood", fg_stack(arena, self->likelihood, self->states, 0, NULL));
-    fg_builder data = fg_build(arena, 1);
-    fg_put(&data, name.text, fg_built_record(&evidence));
+    const fg_value weights = fg_stack(arena, self->likelihood, self->states, 0, NULL);
+    const fg_value data =
+        fg_record_with(arena, name.text, fg_record_with(arena, "likelihood", weights));
     const fg_graph *told;
-    FG_TRY(fg_edit_field(self->context, self->graph, "data", fg_built_record(&data), arena, &told));
+    FG_TRY(fg_edit_field(self->context, self->graph, "data", data, arena, &told));
     fg_answer answer;
     const fg_status status = fg_infer_densities(self->context, told, self->query, arena, &answer);
     fg_graph_release(told);
