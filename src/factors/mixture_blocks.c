@@ -35,6 +35,7 @@ fg_status fg_mixture_open_blocks(const fg_context *context, const fg_mixture *mi
         .moment_count = height * (height + width),
         .coefficients = FG_TAKE(arena, double, fg_multiply_sizes(mixture->states, height * width))};
     FG_TRY(arena->status);
+    b->is_diagonal = height == 1 || fg_noise_layout(&b->linear->noise).spread != FG_SPREAD_DENSE;
     for (size_t state = 0; state < mixture->states; state++) {
         pack_coefficients(&mixture->forms[state], width, b->coefficients + state * height * width);
     }
@@ -106,10 +107,10 @@ static const double *load_block(const fg_mixture_blocks *b, const fg_mixture_rea
     return load_children(b, reader, first, count);
 }
 
-static void find_residuals(const fg_mixture_blocks *b, const fg_mixture_reader *reader,
-                           const double *children, size_t state) {
-    b->kernels->residuals(b->height, b->width, b->coefficients + state * b->height * b->width,
-                          children, reader->strips + b->height * FG_STRIP, reader->strips);
+static fg_residuals residuals_in(const fg_mixture_blocks *b, const fg_mixture_reader *reader,
+                                 const double *children, size_t state) {
+    return (fg_residuals){b->height, b->width, b->coefficients + state * b->height * b->width,
+                          children, reader->strips + b->height * FG_STRIP};
 }
 
 /* Scoring */
@@ -149,9 +150,15 @@ void fg_mixture_score_block(const fg_mixture_blocks *b, const fg_mixture_reader 
                             size_t first, size_t count, double *scores) {
     const double *children = load_block(b, reader, first, count);
     for (size_t state = 0; state < b->mixture->states; state++) {
-        find_residuals(b, reader, children, state);
-        b->kernels->score(b->height, b->inverses + state * b->height * b->height, b->peaks[state],
-                          reader->strips, scores + state * FG_STRIP);
+        const fg_residuals residuals = residuals_in(b, reader, children, state);
+        const double *inverse = b->inverses + state * b->height * b->height;
+        double *out = scores + state * FG_STRIP;
+        if (b->is_diagonal) {
+            b->kernels->score_diagonal(&residuals, inverse, b->peaks[state], out);
+        } else {
+            b->kernels->residuals(&residuals, reader->strips);
+            b->kernels->score(b->height, inverse, b->peaks[state], reader->strips, out);
+        }
     }
     for (size_t row = 0; !b->linear->products[0].vector.known && row < count; row++) {
         for (size_t state = 0; reader->complete[row] == 0 && state < b->mixture->states; state++) {
@@ -168,9 +175,14 @@ void fg_mixture_weigh_block(const fg_mixture_blocks *b, const fg_mixture_reader 
     for (size_t state = 0; state < b->mixture->states; state++, weights += FG_STRIP) {
         fg_fill(FG_STRIP - count, 0, weights + count);
         totals[state] += b->kernels->sift(reader->complete, weights);
-        find_residuals(b, reader, children, state);
-        b->kernels->moments(b->height, b->width, weights, reader->strips,
-                            reader->moments + state * b->moment_count);
+        const fg_residuals residuals = residuals_in(b, reader, children, state);
+        double *sums = reader->moments + state * b->moment_count;
+        if (b->is_diagonal) {
+            b->kernels->moments_diagonal(&residuals, weights, sums);
+        } else {
+            b->kernels->residuals(&residuals, reader->strips);
+            b->kernels->moments(b->height, b->width, weights, reader->strips, sums);
+        }
     }
 }
 

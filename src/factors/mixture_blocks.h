@@ -14,8 +14,9 @@ typedef struct {
     const fg_mixture *mixture;
     const fg_linear *linear; /* of the first state */
     size_t height, width;
-    size_t moment_count;      /* of one state */
-    double *coefficients;     /* states x height x width */
+    size_t moment_count;  /* of one state */
+    bool is_diagonal;     /* the noise is; then only the diagonal of each state's d_cov is right */
+    double *coefficients; /* states x height x width */
     double *inverses, *peaks; /* by state, for scoring */
 } fg_mixture_blocks;
 

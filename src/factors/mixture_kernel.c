@@ -20,20 +20,29 @@ FG_INLINE void combine(size_t count, const double *coefficients, const double *s
     }
 }
 
-static void residuals(size_t height, size_t width, const double *coefficients,
-                      const double *children, const double *regressors, double *out) {
-    for (size_t i = 0; i < height; i++) {
-        const double constant = coefficients[i * width + width - 1];
-        for (size_t row = 0; row < FG_STRIP; row += SPAN) {
-            fg_vector sums[GROUP];
-            EACH_IN_GROUP(v) {
-                sums[v] = fg_load(children + i * FG_STRIP + row + v * FG_WIDTH) + constant;
-            }
-            combine(width - 1, coefficients + i * width, regressors + row, sums);
-            EACH_IN_GROUP(v) {
-                fg_store(out + i * FG_STRIP + row + v * FG_WIDTH, sums[v]);
-            }
+/* One component, for the SPAN rows from `row` on. */
+FG_INLINE void find_span(const fg_residuals *of, size_t i, size_t row, fg_vector *span) {
+    const double *coefficients = of->coefficients + i * of->width;
+    EACH_IN_GROUP(v) {
+        span[v] =
+            fg_load(of->children + i * FG_STRIP + row + v * FG_WIDTH) + coefficients[of->width - 1];
+    }
+    combine(of->width - 1, coefficients, of->regressors + row, span);
+}
+
+FG_INLINE void find_strip(const fg_residuals *of, size_t i, double *strip) {
+    for (size_t row = 0; row < FG_STRIP; row += SPAN) {
+        fg_vector span[GROUP];
+        find_span(of, i, row, span);
+        EACH_IN_GROUP(v) {
+            fg_store(strip + row + v * FG_WIDTH, span[v]);
         }
+    }
+}
+
+static void residuals(const fg_residuals *of, double *strips) {
+    for (size_t i = 0; i < of->height; i++) {
+        find_strip(of, i, strips + i * FG_STRIP);
     }
 }
 
@@ -54,6 +63,31 @@ static void score(size_t height, const double *lower, double constant, const dou
     }
 }
 
+static void score_diagonal(const fg_residuals *of, const double *lower, double constant,
+                           double *out) {
+    for (size_t row = 0; row < FG_STRIP; row += SPAN) {
+        fg_vector squares[GROUP] = {0};
+        for (size_t i = 0; i < of->height; i++) {
+            fg_vector span[GROUP];
+            find_span(of, i, row, span);
+            EACH_IN_GROUP(v) {
+                const fg_vector white = lower[i * of->height + i] * span[v];
+                squares[v] += white * white;
+            }
+        }
+        EACH_IN_GROUP(v) {
+            fg_store(out + row + v * FG_WIDTH, constant - 0.5 * squares[v]);
+        }
+    }
+}
+
+FG_INLINE void weigh(const double *weights, const double *strip, fg_vector *weighted) {
+#pragma GCC unroll 16
+    for (size_t v = 0; v < FG_STRIP / FG_WIDTH; v++) {
+        weighted[v] = fg_load(weights + v * FG_WIDTH) * fg_load(strip + v * FG_WIDTH);
+    }
+}
+
 FG_INLINE double dot(const fg_vector *weighted, const double *strip) {
     fg_vector sums[4] = {0};
 #pragma GCC unroll 16
@@ -67,13 +101,22 @@ static void moments(size_t height, size_t width, const double *weights, const do
                     double *sums) {
     for (size_t i = 0; i < height; i++, sums += height + width) {
         fg_vector weighted[FG_STRIP / FG_WIDTH];
-#pragma GCC unroll 16
-        for (size_t v = 0; v < FG_STRIP / FG_WIDTH; v++) {
-            weighted[v] =
-                fg_load(weights + v * FG_WIDTH) * fg_load(strips + i * FG_STRIP + v * FG_WIDTH);
-        }
+        weigh(weights, strips + i * FG_STRIP, weighted);
         for (size_t j = 0; j < height + width; j = j == i ? height : j + 1) {
             sums[j] += dot(weighted, strips + j * FG_STRIP);
+        }
+    }
+}
+
+static void moments_diagonal(const fg_residuals *of, const double *weights, double *sums) {
+    for (size_t i = 0; i < of->height; i++, sums += of->height + of->width) {
+        _Alignas(fg_vector) double strip[FG_STRIP];
+        fg_vector weighted[FG_STRIP / FG_WIDTH];
+        find_strip(of, i, strip);
+        weigh(weights, strip, weighted);
+        sums[i] += dot(weighted, strip);
+        for (size_t j = 0; j < of->width; j++) {
+            sums[of->height + j] += dot(weighted, of->regressors + j * FG_STRIP);
         }
     }
 }
@@ -90,4 +133,5 @@ static double sift(const double *complete, double *weights) {
     return fg_sum_across(total);
 }
 
-const fg_mixture_kernels FG_KERNELS(fg_mixture) = {residuals, score, moments, sift};
+const fg_mixture_kernels FG_KERNELS(fg_mixture) = {residuals,        score, moments, score_diagonal,
+                                                   moments_diagonal, sift};

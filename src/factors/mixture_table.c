@@ -34,7 +34,8 @@ static fg_status cut_parts(pass *all, fg_arena *scratch) {
     const size_t states = b->mixture->states;
     const size_t rows = b->linear->batch.count;
     const size_t block_count = (rows + FG_STRIP - 1) / FG_STRIP;
-    all->block_work = FG_STRIP * (double)states * (2 + (double)b->moment_count / 8);
+    const size_t products = b->is_diagonal ? b->height * (1 + b->width) : b->moment_count;
+    all->block_work = FG_STRIP * (double)states * (2 + (double)products / 8);
     const double worthwhile = (double)block_count * all->block_work / least_work_per_part;
     const size_t affordable = rows / (FG_STRIP + states * (b->height + b->width));
     const size_t count =

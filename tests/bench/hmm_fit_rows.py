@@ -102,7 +102,8 @@ MODELS = {
     "categorical": Categorical(4),
     "gaussian": Gaussian(4),
     "poisson": Poisson(4),
-    "12-vector": Vectors(4, 12),
+    "12-vector": Vectors(4, 12, "full"),
+    "39-diagonal": Vectors(4, 39, "diag"),
 }
 
 

@@ -140,20 +140,23 @@ class Gaussian(Model):
 
 
 class Vectors(Gaussian):
-    """Gaussian readings with full covariances."""
+    """Gaussian readings with full covariances, or diagonal ones."""
 
-    def __init__(self, states: int, size: int) -> None:
+    def __init__(self, states: int, size: int, kind: str) -> None:
         super().__init__(states)
         self.reading = {"type": "real", "shape": [size]}
         self.parameters["means"] = self.rng.normal(0, 2 / size**0.5, (states, size))
-        self.parameters["variances"] = np.tile(np.eye(size) + 0.2, (states, 1, 1))
-        self.types["variances"] = "covariance"
+        self.parameters["variances"] = np.full((states, size), 1.2)
+        self.kind = kind
+        if kind == "full":
+            self.parameters["variances"] = np.tile(np.eye(size) + 0.2, (states, 1, 1))
+            self.types["variances"] = "covariance"
 
     def spread_out(self) -> None:
         """They are already."""
 
     def blank_peer(self, **options: Any) -> Any:
-        peer = super().blank_peer(covariance_type="full", **options)
+        peer = super().blank_peer(covariance_type=self.kind, **options)
         peer.n_features = self.reading["shape"][0]
         return peer
 

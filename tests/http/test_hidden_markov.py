@@ -24,6 +24,7 @@ class Chain:
     gaps: int = 0  # readings that are missing
     labels: int = 0  # steps whose state is known
     linked: bool = True  # otherwise it is a plain mixture
+    diagonal: bool = False  # the covariances are, and are given as vectors
     scattered: bool = False  # the readings name their states by index, so it is no chain
 
     def __post_init__(self):
@@ -34,6 +35,7 @@ class Chain:
         self.means = rng.normal(0, self.apart, (self.states, self.size))
         roots = rng.normal(0, 0.1 * min(self.apart, 2), (self.states, self.size, self.size))
         self.covs = np.eye(self.size) + roots @ roots.swapaxes(1, 2)
+        self.covs *= np.eye(self.size) if self.diagonal else 1
         count = self.steps - self.unread
         self.y = self.means[rng.integers(self.states, size=count)]
         self.y += rng.normal(size=self.y.shape)
@@ -47,6 +49,8 @@ class Chain:
         ]
         factors = [{"type": "prior", "of": "z[0]" if self.linked else "z", "probs": self.start}]
         held = [("means", "real", self.means), ("covs", "covariance", self.covs)]
+        if self.diagonal:
+            held[1] = ("covs", "positive", np.einsum("sii->si", self.covs).copy())
         if self.linked:
             held.append(("move", "simplex", self.move))
             factors.append({"type": "table", "of": "z[1:]", "given": "z[:-1]", "probs": "move"})
@@ -98,6 +102,8 @@ CHAINS = {
     "in two sweeps, with gaps": Chain(9, 650, gaps=300),
     "in two sweeps, with labels": Chain(5, 901, size=3, unread=200, labels=4),
     "in logarithms": Chain(4, 640, leave=1e-300, apart=25),
+    "diagonal, streamed": Chain(3, 800, size=3, diagonal=True),
+    "diagonal, as a table": Chain(2, 550, size=11, gaps=20, diagonal=True),
     "with no links": Chain(3, 1000, size=2, linked=False),
     "no chain": Chain(3, 600, scattered=True),
 }
@@ -131,7 +137,8 @@ def check(graph, chain, name):
     means = weights.T @ chain.y[seen]
     residuals = chain.y[seen, None] - means
     assert_close(learned["means"], means)
-    assert_close(learned["covs"], np.einsum("ts,tsi,tsj->sij", weights, residuals, residuals))
+    covs = np.einsum("ts,tsi,tsj->sij", weights, residuals, residuals)
+    assert_close(learned["covs"], np.einsum("sii->si", covs) if chain.diagonal else covs)
     if chain.linked:
         assert_close(learned["move"], pairs / pairs.sum(1, keepdims=True))
 
