@@ -2,29 +2,14 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from composing import START, STEP, compose, put, real, tensor
 
 WIRE = {"type": "discrete", "states": 3}
 IDENTITY, COPY, CUP, CAP = ({name: WIRE} for name in ("identity", "copy", "cup", "cap"))
 
 
-def compose(*models, **options):
-    return {"compose": list(models), **options}
-
-
-def tensor(*models, **options):
-    return {"tensor": list(models), **options}
-
-
 @pytest.fixture
-def put(client):
-    """Stores a graph, and gives its name."""
-
-    return lambda model: client.create(model).name
-
-
-@pytest.fixture
-def channel(put):
+def channel(client):
     """A random model with a latent variable, and its kernel: inputs' axes, then outputs'."""
 
     def make(random, inputs=1, outputs=1):
@@ -37,7 +22,9 @@ def channel(put):
             factors.append({"type": "table", "of": name, "given": ["h"], "probs": probs})
             kernel = np.einsum("hk...,ho->hk...o", kernel, probs)
         variables = [{"name": name, **WIRE} for name in [*ins, "h", *outs]]
-        name = put({"variables": variables, "factors": factors, "inputs": ins, "outputs": outs})
+        name = put(
+            client, {"variables": variables, "factors": factors, "inputs": ins, "outputs": outs}
+        )
         return name, np.tensordot(hidden, kernel.sum(1), 1)
 
     return make
@@ -154,157 +141,21 @@ def test_forward_draws_keep_the_latent_part_apart(client, channel):
     )
 
 
-def real(*names, **more):
-    return [{"name": name, "type": "real", **more} for name in names]
-
-
-STEP = {
-    "variables": [*real("before", "level", "flow"), {"name": "q", "type": "positive"}],
-    "factors": [
-        {"type": "gaussian", "of": "level", "mean": {"formula": "0.9 * before + 1"}, "cov": "q"},
-        {"type": "gaussian", "of": "flow", "given": "level", "cov": 0.5},
-        {"type": "optimiser", "of": "q", "init": 0.3},
-    ],
-    "inputs": ["before"],
-    "outputs": ["level", "flow"],
-}
-START = {
-    "variables": real("x"),
-    "factors": [{"type": "prior", "of": "x", "mean": 0, "cov": 2}],
-    "outputs": ["x"],
-}
-
-
-def chain_energy(flow):
-    steps = np.arange(len(flow) + 1)
-    carry = np.tril(0.9 ** (steps[:, None] - steps))[1:]
-    cov = carry @ np.diag([2] + [0.3] * len(flow)) @ carry.T + 0.5 * np.eye(len(flow))
-    return -stats.multivariate_normal(carry[:, 1:].sum(1), cov).logpdf(flow)
-
-
-@pytest.mark.parametrize("times", [1, 2, 40])
-@pytest.mark.parametrize("share", [True, False])
-def test_a_repeat_is_the_chain_written_by_hand(client, put, times, share):
-    flow = np.random.default_rng(times).normal(size=times)
-    graph = client.create(
-        {"model": compose(put(START), {"repeat": put(STEP), "times": times, "share": share})}
-    )
-    answer = graph.post("clamp", {"data": {"flow": flow}, "beliefs": ["level"]})
-    assert answer["free_energy"] == pytest.approx(chain_energy(flow))
-    assert answer["report"]["method"] == "kalman"
-    assert len(graph.get()["factors"]) == 4
-    assert np.shape(graph.get("parameters")["parameters"]["q"]) == (() if share else (times,))
-
-
-def test_repeats_compose_with_each_other_and_share_parameters(client, put):
-    start, step = put(START), put(STEP)
-    halves = [{"part": {"repeat": step, "times": 3, "share": "q"}, "name": name} for name in "ab"]
-    padded = tensor(halves[1], {"identity": {"type": "real", "count": 3}})
-    flow = np.arange(6.0)
-    graph = client.create({"model": compose(start, halves[0], padded, share=["q"])})
-    graph.post("clamp", {"data": {"a.flow": flow[:3], "b.flow": flow[3:]}})
-    assert graph.get("parameters")["parameters"] == {"q": 0.3}
-    answer = graph.get("free-energy?by=part")
-    assert answer["free_energy"] == pytest.approx(chain_energy(flow))
-    assert sum(part["free_energy"] for part in answer["parts"].values()) == pytest.approx(
-        chain_energy(flow)
-    )
-
-
-@pytest.mark.parametrize("pinned", [False, True])
-def test_a_repeat_of_a_repeat_is_one_chain(client, put, pinned):
-    """Data inside the inner chain keeps its copies apart, so that relays must join them."""
-    inner = client.create({"model": {"repeat": put(STEP), "times": 3, "share": True}})
-    flat = client.create({"model": compose(put(START), {"repeat": put(STEP), "times": 12})})
-    if pinned:
-        inner.post("clamp", {"data": {"level[1]": 2}})
-        flat.post("clamp", {"data": {"level[1::3]": [2] * 4}})
-    nested = client.create({"model": compose(put(START), {"repeat": inner.name, "times": 4})})
-    request = {"data": {"flow": np.arange(12.0)}, "beliefs": ["level[-1]"]}
-    got, expected = nested.post("infer", request), flat.post("infer", request)
-    assert got["free_energy"] == pytest.approx(expected["free_energy"])
-    assert got["beliefs"]["level[-1]"] == pytest.approx(expected["beliefs"]["level[-1]"])
-    assert pinned or nested.get()["variables"][0]["count"] == 13
-
-
-def test_a_folded_graph_composes_and_goes_on_growing(client, put):
-    flow = np.random.default_rng(0).normal(size=41)
-    chain = compose(put(START), {"repeat": put(STEP), "times": 2, "share": True})
-    live = client.create({"model": chain})
-    live.post(
-        "append", {"count": {"level": 41, "flow": 40}, "data": {"flow": flow[:40]}, "keep": 8}
-    )
-    assert live.get()["outputs"] == ["flow"]  # level[2] has been folded away
-    live.post("factors", {"outputs": ["level[40]"]})
-
-    onward = client.create({"model": compose(live.name, {"part": put(STEP), "name": "next"})})
-    answer = onward.post("infer", {"data": {"next.flow": flow[40]}, "beliefs": ["level[40]"]})
-    assert answer["free_energy"] == pytest.approx(chain_energy(flow))
-
-    named = client.create({"model": {"part": live.name, "name": "a"}})
-    growth = {"count": {"a.level": 42, "a.flow": 41}, "data": {"a.flow[40]": flow[40]}}
-    answer = named.post("append", {**growth, "beliefs": []})
-    assert answer["free_energy"] == pytest.approx(chain_energy(flow))
-
-    twice = client.create({"model": {"repeat": live.name, "times": 2}})
-    assert len(twice.get()["outputs"]) == 2
-    assert twice.get("free-energy")["free_energy"] == pytest.approx(2 * chain_energy(flow[:40]))
-
-
-def test_a_long_chain_splits_by_the_chain_rule(client, put):
-    """Each link has E[-log p(a | b)] less H(b | a), with the two ends known."""
-    link = {"type": "gaussian", "of": "a", "given": "b", "cov": 1}
-    name = put({"variables": real("b", "a"), "factors": [link], "inputs": ["b"], "outputs": ["a"]})
-    graph = client.create({"model": compose(*[name] * 6)})
-    summary = graph.get()
-    graph.post("clamp", {"data": {summary["inputs"][0]: 0, summary["outputs"][0]: 3}})
-    parts = list(graph.get("free-energy?by=part")["parts"].values())
-    for k, part in enumerate(parts):
-        entropy = stats.norm.entropy(scale=np.sqrt(k / (k + 1))) if k else 0
-        energy = 0.5 * (np.log(2 * np.pi) + 0.25 + 5 / 6)
-        assert (part["energy"], part["entropy"]) == pytest.approx((energy, entropy), abs=1e-9)
-    assert len(parts) == 6
-
-
-def test_parts_that_share_two_variables_split_by_their_joint(client, put, random, channel):
+def test_parts_that_share_two_variables_split_by_their_joint(client, random, channel):
     """A prior that is a part of its own has no entropy, however its outputs vary together."""
     table = {"type": "potential", "over": ["a", "b"], "values": random.uniform(size=(3, 3))}
     wires = [{"name": name, **WIRE} for name in "ab"]
-    pair = put({"variables": wires, "factors": [table], "outputs": ["a", "b"]})
+    pair = put(client, {"variables": wires, "factors": [table], "outputs": ["a", "b"]})
     graph = client.create({"model": compose(pair, channel(random, 2, 1)[0])})
     graph.post("clamp", {"data": {"out0": 1}})
     assert graph.get("free-energy?by=part")["parts"][pair]["entropy"] == pytest.approx(0, abs=1e-9)
 
 
-def test_a_repeat_of_arrays_equals_composing(client, put, random):
-    mix = {"formula": "a * u + u[0] - u[2]", "with": {"a": {"each": random.normal(size=3)}}}
-    part = put(
-        {
-            "variables": [*real("u", "v", count=3), *real("seen")],
-            "factors": [
-                {"type": "gaussian", "of": "v", "mean": mix, "cov": {"each": [1, 2, 3]}},
-                {"type": "gaussian", "of": "seen", "given": ["v[1]", "u[-1]"], "cov": 1},
-                {"type": "data", "of": "seen", "value": 0.7},
-            ],
-            "inputs": ["u"],
-            "outputs": ["v"],
-        }
-    )
-    prior = {"type": "prior", "of": "x", "mean": 1, "cov": 1}
-    start = put({"variables": real("x", count=3), "factors": [prior], "outputs": ["x"]})
-    answers = []
-    for model in (compose(start, part, part, part), compose(start, {"repeat": part, "times": 3})):
-        graph = client.create({"model": model})
-        (output,) = graph.get()["outputs"]
-        answer = graph.post("infer", {"beliefs": [output]})
-        answers.append([answer["free_energy"], *answer["beliefs"][output]["mean"]])
-    assert answers[0] == pytest.approx(answers[1])
-
-
-def test_a_gaussian_kernel_is_marginalised(client, put, random):
+def test_a_gaussian_kernel_is_marginalised(client, random):
     matrices = random.normal(size=(3, 2, 2))
     links = zip(("h", "y", "z"), "xhh", matrices, (1, 0.5, 0), strict=True)
     model = put(
+        client,
         {
             "variables": real(*"xhyz", shape=[2]),
             "factors": [
@@ -313,7 +164,7 @@ def test_a_gaussian_kernel_is_marginalised(client, put, random):
             ],
             "inputs": ["x"],
             "outputs": ["y", "z"],
-        }
+        },
     )
     pure = client.create({"model": {"marginalise": model}})
     assert pure.get()["latent"] == []
@@ -326,17 +177,33 @@ def test_a_gaussian_kernel_is_marginalised(client, put, random):
         )
 
 
-def test_supervised_learning_through_a_cup(client, put, random):
+def test_a_mixture_is_not_marginalised_to_its_moments(client):
+    noise = {"switch": "s", "cov": {"by_state": [1, 9]}}
+    sensor = {
+        "variables": [*real("u", "v"), {"name": "s", "type": "discrete", "states": 2}],
+        "factors": [
+            {"type": "prior", "of": "s", "probs": [0.9, 0.1]},
+            {"type": "gaussian", "of": "v", "given": "u", **noise},
+        ],
+        "inputs": ["u"],
+        "outputs": ["v"],
+    }
+    model = {"model": {"marginalise": put(client, sensor)}}
+    assert "not Gaussian" in client.graph("mixture").put("", model, status=422)["detail"]
+
+
+def test_supervised_learning_through_a_cup(client, random):
     x = random.normal(size=30)
     y = 1.5 * x + random.normal(size=30)
     line = {"type": "gaussian", "of": "y", "given": "x", "A": "w", "cov": 1}
     model = put(
+        client,
         {
             "variables": [*real("x", "y", count=30), *real("w")],
             "factors": [line, {"type": "optimiser", "of": "w"}],
             "inputs": ["x"],
             "outputs": ["y"],
-        }
+        },
     )
     wire = {"type": "real", "count": 30}
     graph = client.create({"model": compose({"cup": wire}, tensor({"identity": wire}, model))})
@@ -346,7 +213,7 @@ def test_supervised_learning_through_a_cup(client, put, random):
     assert graph.post("train", {})["parameters"]["w"] == pytest.approx(x @ y / (x @ x), rel=1e-5)
 
 
-def test_a_bayesian_network_is_a_composite(client, put, shared):
+def test_a_bayesian_network_is_a_composite(client, shared):
     network = client.create((shared / "data/bn/alarm.bif").read_bytes(), query="format=bif")
     exported = network.get("export")
     declared = {variable["name"]: variable for variable in exported["variables"]}
@@ -356,12 +223,13 @@ def test_a_bayesian_network_is_a_composite(client, put, shared):
         tables.remove(table)
         parents, child = table.get("given", []), table["of"]
         node = put(
+            client,
             {
                 "variables": [declared[name] for name in [*parents, child]],
                 "factors": [table],
                 "inputs": parents,
                 "outputs": [child],
-            }
+            },
         )
         others = [name for name in placed if name not in parents]
         padding = [{"identity": declared[name]} for name in others]
@@ -378,9 +246,11 @@ def test_a_bayesian_network_is_a_composite(client, put, shared):
         assert got["beliefs"][name]["probs"] == pytest.approx(belief["probs"])
 
 
-def test_wiring_by_name_leaves_the_rest_open(client, put):
+def test_wiring_by_name_leaves_the_rest_open(client):
     sensor = {"variables": real("flow", "bias", "y"), "inputs": ["bias", "flow"], "outputs": ["y"]}
-    summary = client.create({"model": compose(put(STEP), put(sensor), by="name")}).get()
+    summary = client.create(
+        {"model": compose(put(client, STEP), put(client, sensor), by="name")}
+    ).get()
     assert (summary["inputs"], summary["outputs"], summary["latent"]) == (
         ["before", "bias"],
         ["level", "y"],
@@ -388,14 +258,15 @@ def test_wiring_by_name_leaves_the_rest_open(client, put):
     )
 
 
-def test_an_output_feeds_every_later_input_of_its_name(client, put):
+def test_an_output_feeds_every_later_input_of_its_name(client):
     readers = [{"variables": real("x", y), "inputs": ["x"], "outputs": [y]} for y in "ab"]
-    summary = client.create({"model": compose(*map(put, [START, *readers]), by="name")}).get()
+    names = [put(client, model) for model in (START, *readers)]
+    summary = client.create({"model": compose(*names, by="name")}).get()
     assert (summary["inputs"], summary["outputs"], summary["latent"]) == ([], ["a", "b"], ["x"])
 
 
-def test_refusals_name_their_cause(client, put):
-    start, step = put(START), put(STEP)
+def test_refusals_name_their_cause(client):
+    start, step = put(client, START), put(client, STEP)
     for model, code, pointer, words in [
         (
             compose(start, IDENTITY),

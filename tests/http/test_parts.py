@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from composing import compose, put, real
 from scipy import stats
 
 
@@ -78,3 +79,20 @@ def test_a_prior_on_a_pose_has_no_entropy_and_a_link_has_that_of_its_start(clien
     found = entropies_by_part(client, {"name": "x", "type": kind, "count": 21}, factors)
     each = [dimension * stats.norm.entropy(scale=np.sqrt(1e-6 * k / (k + 1))) for k in range(1, 20)]
     assert found[:-1] == pytest.approx([0, *each], abs=1e-6)
+
+
+def test_a_long_chain_splits_by_the_chain_rule(client):
+    """Each link has E[-log p(a | b)] less H(b | a), with the two ends known."""
+    link = {"type": "gaussian", "of": "a", "given": "b", "cov": 1}
+    name = put(
+        client, {"variables": real("b", "a"), "factors": [link], "inputs": ["b"], "outputs": ["a"]}
+    )
+    graph = client.create({"model": compose(*[name] * 6)})
+    summary = graph.get()
+    graph.post("clamp", {"data": {summary["inputs"][0]: 0, summary["outputs"][0]: 3}})
+    parts = list(graph.get("free-energy?by=part")["parts"].values())
+    for k, part in enumerate(parts):
+        entropy = stats.norm.entropy(scale=np.sqrt(k / (k + 1))) if k else 0
+        energy = 0.5 * (np.log(2 * np.pi) + 0.25 + 5 / 6)
+        assert (part["energy"], part["entropy"]) == pytest.approx((energy, entropy), abs=1e-9)
+    assert len(parts) == 6

@@ -60,3 +60,37 @@ fg_status fg_blend_give(const fg_blend *blend) {
     fg_give_moments(blend->component, blend->node, blend->mean, blend->cov, blend->size);
     return blend->parts ? give_quantiles(blend) : FG_OK;
 }
+
+fg_status fg_blends_new(const fg_subsystem *subsystem, uint32_t only, size_t room, fg_arena *arena,
+                        fg_blends *blends) {
+    const fg_component *component = &subsystem->model->component;
+    const uint32_t count = subsystem->network.node_count;
+    *blends = (fg_blends){.each = FG_ZEROS(arena, fg_blend, count), .count = count, .weight = 1};
+    for (uint32_t node = 0; blends->each && node < count; node++) {
+        const uint32_t outer = subsystem->nodes[node];
+        if ((only == FG_NOTHING || outer == only) && fg_node_wanted(component, outer)) {
+            blends->each[node] = fg_blend_new(component, outer, room, arena);
+            blends->wanted++;
+        }
+    }
+    return arena->status;
+}
+
+bool fg_blends_want(void *blends, uint32_t node) {
+    return ((const fg_blends *)blends)->each[node].mean != NULL;
+}
+
+void fg_blends_take(void *blends, uint32_t node, const double *mean, const double *cov,
+                    size_t stride) {
+    const fg_blends *all = blends;
+    if (fg_blends_want(blends, node)) {
+        fg_blend_add(&all->each[node], all->weight, mean, cov, stride);
+    }
+}
+
+fg_status fg_blends_give(const fg_blends *blends) {
+    for (const fg_blend *blend = blends->each; blend < blends->each + blends->count; blend++) {
+        FG_TRY(blend->mean ? fg_blend_give(blend) : FG_OK);
+    }
+    return FG_OK;
+}

@@ -2,7 +2,7 @@
 #ifndef FG_INFER_MIXED_BLEND_H
 #define FG_INFER_MIXED_BLEND_H
 
-#include "infer/component.h"
+#include "infer/mixed/subsystem.h"
 
 typedef struct {
     const fg_component *component;
@@ -26,5 +26,21 @@ void fg_blend_add(fg_blend *blend, double weight, const double *mean, const doub
 
 /* Gives the moments, and the quantiles of the mixture itself. */
 fg_status fg_blend_give(const fg_blend *blend);
+
+/* For the nodes of a subsystem: a blend for each, whose mean is NULL where it is not wanted. A sink
+ * that has it as its user, or as the first member of that, can take the next two as callbacks. */
+typedef struct {
+    fg_blend *each;
+    uint32_t count, wanted;
+    double weight; /* of the solve in hand */
+} fg_blends;
+bool fg_blends_want(void *blends, uint32_t node);
+void fg_blends_take(void *blends, uint32_t node, const double *mean, const double *cov,
+                    size_t stride);
+
+/* For just one of the component's nodes, unless that is FG_NOTHING. */
+fg_status fg_blends_new(const fg_subsystem *subsystem, uint32_t only, size_t room, fg_arena *arena,
+                        fg_blends *blends);
+fg_status fg_blends_give(const fg_blends *blends);
 
 #endif

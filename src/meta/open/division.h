@@ -12,7 +12,7 @@ typedef struct {
     uint32_t first, last;
     uint32_t place;             /* among its variable's `joints`, if it is one */
     uint32_t stamp;             /* of the last window that it was in (window.h) */
-    struct fg_summary *summary; /* of the parts so far that touch it, or NULL (by_part.c) */
+    struct fg_summary *summary; /* of the parts so far that touch it, or NULL (summary.h) */
 } fg_touch;
 
 typedef struct {

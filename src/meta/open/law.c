@@ -7,6 +7,7 @@
 #include "graph/private.h"
 #include "infer/densities.h"
 #include "infer/queries/selection.h"
+#include "infer/solver.h"
 #include "math/dense.h"
 
 fg_boundary_law fg_law_of(const fg_belief *belief, size_t i, const fg_reference *element) {
@@ -269,4 +270,18 @@ fg_status fg_cross_entropies(fg_context *context, const fg_graph *graph,
     const fg_status status = read_probes(context, probed, names, count, scratch, entropies);
     fg_graph_release(probed);
     return status;
+}
+
+fg_status fg_is_all_gaussian(fg_context *context, const fg_graph *graph, const fg_query *query,
+                             fg_arena *scratch, bool *is) {
+    fg_query for_plan = *query;
+    for_plan.goal = FG_FIND_PLAN;
+    fg_answer planned;
+    FG_TRY(fg_infer_densities(context, graph, &for_plan, scratch, &planned));
+    *is = true;
+    for (size_t i = 0; i < planned.step_count; i++) {
+        *is &= strcmp(planned.plan[i].method, fg_kalman_solver.name) == 0 ||
+               strcmp(planned.plan[i].method, fg_elimination_solver.name) == 0;
+    }
+    return FG_OK;
 }

@@ -33,4 +33,9 @@ fg_status fg_cross_entropies(fg_context *context, const fg_graph *graph,
                              const fg_boundary_law *laws, size_t count, fg_arena *scratch,
                              double *entropies);
 
+/* Whether a query's answer would come from linear-Gaussian solvers alone, so that its moments say
+ * all of it. A mixture's are exact too, but do not. */
+fg_status fg_is_all_gaussian(fg_context *context, const fg_graph *graph, const fg_query *query,
+                             fg_arena *scratch, bool *is);
+
 #endif

@@ -7,6 +7,7 @@
 #include "graph/private.h"
 #include "infer/densities.h"
 #include "math/dense.h"
+#include "meta/open/law.h"
 #include "meta/open/marginalise.h"
 
 typedef struct {
@@ -65,6 +66,18 @@ static fg_status stack_outputs(regression *work) {
     return fg_edit_built(kernel->context, kernel->graph, &edit, &work->stacked);
 }
 
+static fg_status infer_gaussian(const fg_kernel *kernel, const fg_graph *graph,
+                                const fg_query *query, fg_answer *answer) {
+    FG_TRY(fg_infer_densities(kernel->context, graph, query, kernel->arena, answer));
+    FG_TRY(fg_require_exact(kernel, answer));
+    bool is_gaussian;
+    FG_TRY(fg_is_all_gaussian(kernel->context, graph, query, kernel->arena, &is_gaussian));
+    return is_gaussian ? FG_OK
+                       : FG_FAIL(&kernel->context->error, FG_POLARITY,
+                                 "the model is no linear-Gaussian kernel: some of its latent "
+                                 "variables are not Gaussian; clamp them, or leave it as it is");
+}
+
 static fg_status respond_to(const regression *work, const double *inputs, fg_answer *answer) {
     const fg_kernel *kernel = work->kernel;
     fg_builder data = fg_build(kernel->arena, kernel->input_count);
@@ -80,11 +93,9 @@ static fg_status respond_to(const regression *work, const double *inputs, fg_ans
     fg_query query = fg_query_default();
     query.beliefs = &stack;
     query.belief_count = 1;
-    const fg_status status =
-        fg_infer_densities(kernel->context, clamped, &query, kernel->arena, answer);
+    const fg_status status = infer_gaussian(kernel, clamped, &query, answer);
     fg_graph_release(clamped);
-    FG_TRY(status);
-    return fg_require_exact(kernel, answer);
+    return status;
 }
 
 static bool is_near(double a, double b, double scale) {

@@ -47,7 +47,6 @@ typedef struct {
     fg_leaps leaps;
     fg_estimates estimates;
     size_t tours_per_sweep, tours_done;
-    fg_blend *blends; /* by the subsystem's node; the mean is NULL where it is not wanted */
 } sampler;
 
 static fg_status advance(sampler *s, size_t tours, double weight) {
@@ -141,31 +140,13 @@ static fg_status next_states(sampler *s, size_t draw, size_t count, const uint32
     return draw > 0 && draw % FG_CHAINS == 0 ? advance(s, apart, 0) : FG_OK;
 }
 
-static bool wants_node(void *user, uint32_t node) {
-    return ((const sampler *)user)->blends[node].mean != NULL;
-}
-
-static void take_node(void *user, uint32_t node, const double *mean, const double *cov,
-                      size_t stride) {
-    if (wants_node(user, node)) {
-        fg_blend_add(&((const sampler *)user)->blends[node], 1, mean, cov, stride);
-    }
-}
-
 static fg_status give_quantiles(sampler *s) {
-    const fg_subsystem *subsystem = &s->chains.subsystem;
     const size_t count =
         fg_min_size(MOST_GAUSSIANS,
                     fg_max_size(FEWEST_GAUSSIANS, MIXTURE_NUMBERS / s->chains.tree->unknown_count));
-    s->blends = FG_ZEROS(s->arena, fg_blend, subsystem->network.node_count);
-    for (uint32_t node = 0; s->blends && node < subsystem->network.node_count; node++) {
-        if (fg_node_wanted(&s->model->component, subsystem->nodes[node])) {
-            s->blends[node] =
-                fg_blend_new(&s->model->component, subsystem->nodes[node], count, s->arena);
-        }
-    }
-    FG_TRY(s->arena->status);
-    const fg_sink sink = {.wants_node = wants_node, .node = take_node, .user = s};
+    fg_blends blends;
+    FG_TRY(fg_blends_new(&s->chains.subsystem, FG_NOTHING, count, s->arena, &blends));
+    const fg_sink sink = {.wants_node = fg_blends_want, .node = fg_blends_take, .user = &blends};
     for (size_t draw = 0; draw < count && (draw < FG_CHAINS || !fg_out_of_time(s->context));
          draw++) {
         const uint32_t *states;
@@ -173,10 +154,7 @@ static fg_status give_quantiles(sampler *s) {
         FG_TRY(next_states(s, draw, count, &states));
         FG_TRY(fg_chains_solve(&s->chains, states, &sink, &solution));
     }
-    for (uint32_t node = 0; node < subsystem->network.node_count; node++) {
-        FG_TRY(s->blends[node].count > 0 ? fg_blend_give(&s->blends[node]) : FG_OK);
-    }
-    return FG_OK;
+    return fg_blends_give(&blends);
 }
 
 /* The tallies' moments are better than those of the quantiles' mixture, so they go last. */

@@ -8,7 +8,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "infer/mixed/blend.h"
-#include "infer/mixed/blocks.h"
+#include "infer/mixed/exact/blocks.h"
 #include "infer/mixed/subsystem.h"
 #include "math/dense.h"
 
@@ -21,6 +21,7 @@ static const double most_work = 1e12;
 static const double negligible = 1e-40;
 
 typedef struct {
+    fg_blends blends; /* of the block in hand; first, for the sink */
     const fg_mixed *model;
     const fg_blocks *blocks;
     fg_switches switches;
@@ -31,8 +32,6 @@ typedef struct {
     /* The block in hand. */
     fg_block_of_relations block;
     fg_subsystem subsystem;
-    fg_blend *blends; /* by the subsystem's node; the mean is NULL where it is not wanted */
-    double weight;    /* of the state in hand */
 } enumerator;
 
 /* False when it comes round to all zeros again. */
@@ -90,18 +89,6 @@ static fg_status fill_table(enumerator *e, size_t index) {
     return FG_OK;
 }
 
-static bool wants_node(void *user, uint32_t node) {
-    return ((const enumerator *)user)->blends[node].mean != NULL;
-}
-
-static void take_node(void *user, uint32_t node, const double *mean, const double *cov,
-                      size_t stride) {
-    const enumerator *e = user;
-    if (e->blends[node].mean) {
-        fg_blend_add(&e->blends[node], e->weight, mean, cov, stride);
-    }
-}
-
 /* A leaf's block speaks for the leaf alone. */
 static bool wants_term(void *user, uint32_t term) {
     const enumerator *e = user;
@@ -115,35 +102,21 @@ static void take_term(void *user, uint32_t term, const fg_linear_posterior *post
     (void)cov;
     const enumerator *e = user;
     const fg_relation *relation = e->subsystem.relations[term];
-    fg_credit_case(e->model, relation, fg_case_at(e->model, relation, e->states), e->weight,
+    fg_credit_case(e->model, relation, fg_case_at(e->model, relation, e->states), e->blends.weight,
                    posterior);
-}
-
-/* Returns whether any node is wanted. A failure shows in the scratch's status. */
-static bool start_blends(enumerator *e, size_t entries) {
-    const fg_subsystem *subsystem = &e->subsystem;
-    bool wants_any = false;
-    e->blends = FG_ZEROS(e->scratch, fg_blend, subsystem->network.node_count);
-    for (uint32_t node = 0; e->blends && node < subsystem->network.node_count; node++) {
-        const uint32_t outer = subsystem->nodes[node];
-        if ((e->block.leaf == FG_NOTHING || outer == e->model->relations[e->block.leaf].child) &&
-            fg_node_wanted(&e->model->component, outer)) {
-            e->blends[node] = fg_blend_new(&e->model->component, outer, entries, e->scratch);
-            wants_any = true;
-        }
-    }
-    return wants_any;
 }
 
 static fg_status blend_block(enumerator *e, size_t index) {
     const double *weights = e->switches.counts + e->switches.table_at[index];
     const size_t entries = e->switches.table_at[index + 1] - e->switches.table_at[index];
     FG_TRY(open_block(e, index));
-    fg_sink sink = {.wants_node = wants_node,
-                    .node = start_blends(e, entries) ? take_node : NULL,
+    const uint32_t leaf = e->block.leaf;
+    FG_TRY(fg_blends_new(&e->subsystem, leaf == FG_NOTHING ? leaf : e->model->relations[leaf].child,
+                         entries, e->scratch, &e->blends));
+    fg_sink sink = {.wants_node = fg_blends_want,
+                    .node = e->blends.wanted > 0 ? fg_blends_take : NULL,
                     .wants_term = wants_term,
                     .user = e};
-    FG_TRY(e->scratch->status);
     for (uint32_t term = 0; term < e->subsystem.count; term++) {
         sink.term = wants_term(e, term) ? take_term : sink.term;
     }
@@ -151,17 +124,14 @@ static fg_status blend_block(enumerator *e, size_t index) {
         return FG_OK;
     }
     do {
-        e->weight = *weights++;
-        if (e->weight > negligible) {
+        e->blends.weight = *weights++;
+        if (e->blends.weight > negligible) {
             fg_subsolution solution;
             fg_subsystem_set_cases(&e->subsystem, e->states);
             FG_TRY(fg_subsystem_solve(&e->subsystem, &sink, &solution));
         }
     } while (next_state(e, e->blocks->scopes[index]));
-    for (uint32_t node = 0; node < e->subsystem.network.node_count; node++) {
-        FG_TRY(e->blends[node].mean ? fg_blend_give(&e->blends[node]) : FG_OK);
-    }
-    return FG_OK;
+    return fg_blends_give(&e->blends);
 }
 
 static fg_status realise_groups(enumerator *e, uint64_t seed) {

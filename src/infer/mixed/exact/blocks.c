@@ -1,4 +1,4 @@
-#include "infer/mixed/blocks.h"
+#include "infer/mixed/exact/blocks.h"
 
 #include "base/sets.h"
 

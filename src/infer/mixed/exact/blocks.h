@@ -4,8 +4,8 @@
  * are enumerated together. A leaf is a switched relation that is normalised over a node which
  * nothing else touches. It sums to one, so it is no part of its group's core, and adds its switches
  * to the core's only while its own belief is being found. */
-#ifndef FG_INFER_MIXED_BLOCKS_H
-#define FG_INFER_MIXED_BLOCKS_H
+#ifndef FG_INFER_MIXED_EXACT_BLOCKS_H
+#define FG_INFER_MIXED_EXACT_BLOCKS_H
 
 #include "base/buckets.h"
 #include "infer/mixed/relations.h"
