@@ -79,6 +79,21 @@ def test_beliefs_and_forecasts(client, level, noise):
     assert added == pytest.approx(entropies, abs=0.01)
 
 
+def test_a_vague_prior_and_data_of_any_size(client):
+    y = simulate(100, 0)
+    beliefs = []
+    for unit in (1, 1e-6, 1e6):
+        model = volatility_model(unit * y, 0)
+        model["factors"][:2] = [
+            factor("prior", "h[0]", cov=1e8),
+            factor("gaussian", "h[1:]", given="h[:-1]", cov=STEP),
+        ]
+        answer = client.create(model).post("infer", {"beliefs": ["h"]})
+        assert answer["report"]["method"] == "ep"
+        beliefs.append(answer["beliefs"]["h"]["mean"] - 2 * np.log(unit))
+    assert np.ptp(beliefs, axis=0).max() < 1e-3
+
+
 def test_an_unknown_mean_too(client):
     y = 0.7 + simulate(60, 0)
     centres = np.linspace(0.2, 1.2, 21)

@@ -112,6 +112,14 @@ static inline bool fg_has_robust_noise(const fg_ep_model *model) {
     return has;
 }
 
+static inline bool fg_has_own_noise(const fg_ep_model *model) {
+    bool has = false;
+    for (size_t i = 0; i < model->group_count; i++) {
+        has |= model->groups[i].projection.has_own_noise;
+    }
+    return has;
+}
+
 /* Whether a term of the system is a bundle of sites that move. */
 static inline bool fg_has_sites(const fg_ep_model *model, uint32_t term) {
     return term < model->bundle_count && !fg_is_predictive(fg_group_of(&model->bundles[term]));

@@ -97,21 +97,13 @@ static bool wants_real_nodes(const fg_ep_model *model) {
     return wants;
 }
 
-static bool may_have_modes(const fg_ep_model *model) {
-    bool may = fg_has_robust_noise(model);
-    for (size_t i = 0; i < model->group_count; i++) {
-        may |= model->groups[i].projection.has_own_noise;
-    }
-    return may;
-}
-
 fg_status fg_ep_resume(const void *plan, fg_ep_memory *memory, fg_arena *scratch,
                        fg_outcome *outcome) {
     fg_ep_model *model = (fg_ep_model *)plan; /* made for this run alone */
     fg_ep_response response = {0};
     FG_TRY(fg_ep_fill(model));
     FG_TRY(fg_ep_iterate(model, memory, outcome));
-    if (!outcome->converged && !memory && may_have_modes(model) &&
+    if (!outcome->converged && !memory && (fg_has_robust_noise(model) || fg_has_own_noise(model)) &&
         model->component.problem->query->method == FG_METHOD_AUTO &&
         !fg_out_of_time(model->context)) {
         return FG_FAIL(&model->context->error, FG_DECLINED,

@@ -6,6 +6,8 @@
 #include "base/memory.h"
 #include "factors/robust.h"
 #include "infer/ep/plain.h"
+#include "infer/ep/proposals.h"
+#include "infer/laplace/rough_mode.h"
 #include "math/dense.h"
 
 enum { SAMPLED_ROWS = 24, MOST_STEPS = 60, BLOCK = 512, MOST_REWEIGHTINGS = 40 };
@@ -185,8 +187,53 @@ static fg_status reweigh_to_mode(fg_ep_model *model, fg_ep_guess *guess) {
     return FG_OK;
 }
 
+/* Noise that is unknown. It may be of any size, and its density falls off as exp(-exp(-s)), which
+ * no quadrature over a vague prior survives. So the first sites are proposed from beliefs that are
+ * held at the mode. */
+
+static fg_status propose_near(fg_ep_model *model, const fg_rough_mode *mode, fg_arena *scratch) {
+    model->damping = FG_TAKE(scratch, double, model->unknown_count);
+    model->pull = FG_TAKE(scratch, double, model->unknown_count);
+    FG_TRY(scratch->status);
+    for (uint32_t node = 0; node < model->network.node_count; node++) {
+        size_t from = mode->first_unknown[model->nodes[node]];
+        for (size_t to = model->first_unknowns[node]; to < model->first_unknowns[node + 1];
+             to++, from++) {
+            model->damping[to] = mode->stiffness[from];
+            model->pull[to] = mode->stiffness[from] * mode->values[from];
+        }
+    }
+    fg_solution solution;
+    fg_proposals sums = {.most_squares = INFINITY};
+    FG_TRY(fg_ep_solve(model, &solution, &sums.log_z));
+    FG_TRY(isnan(sums.log_z) ? FG_DECLINED : FG_OK);
+    for (fg_site_group *g = model->groups; g < model->groups + model->group_count; g++) {
+        if (!fg_is_predictive(g)) {
+            FG_TRY(fg_ep_propose(model, g, &sums));
+            FG_TRY(sums.is_broken ? FG_DECLINED : FG_OK);
+            memcpy(g->rows.sites, g->proposed, fg_moving_length(g) * sizeof *g->proposed);
+        }
+    }
+    return FG_OK;
+}
+
+static fg_status start_at_mode(fg_ep_model *model) {
+    fg_arena scratch;
+    fg_arena_init(&scratch, model->context);
+    fg_rough_mode mode;
+    fg_status status = fg_find_rough_mode(&model->component, &scratch, &mode);
+    status = status == FG_OK ? propose_near(model, &mode, &scratch) : status;
+    model->damping = model->pull = NULL;
+    fg_arena_free(&scratch);
+    return status == FG_INVALID ? FG_DECLINED : status;
+}
+
 fg_status fg_ep_guess_sites(fg_ep_model *model, fg_ep_guess *guess) {
     *guess = (fg_ep_guess){NAN, false};
+    const fg_status status = fg_has_own_noise(model) ? start_at_mode(model) : FG_DECLINED;
+    if (status != FG_DECLINED) {
+        return status;
+    }
     for (const fg_site_group *group = model->groups; group < model->groups + model->group_count;
          group++) {
         if (!fg_has_robust_sites(group)) {

@@ -12,7 +12,8 @@ typedef struct {
 } fg_ep_guess;
 
 /* From empty sites: gives each group's sites the one precision that suits its rows best; and those
- * of robust noise the weights that they have at a mode. */
+ * of robust noise the weights that they have at a mode. Where noise is unknown, all are fitted
+ * about a mode. */
 fg_status fg_ep_guess_sites(fg_ep_model *model, fg_ep_guess *guess);
 
 #endif

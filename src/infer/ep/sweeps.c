@@ -281,7 +281,8 @@ static fg_status resume(fg_ep_model *model, const fg_ep_memory *memory, iteratio
 static fg_status start_afresh(fg_ep_model *model, double floor, iteration *it,
                               fg_outcome *outcome) {
     const fg_query *query = model->component.problem->query;
-    const bool guesses_first = fg_crowding(model) > 2 || fg_has_robust_noise(model);
+    const bool guesses_first =
+        fg_crowding(model) > 2 || fg_has_robust_noise(model) || fg_has_own_noise(model);
     model->boldness = most_boldness(model);
     outcome->sweeps = 1;
     for (int attempt = 0; attempt < (fg_has_robust_noise(model) ? 1 : 2); attempt++) {

@@ -1,15 +1,12 @@
 #include "infer/laplace/estimate.h"
 
 #include "base/memory.h"
+#include "infer/terms/nodes.h"
 
 enum { WORK_PER_NODE = 30 };
 
-static const fg_state *state_of(const fg_component *component, uint32_t node) {
-    return &component->problem->states[fg_network_node(component->network, node).variable];
-}
-
 fg_chart fg_chart_of_node(const fg_component *component, uint32_t node, double *scratch) {
-    const fg_state *state = state_of(component, node);
+    const fg_state *state = fg_state_of_node(component, node);
     const size_t at = fg_network_node(component->network, node).element * state->variable->size;
     return fg_chart_for(state->variable, state->values ? state->values + at : NULL,
                         component->network->sizes[node], scratch);
@@ -30,11 +27,12 @@ fg_status fg_check_charts(const fg_component *component) {
 }
 
 static bool is_partly_known(const fg_component *component, uint32_t node) {
-    return component->network->sizes[node] < state_of(component, node)->variable->size;
+    return component->network->sizes[node] < fg_state_of_node(component, node)->variable->size;
 }
 
 static bool starts_run(const fg_component *component, uint32_t node) {
-    return node == 0 || state_of(component, node - 1) != state_of(component, node) ||
+    return node == 0 ||
+           fg_state_of_node(component, node - 1) != fg_state_of_node(component, node) ||
            is_partly_known(component, node - 1) || is_partly_known(component, node);
 }
 
@@ -50,7 +48,7 @@ fg_status fg_estimate_init(fg_estimate *estimate, const fg_component *component,
                               .places = FG_TAKE(arena, uint32_t, count)};
     FG_TRY(arena->status);
     for (uint32_t node = 0; node < count; node++) {
-        const size_t size = state_of(component, node)->variable->size;
+        const size_t size = fg_state_of_node(component, node)->variable->size;
         estimate->run_count += starts_run(component, node);
         run_of[node] = estimate->run_count - 1;
         estimate->places[node] = FG_NOTHING;
