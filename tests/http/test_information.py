@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from approximate_models import binary, build, factor, formula, variable
 from numpy.testing import assert_allclose
 from query_models import LOOPY, TREE, marginal, names, random_network, random_walk
 from scipy.special import expit
@@ -174,6 +175,43 @@ def test_so_is_a_reading_that_is_far_from_gaussian(client, channels, likelihoods
     assert gain == pytest.approx(mutual_information(likelihoods * [0.6, 0.4], [1], 0), abs=5e-3)
 
 
+def pairs(likelihoods):
+    """Of two readings that are independent given the fault."""
+    return (likelihoods[:, None] * likelihoods).reshape(-1, 2)
+
+
+COARSE = np.linspace(-9, 9, 301)[:, None]
+
+
+@pytest.mark.parametrize(
+    ("channels", "likelihoods"),
+    [
+        (
+            {"type": "poisson", "rate": {"formula": "(0.02 + 0.5 * fault) * [1, 1]"}},
+            pairs(poisson.pmf(COUNTS, 0.02 + 0.5 * FAULTS)),
+        ),
+        (
+            {"type": "gaussian", "mean": {"formula": "fault * [2 * a - 1, 2 * b - 1]"}, "cov": 0.1},
+            pairs(sum(norm.pdf(COARSE, sign * FAULTS, 0.1**0.5) / 2 for sign in (-1, 1))),
+        ),
+    ],
+    ids=["poisson", "two peaks"],
+)
+def test_so_is_a_vector(client, channels, likelihoods):
+    coins = [{"name": name, "type": "discrete", "states": 2} for name in ("fault", "a", "b")]
+    graph = client.create(
+        {
+            "variables": [*coins, {"name": "reading", "type": "real", "shape": [2]}],
+            "factors": [
+                {"type": "prior", "of": coin["name"], "probs": [0.5, 0.5]} for coin in coins
+            ]
+            + [{"of": "reading", **channels}],
+        }
+    )
+    gain = graph.post("information", {"about": "fault", "candidates": "reading"})["gain"][0]
+    assert gain == pytest.approx(mutual_information(likelihoods, [1], 0), abs=0.015)
+
+
 @pytest.mark.parametrize(
     ("change", "pointer"),
     [
@@ -257,3 +295,38 @@ def test_the_settings_of_a_trial_are_ranked_as_quadrature_says(client, about):
     assert np.all(np.abs(answer["gain"] - expected) < 4 * errors + 0.002)
     assert errors.max() < 0.01
     assert expected[answer["best_index"]] > 0.95 * expected.max()
+
+
+@pytest.mark.parametrize("trials", [10, 30])
+def test_a_lapse_rate_under_vague_priors_is_a_nuisance_on_the_grid(client, trials):
+    """After ten trials the posterior has several modes."""
+    rng = np.random.default_rng(0)
+    tried, chances = rng.uniform([-1.5, 0], [2, 1], (trials, 2)).T
+    hits = (chances < 0.5 + 0.47 * expit(2 * (tried - 0.3))).astype(int)
+    curve = formula("0.5 + (0.5 - l) * logistic(exp(s) * (x - c))", x=tried)
+    graph = build(
+        client,
+        [variable("c"), variable("s"), variable("l", "positive"), binary("hit", trials)],
+        [
+            factor("prior", "c", cov=25),
+            factor("prior", "s", cov=4),
+            factor("prior", "l", family="uniform", low=0, high=0.1),
+            factor("bernoulli", "hit", name="response", probability=curve),
+        ],
+        hit=hits,
+    )
+    settings = np.linspace(-3, 3, 5)
+    append = {"count": {"hit": trials + 5}, "each": {"response": {"x": settings}}}
+    question = {"append": append, "about": ["c", "s"], "candidates": f"hit[{trials}:]"}
+    answer = graph.post("information", question)
+
+    c, s, lapse = np.ogrid[-22:22:601j, -8:8:33j, 0.0125:0.0875:4j]
+    curves = [0.5 + (0.5 - lapse) * expit(np.exp(s) * (x - c)) for x in [*tried, *settings]]
+    posterior = norm.pdf(c, 0, 5) * norm.pdf(s, 0, 2)
+    for hit, chance in zip(hits, curves, strict=False):
+        posterior = posterior * (chance if hit else 1 - chance)
+    tables = [
+        (posterior * [1 - chance, chance]).sum(3).reshape(2, -1) for chance in curves[trials:]
+    ]
+    assert "standard_error" not in answer
+    assert_allclose(answer["gain"], [mutual_information(t, [1], 0) for t in tables], atol=1e-3)

@@ -81,7 +81,8 @@ static double wanted_error(const fg_grid *grid, bool walled) {
     const fg_integrand *f = &grid->posterior.integrand;
     const fg_query *query = grid->layout.component->problem->query;
     const double tolerance = fmax(query->sweeps.tolerance, 1e-24);
-    const bool is_frugal = grid->layout.is_nested || is_costly(f->dimension, f->work) ||
+    const bool is_frugal = grid->is_frugal || grid->layout.is_nested ||
+                           is_costly(f->dimension, f->work) ||
                            (walled && grid->layout.siblings >= FG_MANY_SIBLINGS);
     if (is_frugal && tolerance >= fg_query_default().sweeps.tolerance) {
         return frugal_error;

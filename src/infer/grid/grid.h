@@ -16,6 +16,7 @@ typedef struct {
     fg_lattice lattice;
     fg_arena *arena;
     fg_outcome *outcome;
+    bool is_frugal; /* about four digits will do, however cheap more would be */
 } fg_grid;
 
 /* About how many points a smooth posterior takes, if each costs this much work. */

@@ -6,12 +6,18 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "infer/grid/cells.h"
 #include "infer/grid/forecasts.h"
 #include "infer/lower.h"
 #include "math/dense.h"
 
+enum { WORK_PER_CELL = 30 };
+
 /* Sampling is quicker than a grid that takes more work than this. */
 static const double most_work = 1e9;
+
+/* And it is more accurate than one that misses this share of the mass. */
+static const double most_missed = 0.03;
 
 typedef struct {
     const fg_reference *about, *candidates;
@@ -47,30 +53,39 @@ static int put_about_last(const request *asked, fg_grid_layout *layout) {
     return axes;
 }
 
-/* Numbers the scenarios, and notes each cell's. With nothing to sum out, each cell is one. */
+/* Numbers the scenarios, and notes each cell's. They are the cells of a lattice without the first
+ * few axes. */
 static fg_status group_cells(const fg_grid *grid, int nuisances, uint32_t *scenario_of,
                              size_t *count) {
     const fg_lattice *lattice = &grid->lattice;
-    uint32_t *firsts = FG_TAKE(grid->arena, uint32_t, lattice->cell_count);
-    FG_TRY(grid->arena->status);
-    *count = 0;
-    for (uint32_t i = 0; i < lattice->cell_count; i++) {
-        const fg_lattice_cell *cell = &lattice->cells[i];
-        if (!fg_has_weight(cell)) {
+    fg_lattice shadow = {0};
+    FG_TRY(fg_spend(lattice->integrand->context, WORK_PER_CELL * (double)lattice->cell_count));
+    for (size_t i = 0; i < lattice->cell_count; i++) {
+        fg_lattice_cell cell = lattice->cells[i];
+        if (!fg_has_weight(&cell)) {
             continue;
         }
-        size_t scenario = nuisances > 0 ? 0 : *count;
-        FG_TRY(fg_spend(lattice->integrand->context, 5 * (double)(*count - scenario)));
-        while (scenario < *count &&
-               memcmp(lattice->cells[firsts[scenario]].index + nuisances, cell->index + nuisances,
-                      (size_t)(FG_MOST_AXES - nuisances) * sizeof *cell->index) != 0) {
-            scenario++;
+        memset(cell.index, 0, (size_t)nuisances * sizeof *cell.index);
+        FG_TRY(fg_make_room_for_cells(&shadow, shadow.cell_count + 1, grid->arena));
+        uint32_t *slot = fg_slot_for(&shadow, &cell);
+        if (*slot == FG_NO_CELL) {
+            shadow.cells[shadow.cell_count] = cell;
+            *slot = (uint32_t)shadow.cell_count++;
         }
-        firsts[scenario] = i;
-        scenario_of[i] = (uint32_t)scenario;
-        *count += scenario == *count;
+        scenario_of[i] = *slot;
     }
+    *count = shadow.cell_count;
     return FG_OK;
+}
+
+/* The cells of different patches never agree in `about`. But most modes are knolls on one ridge,
+ * which a single patch covers too. FG_DECLINED if it misses too much. */
+static fg_status merge_patches(fg_grid *grid) {
+    fg_lattice *lattice = &grid->lattice;
+    const double log_z = lattice->log_z;
+    grid->modes.count = 1;
+    FG_TRY(fg_integrate(lattice->integrand, &grid->modes, lattice->wanted, grid->arena, lattice));
+    return lattice->converged && fabs(lattice->log_z - log_z) < most_missed ? FG_OK : FG_DECLINED;
 }
 
 /* By node: 1 + where its probabilities start among the forecasts, or 0. */
@@ -121,8 +136,8 @@ static fg_status list_scenarios(const request *asked, fg_grid *grid, int nuisanc
     fg_grid_scenarios *to = asked->to;
     fg_grid_forecasts forecasts;
     FG_TRY(fg_grid_integrate(grid));
-    FG_TRY(grid->outcome->undefined || (nuisances > 0 && lattice->patch_count > 1) ? FG_DECLINED
-                                                                                   : FG_OK);
+    FG_TRY(grid->outcome->undefined ? FG_DECLINED : FG_OK);
+    FG_TRY(nuisances > 0 && lattice->patch_count > 1 ? merge_patches(grid) : FG_OK);
     FG_TRY(fg_forecast(grid, true, &forecasts));
     uint32_t *scenario_of = FG_TAKE(grid->arena, uint32_t, lattice->cell_count);
     FG_TRY(grid->arena->status);
@@ -152,6 +167,7 @@ static fg_status run(const fg_component *component, const void *plan, fg_arena *
     FG_TRY(scratch->status);
     grid->arena = scratch;
     grid->outcome = outcome;
+    grid->is_frugal = true;
     FG_TRY(fg_lay_out_grid(component, (fg_grid_choice){0}, scratch, &grid->layout));
     const int nuisances = put_about_last(asked, &grid->layout);
     const double work = fg_work_per_point(&grid->layout);

@@ -36,7 +36,7 @@ static const bool *find_counts(const fg_graph *graph, fg_arena *arena) {
 static size_t pieces_for(const fg_ranker *r, size_t scenarios) {
     size_t pieces = MOST_PIECES;
     while (pieces > FEWEST_PIECES &&
-           (double)(pieces * scenarios) * (double)r->of_candidates.elements > usual_quantiles) {
+           (double)(pieces * scenarios) * (double)r->of_candidates.numbers > usual_quantiles) {
         pieces /= 2;
     }
     return pieces;
@@ -48,15 +48,12 @@ static fg_forecasts shape_for(const fg_variable *variable, bool is_count, size_t
         return (fg_forecasts){
             .kind = FG_FORECAST_PROBS, .size = variable->states, .stride = variable->states};
     }
-    if (size > 1) {
-        return (fg_forecasts){
-            .kind = FG_FORECAST_MOMENTS, .size = size, .stride = size * (1 + size)};
-    }
-    return is_count ? (fg_forecasts){.kind = FG_FORECAST_COUNT, .size = 1, .stride = 2}
-                    : (fg_forecasts){.kind = FG_FORECAST_CURVE,
-                                     .size = 1,
+    const size_t moments = size * (1 + size);
+    return is_count ? (fg_forecasts){.kind = FG_FORECAST_COUNTS, .size = size, .stride = moments}
+                    : (fg_forecasts){.kind = FG_FORECAST_CURVES,
+                                     .size = size,
                                      .pieces = pieces,
-                                     .stride = 2 + pieces + 1};
+                                     .stride = moments + size * (pieces + 1)};
 }
 
 /* For each of the query's beliefs: what its elements' forecasts are like. */
@@ -82,9 +79,9 @@ static void keep_forecast(const fg_forecasts *shape, const fg_belief *belief, si
     }
     memcpy(to, belief->mean + k * size, size * sizeof *to);
     memcpy(to + size, belief->cov + k * size * size, size * size * sizeof *to);
-    if (shape->kind == FG_FORECAST_CURVE) {
-        memcpy(to + 2, belief->quantiles + k * (shape->pieces + 1),
-               (shape->pieces + 1) * sizeof *to);
+    if (shape->kind == FG_FORECAST_CURVES) {
+        const size_t ends = size * (shape->pieces + 1);
+        memcpy(to + size * (1 + size), belief->quantiles + k * ends, ends * sizeof *to);
     }
 }
 

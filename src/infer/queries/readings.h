@@ -6,9 +6,9 @@
 
 typedef enum {
     FG_FORECAST_PROBS,
-    FG_FORECAST_MOMENTS, /* a mean and a covariance, which are taken as a Gaussian's */
-    FG_FORECAST_COUNT,   /* the same, of a whole number: see math/counts.h */
-    FG_FORECAST_CURVE,   /* the same, of one number, and then its quantiles at fg_curve_score */
+    FG_FORECAST_COUNTS, /* a mean and a covariance, of whole numbers: see math/counts.h */
+    FG_FORECAST_CURVES, /* a mean and a covariance, and then each number's quantiles at
+                           fg_curve_score */
 } fg_forecast_kind;
 
 /* Of a curve of that many pieces: the standard normal value, from -4 to 4, that has the same
@@ -32,8 +32,8 @@ typedef struct fg_readings {
     void (*simulate)(const struct fg_readings *readings, size_t scenario, const double *noise);
     double work; /* of that */
     double *scores;
-    size_t count;     /* of scenarios */
-    const void *laws; /* their distributions, as `simulate` needs them */
+    size_t count, size; /* of scenarios, and of a reading */
+    const void *laws;   /* their distributions, as `simulate` needs them */
 } fg_readings;
 
 /* For forecasts of any kind but probabilities. */
