@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from approximate_models import variable
+from approximate_models import assert_moments, variable
 
 TRACKER = [[1, 0.5], [0, 1]]
 
@@ -352,6 +352,33 @@ def test_a_nonlinear_chain_stays_near_a_batch_solve(client, keep):
     assert (answer["report"]["method"], answer["report"]["exact"]) == ("laplace", False)
     assert answer["beliefs"]["x[-1]"] == pytest.approx(expected["beliefs"]["x[-1]"], rel=1e-6)
     assert answer["free_energy"] == pytest.approx(expected["free_energy"], rel=1e-3)
+
+
+def faint(count):
+    """Its readings say so little that the newer ones move the older elements far."""
+    step = {"formula": "earlier + 0.1 * sin(earlier)", "with": {"earlier": "x[:-1]"}}
+    return walk(count) | {
+        "factors": [
+            prior("x[0]", 1),
+            {"type": "gaussian", "of": "x[1:]", "mean": step, "cov": 0.01},
+            {"type": "gaussian", "of": "y", "mean": {"formula": "x + 0.3 * x^3"}, "cov": 4},
+        ]
+    }
+
+
+def volatile(count):
+    model = walk(count)
+    model["factors"][2] = {"type": "gaussian", "of": "y", "cov": {"formula": "exp(x)"}}
+    return model
+
+
+@pytest.mark.parametrize("model", [faint, volatile])
+def test_a_short_window_of_a_nonlinear_chain_keeps_up_with_a_batch_solve(client, model):
+    values = 0.3 * np.random.default_rng(1).normal(1.6, 0.5, 200)
+    answer = feed(started(client, model, values, 80), values, 80, 200, keep=12)[-1]
+    expected = batch(client, model, values)
+    assert_moments(answer["beliefs"]["x[-1]"], *expected["beliefs"]["x[-1]"].values(), 0.02)
+    assert answer["free_energy"] == pytest.approx(expected["free_energy"], abs=0.3)
 
 
 @pytest.mark.parametrize(("keep", "closed"), [(None, False), (None, True), (30, False)])

@@ -36,7 +36,7 @@ const fg_clique *fg_home_of_node(const fg_tree *tree, uint32_t node) {
     return fg_clique_at(tree, (uint32_t)fg_word_at(&tree->node_homes, node));
 }
 
-const fg_tree_term *fg_find_term(const fg_tree *tree, uint32_t id, const fg_clique **home) {
+static const fg_tree_term *find_term(const fg_tree *tree, uint32_t id, const fg_clique **home) {
     *home = fg_clique_at(tree, (uint32_t)fg_word_at(&tree->term_homes, id));
     const fg_tree_term *term = *home ? (*home)->terms : NULL;
     while (term && term->id != id) {
@@ -55,7 +55,7 @@ size_t fg_width_of_term(const fg_new_term *term) {
 
 fg_status fg_recall_term(const fg_tree *tree, uint32_t id, fg_arena *arena, fg_new_term *recalled) {
     const fg_clique *home;
-    const fg_tree_term *term = fg_find_term(tree, id, &home);
+    const fg_tree_term *term = find_term(tree, id, &home);
     uint32_t *names = FG_TAKE(arena, uint32_t, 2 * (size_t)term->node_count);
     FG_TRY(arena->status);
     uint32_t *sizes = names + term->node_count;

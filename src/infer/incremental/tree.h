@@ -36,9 +36,8 @@ void fg_tree_release(fg_tree *tree);
 /* NULL for FG_NOWHERE, and for the root before the first update. */
 const fg_clique *fg_clique_at(const fg_tree *tree, uint32_t id);
 
-/* NULL if the tree does not have the node or term. */
+/* NULL if the tree does not have the node. */
 const fg_clique *fg_home_of_node(const fg_tree *tree, uint32_t node);
-const fg_tree_term *fg_find_term(const fg_tree *tree, uint32_t id, const fg_clique **home);
 
 /* A term on its way in, whose `nodes` are their names. It replaces any that has its id. */
 typedef struct {

@@ -52,7 +52,8 @@ fg_status fg_fold_plan(fg_context *context, const fg_graph *graph, const fg_valu
     FG_TRY(fg_default_starts(context, graph, arena, &starts));
     FG_TRY(fg_edit_field(context, graph, "parameters", starts, arena, &pinned));
     live_summary summary = {0};
-    const fg_status status = fg_live_summarise(context, pinned, dropped, arena, &summary);
+    const fg_status status =
+        fg_live_summarise(context, pinned, dropped, LIVE_FOR_GOOD, arena, &summary);
     fg_graph_release(pinned);
     if (status == FG_DECLINED && most > (summary.is_surface ? SURFACE_PATIENCE : PATIENCE)) {
         return FG_FAIL(&context->error, FG_INVALID,

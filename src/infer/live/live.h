@@ -34,14 +34,16 @@ typedef struct {
 fg_status fg_live_cut(fg_context *context, const fg_graph *graph, size_t *dropped, fg_arena *arena,
                       live_summary *summary);
 
-/* summary.c: fills in all of it. A few static unknowns that have no exact belief are stated by a
- * surface (grid/summary.h). */
-fg_status fg_live_summarise(fg_context *context, const fg_graph *graph, size_t *dropped,
-                            fg_arena *arena, live_summary *summary);
+/* What a summary may be, beyond what the one before may. */
+typedef enum {
+    LIVE_EXACT,
+    LIVE_FOR_NOW,  /* a surface (grid/summary.h), for a few static unknowns */
+    LIVE_FOR_GOOD, /* a Gaussian approximation; and it cannot be taken back */
+} live_licence;
 
-/* The same for a fold that can be taken back. */
-fg_status fg_live_summarise_for_now(fg_context *context, const fg_graph *graph, size_t *dropped,
-                                    fg_arena *arena, live_summary *summary);
+/* summary.c: fills in all of it. */
+fg_status fg_live_summarise(fg_context *context, const fg_graph *graph, size_t *dropped,
+                            live_licence licence, fg_arena *arena, live_summary *summary);
 
 /* Whether a failure says nothing of the graph, and so must end the call. */
 static inline bool is_interruption(fg_status status) {

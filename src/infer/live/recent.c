@@ -115,12 +115,18 @@ static bool has_surface(const viewer *self) {
     return self->checkpoint && self->checkpoint->dates.expires_at > 0;
 }
 
+/* A surface costs many solves, so it is not for a private revision, which nothing inherits from. */
+static bool is_shared(const viewer *self) {
+    return fg_memo_of(self->graph)->is_shared;
+}
+
 static size_t older_length(const viewer *self) {
     return self->length - self->lag;
 }
 
 /* Of what the window has beyond the lag. */
-static fg_status summarise_window(viewer *self, size_t lag, live_summary *summary) {
+static fg_status summarise_window(viewer *self, size_t lag, live_licence licence,
+                                  live_summary *summary) {
     const fg_graph *window = self->window;
     size_t *dropped = FG_ZEROS(&self->scratch, size_t, fg_variable_slots(window));
     FG_TRY(self->scratch.status);
@@ -130,7 +136,7 @@ static fg_status summarise_window(viewer *self, size_t lag, live_summary *summar
             dropped[id] = variable->count - lag;
         }
     }
-    return fg_live_summarise_for_now(self->context, window, dropped, &self->scratch, summary);
+    return fg_live_summarise(self->context, window, dropped, licence, &self->scratch, summary);
 }
 
 /* Gives the graph the checkpoint that follows the window's, unless it has one of its own. */
@@ -154,8 +160,8 @@ static fg_status give_up(viewer *self, size_t wait) {
 static fg_status fold_in_stages(viewer *self) {
     for (size_t lag; (lag = grown_length(self->window) / STAGE_RATIO) >= self->lag + STRIDE;) {
         live_summary summary;
-        const fg_status status = summarise_window(self, lag, &summary);
-        if (status != FG_OK || summary.is_surface) {
+        const fg_status status = summarise_window(self, lag, LIVE_EXACT, &summary);
+        if (status != FG_OK) {
             return status == FG_DECLINED ? FG_OK : status;
         }
         const live_checkpoint *made;
@@ -175,10 +181,11 @@ static fg_status fold_in_stages(viewer *self) {
  * failures cost little. */
 static fg_status shorten_window(viewer *self) {
     live_summary summary;
-    fg_status status = summarise_window(self, self->lag, &summary);
+    const live_licence licence = is_shared(self) ? LIVE_FOR_NOW : LIVE_EXACT;
+    fg_status status = summarise_window(self, self->lag, licence, &summary);
     if (has_surface(self) && (status == FG_DECLINED || (status == FG_OK && !summary.is_surface))) {
         FG_TRY(open_window(self, NULL));
-        status = summarise_window(self, self->lag, &summary);
+        status = summarise_window(self, self->lag, licence, &summary);
     }
     if (status == FG_DECLINED) {
         return give_up(self, self->length / 4);
@@ -226,12 +233,13 @@ static fg_status view(viewer *self) {
     bool own;
     const live_checkpoint *latest = fg_latest_heirloom(self->graph, FG_CHECKPOINT, &own);
     const live_dates dates = latest ? latest->dates : (live_dates){0};
-    const bool has_expired = !own && dates.expires_at > 0 && older_length(self) >= dates.expires_at;
+    const bool has_expired =
+        !own && is_shared(self) && dates.expires_at > 0 && older_length(self) >= dates.expires_at;
     FG_TRY(open_window(self, has_expired ? NULL : latest));
     if (!own && self->has_loop) {
         FG_TRY(give_up(self, 1));
     } else if (!own && grown_length(self->window) >= self->lag + STRIDE &&
-               older_length(self) >= dates.retry_at) {
+               older_length(self) >= dates.retry_at && (is_shared(self) || !has_surface(self))) {
         FG_TRY(dates.expires_at == 0 ? fold_in_stages(self) : FG_OK);
         FG_TRY(shorten_window(self));
     }

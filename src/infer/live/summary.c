@@ -3,10 +3,13 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/memory.h"
+#include "base/record.h"
 #include "graph/private.h"
 #include "infer/densities.h"
 #include "infer/grid/summary.h"
 #include "infer/live/group.h"
+#include "infer/live/tether.h"
 #include "math/dense.h"
 
 #define LEAST_PROBABILITY 1e-250 /* below this, it may have underflowed */
@@ -17,10 +20,11 @@ typedef struct {
     const fg_graph *graph;
     fg_arena *arena;
     live_summary *summary;
-    bool is_final; /* it is for `keep`, and not for a checkpoint */
+    live_licence licence;
     live_group *groups;
     size_t group_count;
-    const fg_graph *older; /* with the groups' copies */
+    fg_builder copies;     /* the edit that adds the groups' copies */
+    const fg_graph *older; /* with those */
     fg_answer answer;      /* on that, with a belief for each group */
     size_t names;          /* drawn so far */
     bool doubtful;         /* some covariance is nearly singular */
@@ -51,34 +55,59 @@ static fg_status build_older(summariser *self) {
         }
         at += group->count;
     }
-    fg_builder edit = fg_build(self->arena, 2);
-    fg_put(&edit, "variables", fg_built_list(&variables));
-    fg_put(&edit, "factors", fg_built_list(&factors));
+    self->copies = fg_build(self->arena, 2);
+    fg_put(&self->copies, "variables", fg_built_list(&variables));
+    fg_put(&self->copies, "factors", fg_built_list(&factors));
     const fg_graph *part;
     FG_TRY(fg_older_part(self->context, self->graph, &summary->cut, &part));
-    const fg_status status = fg_edit_built(self->context, part, &edit, &self->older);
+    const fg_status status = fg_edit_built(self->context, part, &self->copies, &self->older);
     fg_graph_release(part);
     return status;
 }
 
-/* A discrete belief needs an exact method. Any other must be Gaussian, or in a final fold be taken
- * to be. A relay left in the newer part could make exact what the older one alone only
- * approximates. */
-static fg_status check_methods(const summariser *self, fg_query query) {
-    static const char *const gaussian[] = {"kalman",           "elimination",   "laplace",
-                                           "forward_backward", "junction_tree", NULL};
-    bool continuous = false;
+/* Asks for each group's belief, in a graph that has their copies. */
+static fg_status infer_groups(const summariser *self, const fg_graph *graph, fg_query query,
+                              fg_answer *answer) {
+    fg_reference *references = FG_TAKE(self->arena, fg_reference, self->group_count);
+    FG_TRY(self->arena->status);
     for (size_t i = 0; i < self->group_count; i++) {
-        continuous |= !self->groups[i].discrete;
+        FG_TRY(fg_reference_read(self->context, graph, &self->groups[i].asked, self->arena,
+                                 &references[i]));
     }
-    const bool may_approximate =
-        self->is_final && continuous && fg_count_role(self->graph, FG_ROLE_RELAY) == 0;
+    query.beliefs = references;
+    query.belief_count = self->group_count;
+    FG_TRY(infer_plainly(self, graph, query, answer));
+    const fg_report *report = &answer->report;
+    return query.goal == FG_FIND_PLAN || (report->converged && !report->undefined)
+               ? FG_OK
+               : FG_FAIL(&self->context->error, FG_DECLINED, "%s",
+                         report->undefined ? report->undefined
+                                           : "inference on them is not conclusive");
+}
+
+static bool is_continuous(const summariser *self) {
+    bool is = false;
+    for (size_t i = 0; i < self->group_count; i++) {
+        is |= !self->groups[i].discrete;
+    }
+    return is;
+}
+
+/* A relay left in the newer part could make exact what the older one alone only approximates. */
+static bool may_approximate(const summariser *self) {
+    return self->licence == LIVE_FOR_GOOD && is_continuous(self) &&
+           fg_count_role(self->graph, FG_ROLE_RELAY) == 0;
+}
+
+/* A discrete belief needs an exact method. Any other must be Gaussian, or may be taken to be. */
+static fg_status check_methods(const summariser *self) {
+    static const char *const gaussian[] = {"kalman",           "elimination",   "ep", "laplace",
+                                           "forward_backward", "junction_tree", NULL};
     fg_answer plan;
-    query.goal = FG_FIND_PLAN;
-    FG_TRY(infer_plainly(self, self->older, query, &plan));
+    FG_TRY(infer_groups(self, self->older, (fg_query){.goal = FG_FIND_PLAN}, &plan));
     for (const fg_plan_step *step = plan.plan; step < plan.plan + plan.step_count; step++) {
-        if ((continuous && fg_word_index(gaussian, step->method) < 0) ||
-            !(step->exact || may_approximate)) {
+        if ((is_continuous(self) && fg_word_index(gaussian, step->method) < 0) ||
+            !(step->exact || may_approximate(self))) {
             return FG_FAIL(
                 &self->context->error, FG_DECLINED,
                 "\"%s\" is inferred by the method \"%s\", whose belief no prior can state",
@@ -88,24 +117,80 @@ static fg_status check_methods(const summariser *self, fg_query query) {
     return FG_OK;
 }
 
+/* An older part is often so small that the planner would integrate it. A Gaussian is all that can
+ * be kept of that, so the methods that give one are asked for in turn; but not where even a surface
+ * has failed. */
 static fg_status infer_older(summariser *self) {
-    fg_reference *references = FG_TAKE(self->arena, fg_reference, self->group_count);
+    static const fg_method approximations[] = {FG_METHOD_EP, FG_METHOD_LAPLACE};
+    const fg_status refusal = check_methods(self);
+    if (refusal == FG_OK) {
+        FG_TRY(infer_groups(self, self->older, (fg_query){0}, &self->answer));
+        return self->answer.report.exact || may_approximate(self)
+                   ? FG_OK
+                   : FG_FAIL(&self->context->error, FG_DECLINED, "inference on them is not exact");
+    }
+    const bool may_retry =
+        refusal == FG_DECLINED && may_approximate(self) && !self->summary->is_surface;
+    const fg_error reason = self->context->error;
+    for (size_t i = 0; may_retry && i < FG_LENGTH(approximations); i++) {
+        const fg_status status =
+            infer_groups(self, self->older, (fg_query){.method = approximations[i]}, &self->answer);
+        if (status == FG_OK || is_interruption(status)) {
+            return status;
+        }
+    }
+    self->context->error = reason;
+    return refusal;
+}
+
+/* The Laplace approximation, after an edit. */
+static fg_status fit_edited(const summariser *self, const fg_graph *graph, const fg_builder *edit,
+                            fg_answer *answer) {
+    const fg_graph *edited;
+    FG_TRY(fg_edit_built(self->context, graph, edit, &edited));
+    const fg_status status =
+        infer_groups(self, edited, (fg_query){.method = FG_METHOD_LAPLACE}, answer);
+    fg_graph_release(edited);
+    return status;
+}
+
+/* Finds the older part's beliefs again, about the mode of the whole graph (tether.h). Poses are
+ * left as they are: their factors do not change as they all move together. */
+static fg_status relinearise(summariser *self) {
+    const fg_belief *own = self->answer.beliefs;
+    fg_belief *tethers = FG_TAKE(self->arena, fg_belief, self->group_count);
+    fg_belief *beliefs = FG_TAKE(self->arena, fg_belief, self->group_count);
     FG_TRY(self->arena->status);
     for (size_t i = 0; i < self->group_count; i++) {
-        FG_TRY(fg_reference_read(self->context, self->older, &self->groups[i].asked, self->arena,
-                                 &references[i]));
+        FG_TRY(own[i].variable->domain == FG_REAL ? FG_OK : FG_DECLINED);
     }
-    const fg_query query = {.beliefs = references, .belief_count = self->group_count};
-    FG_TRY(check_methods(self, query));
-    FG_TRY(infer_plainly(self, self->older, query, &self->answer));
-    const fg_report *report = &self->answer.report;
-    if (report->undefined || !report->converged ||
-        !(report->exact || strcmp(report->method, "laplace") == 0)) {
-        return FG_FAIL(&self->context->error, FG_DECLINED, "%s",
-                       report->undefined ? report->undefined
-                                         : "inference on them is not conclusive");
+    fg_answer whole, held;
+    fg_builder factors = {.arena = self->arena}, edit = fg_build(self->arena, 1);
+    FG_TRY(fit_edited(self, self->graph, &self->copies, &whole));
+    for (size_t i = 0; i < self->group_count; i++) {
+        FG_TRY(fg_make_tether(&own[i], whole.beliefs[i].mean, self->arena, &tethers[i]));
+        fg_push(&factors,
+                fg_live_gaussian(&self->groups[i], new_name(self), &tethers[i], self->arena));
     }
+    fg_put(&edit, "factors", fg_built_list(&factors));
+    FG_TRY(fit_edited(self, self->older, &edit, &held));
+    for (size_t i = 0; i < self->group_count; i++) {
+        beliefs[i] = held.beliefs[i];
+        beliefs[i].variable = own[i].variable;
+        FG_TRY(fg_cut_tether(&tethers[i], self->arena, &beliefs[i], &held.log_z));
+    }
+    self->answer.beliefs = beliefs;
+    self->answer.log_z = held.log_z;
     return FG_OK;
+}
+
+/* Where that fails, the older part's own mode will do. */
+static fg_status try_relinearising(summariser *self) {
+    const size_t names = self->names;
+    const bool is_linearised = strcmp(self->answer.report.method, "laplace") == 0;
+    const fg_status status = is_linearised ? relinearise(self) : FG_OK;
+    self->names = names;
+    return is_interruption(status) ? status : FG_OK;
 }
 
 /* From log Z with the group in that state, which cannot underflow. Later readings may yet favour
@@ -113,13 +198,11 @@ static fg_status infer_older(summariser *self) {
 static fg_status weigh_state(const summariser *self, const live_group *group, size_t state,
                              double *log_probability) {
     const fg_variable *first = group->elements->variable;
-    fg_builder data = fg_build(self->arena, 1);
-    fg_put(&data, group->asked.text,
-           first->labels && !group->stacked ? first->labels->items[state]
-                                            : fg_number((double)state));
+    const fg_value data = fg_record_with(
+        self->arena, group->asked.text,
+        first->labels && !group->stacked ? first->labels->items[state] : fg_number((double)state));
     const fg_graph *clamped;
-    FG_TRY(fg_edit_field(self->context, self->older, "data", fg_built_record(&data), self->arena,
-                         &clamped));
+    FG_TRY(fg_edit_field(self->context, self->older, "data", data, self->arena, &clamped));
     fg_answer answer;
     const fg_status status = infer_plainly(self, clamped, (fg_query){0}, &answer);
     fg_graph_release(clamped);
@@ -213,6 +296,7 @@ static fg_status check_harmless(const summariser *self) {
 static fg_status state_by_beliefs(summariser *self) {
     FG_TRY(build_older(self));
     FG_TRY(infer_older(self));
+    FG_TRY(try_relinearising(self));
     FG_TRY(state_groups(self));
     return self->doubtful ? check_harmless(self) : FG_OK;
 }
@@ -220,6 +304,7 @@ static fg_status state_by_beliefs(summariser *self) {
 /* References to the boundary, in the graph's order, if a surface could be over it. */
 static bool list_static_boundary(const summariser *self, fg_builder *references) {
     const live_summary *summary = self->summary;
+    size_t numbers = 0;
     for (size_t id = 0;
          id < fg_variable_slots(self->graph) && summary->boundary_count <= FG_MOST_AXES; id++) {
         for (const live_element *one = summary->boundary;
@@ -228,10 +313,11 @@ static bool list_static_boundary(const summariser *self, fg_builder *references)
             if (variable->id == id && !variable->has_grown &&
                 fg_count_nan(variable->size, one->known) == variable->size) {
                 fg_push(references, fg_live_reference(one, self->arena));
+                numbers += variable->size;
             }
         }
     }
-    return references->length > 0 && references->length == summary->boundary_count;
+    return numbers > 0 && numbers <= FG_MOST_AXES && references->length == summary->boundary_count;
 }
 
 static fg_status state_by_surface(summariser *self, const fg_graph *older, fg_value references) {
@@ -243,7 +329,7 @@ static fg_status state_by_surface(summariser *self, const fg_graph *older, fg_va
     FG_TRY(infer_plainly(self, older, (fg_query){.goal = FG_FIND_PLAN}, &plan));
     FG_TRY(plan.report.exact ? FG_DECLINED : FG_OK);
     self->summary->is_surface = true;
-    FG_TRY((self->is_final ? fg_sum_up_for_good : fg_sum_up_as_surface)(
+    FG_TRY((self->licence == LIVE_FOR_GOOD ? fg_sum_up_for_good : fg_sum_up_as_surface)(
         self->context, older, references, name, self->arena, &surface));
     fg_push(&factors, surface);
     return write_fold(self, &factors);
@@ -261,7 +347,7 @@ static fg_status try_surface(summariser *self) {
 
 /* A checkpoint serves the densities alone, but a final fold would take a loss's rows with it. */
 static fg_status check_losses(const summariser *self) {
-    for (size_t id = 0; self->is_final && id < fg_factor_slots(self->graph); id++) {
+    for (size_t id = 0; self->licence == LIVE_FOR_GOOD && id < fg_factor_slots(self->graph); id++) {
         const fg_factor *factor = fg_factor_at(self->graph, id);
         if (self->summary->cut.rows[id] > 0 && factor->type->role == FG_ROLE_LOSS) {
             return FG_FAIL(&self->context->error, FG_DECLINED,
@@ -275,7 +361,7 @@ static fg_status check_losses(const summariser *self) {
 static fg_status summarise(summariser *self, size_t *dropped) {
     FG_TRY(fg_live_cut(self->context, self->graph, dropped, self->arena, self->summary));
     FG_TRY(check_losses(self));
-    fg_status status = try_surface(self);
+    fg_status status = self->licence == LIVE_EXACT ? FG_DECLINED : try_surface(self);
     if (status != FG_OK && !is_interruption(status)) {
         status = state_by_beliefs(self);
         self->summary->is_surface &=
@@ -286,14 +372,8 @@ static fg_status summarise(summariser *self, size_t *dropped) {
 }
 
 fg_status fg_live_summarise(fg_context *context, const fg_graph *graph, size_t *dropped,
-                            fg_arena *arena, live_summary *summary) {
+                            live_licence licence, fg_arena *arena, live_summary *summary) {
     summariser self = {
-        .context = context, .graph = graph, .arena = arena, .summary = summary, .is_final = true};
-    return summarise(&self, dropped);
-}
-
-fg_status fg_live_summarise_for_now(fg_context *context, const fg_graph *graph, size_t *dropped,
-                                    fg_arena *arena, live_summary *summary) {
-    summariser self = {.context = context, .graph = graph, .arena = arena, .summary = summary};
+        .context = context, .graph = graph, .arena = arena, .summary = summary, .licence = licence};
     return summarise(&self, dropped);
 }
