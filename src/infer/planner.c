@@ -34,6 +34,7 @@ static const struct {
     [FG_FUNNEL] = {"on a hierarchy", {&fg_nested_solver}},
     [FG_MANY_CHOICES] = {"on so many discrete unknowns",
                          {&fg_vmp_solver, &fg_gaussian_sum_solver, &fg_switching_solver}},
+    [FG_INNER_MODE] = {"than a mode at each point", {&fg_vmp_solver}},
     [FG_NEARLY_GAUSSIAN] = {"on a model that is nearly Gaussian", {&fg_ep_solver}},
 };
 

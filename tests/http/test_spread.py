@@ -177,8 +177,12 @@ def test_many_groups_that_each_have_their_own_noise(client):
     by_group = {"mean": {"var": "mu", "index": index}, "precision": {"var": "t", "index": index}}
     graph = build(
         client,
-        [variable("m"), variable("y", count=y.size), variable("mu", count=groups)]
-        + [variable("t", "positive", count=groups)],
+        [
+            variable("m"),
+            variable("y", count=y.size),
+            variable("mu", count=groups),
+            variable("t", "positive", count=groups),
+        ],
         [
             factor("gaussian", "mu", mean="m", cov=1),
             factor("prior", "t", family="gamma", shape=2, rate=2),
@@ -204,7 +208,10 @@ def test_many_groups_that_each_have_their_own_noise(client):
     assert_moments(beliefs["t"], precision, square - precision**2, 0.05)
 
 
-def test_a_mixture_whose_components_overlap(client):
+@pytest.mark.parametrize(
+    ("method", "used", "slack"), [("auto", "collapsed", 0.25), ("vmp", "vmp", 0.6)]
+)
+def test_a_mixture_whose_components_overlap(client, method, used, slack):
     """The posterior is skewed too, which linear response does not restore."""
     rng = np.random.default_rng(3)
     y = 3.2 * (rng.random(400) < 0.4) + rng.normal(size=400)
@@ -220,18 +227,26 @@ def test_a_mixture_whose_components_overlap(client):
 
     draws, weights, _ = importance_sample(log_density, np.array([0.4, 0, 3.2, 0, 0]), 6000)
     graph = client.create(mixture_model(y[:, None], 2))
-    answer = graph.post("infer", {"beliefs": ["w", "mu", "p"], "quantiles": LEVELS})
+    answer = graph.post("infer", {"method": method, "quantiles": LEVELS})
     beliefs = answer["beliefs"]
     order = np.argsort(np.ravel(beliefs["mu"]["mean"]))
-    assert answer["report"]["method"] == "vmp"
-    assert_spread(beliefs["w"], special.expit(draws[:, :1] * [1, -1]), weights, order, 0.6)
-    assert_spread(beliefs["mu"], draws[:, 1:3], weights, order, 0.6)
-    assert_spread(beliefs["p"], np.exp(draws[:, 3:]), weights, order, 0.6)
-    sample = graph.post("sample", {"count": 3000, "variables": ["w", "mu", "p"], "seed": 5})
-    for name, values in sample["samples"].items():
-        assert_spread(
-            beliefs[name], np.reshape(values, (3000, 2)), np.full(3000, 1 / 3000), slack=0.3
-        )
+    assert answer["report"]["method"] == used
+    request = {"method": method, "count": 3000, "variables": ["w", "mu", "p"], "seed": 5}
+    sample = graph.post("sample", request)["samples"]
+    truths = {
+        "w": special.expit(draws[:, :1] * [1, -1]),
+        "mu": draws[:, 1:3],
+        "p": np.exp(draws[:, 3:]),
+    }
+    for name, truth in truths.items():
+        assert_spread(beliefs[name], truth, weights, order, slack)
+        values = np.reshape(sample[name], (3000, 2))
+        drawn = {
+            "mean": values.mean(0),
+            "cov": values.var(0),
+            "quantiles": np.quantile(values, LEVELS, 0).T,
+        }
+        assert_spread(drawn, truth, weights, order, slack + 0.1)
 
 
 @pytest.mark.parametrize("twin", [False, True])

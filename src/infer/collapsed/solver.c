@@ -4,7 +4,7 @@
 #include "infer/collapsed/answer.h"
 #include "infer/collapsed/hills.h"
 
-enum { TERMS_PER_PARAMETER = 8 };
+enum { TERMS_PER_PARAMETER = 8, SMALL_MIXTURE = 8, STATES_PER_PARAMETER = 200 };
 
 static const fg_grid_choice all_obstacles = {.is_sampled = true};
 static const fg_grid_choice hyperparameters = {.is_sampled = true, .is_nested = true};
@@ -74,6 +74,13 @@ static bool samples_parameters(const fg_grid_layout *layout) {
     return does;
 }
 
+/* It is sampled in a moment, and has too little data for its skew to be left out. */
+static bool is_small_mixture(const fg_grid_layout *layout, rest others) {
+    return others.is_discrete && layout->dimension <= SMALL_MIXTURE && samples_parameters(layout) &&
+           others.numbers < STATES_PER_PARAMETER * (size_t)layout->dimension &&
+           layout->siblings < FG_MANY_SIBLINGS && !layout->component->problem->query->gradient;
+}
+
 /* Unless parameters shape much that is summed out, the joint mode is near the mass and Laplace's
  * method does well. It finds the best assignment too, unless some of that is discrete. */
 static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
@@ -82,10 +89,11 @@ static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
     rest others;
     FG_TRY(fg_lay_out_grid(component, all_obstacles, analysis->scratch, &layout));
     FG_TRY(measure_rest(&layout, analysis->scratch, &others));
-    const bool gains = others.is_discrete || (others.numbers > (size_t)layout.dimension &&
+    const bool gains = others.is_discrete || (2 * others.numbers > (size_t)layout.dimension &&
                                               samples_parameters(&layout) && !is_for_best);
     FG_TRY(layout.dimension > FG_MOST_AXES && gains ? FG_OK : decline(component));
-    FG_TRY(fg_give_way(component, others.is_discrete ? FG_MANY_CHOICES : FG_NEARLY_GAUSSIAN));
+    const fg_strain strain = others.is_discrete ? FG_MANY_CHOICES : FG_NEARLY_GAUSSIAN;
+    FG_TRY(is_small_mixture(&layout, others) ? FG_OK : fg_give_way(component, strain));
     return weigh(&layout, analysis);
 }
 
@@ -108,12 +116,21 @@ static bool has_likelihood(const fg_grid_layout *layout) {
     return has;
 }
 
+/* What `keep` has left of a long array is solved at every append, and as the whole would be. */
+static bool is_window(const fg_component *component) {
+    bool is = false;
+    for (uint32_t node = 0; node < component->network->node_count && !is; node++) {
+        is = fg_state_of_node(component, node)->variable->folded > 0;
+    }
+    return is;
+}
+
 /* On little data, a likelihood skews the posterior by up to half a standard deviation. */
 static fg_status analyse_small(const fg_component *component, fg_analysis *analysis) {
     fg_grid_layout layout;
     FG_TRY(fg_lay_out_grid(component, all_obstacles, analysis->scratch, &layout));
-    const bool gains =
-        layout.dimension > FG_MOST_AXES && has_likelihood(&layout) && !fg_has_much_data(&layout);
+    const bool gains = layout.dimension > FG_MOST_AXES && has_likelihood(&layout) &&
+                       !fg_has_much_data(&layout) && !is_window(component);
     FG_TRY(gains ? weigh(&layout, analysis) : decline(component));
     return layout.siblings * analysis->work < small_work ? FG_OK : decline(component);
 }

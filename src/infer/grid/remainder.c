@@ -137,13 +137,25 @@ void fg_remainder_close(fg_remainder *remainder) {
     fg_arena_free(&remainder->scratch);
 }
 
+/* Real unknowns together with parameters have no closed form, and EP cannot take them. */
+static bool needs_laplace(const fg_remainder_part *part) {
+    bool has_reals = false, has_parameters = false;
+    for (uint32_t node = 0; node < part->network.node_count; node++) {
+        const fg_domain domain = fg_state_of_node(&part->component, node)->variable->domain;
+        has_reals |= domain == FG_REAL;
+        has_parameters |= domain == FG_POSITIVE || domain == FG_COVARIANCE;
+    }
+    return has_reals && has_parameters;
+}
+
 fg_status fg_work_with_remainder(const fg_grid_layout *layout, fg_arena *arena, double *work) {
     fg_remainder remainder;
     const fg_status status =
         fg_remainder_open(&remainder, layout, 1U << FG_TERM_COUPLED, false, arena);
+    const bool is_at_mode = status == FG_OK && needs_laplace(&remainder.parts[FG_FORM_NONE]);
     *work = fg_work_per_point(layout) + remainder.work;
     fg_remainder_close(&remainder);
-    return status;
+    return is_at_mode ? fg_give_way(layout->component, FG_INNER_MODE) : status;
 }
 
 /* Solving */

@@ -57,7 +57,8 @@ void fg_remainder_close(fg_remainder *remainder);
 fg_status fg_remainder_solve(fg_remainder *remainder, const double *values, double weight,
                              uint64_t seed, double *log_z);
 
-/* Of the density at one point: the direct terms, and a solve of the coupled ones. */
+/* Of the density at one point: the direct terms, and a solve of the coupled ones. FG_DECLINED
+ * if that would be Laplace's, and the planner has something better. */
 fg_status fg_work_with_remainder(const fg_grid_layout *layout, fg_arena *arena, double *work);
 
 #endif

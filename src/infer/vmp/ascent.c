@@ -110,7 +110,7 @@ void fg_vmp_gather(const fg_vmp *vmp) {
     }
 }
 
-fg_status fg_vmp_update_parameters(fg_vmp *vmp) {
+static fg_status update_parameters(fg_vmp *vmp) {
     const fg_vmp_model *model = &vmp->model;
     FG_TRY(fg_spend(model->context, WORK_PER_NUMBER * (double)model->length));
     fg_vmp_gather(vmp);
@@ -160,7 +160,7 @@ fg_status fg_vmp_update_states(fg_vmp *vmp, const double *imposed, bool gives) {
 
 static fg_status sweep(fg_vmp *vmp) {
     FG_TRY(fg_vmp_update_reals(vmp, false));
-    FG_TRY(fg_vmp_update_parameters(vmp));
+    FG_TRY(update_parameters(vmp));
     return fg_vmp_update_states(vmp, NULL, false);
 }
 

@@ -23,13 +23,12 @@ typedef struct {
  */
 fg_status fg_vmp_new(const fg_component *component, fg_vmp **made);
 
-/* The three steps of a sweep. `gives` is as in reals.h and states.h. Unless `imposed` is NULL it is
- * added to the fields, in place of what the switched relations would add. */
+/* The first and the last step of a sweep. `gives` is as in reals.h and states.h. Unless `imposed`
+ * is NULL it is added to the fields, in place of what the switched relations would add. */
 fg_status fg_vmp_update_reals(fg_vmp *vmp, bool gives);
-fg_status fg_vmp_update_parameters(fg_vmp *vmp);
 fg_status fg_vmp_update_states(fg_vmp *vmp, const double *imposed, bool gives);
 
-/* The first half of the second: what the pools and the tables tell the parameters. */
+/* The first half of the middle one: what the pools and the tables tell the parameters. */
 void fg_vmp_gather(const fg_vmp *vmp);
 
 /* Sweeps from where the belief stands, and fills in the outcome's bound and convergence. */
