@@ -52,6 +52,9 @@ size_t fg_first_bad_state(const double *values, size_t count, size_t states) {
 
 /* The place of the first number that is infinite or at most `floor`, or `count`. */
 static size_t first_out_of_range(const double *values, size_t count, double floor) {
+    if (floor == -INFINITY && isfinite(fg_sum(count, values))) { /* which is quicker to tell */
+        return count;
+    }
     double outside = 0;
 #pragma omp simd reduction(+ : outside) simdlen(16)
     for (size_t i = 0; i < count; i++) {

@@ -45,12 +45,12 @@ fg_status fg_offer_rows(fg_sampler *sampler, const double *rows, size_t count, s
     return FG_OK;
 }
 
-/* Fills an empty reservoir from complete data, with a row from each of as many equal stretches.
- * That gives each row the same chance too, and reads only those that are kept. */
+/* Fills an empty reservoir with a row from each of as many equal stretches. That gives each row the
+ * same chance too, and reads only those that are kept. If it meets a gap, it is left empty. */
 static fg_status pick_rows(fg_sampler *sampler, const fg_graph *graph, const fg_variable *variable,
                            fg_reservoir *into) {
     const size_t size = into->sample.size = variable->size;
-    FG_TRY(fg_spend(sampler->context, (double)(variable->count * size)));
+    FG_TRY(fg_spend(sampler->context, (double)(SAMPLE_ROWS * (20 + size))));
     into->rows = fg_arena_grow(sampler->arena, into->rows, &into->capacity, SAMPLE_ROWS,
                                size * sizeof *into->rows);
     FG_TRY(sampler->arena->status);
@@ -60,15 +60,17 @@ static fg_status pick_rows(fg_sampler *sampler, const fg_graph *graph, const fg_
         fg_read_data(graph, variable->id, first + fg_random_below(&sampler->random, end - first), 1,
                      into->rows + i * size);
     }
-    into->offered = variable->count;
+    into->offered = fg_count_nan(SAMPLE_ROWS * size, into->rows) == 0 ? variable->count : 0;
     return FG_OK;
 }
 
 fg_status fg_offer_data(fg_sampler *sampler, const fg_graph *graph, const fg_variable *variable,
                         fg_arena *scratch, fg_reservoir *into) {
-    if (into->offered == 0 && variable->count >= MANY_ROWS &&
-        !fg_has_gaps(graph, variable->id, (fg_extent){0, variable->count})) {
-        return pick_rows(sampler, graph, variable, into);
+    if (into->offered == 0 && variable->count >= MANY_ROWS) {
+        FG_TRY(pick_rows(sampler, graph, variable, into));
+        if (into->offered > 0) {
+            return FG_OK;
+        }
     }
     const size_t run = fg_min_size(variable->count, 1 + READ_NUMBERS / variable->size);
     double *rows = FG_TAKE(scratch, double, run * variable->size);
