@@ -149,16 +149,20 @@ fg_status fg_noise_pull_back(fg_context *context, const fg_noise *noise, size_t 
 
     /* d precision = -cov d_cov cov */
     const size_t n = noise->height;
-    double *half = FG_TAKE(scratch, double, 2 * n * n);
+    double *half = FG_ZEROS(scratch, double, 2 * n * n);
     FG_TRY(scratch->status);
     double *whole = half + n * n;
     const size_t rows = fg_distinct_rows(form->d_cov.stride, count);
     for (size_t row = 0; row < rows; row++) {
-        FG_TRY(fg_spend(context, 20 + 2 * (double)(n * n * n)));
-        const double *cov = fg_row(form->cov, row);
-        fg_fill(2 * n * n, 0, half);
-        fg_multiply(n, n, n, 1, cov, FG_AS_IS, fg_sum_row(form->d_cov, row), FG_AS_IS, half);
-        fg_multiply(n, n, n, 1, half, FG_AS_IS, cov, FG_AS_IS, whole);
+        const double *cov = fg_row(form->cov, row), *d_cov = fg_sum_row(form->d_cov, row);
+        FG_TRY(fg_spend(context, 2 * work_per_row(noise) + (double)n));
+        if (noise->input.rank == 2) {
+            fg_set_product(n, n, n, cov, FG_AS_IS, d_cov, FG_AS_IS, half);
+            fg_set_product(n, n, n, half, FG_AS_IS, cov, FG_AS_IS, whole);
+        }
+        for (size_t i = 0; noise->input.rank < 2 && i < n * n; i += n + 1) {
+            whole[i] = cov[i] * d_cov[i] * cov[i];
+        }
         fg_broadcast_back(layout, (fg_sums){whole, 0}, -1, 1,
                           (fg_sums){fg_sum_row(gradient, row), 0});
     }

@@ -116,3 +116,39 @@ def test_the_constants_of_nonlinear_dynamics_are_not_hyperparameters(client):
     variables = [variable("k", shape=[5]), *(variable(name, count=12) for name in "xy")]
     plan = build(client, variables, factors, y=np.arange(12)).post("plan", {})["plan"]
     assert [step["method"] for step in plan] == ["laplace"]
+
+
+def test_the_noise_of_a_factor_analysis(client):
+    """Laplace's method converges slowly here, and its F is far out if it is stopped early. The
+    joint mode is on a ridge, as the factors may rotate."""
+    rng = np.random.default_rng(1)
+    y = rng.normal(size=(33, 2)) @ rng.normal(size=(2, 33)) + 0.5 * rng.normal(size=(33, 33))
+    graph = build(
+        client,
+        [
+            variable("W", shape=[33, 2]),
+            variable("s", "positive"),
+            variable("x", shape=[2], count=33),
+            variable("y", shape=[33], count=33),
+        ],
+        [
+            factor("prior", "W", cov=10),
+            factor("prior", "x", cov=1),
+            factor("prior", "s", family="log_normal", location=0, scale=1),
+            factor("gaussian", "y", given="x", A="W", precision="s"),
+        ],
+        y=y,
+    )
+    answer = graph.post("infer", {"beliefs": ["s"]})
+    assert answer["report"]["method"] == "nested"
+    at_mode = graph.post("infer", {"beliefs": ["s"], "method": "laplace", "max_sweeps": 60})
+    assert at_mode["report"]["converged"]
+    points, energies = answer["beliefs"]["s"]["mean"] + np.linspace(-0.8, 0.8, 9), []
+    for point in points:
+        graph.post("clamp", {"data": {"s": point}})
+        energies.append(graph.post("infer", {"beliefs": []})["free_energy"])
+    weights = special.softmax(np.negative(energies))
+    mean = weights @ points
+    variance = weights @ (points - mean) ** 2
+    assert_moments(answer["beliefs"]["s"], mean, variance, 0.02)
+    assert at_mode["beliefs"]["s"]["cov"] == pytest.approx(variance, rel=0.4)

@@ -198,5 +198,8 @@ fg_status fg_analyse_nested_part(fg_remainder *r) {
     for (size_t i = 0; i < FG_LENGTH(inner_solvers) && status == FG_DECLINED; i++) {
         status = try_solver(r, inner_solvers[i], part);
     }
+    if (part->solver == &fg_laplace_solver) { /* whose residual is a square, over the misfit */
+        r->query.sweeps.tolerance = fg_query_default().sweeps.tolerance;
+    }
     return status;
 }

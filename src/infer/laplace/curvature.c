@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "infer/forms/pointwise.h"
 #include "math/dense.h"
+#include "math/eigen.h"
 
 /* A pivot under this share of what was taken from it is an error of the differences. */
 static const double noise = 1e-7;
@@ -123,6 +124,33 @@ fg_status fg_find_curvatures(const fg_group *group, const double *reaches, fg_ar
     bool found;
     FG_TRY(fg_curve_through_predictor(group, scratch, &found));
     return found ? FG_OK : curve_by_columns(group, reaches, slopes, scratch);
+}
+
+/* In units in which the diagonal is 1, so that those of the unknowns do not matter. */
+static void clip(size_t n, double *matrix, double *scratch) {
+    double *units = scratch + 2 * n * n;
+    for (size_t i = 0; i < n; i++) {
+        units[i] = matrix[i * (n + 1)] == 0 ? 1 : sqrt(fabs(matrix[i * (n + 1)]));
+    }
+    for (size_t i = 0; i < n * n; i++) {
+        matrix[i] /= units[i / n] * units[i % n];
+    }
+    fg_raise_eigenvalues(n, 0, matrix, scratch, scratch + n * n);
+    for (size_t i = 0; i < n * n; i++) {
+        matrix[i] *= units[i / n] * units[i % n];
+    }
+}
+
+fg_status fg_clip_curvatures(const fg_group *group, fg_arena *scratch) {
+    const size_t n = group->widest;
+    double *room = FG_TAKE(scratch, double, n *(2 * n + 1));
+    FG_TRY(scratch->status);
+    for (size_t i = 0; i < group->term_count; i++) {
+        const fg_fit_term term = fg_term_of(group, i);
+        FG_TRY(fg_spend(group->estimate->context, 100 + 10 * (double)(n * n * n)));
+        clip(term.width, term.matrix, room);
+    }
+    return FG_OK;
 }
 
 /* A Cholesky factorisation that raises each pivot until the entries beside it are no greater than a

@@ -19,6 +19,9 @@ fg_status fg_find_curvatures(const fg_group *group, const double *reaches, fg_ar
  * affine formula. */
 fg_status fg_curve_through_predictor(const fg_group *group, fg_arena *scratch, bool *found);
 
+/* Takes the negative eigenvalues out of each term's curvature. */
+fg_status fg_clip_curvatures(const fg_group *group, fg_arena *scratch);
+
 /* Turns the energy x' matrix x / 2 - offset' x into equations |matrix x - offset|^2 / 2 with the
  * same gradient at zero, and the same curvature if that is positive. `scales` are the sizes of the
  * diagonal of the whole system, and are positive. */

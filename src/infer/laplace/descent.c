@@ -211,7 +211,7 @@ static fg_status take_step(search *s, fg_descent *descent, bool *finished) {
         s->damping = s->least_damping;
         return FG_OK;
     }
-    s->has_undamped = s->has_undamped && fit->score.energy > energy - descent->tolerance;
+    s->has_undamped &= fit->score.energy > energy - descent->tolerance * (2 + fit->score.misfit);
     *finished = descent->converged || settled;
     adapt_damping(s, refused);
     *finished = *finished || s->damping > most_damping;

@@ -73,6 +73,10 @@ fg_status fg_fit_find_diagonal(fg_fit *fit);
 /* Sets `rough` and `cholesky_only` itself. The solution names the component's nodes and terms. */
 fg_status fg_fit_solve(fg_fit *fit, fg_sink sink, fg_solution *solution);
 
+/* For a mode whose curvature is not positive definite, as on a ridge. A solve would make it so in a
+ * way that suits a step, but may be far too stiff for a belief. This does it gently. */
+fg_status fg_fit_mend_curvatures(fg_fit *fit);
+
 /* Moves the free nodes by this share of the steps. */
 fg_status fg_fit_move(const fg_fit *fit, const double *steps, double share);
 

@@ -185,6 +185,17 @@ fg_status fg_fit_solve(fg_fit *fit, fg_sink sink, fg_solution *solution) {
     return FG_OK;
 }
 
+fg_status fg_fit_mend_curvatures(fg_fit *fit) {
+    fg_solution solution;
+    FG_TRY(fg_fit_solve(fit, (fg_sink){0}, &solution));
+    for (size_t i = 0; fit->convexified && i < fit->group_count; i++) {
+        FG_TRY(fit->groups[i].kind == FG_GROUP_GENERAL
+                   ? fg_clip_curvatures(&fit->groups[i], &fit->arena)
+                   : FG_OK);
+    }
+    return FG_OK;
+}
+
 /* `x` is the step in the term's columns, followed by room for its height. */
 static void forecast_term(const fg_fit_term *term, double *x, fg_forecast *sum) {
     double *moved = x + term->width;

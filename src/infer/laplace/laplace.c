@@ -75,6 +75,7 @@ static fg_status solve_at_mode(laplace *l, fg_sink sink, fg_solution *solution,
     fg_fit *fit = &l->fit;
     double untempered = 0, log_z;
     FG_TRY(fg_fit_expand(fit));
+    FG_TRY(fit->convexified ? fg_fit_mend_curvatures(fit) : FG_OK);
     if (fit->has_robust_noise) {
         FG_TRY(solve_for_log_z(fit, (fg_sink){0}, solution, &untempered));
         FG_TRY(fg_fit_temper(fit, true));

@@ -1,6 +1,9 @@
 /* The search for a mode from end to end, and the components that have none. */
+#include "base/memory.h"
 #include "infer/laplace/rough_mode.h"
 #include "infer/laplace/start.h"
+
+enum { WIDE_ROW = 5, MOST_ROUNDS = 12, STEPS_PER_TURN = 50 };
 
 static const fg_descent rough_descent = {.tolerance = 1e-4, .most_steps = 50};
 
@@ -34,11 +37,58 @@ static bool has_scales(const fg_estimate *estimate) {
     return any;
 }
 
+/* Unknown noise turns rows of residuals into general terms. If those are many and wide, each step
+ * is dear, and far from the mode it is short too, as their curvatures are indefinite. */
+static bool has_wide_noisy_rows(const fg_fit *fit) {
+    bool has = false;
+    for (const fg_group *group = fit->groups; group < fit->groups + fit->group_count; group++) {
+        has |=
+            group->kind == FG_GROUP_GENERAL && group->term_count > 1 && group->widest >= WIDE_ROW;
+    }
+    return has && has_scales(fit->estimate);
+}
+
+/* Fits just the scales, or just the rest. Sets *has_moved if that took more than one step. */
+static fg_status take_turn(fg_estimate *estimate, bool moves_scales, fg_descent descent,
+                           fg_arena *scratch, bool *has_moved) {
+    const uint32_t count = estimate->component->network->node_count;
+    bool *held = FG_TAKE(scratch, bool, count);
+    FG_TRY(scratch->status);
+    for (uint32_t node = 0; node < count; node++) {
+        held[node] = (fg_chart_at(estimate, node)->variable->domain == FG_POSITIVE) != moves_scales;
+    }
+    fg_selection part;
+    fg_fit fit = {0};
+    FG_TRY(fg_select_around(estimate->component, held, scratch, &part));
+    fg_status status = part.term_count > 0 ? fg_fit_open(&fit, estimate, part) : FG_INVALID;
+    status = status == FG_OK ? fg_descend(&fit, &descent) : status;
+    fg_fit_close(&fit);
+    *has_moved |= descent.steps > 1;
+    return status == FG_INVALID ? FG_OK : status;
+}
+
+/* So the scales and the rest are first fitted in turn, the rest by Gauss-Newton. */
+static fg_status alternate(fg_fit *fit, const fg_descent *asked, fg_arena *scratch) {
+    fg_estimate *estimate = fit->estimate;
+    const fg_selection whole = fit->selection;
+    const fg_descent each = {.tolerance = asked->tolerance / 10,
+                             .most_steps = fg_min_size(asked->most_steps, STEPS_PER_TURN)};
+    fg_fit_close(fit);
+    bool has_moved = true;
+    for (int round = 0; round < MOST_ROUNDS && has_moved; round++) {
+        has_moved = false;
+        FG_TRY(take_turn(estimate, false, each, scratch, &has_moved));
+        FG_TRY(take_turn(estimate, true, each, scratch, &has_moved));
+    }
+    return fg_fit_open(fit, estimate, whole);
+}
+
 static fg_status descend_to_mode(fg_fit *fit, fg_descent *descent, fg_arena *scratch) {
     const fg_estimate *estimate = fit->estimate;
     const size_t count = has_scales(estimate) ? estimate->number_count : 0;
     const double *start = fg_arena_copy(scratch, estimate->numbers, count, sizeof(double));
     FG_TRY(scratch->status);
+    FG_TRY(has_wide_noisy_rows(fit) ? alternate(fit, descent, scratch) : FG_OK);
     FG_TRY(fg_descend(fit, descent));
     FG_TRY(fg_restart_if_poor(fit, descent));
     return descent->converged ? FG_OK : check_has_mode(estimate, start);
