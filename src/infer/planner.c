@@ -149,15 +149,19 @@ fg_status fg_analyse(const fg_solver *solver, const fg_component *component,
     return status;
 }
 
+fg_status fg_would_take(const fg_solver *solver, const fg_component *component) {
+    fg_analysis analysis = {0};
+    const fg_status status = fg_method_for(solver, component->problem->query->goal)
+                                 ? fg_analyse(solver, component, &analysis)
+                                 : FG_DECLINED;
+    fg_release(analysis.plan);
+    return status;
+}
+
 fg_status fg_give_way(const fg_component *component, fg_strain strain) {
-    const fg_query *query = component->problem->query;
     for (const fg_solver *const *rival = reliefs[strain].rivals;
-         *rival && query->method == FG_METHOD_AUTO; rival++) {
-        fg_analysis analysis = {0};
-        const fg_status status = fg_method_for(*rival, query->goal)
-                                     ? fg_analyse(*rival, component, &analysis)
-                                     : FG_DECLINED;
-        fg_release(analysis.plan);
+         *rival && component->problem->query->method == FG_METHOD_AUTO; rival++) {
+        const fg_status status = fg_would_take(*rival, component);
         if (status == FG_OK) {
             return FG_FAIL(&component->problem->context->error, FG_DECLINED,
                            "the method \"%s\" is better %s", (*rival)->name, reliefs[strain].where);

@@ -93,6 +93,9 @@ FG_SOLVERS(FG_DECLARE_SOLVER)
  */
 fg_status fg_analyse(const fg_solver *solver, const fg_component *component, fg_analysis *analysis);
 
+/* FG_DECLINED if the solver has no method for the query's goal, or its `analyse` declines. */
+fg_status fg_would_take(const fg_solver *solver, const fg_component *component);
+
 /* For a component that has no posterior: gives NaN for every marginal or draw. */
 fg_status fg_give_nothing(const fg_component *component);
 

@@ -93,7 +93,9 @@ static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
                                               samples_parameters(&layout) && !is_for_best);
     FG_TRY(layout.dimension > FG_MOST_AXES && gains ? FG_OK : decline(component));
     const fg_strain strain = others.is_discrete ? FG_MANY_CHOICES : FG_NEARLY_GAUSSIAN;
-    FG_TRY(is_small_mixture(&layout, others) ? FG_OK : fg_give_way(component, strain));
+    const fg_status outdoes_mean_field =
+        is_small_mixture(&layout, others) ? fg_would_take(&fg_vmp_solver, component) : FG_DECLINED;
+    FG_TRY(outdoes_mean_field == FG_DECLINED ? fg_give_way(component, strain) : outdoes_mean_field);
     return weigh(&layout, analysis);
 }
 
