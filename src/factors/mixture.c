@@ -96,8 +96,10 @@ static bool is_mixture(const fg_linear *linear) {
     return known;
 }
 
+/* A batch without rows has no numbers, not even shared ones. */
 static bool fits_blocks(const fg_form *state) {
-    bool shared = !state->offset.stride && !state->cov.stride;
+    bool shared =
+        relation_of(state)->batch.count > 0 && !state->offset.stride && !state->cov.stride;
     for (int i = 0; i < state->port_count; i++) {
         const fg_sums gradient = relation_of(state)->products[i].vector.gradient;
         shared = shared && !state->ports[i].matrix.stride && !(gradient.data && gradient.stride);
