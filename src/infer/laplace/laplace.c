@@ -207,17 +207,7 @@ static fg_status find_best(laplace *l, fg_arena *scratch, fg_outcome *outcome) {
 }
 
 static fg_status leave_adrift(const fg_component *component, fg_outcome *outcome) {
-    const fg_query *query = component->problem->query;
-    double nothing[FG_MAX_POSE_SIZE];
-    fg_fill(FG_MAX_POSE_SIZE, NAN, nothing);
-    for (uint32_t node = 0; node < component->network->node_count; node++) {
-        if (query->goal == FG_FIND_MARGINALS) {
-            fg_give_moments(component, node, nothing, nothing, 0);
-        }
-        for (size_t draw = 0; draw < fg_draw_count(query); draw++) {
-            fg_give_draw(component, node, draw, nothing);
-        }
-    }
+    FG_TRY(fg_give_nothing(component));
     const fg_solution flat = {.redundant_term = FG_NOTHING, .impossible_term = FG_NOTHING};
     return fg_judge_solution(component, &flat, outcome);
 }
