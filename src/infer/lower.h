@@ -62,9 +62,6 @@ typedef struct {
 fg_status fg_score_known(fg_context *context, const fg_plate *plate, size_t first, size_t count,
                          fg_scores *scores);
 
-/* A linear row's residual and, unless NULL, the sum of its terms' sizes. */
-void fg_known_residual(const fg_plate *plate, size_t row, double *residual, double *magnitudes);
-
 /* term.c: fg_term_adjoints for a row with no unknowns. */
 void fg_known_row_adjoints(const fg_plate *plate, size_t row, const fg_linear_posterior *posterior);
 

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "graph/declaration.h"
+
 #define NAME(constant, name) name,
 const char *const fg_stop_names[] = {FG_STOPS(NAME) NULL};
 
@@ -49,9 +51,7 @@ static fg_value optimiser_state(const fg_run *run, const fg_parameter_block *blo
 
 static fg_value refitted(fg_arena *arena, const fg_refit *refit, fg_value table) {
     if (refit->table->source == FG_FROM_EACH) {
-        fg_builder each = fg_build(arena, 1);
-        fg_put(&each, "each", table);
-        table = fg_built_record(&each);
+        table = fg_each(arena, table);
     }
     return fg_with_table(arena, refit, table);
 }

@@ -46,13 +46,11 @@ static fg_status stack(fg_context *context, const fg_graph *graph, const fg_valu
     const size_t count = list->length;
     const size_t slots = fg_variable_slots(graph);
     double **columns = FG_ZEROS(arena, double *, slots);
-
     fg_builder data = fg_build(arena, slots);
     for (size_t id = 0; columns && id < slots; id++) {
         const fg_variable *variable = fg_variable_at(graph, id);
         if (!fg_parameter_of(graph, id)) {
             columns[id] = FG_TAKE(arena, double, fg_multiply_sizes(count, variable->size));
-
             fg_put(&data, variable->name,
                    fg_stack(arena, columns[id], count, variable->rank, variable->shape));
         }

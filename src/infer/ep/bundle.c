@@ -127,7 +127,7 @@ FG_INLINE void note_rows(size_t size, const fg_chunk *chunk) {
     const fg_bundle *bundle = chunk->bundle;
     const fg_block products = room_of(chunk);
     const fg_rows matrix = fg_chunk_matrix(chunk);
-    double halves[FG_PROJECTED_SQUARE][FG_CHUNK];
+    double halves[FG_PROJECTED_SQUARE][FG_CHUNK_ROWS];
     for (size_t k = 0; k < size * size; k++) {
         chunk->bundler->tall->dots(
             chunk->count, bundle->width,
@@ -195,8 +195,8 @@ fg_status fg_visit_crosses(fg_bundler *bundler, const fg_bundle *bundle, const d
     const size_t width = bundle->width;
     load_cov(bundler, bundle, cov);
     for (fg_chunk chunk = {bundler, bundle, .first = 0}; chunk.first < bundle->count;
-         chunk.first += FG_CHUNK) {
-        chunk.count = fg_min_size(FG_CHUNK, bundle->count - chunk.first);
+         chunk.first += FG_CHUNK_ROWS) {
+        chunk.count = fg_min_size(FG_CHUNK_ROWS, bundle->count - chunk.first);
         FG_TRY(fg_spend(bundler->context,
                         (double)(chunk.count * size * (160 + width * (32 + width))) / 16));
         const fg_block crosses = find_crosses(&chunk);
@@ -239,7 +239,7 @@ static void add_thirds(const fg_chunk *chunk, const void *leans) {
 
 static void add_leans(const fg_chunk *chunk, const void *leans) {
     const size_t size = chunk->bundle->shared->size;
-    double pulls[FG_CHUNK * FG_MOST_PROJECTED];
+    double pulls[FG_CHUNK_ROWS * FG_MOST_PROJECTED];
     for (size_t a = 0; a < size; a++) {
         for (size_t i = 0; i < chunk->count; i++) {
             pulls[i * size + a] = lean_of(chunk, leans, i)[a];

@@ -14,7 +14,8 @@ fg_status fg_bundler_new(fg_context *context, size_t count, const fg_bundle *bun
     size_t height = 0;
     for (const fg_bundle *bundle = bundles; bundle < bundles + count; bundle++) {
         width = fg_max_size(width, bundle->width);
-        height = fg_max_size(height, fg_min_size(bundle->count, FG_CHUNK) * bundle->shared->size);
+        height =
+            fg_max_size(height, fg_min_size(bundle->count, FG_CHUNK_ROWS) * bundle->shared->size);
     }
     const size_t stride = fg_padded(width + 1);
     fg_bundler *made = *bundler = FG_TAKE(arena, fg_bundler, 1);
@@ -47,8 +48,8 @@ static void run_part(void *user, size_t part, int lane) {
     (void)lane;
     chunk.part = part;
     for (chunk.first += chunk.count * part / round->parts; chunk.first < end;
-         chunk.first += FG_CHUNK) {
-        chunk.count = fg_min_size(FG_CHUNK, end - chunk.first);
+         chunk.first += FG_CHUNK_ROWS) {
+        chunk.count = fg_min_size(FG_CHUNK_ROWS, end - chunk.first);
         round->task(&chunk, round->user);
     }
 }

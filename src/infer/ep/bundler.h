@@ -7,7 +7,7 @@
 
 /* Rows go through the kernels a chunk at a time, and a large bundle's are shared among a few parts.
  * Only one triangle of a symmetric product is worked out, in bands. */
-enum { FG_CHUNK = 128, FG_BUNDLE_PARTS = 2, FG_BAND = 24, FG_SUMMED_ROWS = 2 };
+enum { FG_CHUNK_ROWS = 128, FG_BUNDLE_PARTS = 2, FG_BAND = 24, FG_SUMMED_ROWS = 2 };
 
 /* Each has the rows of the widest bundle that needs it, and a column to spare. */
 struct fg_bundler {

@@ -40,8 +40,8 @@ FG_INLINE void read_sites(size_t size, const fg_chunk *chunk, double *precisions
 static void add_chunk(const fg_chunk *chunk, const void *user) {
     const size_t size = chunk->bundle->shared->size;
     const fg_tall matrix = {fg_chunk_matrix(chunk), chunk->bundle->width};
-    double precisions[FG_CHUNK * FG_PROJECTED_SQUARE];
-    double pulls[FG_CHUNK * FG_MOST_PROJECTED];
+    double precisions[FG_CHUNK_ROWS * FG_PROJECTED_SQUARE];
+    double pulls[FG_CHUNK_ROWS * FG_MOST_PROJECTED];
     (void)user;
     if (size == 1) {
         read_sites(1, chunk, precisions, pulls);

@@ -10,8 +10,7 @@ static const double least_crowding = 8;
 /* Of a precision. A line is no guide to a larger change, nor is the old covariance after one. */
 static const double most_change = 0.5;
 
-/* The arrays are the group's, from a chunk's first row on. One bundle has all its rows, in order.
- */
+/* The group's arrays, from a chunk's first row on. One bundle has all its rows, in order. */
 typedef struct {
     const double *beliefs, *sites, *leans;
     double *proposed;
@@ -28,7 +27,7 @@ static chunk_rows rows_of(const fg_chunk *chunk) {
  * the sites' shares of their beliefs' precisions, which themselves sum to the width or less. */
 static void add_pulls(const fg_chunk *chunk, const void *user) {
     const chunk_rows r = rows_of(chunk);
-    double pulls[FG_CHUNK];
+    double pulls[FG_CHUNK_ROWS];
     double changes = 0;
     (void)user;
     for (size_t i = 0, at = 0; i < chunk->count; i++, at += 2) {
@@ -44,7 +43,7 @@ static void add_pulls(const fg_chunk *chunk, const void *user) {
 static void correct_sites(const fg_chunk *chunk, const void *shift) {
     const fg_bundle *bundle = chunk->bundle;
     const chunk_rows r = rows_of(chunk);
-    double moves[FG_CHUNK];
+    double moves[FG_CHUNK_ROWS];
     chunk->bundler->tall->dots(chunk->count, bundle->width, fg_chunk_matrix(chunk),
                                (fg_rows){shift, 0}, moves);
     for (size_t i = 0, at = 0; i < chunk->count; i++, at += 2) {

@@ -185,6 +185,5 @@ fg_status fg_integrate_by_panels(fg_panels *panels, const fg_tilter *tilter, uin
     }
     *tilted = find_moments(panels);
     *points = (fg_tilt_points){panels->count * POINTS, panels->t, panels->densities, panels->logs};
-
     return FG_OK;
 }

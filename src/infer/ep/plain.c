@@ -1,6 +1,7 @@
 #include "infer/ep/plain.h"
 
 #include "base/memory.h"
+#include "factors/residual.h"
 #include "infer/lower.h"
 
 enum { BLOCK = 256, WORK_PER_ROW = 50 };
@@ -33,8 +34,8 @@ static fg_status read_block(const fg_site_group *group, size_t first, size_t cou
                           &plate));
     for (size_t i = 0; i < 2 * count; i += 2) {
         double start, end;
-        fg_known_residual(&plate, i, &start, NULL);
-        fg_known_residual(&plate, i + 1, &end, NULL);
+        fg_find_residual(&plate.batch, &plate.form, i, &start, NULL);
+        fg_find_residual(&plate.batch, &plate.form, i + 1, &end, NULL);
         const double slope = end - start;
         peaks[i] = slope == 0 ? 0 : -start / slope;
         peaks[i + 1] = slope * slope / *fg_row(plate.form.cov, i);

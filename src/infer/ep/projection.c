@@ -7,6 +7,7 @@
 #include "factors/robust.h"
 #include "infer/forms/formulas.h"
 #include "infer/forms/plate.h"
+#include "infer/forms/stretches.h"
 #include "infer/lower.h"
 #include "math/dense.h"
 
@@ -237,14 +238,8 @@ static fg_status add_formula(const row_block *b, share part, int index, fg_arena
 
 static fg_status project_block(row_block *b, fg_arena *scratch) {
     const fg_factor *factor = b->batch.factor;
-    const fg_operand *whole = b->projection->slice->plate.batch.operands;
-    b->batch.operands =
-        fg_arena_copy(scratch, whole, (size_t)factor->argument_count, sizeof *whole);
-    FG_TRY(scratch->status);
-    for (int i = 0; i < factor->argument_count; i++) {
-        b->batch.operands[i].values.data =
-            whole[i].values.data ? fg_row(whole[i].values, b->first) : NULL;
-    }
+    FG_TRY(fg_rows_of(&b->projection->slice->plate.batch, b->first, b->batch.count, scratch,
+                      &b->batch));
     share part = {0};
     double minuend_sign = 1;
     for (int i = 0; i < factor->argument_count; i++) {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "factors/residual.h"
 #include "infer/ep/answers.h"
 #include "infer/ep/plain.h"
 #include "infer/ep/tilt.h"
@@ -40,7 +41,7 @@ static unit_noise unit_noise_of(const fg_factor *factor) {
 static fg_status read_law(fg_context *context, const fg_plate *plate, size_t row, double *mean,
                           double *root) {
     const size_t n = plate->form.height;
-    fg_known_residual(plate, row, mean, NULL);
+    fg_find_residual(&plate->batch, &plate->form, row, mean, NULL);
     fg_scale(n, -1, mean);
     memcpy(root, fg_row(plate->form.cov, row), n * n * sizeof *root);
     return fg_cholesky(n, root)

@@ -141,7 +141,6 @@ static fg_status restore_sites(const responder *r) {
 /* Takes from a direction what earlier pulls have seen to. */
 static void conjugate(const responder *r, double *direction) {
     const size_t count = r->model->unknown_count;
-
     for (const fg_pull *old = r->response->pulls; old < r->response->pulls + r->response->count;
          old++) {
         fg_axpy(count, -fg_dot(count, direction, old->after), old->pull, direction);

@@ -1,5 +1,4 @@
-/* Whether a factor's logarithm is concave in its unknowns. A product of such factors has one mode.
- */
+/* Whether a factor is log-concave in its unknowns. A product of such factors has one mode. */
 #ifndef FG_INFER_FORMS_CONCAVE_H
 #define FG_INFER_FORMS_CONCAVE_H
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "factors/residual.h"
 #include "infer/alike/rows.h"
 #include "infer/forms/gradient.h"
 #include "infer/forms/plate.h"
@@ -125,27 +126,6 @@ static void whiten(size_t height, const double *cov, bool for_adjoints, linear_w
     }
 }
 
-void fg_known_residual(const fg_plate *plate, size_t row, double *residual, double *magnitudes) {
-    const fg_form *form = &plate->form;
-    for (size_t i = 0; i < form->height; i++) {
-        double sum = -fg_row(form->offset, row)[i];
-        double magnitude = fabs(sum);
-        for (int port = 0; port < form->port_count; port++) {
-            const size_t size = form->ports[port].size;
-            const double *coefficients = fg_row(form->ports[port].matrix, row) + i * size;
-            const double *values = fg_row(fg_port_operand(plate, port)->values, row);
-            for (size_t j = 0; j < size; j++) {
-                sum += coefficients[j] * values[j];
-                magnitude += fabs(coefficients[j] * values[j]);
-            }
-        }
-        residual[i] = sum;
-        if (magnitudes) {
-            magnitudes[i] = magnitude;
-        }
-    }
-}
-
 static bool hard_rows_hold(size_t height, const linear_work *work) {
     for (size_t i = work->whitening.rank; i < height; i++) {
         double scale = 0;
@@ -184,7 +164,7 @@ static double score_linear(const fg_plate *plate, size_t row, double weight, lin
         whiten(height, fg_row(form->cov, row), fg_wants_adjoints(form), work);
     }
     const size_t rank = work->whitening.rank;
-    fg_known_residual(plate, row, work->residual, work->magnitude);
+    fg_find_residual(&plate->batch, &plate->form, row, work->residual, work->magnitude);
     for (size_t i = 0; i < height; i++) {
         work->white[i] = fg_dot(height, work->transform + i * height, work->residual);
     }

@@ -12,6 +12,7 @@
 #include <math.h>
 
 #include "base/memory.h"
+#include "graph/declaration.h"
 #include "graph/private.h"
 #include "infer/densities.h"
 #include "infer/loss/term.h"
@@ -41,9 +42,7 @@ static fg_value each_scaled(fg_arena *arena, const double *numbers, double scale
     if (scaled) {
         fg_scale(size, scale, scaled);
     }
-    fg_builder each = fg_build(arena, 1);
-    fg_put(&each, "each", fg_stack(arena, scaled, count, rank, shape));
-    return fg_built_record(&each);
+    return fg_each(arena, fg_stack(arena, scaled, count, rank, shape));
 }
 
 static fg_value tilt_factor(const fg_loss_term *term, double tilt, const char *name,

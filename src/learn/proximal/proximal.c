@@ -5,6 +5,7 @@
 
 #include "factord/attachment.h"
 #include "factord/learn.h"
+#include "graph/declaration.h"
 #include "graph/private.h"
 #include "learn/proximal/split.h"
 #include "math/dense.h"
@@ -144,9 +145,7 @@ typedef struct {
 } solving;
 
 static fg_value each_of(fg_arena *arena, const double *numbers, size_t count, const size_t *size) {
-    fg_builder each = fg_build(arena, 1);
-    fg_put(&each, "each", fg_stack(arena, numbers, count, 1, size));
-    return fg_built_record(&each);
+    return fg_each(arena, fg_stack(arena, numbers, count, 1, size));
 }
 
 /* The factor N(sum of signs x over - centres; 0, cov), where the second sign is minus. */
