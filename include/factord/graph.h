@@ -94,6 +94,11 @@ enum {
 fg_status fg_graph_edit(fg_context *context, const fg_graph *base, const fg_value *edit,
                         unsigned flags, const fg_graph **edited);
 
+/* The same, and adds to `names`, unless that is NULL, the name that each declared factor goes by.
+ */
+fg_status fg_graph_edit_naming(fg_context *context, const fg_graph *base, const fg_value *edit,
+                               unsigned flags, fg_builder *names, const fg_graph **edited);
+
 /* The edit that builds this graph from nothing. It borrows from the arena and from the graph. */
 fg_status fg_graph_export(fg_context *context, const fg_graph *graph, fg_arena *arena,
                           fg_value *document);
@@ -119,9 +124,6 @@ const fg_variable *fg_variable_named(const fg_graph *graph, const char *name); /
 
 /* How many factors there are; a plate counts once. */
 size_t fg_factor_count(const fg_graph *graph);
-
-/* The name of the newest factor but `age`, among those that the latest edit added. */
-const char *fg_factor_name_by_age(const fg_graph *graph, size_t age);
 
 /* Reads "x", "x[3]", "x[1:]", "x[4,0,4]" or {"var", "index"}. Index lists go in the arena. */
 fg_status fg_reference_read(fg_context *context, const fg_graph *graph, const fg_value *text,

@@ -48,6 +48,7 @@ typedef struct {
     bool restructured;  /* some variable or factor was added, removed or changed */
     bool displaced;     /* some variable was replaced or removed */
     size_t last_number; /* in the name last given to a factor */
+    fg_builder *names;  /* of the factors declared, or NULL */
 } fg_draft;
 
 /* revision.c */

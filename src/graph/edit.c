@@ -102,6 +102,11 @@ static fg_status apply(fg_draft *draft, const fg_value *edit) {
 
 fg_status fg_graph_edit(fg_context *context, const fg_graph *base, const fg_value *edit,
                         unsigned flags, const fg_graph **edited) {
+    return fg_graph_edit_naming(context, base, edit, flags, NULL, edited);
+}
+
+fg_status fg_graph_edit_naming(fg_context *context, const fg_graph *base, const fg_value *edit,
+                               unsigned flags, fg_builder *names, const fg_graph **edited) {
     fg_graph *graph = fg_graph_branch(context, base);
     if (!graph) {
         return context->error.status;
@@ -109,8 +114,12 @@ fg_status fg_graph_edit(fg_context *context, const fg_graph *base, const fg_valu
     graph->memo.is_shared = !(flags & FG_EDIT_WHAT_IF);
     fg_arena arena;
     fg_arena_init(&arena, context);
-    fg_draft draft = {
-        .context = context, .arena = &arena, .base = base, .graph = graph, .flags = flags};
+    fg_draft draft = {.context = context,
+                      .arena = &arena,
+                      .base = base,
+                      .graph = graph,
+                      .flags = flags,
+                      .names = names};
     const fg_status status = apply(&draft, edit);
     if (status == FG_OK) {
         *edited = fg_graph_retain(draft.changed || !base ? graph : base);

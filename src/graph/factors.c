@@ -19,7 +19,17 @@ static fg_status displace(fg_draft *draft, size_t id, const fg_factor *factor) {
     return fg_put_factor(draft, id, factor);
 }
 
+static fg_status note_name(const fg_draft *draft, const fg_factor *factor) {
+    if (!draft->names) {
+        return FG_OK;
+    }
+    fg_arena *arena = draft->names->arena;
+    fg_push(draft->names, fg_text(fg_arena_text(arena, factor->name, strlen(factor->name))));
+    return arena->status;
+}
+
 static fg_status add_named(fg_draft *draft, const fg_factor *factor) {
+    FG_TRY(note_name(draft, factor));
     const size_t id = fg_factor_id(draft->graph, factor->name);
     if (id == FG_NO_ID) {
         return append(draft, factor);
@@ -42,6 +52,7 @@ static fg_status add_named(fg_draft *draft, const fg_factor *factor) {
 static fg_status add_unnamed(fg_draft *draft, const fg_factor *factor) {
     const fg_factor *twin;
     FG_TRY(fg_find_twin(draft, factor, &twin));
+    FG_TRY(note_name(draft, twin ? twin : factor));
     if (!twin) {
         return append(draft, factor);
     }

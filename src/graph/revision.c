@@ -123,10 +123,6 @@ const char *fg_factor_name_of(const void *graph, size_t id) {
     return factor ? factor->name : NULL;
 }
 
-const char *fg_factor_name_by_age(const fg_graph *graph, size_t age) {
-    return fg_factor_name_of(graph, graph->factor_slots - 1 - age);
-}
-
 const fg_factor *fg_factor_named(const fg_graph *graph, const char *name) {
     const size_t id = fg_factor_id(graph, name);
     return id == FG_NO_ID ? NULL : fg_factor_at(graph, id);

@@ -52,10 +52,11 @@ static void move_on(call *self, change made, const fg_graph *graph) {
     self->change = made;
 }
 
-static fg_status apply(call *self, store_change kind, const fg_value *edit, unsigned flags) {
+static fg_status apply(call *self, store_change kind, const fg_value *edit, unsigned flags,
+                       fg_builder *names) {
     const fg_graph *base = kind == STORE_EDIT ? self->revision.graph : NULL;
     const fg_graph *edited;
-    FG_TRY(fg_graph_edit(&self->context, base, edit, flags, &edited));
+    FG_TRY(fg_graph_edit_naming(&self->context, base, edit, flags, names, &edited));
     if (edited == base) {
         fg_graph_release(edited);
         return FG_OK;
@@ -66,11 +67,15 @@ static fg_status apply(call *self, store_change kind, const fg_value *edit, unsi
 }
 
 fg_status change_edit(call *self, const fg_value *edit, unsigned flags) {
-    return apply(self, STORE_EDIT, edit, flags);
+    return apply(self, STORE_EDIT, edit, flags, NULL);
+}
+
+fg_status change_edit_naming(call *self, const fg_value *edit, unsigned flags, fg_builder *names) {
+    return apply(self, STORE_EDIT, edit, flags, names);
 }
 
 fg_status change_create(call *self, const fg_value *edit) {
-    return apply(self, STORE_CREATE, edit, 0);
+    return apply(self, STORE_CREATE, edit, 0, NULL);
 }
 
 void change_adopt(call *self, const fg_graph *graph, const char *detail) {

@@ -9,6 +9,9 @@
 /* fg_graph_edit. An edit that changes nothing takes no revision. */
 fg_status change_edit(call *self, const fg_value *edit, unsigned flags);
 
+/* The same, with fg_graph_edit_naming. */
+fg_status change_edit_naming(call *self, const fg_value *edit, unsigned flags, fg_builder *names);
+
 /* Puts a new graph, built by the edit from nothing, in the place of any that is there. */
 fg_status change_create(call *self, const fg_value *edit);
 

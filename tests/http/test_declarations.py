@@ -49,6 +49,14 @@ def test_spellings_that_mean_the_same_are_twins(client):
     assert status_of_adding(graph, {**link, "cov": 2}) == 200
 
 
+def test_a_factor_that_is_resent_without_a_name_is_answered_with_its_own(client):
+    graph = client.create({"variables": VARIABLES})
+    first, second = graph.post("factors", {"factors": FACTORS[:2]})["factors"]
+    again = graph.post("factors?replace=true", {"factors": [FACTORS[2], FACTORS[0]]})["factors"]
+    assert again[1] == first
+    assert [factor["name"] for factor in graph.get()["factors"]] == [first, second, again[0]]
+
+
 def test_a_factor_that_is_resent_with_a_longer_variable_counts_once(client):
     prior = {"type": "prior", "of": "x", "cov": 1}
     graph = client.create(

@@ -9,6 +9,7 @@
 #include "factord/learn.h"
 #include "factord/messages.h"
 #include "factord/open.h"
+#include "graph/revision.h"
 #include "ledger.h"
 #include "scarcity.h"
 #include "support.h"
@@ -48,12 +49,14 @@ static fg_status rebuild(fg_context *run, const model *given, fg_arena *pieces, 
     for (size_t i = 0; i < whole.length; i++) {
         fg_put(&edit, whole.keys[i], whole.items[i]);
     }
-    fg_put(&edit, "remove", fg_text(fg_factor_name_by_age(given->graph, 0)));
+    fg_put(&edit, "remove",
+           fg_text(fg_factor_at(given->graph, fg_factor_count(given->graph) - 1)->name));
     fg_put(&edit, "release", fg_text("y"));
     FG_TRY(pieces->status);
     const fg_value document = fg_built_record(&edit);
     const fg_graph *graph = NULL;
-    FG_TRY(fg_graph_edit(run, given->graph, &document, FG_EDIT_REPLACE, &graph));
+    fg_builder names = fg_build(pieces, 0);
+    FG_TRY(fg_graph_edit_naming(run, given->graph, &document, FG_EDIT_REPLACE, &names, &graph));
     return export_and_release(run, graph, pieces, result);
 }
 
@@ -312,7 +315,7 @@ START_TEST(open_models_survive) {
         json("{'variables': {'name': 'w', 'type': 'real', 'count': 3}, 'factors': {'type': "
              "'prior', 'of': {'var': 'w', 'index': [2, 0]}, 'cov': 1}, 'remove': '%s',"
              " 'inputs': [], 'remove_variables': 'u'}",
-             fg_factor_name_by_age(given.graph, fg_factor_count(given.graph) - 1));
+             fg_factor_at(given.graph, 0)->name);
     fail_each_allocation(change, &given);
 
     given.edit = json(
