@@ -6,7 +6,7 @@
 
 /* How many of a reference's elements at a time lie side by side: all of them, or one. */
 static inline size_t fg_run_length(const fg_reference *reference) {
-    return !reference->index && reference->step == 1 ? reference->count : 1;
+    return !reference->index && reference->step == 1 ? reference->count : reference->count > 0;
 }
 
 /* The least element of a reference that has any, and one past the greatest. */

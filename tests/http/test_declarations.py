@@ -77,3 +77,11 @@ def test_a_parameter_keeps_its_state_when_it_takes_a_removed_variables_place(cli
     after = graph.get("export")
     assert after["optimiser_state"] == before["optimiser_state"]
     assert after["factors"] == before["factors"]
+
+
+def test_an_empty_stride_leaves_the_data_of_a_one_element_array(client):
+    nothing = {"type": "data", "of": "x[1::2]", "value": []}
+    model = {"variables": {"name": "x", "type": "real", "count": 1}, "data": {"x": [3]}}
+    graph = client.create({**model, "factors": nothing})
+    graph.post("factors", {"release": ["x[1::2]"], "variables": VARIABLES[2]})
+    assert graph.get("export")["data"] == {"x": [3]}
