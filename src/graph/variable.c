@@ -283,6 +283,35 @@ static fg_status redeclare(fg_draft *draft, const fg_variable *old, const fg_var
     return keep(draft, variable, old->id);
 }
 
+/* Text that is a variable's name means that variable. So a new one named "x[3]" would capture the
+ * factors on that element of x, once they were written out and read again. */
+static fg_status check_not_capturing(const fg_draft *draft, const char *name) {
+    const char *subscript = strrchr(name, '[');
+    if (!subscript || draft->graph->factor_count == 0) {
+        return FG_OK;
+    }
+    const char *stem = fg_arena_text(draft->arena, name, (size_t)(subscript - name));
+    FG_TRY(draft->arena->status);
+    const fg_variable *array = fg_variable_named(draft->graph, stem);
+    if (!array) {
+        return FG_OK;
+    }
+    for (fg_user_walk walk = fg_walk_users(draft->graph, array->id); fg_next_user(&walk);) {
+        FG_TRY(fg_spend(draft->context, 30 * (double)walk.factor->argument_count));
+        for (int i = 0; i < walk.factor->argument_count; i++) {
+            const fg_argument *argument = &walk.factor->arguments[i];
+            if (argument->source == FG_FROM_VARIABLE && argument->reference.variable == array->id &&
+                argument->subscript && strcmp(argument->subscript, subscript) == 0) {
+                return FG_FAIL(&draft->context->error, FG_EXISTS,
+                               "in the factor \"%.80s\", \"%s\" means a part of an array; choose "
+                               "another name",
+                               walk.factor->name, name);
+            }
+        }
+    }
+    return FG_OK;
+}
+
 static fg_status add(fg_draft *draft, const fg_variable *variable) {
     fg_graph *graph = draft->graph;
     const size_t id = graph->variable_count;
@@ -290,6 +319,7 @@ static fg_status add(fg_draft *draft, const fg_variable *variable) {
         return FG_FAIL(&draft->context->error, FG_TOO_EXPENSIVE,
                        "a graph has at most %d variables; declare arrays", FG_MAX_COUNT);
     }
+    FG_TRY(fg_in_field(&draft->context->error, "name", check_not_capturing(draft, variable->name)));
     FG_TRY(keep(draft, variable, id));
     graph->variable_count++;
     return fg_index_add_name(draft->context, &graph->variable_names, variable->name, id);

@@ -85,3 +85,10 @@ def test_an_empty_stride_leaves_the_data_of_a_one_element_array(client):
     graph = client.create({**model, "factors": nothing})
     graph.post("factors", {"release": ["x[1::2]"], "variables": VARIABLES[2]})
     assert graph.get("export")["data"] == {"x": [3]}
+
+
+def test_a_variable_may_not_take_the_name_of_a_reference_in_use(client):
+    graph = client.create({"variables": VARIABLES, "factors": FACTORS[0]})
+    graph.post("factors", {"variables": {"name": "x[0]", "type": "real"}})
+    problem = graph.post("factors", {"variables": {"name": "x[-1]", "type": "real"}}, status=409)
+    assert problem["pointer"] == "/variables/name"
