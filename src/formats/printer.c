@@ -1,5 +1,6 @@
 #include "formats/printer.h"
 
+#include "base/digits.h"
 #include "base/growth.h"
 #include "base/memory.h"
 #include "formats/decimal.h"
@@ -29,12 +30,8 @@ bool fg_printer_make_room(fg_printer *printer, size_t count) {
 }
 
 void fg_print_count(fg_printer *printer, size_t count) {
-    char digits[24];
-    char *first = digits + sizeof digits;
-    do {
-        *--first = (char)('0' + count % 10);
-        count /= 10;
-    } while (count > 0);
+    char digits[FG_MAX_DIGITS];
+    const char *first = fg_digits_before(digits + sizeof digits, count);
     fg_print_bytes(printer, first, (size_t)(digits + sizeof digits - first));
 }
 

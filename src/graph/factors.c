@@ -2,6 +2,7 @@
  * never counts it twice. */
 #include <string.h>
 
+#include "base/digits.h"
 #include "base/memory.h"
 #include "graph/declaration.h"
 #include "graph/draft.h"
@@ -68,18 +69,13 @@ typedef struct {
     char text[64];
 } invented_name;
 
-/* A search tries dozens, and snprintf would be most of its cost. */
 static invented_name numbered(const char *type, size_t number) {
     enum { LONGEST_TYPE = 32 };
     invented_name name;
     char *end = mempcpy(name.text, type, strnlen(type, LONGEST_TYPE));
     *end++ = '_';
-    for (size_t rest = number; rest > 0; rest /= 10) {
-        end++;
-    }
-    for (*end = '\0'; number > 0; number /= 10) {
-        *--end = (char)('0' + number % 10);
-    }
+    char digits[FG_MAX_DIGITS + 1] = "";
+    stpcpy(end, fg_digits_before(digits + FG_MAX_DIGITS, number));
     return name;
 }
 

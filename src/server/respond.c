@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/digits.h"
 #include "server/server.h"
 #include "server/stream.h"
 
@@ -71,14 +72,12 @@ static bool add(struct MHD_Response *response, const char *name, const char *val
     return !value || MHD_add_response_header(response, name, value) == MHD_YES;
 }
 
-/* The number in quotes. By hand, since most replies have one and snprintf is slow. */
+/* The number in quotes. */
 static const char *entity_tag(uint64_t number, char room[TAG_ROOM]) {
     char *start = room + TAG_ROOM;
     *--start = '\0';
     *--start = '"';
-    for (; number > 0; number /= 10) {
-        *--start = (char)('0' + number % 10);
-    }
+    start = fg_digits_before(start, number);
     *--start = '"';
     return start;
 }

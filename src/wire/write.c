@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/digits.h"
 #include "base/memory.h"
 #include "base/utf8.h"
 #include "formats/decimal.h"
@@ -92,10 +93,7 @@ static inline void put_comma_before(stream *out, size_t index) {
 static void put_whole(stream *out, int64_t whole) {
     char text[FG_DECIMAL_ROOM];
     char *const end = text + sizeof text;
-    char *start = end;
-    for (int64_t rest = llabs(whole); start == end || rest > 0; rest /= 10) {
-        *--start = (char)('0' + rest % 10);
-    }
+    char *start = fg_digits_before(end, (uint64_t)llabs(whole));
     if (whole < 0) {
         *--start = '-';
     }
