@@ -31,7 +31,7 @@ static size_t padding_after(size_t offset) {
     return -offset % sizeof(double);
 }
 
-static fg_status put_with_spills(fg_sink *sink, const void *bytes, size_t length) {
+static fg_status put_with_spills(fg_byte_sink *sink, const void *bytes, size_t length) {
     for (size_t done = 0; done < length;) {
         if (sink->buffered == sink->capacity) {
             FG_TRY(sink->spill(sink->user, sink->buffer, sink->buffered));
@@ -46,7 +46,7 @@ static fg_status put_with_spills(fg_sink *sink, const void *bytes, size_t length
     return FG_OK;
 }
 
-static inline fg_status put_bytes(fg_sink *sink, const void *bytes, size_t length) {
+static inline fg_status put_bytes(fg_byte_sink *sink, const void *bytes, size_t length) {
     if (length > sink->capacity - sink->buffered) {
         return put_with_spills(sink, bytes, length);
     }
@@ -55,18 +55,18 @@ static inline fg_status put_bytes(fg_sink *sink, const void *bytes, size_t lengt
     return FG_OK;
 }
 
-static fg_status put_byte(fg_sink *sink, size_t byte) {
+static fg_status put_byte(fg_byte_sink *sink, size_t byte) {
     return put_bytes(sink, &(unsigned char){(unsigned char)byte}, 1);
 }
 
-static fg_status put_count(fg_sink *sink, size_t count) {
+static fg_status put_count(fg_byte_sink *sink, size_t count) {
     for (; count >= 0x80; count >>= 7) {
         FG_TRY(put_byte(sink, count | 0x80));
     }
     return put_byte(sink, count);
 }
 
-static fg_status put_text(fg_sink *sink, const char *text) {
+static fg_status put_text(fg_byte_sink *sink, const char *text) {
     return put_bytes(sink, text, strlen(text) + 1);
 }
 
@@ -97,7 +97,7 @@ static bool is_narrow(const double *numbers, size_t count) {
     return !lost;
 }
 
-static fg_status put_narrowed(fg_sink *sink, const double *numbers, size_t count) {
+static fg_status put_narrowed(fg_byte_sink *sink, const double *numbers, size_t count) {
     uint8_t bytes[NARROWED_AT_ONCE];
     for (size_t done = 0; done < count; done += sizeof bytes) {
         const size_t part = fg_min_size(count - done, sizeof bytes);
@@ -111,12 +111,12 @@ static fg_status put_narrowed(fg_sink *sink, const double *numbers, size_t count
     return FG_OK;
 }
 
-static fg_status put_aligned(fg_sink *sink, const void *bytes, size_t length) {
+static fg_status put_aligned(fg_byte_sink *sink, const void *bytes, size_t length) {
     FG_TRY(put_bytes(sink, &(uint64_t){0}, padding_after(sink->spilled + sink->buffered)));
     return put_bytes(sink, bytes, length);
 }
 
-static fg_status put_tensor(fg_sink *sink, const fg_value *tensor) {
+static fg_status put_tensor(fg_byte_sink *sink, const fg_value *tensor) {
     const size_t count = fg_shape_size(tensor->rank, tensor->shape);
     const bool narrowed = is_narrow(tensor->numbers, count);
     FG_TRY(put_byte(sink, (narrowed ? TAG_NARROW : TAG_TENSOR) +
@@ -129,7 +129,7 @@ static fg_status put_tensor(fg_sink *sink, const fg_value *tensor) {
                     : put_aligned(sink, tensor->numbers, count * sizeof(double));
 }
 
-static fg_status put_value(fg_sink *sink, const fg_value *value, int depth, fg_error *error);
+static fg_status put_value(fg_byte_sink *sink, const fg_value *value, int depth, fg_error *error);
 
 /* To compare the keys' addresses finds those that one parser or one loop has made. */
 static bool are_alike(const fg_value *a, const fg_value *b) {
@@ -138,8 +138,8 @@ static bool are_alike(const fg_value *a, const fg_value *b) {
 }
 
 /* Each after its key, unless `keys` is NULL. */
-static fg_status put_items(fg_sink *sink, const fg_value *owner, const char *const *keys, int depth,
-                           fg_error *error) {
+static fg_status put_items(fg_byte_sink *sink, const fg_value *owner, const char *const *keys,
+                           int depth, fg_error *error) {
     if (depth == MAX_DEPTH) {
         return FG_FAIL(error, FG_INVALID, "the document nests too deeply to be stored");
     }
@@ -156,7 +156,7 @@ static fg_status put_items(fg_sink *sink, const fg_value *owner, const char *con
     return FG_OK;
 }
 
-static fg_status put_value(fg_sink *sink, const fg_value *value, int depth, fg_error *error) {
+static fg_status put_value(fg_byte_sink *sink, const fg_value *value, int depth, fg_error *error) {
     switch (value->kind) {
     case FG_NULL:
         return put_byte(sink, TAG_NULL);
@@ -184,7 +184,7 @@ static fg_status put_value(fg_sink *sink, const fg_value *value, int depth, fg_e
     return put_items(sink, value, value->kind == FG_LIST ? NULL : value->keys, depth, error);
 }
 
-fg_status fg_encode(const fg_value *document, fg_sink *sink, fg_error *error) {
+fg_status fg_encode(const fg_value *document, fg_byte_sink *sink, fg_error *error) {
     return put_value(sink, document, 0, error);
 }
 

@@ -26,10 +26,10 @@ typedef struct {
     fg_status (*spill)(void *user, const char *bytes, size_t length);
     void *user;
     size_t spilled, buffered;
-} fg_sink;
+} fg_byte_sink;
 
 /* Allocates nothing. The last bytes are left in the buffer. */
-fg_status fg_encode(const fg_value *document, fg_sink *sink, fg_error *error);
+fg_status fg_encode(const fg_value *document, fg_byte_sink *sink, fg_error *error);
 
 /* The bytes must be aligned to 8, and the document borrows from them and from the arena. Anything
  * that is no encoding fails as FG_STORAGE. */

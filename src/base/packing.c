@@ -31,7 +31,8 @@ fg_status fg_pack(fg_context *context, size_t length, fg_batch_maker *make, void
                   size_t most_bytes, fg_arena *arena, fg_value *packed) {
     char buffer[BUFFER_BYTES];
     pile whole = {.arena = arena, .most_bytes = most_bytes};
-    fg_sink sink = {.buffer = buffer, .capacity = sizeof buffer, .spill = pile_up, .user = &whole};
+    fg_byte_sink sink = {
+        .buffer = buffer, .capacity = sizeof buffer, .spill = pile_up, .user = &whole};
     for (size_t first = 0; first < length; first += BATCH_ITEMS) {
         fg_arena scratch;
         fg_arena_init(&scratch, context);

@@ -18,7 +18,7 @@ typedef enum { BLANK_LINE, EMPTY_CELLS, FILLED } row_kind;
 typedef struct {
     fg_context *context;
     fg_arena *arena; /* scratch */
-    fg_heading heading;
+    fg_csv_heading heading;
     fg_cell_reader cells;
     size_t width;
     double *numbers;
@@ -186,7 +186,7 @@ typedef fg_status shaper(const table *in, fg_arena *arena, fg_value *document);
 static fg_status read_csv(fg_context *context, const fg_graph *graph, fg_file file,
                           fg_columns columns, shaper *shape, fg_arena *arena, fg_value *document) {
     table in = {.context = context, .cells = {.context = context}};
-    FG_TRY(fg_heading_find(context, graph, file, columns, arena, &in.heading));
+    FG_TRY(fg_csv_heading_find(context, graph, file, columns, arena, &in.heading));
     for (size_t t = 0; t < in.heading.target_count; t++) {
         in.width += in.heading.targets[t].variable->size;
     }

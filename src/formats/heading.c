@@ -131,7 +131,7 @@ static fg_status search(reader *in, fg_file file, candidate *best) {
     return FG_OK;
 }
 
-static fg_status find_target(reader *in, fg_heading *heading, const meaning *column,
+static fg_status find_target(reader *in, fg_csv_heading *heading, const meaning *column,
                              fg_target **target) {
     const fg_span key = fg_span_of(column->key, 0);
     const size_t known = fg_symbol_find(&in->symbols, TARGETS, key);
@@ -150,7 +150,7 @@ static fg_status find_target(reader *in, fg_heading *heading, const meaning *col
     return fg_symbol_add(&in->symbols, TARGETS, key, heading->target_count++);
 }
 
-static fg_status add_column(reader *in, fg_heading *heading, fg_span name, size_t index) {
+static fg_status add_column(reader *in, fg_csv_heading *heading, fg_span name, size_t index) {
     meaning column;
     FG_TRY(understand(in, name, &column));
     if (!column.key) {
@@ -170,7 +170,7 @@ static fg_status add_column(reader *in, fg_heading *heading, fg_span name, size_
     return FG_OK;
 }
 
-static fg_status check_components(reader *in, const fg_heading *heading) {
+static fg_status check_components(reader *in, const fg_csv_heading *heading) {
     for (size_t t = 0; t < heading->target_count; t++) {
         const fg_target *target = &heading->targets[t];
         for (size_t i = 0; i < target->variable->size; i++) {
@@ -193,7 +193,7 @@ static bool is_index(const fg_sheet *sheet, size_t column) {
     return column == 0 && (name.length == 0 || fg_span_is(name, "Unnamed: 0"));
 }
 
-static fg_status read_columns(reader *in, fg_sheet *sheet, fg_heading *heading) {
+static fg_status read_columns(reader *in, fg_sheet *sheet, fg_csv_heading *heading) {
     while (sheet->line < heading->line) {
         FG_TRY(fg_sheet_next(sheet));
     }
@@ -224,13 +224,13 @@ static fg_status read_columns(reader *in, fg_sheet *sheet, fg_heading *heading) 
     return check_components(in, heading);
 }
 
-fg_status fg_heading_find(fg_context *context, const fg_graph *graph, fg_file file,
-                          fg_columns chosen, fg_arena *arena, fg_heading *heading) {
+fg_status fg_csv_heading_find(fg_context *context, const fg_graph *graph, fg_file file,
+                              fg_columns chosen, fg_arena *arena, fg_csv_heading *heading) {
     reader in = {context, graph, chosen, arena, fg_symbols_in(arena), NULL};
     candidate best;
     FG_TRY(index_names(&in));
     FG_TRY(search(&in, file, &best));
-    *heading = (fg_heading){.delimiter = best.delimiter, .line = best.line};
+    *heading = (fg_csv_heading){.delimiter = best.delimiter, .line = best.line};
     fg_sheet sheet;
     fg_sheet_open(&sheet, context, file, best.delimiter);
     const fg_status status = read_columns(&in, &sheet, heading);

@@ -23,9 +23,9 @@ typedef struct {
     bool *unnamed; /* by column: it must stay empty, as its values would have nowhere to go */
     fg_target *targets;
     size_t target_count;
-} fg_heading;
+} fg_csv_heading;
 
-fg_status fg_heading_find(fg_context *context, const fg_graph *graph, fg_file file,
-                          fg_columns chosen, fg_arena *arena, fg_heading *heading);
+fg_status fg_csv_heading_find(fg_context *context, const fg_graph *graph, fg_file file,
+                              fg_columns chosen, fg_arena *arena, fg_csv_heading *heading);
 
 #endif

@@ -27,10 +27,10 @@ static fg_status spill_pieces(void *user, const char *bytes, size_t length) {
 fg_status document_write(const document_writer *writer, const fg_value *value,
                          stored_document *document, fg_error *error) {
     writing state = {.writer = writer};
-    fg_sink sink = {.buffer = writer->buffer,
-                    .capacity = writer->capacity,
-                    .spill = spill_pieces,
-                    .user = &state};
+    fg_byte_sink sink = {.buffer = writer->buffer,
+                         .capacity = writer->capacity,
+                         .spill = spill_pieces,
+                         .user = &state};
     FG_TRY(fg_encode(value, &sink, error));
     *document = (stored_document){
         .pieces = sink.spilled > 0 ? writer->id : 0,

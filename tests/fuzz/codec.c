@@ -17,7 +17,7 @@ void fuzz_one(fg_context *context, fg_arena *arena, const char *bytes, size_t le
     fuzz_accepted(context, fg_visit_items(context, &document, pass_over, NULL));
 
     /* A count is never written longer than it was read. */
-    fg_sink sink = {.buffer = FG_TAKE(arena, char, length), .capacity = length};
+    fg_byte_sink sink = {.buffer = FG_TAKE(arena, char, length), .capacity = length};
     fg_value again;
     if (fuzz_completed(context, arena->status) &&
         fuzz_completed(context, fg_encode(&document, &sink, &context->error)) &&

@@ -114,7 +114,7 @@ START_TEST(a_packed_export_survives_the_codec) {
     fg_value snapshot;
     assert_ok(fg_graph_export_packed(&context, graph, &arena, &snapshot));
     ck_assert_int_eq(kind_of(&snapshot, "factors"), FG_PACKED);
-    fg_sink sink = {.buffer = FG_TAKE(&arena, char, 1 << 16), .capacity = 1 << 16};
+    fg_byte_sink sink = {.buffer = FG_TAKE(&arena, char, 1 << 16), .capacity = 1 << 16};
     assert_ok(fg_encode(&snapshot, &sink, &context.error));
     assert_ok(fg_decode(sink.buffer, sink.buffered, &arena, &snapshot));
     assert_builds(snapshot, graph);

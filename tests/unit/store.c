@@ -185,7 +185,7 @@ START_TEST(only_what_fits_a_byte_exactly_is_narrowed) {
     const double odd_ones[] = {-1, 128, -128, 0.5, -0.0, -NAN, INFINITY};
     const double numbers[] = {0, 127, -127, NAN, odd_ones[_i]};
     const fg_value tensor = fg_tensor(numbers, 1, (size_t[]){FG_LENGTH(numbers)});
-    fg_sink sink = {.buffer = FG_TAKE(&arena, char, 256), .capacity = 256};
+    fg_byte_sink sink = {.buffer = FG_TAKE(&arena, char, 256), .capacity = 256};
     fg_value decoded;
     assert_ok(fg_encode(&tensor, &sink, &context.error));
     assert_ok(fg_decode(sink.buffer, sink.buffered, &arena, &decoded));
@@ -267,7 +267,7 @@ START_TEST(an_encoding_that_is_cut_short_is_refused) {
     const fg_value document =
         json("{'a': [[1, 2], [3, 4.5]], 'c': [1], 'b': ['text', 5, true],"
              " 'd': [{'x': 1, 'y': {}}, {'x': [2], 'y': null}, {'y': 3, 'x': 4}]}");
-    fg_sink sink = {.buffer = FG_TAKE(&arena, char, 256), .capacity = 256};
+    fg_byte_sink sink = {.buffer = FG_TAKE(&arena, char, 256), .capacity = 256};
     assert_ok(fg_encode(&document, &sink, &context.error));
     fg_value decoded;
     for (size_t length = 0; length < sink.buffered; length++) {

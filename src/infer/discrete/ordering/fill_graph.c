@@ -28,7 +28,7 @@ static uint64_t *slot_for(const fg_pair_set *set, uint64_t key) {
     return &set->words[slot];
 }
 
-static bool lists_early(const fg_vertex *vertex, uint32_t node) {
+static bool lists_early(const fg_fill_vertex *vertex, uint32_t node) {
     bool found = false;
     for (size_t i = 0; i < fg_min_size(vertex->listed, FIRST_FEW); i++) {
         found |= vertex->neighbours[i] == node;
@@ -85,7 +85,7 @@ static void note_change(fg_fill_graph *graph, uint32_t node) {
     }
 }
 
-static void drop_gone_neighbours(fg_fill_graph *graph, fg_vertex *vertex) {
+static void drop_gone_neighbours(fg_fill_graph *graph, fg_fill_vertex *vertex) {
     uint32_t kept = 0;
     for (uint32_t i = 0; i < vertex->listed; i++) {
         vertex->neighbours[kept] = vertex->neighbours[i];
@@ -98,7 +98,7 @@ static void drop_gone_neighbours(fg_fill_graph *graph, fg_vertex *vertex) {
 /* The newcomer lacks an edge to each neighbour but the shared ones, which weigh `shared`. */
 static fg_status add_neighbour(fg_fill_graph *graph, uint32_t node, uint32_t newcomer,
                                uint64_t shared) {
-    fg_vertex *vertex = &graph->vertices[node];
+    fg_fill_vertex *vertex = &graph->vertices[node];
     if (vertex->listed == vertex->capacity) {
         size_t capacity = vertex->capacity;
         vertex->neighbours = fg_arena_grow(graph->arena, vertex->neighbours, &capacity,
@@ -106,7 +106,7 @@ static fg_status add_neighbour(fg_fill_graph *graph, uint32_t node, uint32_t new
         FG_TRY(graph->arena->status);
         vertex->capacity = (uint32_t)fg_min_size(capacity, UINT32_MAX);
     }
-    const fg_vertex *other = &graph->vertices[newcomer];
+    const fg_fill_vertex *other = &graph->vertices[newcomer];
     vertex->neighbours[vertex->listed++] = newcomer;
     vertex->fill += other->weight * (vertex->around - shared);
     vertex->around += other->weight;
@@ -116,9 +116,9 @@ static fg_status add_neighbour(fg_fill_graph *graph, uint32_t node, uint32_t new
 
 /* The edge is one fewer for each neighbour of both ends to fill in. */
 static fg_status add_edge(fg_fill_graph *graph, uint32_t a, uint32_t b) {
-    fg_vertex *vertices = graph->vertices;
+    fg_fill_vertex *vertices = graph->vertices;
     const bool a_has_fewer = vertices[a].listed < vertices[b].listed;
-    fg_vertex *lesser = &vertices[a_has_fewer ? a : b];
+    fg_fill_vertex *lesser = &vertices[a_has_fewer ? a : b];
     const uint32_t greater = a_has_fewer ? b : a;
     const uint64_t edge_weight = (uint64_t)vertices[a].weight * vertices[b].weight;
     uint64_t shared = 0;
@@ -189,16 +189,16 @@ fg_status fg_fill_graph_build(fg_context *context, const fg_network *network, fg
     *graph = (fg_fill_graph){.context = context,
                              .arena = arena,
                              .sizes = network->sizes,
-                             .vertices = FG_TAKE(arena, fg_vertex, network->node_count),
+                             .vertices = FG_TAKE(arena, fg_fill_vertex, network->node_count),
                              .changed = FG_TAKE(arena, uint32_t, network->node_count)};
     FG_TRY(arena->status);
     for (uint32_t node = 0; node < network->node_count; node++) {
         const uint32_t states = network->sizes[node];
         const uint16_t bits = (uint16_t)(FG_BIT * log2f((float)states));
-        graph->vertices[node] = (fg_vertex){.capacity = SPARE_NEIGHBOURS,
-                                            .weight = fg_min_size(states, HEAVIEST),
-                                            .bits = bits,
-                                            .clique_bits = bits};
+        graph->vertices[node] = (fg_fill_vertex){.capacity = SPARE_NEIGHBOURS,
+                                                 .weight = fg_min_size(states, HEAVIEST),
+                                                 .bits = bits,
+                                                 .clique_bits = bits};
     }
     FG_TRY(make_room(graph, network));
 
@@ -219,7 +219,7 @@ fg_status fg_fill_graph_eliminate(fg_fill_graph *graph, uint32_t node, double *e
     while (graph->changed_count > 0) {
         graph->vertices[graph->changed[--graph->changed_count]].changed = false;
     }
-    fg_vertex *vertex = &graph->vertices[node];
+    fg_fill_vertex *vertex = &graph->vertices[node];
     drop_gone_neighbours(graph, vertex);
     if (vertex->fill > 0) {
         FG_TRY(join_all(graph, vertex->neighbours, vertex->listed));
@@ -227,7 +227,7 @@ fg_status fg_fill_graph_eliminate(fg_fill_graph *graph, uint32_t node, double *e
     vertex->gone = true;
     *entries = graph->sizes[node];
     for (uint32_t i = 0; i < vertex->listed; i++) {
-        fg_vertex *other = &graph->vertices[vertex->neighbours[i]];
+        fg_fill_vertex *other = &graph->vertices[vertex->neighbours[i]];
         /* It loses the missing edges from this node to its neighbours outside the clique. */
         other->around -= vertex->weight;
         other->fill -= vertex->weight * (other->around - (vertex->around - other->weight));

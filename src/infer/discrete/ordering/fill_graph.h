@@ -21,7 +21,7 @@ typedef struct {
     uint64_t clique_bits; /* sum of `bits` over itself and its neighbours */
     uint16_t weight, bits;
     bool gone, changed;
-} fg_vertex;
+} fg_fill_vertex;
 
 /* A set of pairs of nodes: a bit for every pair if they are few, and otherwise a hash table. That
  * leaves out an edge which is among the first few that either end lists, as most edges are. */
@@ -36,7 +36,7 @@ typedef struct {
     fg_context *context;
     fg_arena *arena;
     const uint32_t *sizes;
-    fg_vertex *vertices;
+    fg_fill_vertex *vertices;
     fg_pair_set edges;
     size_t edge_count; /* that were ever added */
     uint32_t *changed; /* the nodes whose scores the last elimination changed */

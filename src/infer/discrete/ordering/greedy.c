@@ -56,7 +56,7 @@ static void choose(chooser *c, uint32_t node) {
 
 /* Ties go to the smaller clique. */
 static double score_of(chooser *c, uint32_t node) {
-    const fg_vertex *vertex = &c->graph.vertices[node];
+    const fg_fill_vertex *vertex = &c->graph.vertices[node];
     if (vertex->clique_bits > (uint64_t)FG_WIDEST_CLIQUE * FG_BIT) {
         return INFINITY;
     }
