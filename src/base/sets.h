@@ -1,4 +1,5 @@
-/* Disjoint sets, as an array of parents. A set's root is its smallest member. */
+/* Disjoint sets, as an array of parents. Under fg_sets_join, a set's root is its smallest member.
+ */
 #ifndef FG_BASE_SETS_H
 #define FG_BASE_SETS_H
 

@@ -132,11 +132,9 @@ void fg_want(fg_marginals *marginals, size_t first, size_t end) {
 }
 
 static void want_reference(fg_problem *problem, const fg_reference *reference) {
-    fg_marginals *marginals = &problem->states[reference->variable].marginals;
-    /* The ends of a slice bound it. */
-    const size_t leap = reference->index || reference->count < 2 ? 1 : reference->count - 1;
-    for (size_t i = 0; i < reference->count; i += leap) {
-        fg_want(marginals, fg_element(reference, i), fg_element(reference, i) + 1);
+    if (reference->count > 0) {
+        const fg_extent span = fg_extent_of(reference);
+        fg_want(&problem->states[reference->variable].marginals, span.first, span.end);
     }
 }
 

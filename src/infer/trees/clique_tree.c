@@ -6,6 +6,7 @@
 #include "infer/trees/clique_tree.h"
 
 #include "base/buckets.h"
+#include "base/sets.h"
 #include "infer/trees/joins.h"
 
 enum { WORK_PER_ITEM = 15, WORK_PER_MEMBER = 4 };
@@ -106,7 +107,7 @@ static fg_status measure_separators(builder *b) {
             const uint32_t later = followers.items[i];
             const extent node = extent_of(b, later);
             extend(&b->separator[step], node);
-            extend(&b->separator[fg_top_step(above, last_leader[later])],
+            extend(&b->separator[fg_sets_root(above, last_leader[later])],
                    (extent){-node.nodes, -node.size});
             last_leader[later] = step;
         }

@@ -1,5 +1,7 @@
 #include "infer/trees/joins.h"
 
+#include "base/sets.h"
+
 enum { WORK_PER_ITEM = 8 };
 
 /* Takes one from `ends` for each join to a step, and unless NULL puts the join there. */
@@ -32,7 +34,7 @@ static fg_status find_parents(fg_context *context, uint32_t count, const fg_join
         parent[step] = FG_NO_STEP;
         above[step] = step;
         for (uint32_t i = found->first[step]; i < found->first[step + 1]; i++) {
-            const uint32_t top = fg_top_step(above, found->joins[i].leader);
+            const uint32_t top = fg_sets_root(above, found->joins[i].leader);
             if (top != step) {
                 parent[top] = above[top] = step;
             }

@@ -36,13 +36,4 @@ static inline uint32_t fg_leader_of(const fg_network *network, const uint32_t *s
     return leader;
 }
 
-/* The root of a disjoint set of steps, halving the path to it. */
-static inline uint32_t fg_top_step(uint32_t *above, uint32_t step) {
-    while (above[step] != step) {
-        above[step] = above[above[step]];
-        step = above[step];
-    }
-    return step;
-}
-
 #endif
