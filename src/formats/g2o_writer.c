@@ -127,13 +127,9 @@ static size_t place_of(const writer *to, const fg_input *end, size_t row) {
 static bool print_information(writer *to, const fg_noise *noise, const double *matrix) {
     const size_t n = noise->height;
     double inverse[FG_G2O_MOST_DIMENSION * FG_G2O_MOST_DIMENSION];
-    if (!noise->is_precision) {
-        double lower[FG_LENGTH(inverse)];
-        memcpy(lower, matrix, n * n * sizeof *matrix);
-        if (!fg_cholesky(n, lower)) {
-            return false;
-        }
-        fg_cholesky_inverse(n, lower, inverse);
+    double lower[FG_LENGTH(inverse)];
+    if (!noise->is_precision && isnan(fg_invert(n, matrix, lower, inverse))) {
+        return false;
     }
     for (size_t i = 0; i < n; i++) {
         print_values(to, (noise->is_precision ? matrix : inverse) + i * n + i, n - i);
