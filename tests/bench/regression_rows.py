@@ -18,7 +18,8 @@ Data = tuple[NDArray[np.float64], NDArray[Any]]
 def draw(kind: str, rows: int, width: int, rng: np.random.Generator) -> Data:
     x = rng.normal(size=(rows, width))
     x[:, 1:] += x[:, :1] / 2
-    predictor = x @ rng.normal(size=width) / (2 * width) ** 0.5
+    # Not by BLAS, whose threads would then spin on a core all through the timed round.
+    predictor = np.einsum("ij,j", x, rng.normal(size=width)) / (2 * width) ** 0.5
     if kind == "logistic":
         return x, rng.binomial(1, 1 / (1 + np.exp(-predictor)))
     return x, rng.poisson(np.exp(predictor)).astype(float)
