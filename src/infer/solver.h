@@ -74,6 +74,7 @@ static inline fg_run *fg_method_for(const fg_solver *solver, fg_goal goal) {
     X(fg_gaussian_response_solver) \
     X(fg_grid_solver) \
     X(fg_collapsed_solver) \
+    X(fg_collapsed_whole_solver) \
     X(fg_nested_solver) \
     X(fg_vmp_solver) \
     X(fg_gaussian_sum_solver) \

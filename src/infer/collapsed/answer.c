@@ -66,7 +66,8 @@ static fg_status give_draws(const fg_posterior *posterior, const fg_points *poin
     return fg_give_draws_at(posterior, (fg_rows){drawn, n}, random, arena);
 }
 
-static fg_status solve(fg_posterior *posterior, fg_arena *arena, fg_outcome *outcome) {
+static fg_status solve(fg_posterior *posterior, bool may_decline, fg_arena *arena,
+                       fg_outcome *outcome) {
     const fg_query *query = posterior->layout->component->problem->query;
     fg_hills hills;
     FG_TRY(fg_find_hills(posterior, arena, &hills));
@@ -93,17 +94,21 @@ static fg_status solve(fg_posterior *posterior, fg_arena *arena, fg_outcome *out
     outcome->sweeps = cloud.rounds;
     outcome->residual = outcome->standard_error = 1 / sqrt(cloud.worth);
     outcome->converged = is_settled && outcome->residual <= largest_error;
+    if (may_decline && !outcome->converged && !fg_out_of_time(posterior->integrand.context)) {
+        return FG_FAIL(&posterior->integrand.context->error, FG_DECLINED,
+                       "the sample is worth only %.0f draws", cloud.worth);
+    }
     return query->goal == FG_FIND_DRAWS ? give_draws(posterior, &cloud.points, &random, arena)
                                         : fg_sum_over_points(posterior, &cloud.points, arena);
 }
 
 fg_status fg_answer_by_sampling(const fg_component *component, fg_grid_choice choice,
-                                fg_arena *scratch, fg_outcome *outcome) {
+                                bool may_decline, fg_arena *scratch, fg_outcome *outcome) {
     fg_grid_layout layout;
     fg_posterior posterior;
     FG_TRY(fg_lay_out_grid(component, choice, scratch, &layout));
     fg_status status = fg_posterior_open(&posterior, &layout, scratch);
-    status = status == FG_OK ? solve(&posterior, scratch, outcome) : status;
+    status = status == FG_OK ? solve(&posterior, may_decline, scratch, outcome) : status;
     fg_posterior_close(&posterior);
     return status;
 }

@@ -9,7 +9,8 @@
 double fg_sampling_work(int dimension, double work, const fg_query *query);
 size_t fg_most_points(double work, const fg_query *query);
 
+/* One that `may_decline` does so rather than give an answer that has not converged. */
 fg_status fg_answer_by_sampling(const fg_component *component, fg_grid_choice choice,
-                                fg_arena *scratch, fg_outcome *outcome);
+                                bool may_decline, fg_arena *scratch, fg_outcome *outcome);
 
 #endif

@@ -15,6 +15,9 @@ static const double bearable_work = 6e10;
 /* Where they are only a fraction of one off. */
 static const double small_work = 1e8;
 
+/* The same, where they are not quick either. */
+static const double modest_work = 5e8;
+
 /* What lies off the grid, leaving predictions out. */
 typedef struct {
     size_t numbers;
@@ -48,8 +51,10 @@ static fg_status decline(const fg_component *component) {
 
 static fg_status weigh(const fg_grid_layout *layout, fg_analysis *analysis) {
     const fg_component *component = layout->component;
-    double work;
-    FG_TRY(fg_work_with_remainder(layout, analysis->scratch, &work));
+    fg_point_cost cost;
+    FG_TRY(fg_cost_of_point(layout, analysis->scratch, &cost));
+    FG_TRY(cost.takes_laplace ? fg_give_way(component, FG_INNER_MODE) : FG_OK);
+    const double work = cost.work;
     const fg_query usual = fg_query_default();
     const double total = layout->siblings * fg_sampling_work(layout->dimension, work, &usual);
     analysis->work = fg_sampling_work(layout->dimension, work, component->problem->query);
@@ -137,16 +142,41 @@ static fg_status analyse_small(const fg_component *component, fg_analysis *analy
     return layout.siblings * analysis->work < small_work ? FG_OK : decline(component);
 }
 
+/* A mode at each point of a nested grid is off by up to half a standard deviation too. But it copes
+ * better with a group and its spread, and its F is smooth for training. */
+static fg_status analyse_whole(const fg_component *component, fg_analysis *analysis) {
+    fg_grid_layout layout, nested;
+    fg_point_cost cost;
+    FG_TRY(component->problem->query->gradient ? decline(component) : FG_OK);
+    FG_TRY(fg_lay_out_grid(component, all_obstacles, analysis->scratch, &layout));
+    FG_TRY(layout.dimension > FG_MOST_AXES && layout.funnel == 0 && !is_window(component)
+               ? FG_OK
+               : decline(component));
+    FG_TRY(fg_lay_out_grid(component, (fg_grid_choice){.is_nested = true}, analysis->scratch,
+                           &nested));
+    FG_TRY(fg_cost_of_point(&nested, analysis->scratch, &cost));
+    FG_TRY(cost.takes_laplace && !fg_has_much_data(&layout) ? fg_give_way(component, FG_INNER_MODE)
+                                                            : decline(component));
+    FG_TRY(weigh(&layout, analysis));
+    return layout.siblings * analysis->work < modest_work ? FG_OK : decline(component);
+}
+
 static fg_status run(const fg_component *component, const void *plan, fg_arena *scratch,
                      fg_outcome *outcome) {
     (void)plan;
-    return fg_answer_by_sampling(component, all_obstacles, scratch, outcome);
+    return fg_answer_by_sampling(component, all_obstacles, false, scratch, outcome);
+}
+
+static fg_status run_or_decline(const fg_component *component, const void *plan, fg_arena *scratch,
+                                fg_outcome *outcome) {
+    (void)plan;
+    return fg_answer_by_sampling(component, all_obstacles, true, scratch, outcome);
 }
 
 static fg_status run_nested(const fg_component *component, const void *plan, fg_arena *scratch,
                             fg_outcome *outcome) {
     (void)plan;
-    return fg_answer_by_sampling(component, hyperparameters, scratch, outcome);
+    return fg_answer_by_sampling(component, hyperparameters, false, scratch, outcome);
 }
 
 const fg_solver fg_collapsed_solver = {
@@ -185,4 +215,17 @@ const fg_solver fg_collapsed_small_solver = {
     .analyse = analyse_small,
     .run = run,
     .draw = run,
+};
+
+const fg_solver fg_collapsed_whole_solver = {
+    .name = "collapsed",
+    .reason =
+        "Up to a few dozen continuous unknowns are not Gaussian even once their noise is known, "
+        "and are sampled by importance.",
+    .free_energy = "monte_carlo",
+    .method = FG_METHOD_AUTO,
+    .kind = FG_FORM_NONE,
+    .analyse = analyse_whole,
+    .run = run_or_decline,
+    .draw = run_or_decline,
 };

@@ -35,6 +35,11 @@ typedef struct {
     fg_status (*evaluate)(void *user, size_t count, const fg_grid_point *points, double *logs);
     void *user;
     bool has_one_mode; /* that is known beforehand */
+
+    /* The same for the prior alone, if the likelihood is an approximation that means nothing far
+     * from the mass; or NULL. */
+    fg_status (*evaluate_prior)(void *user, size_t count, const fg_grid_point *points,
+                                double *logs);
 } fg_integrand;
 
 static inline fg_rows fg_rows_of_points(const fg_grid_point *points) {

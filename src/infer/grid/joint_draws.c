@@ -61,7 +61,7 @@ static fg_status draw_all(const fg_posterior *posterior, fg_remainder *remainder
 fg_status fg_give_draws_at(const fg_posterior *posterior, fg_rows points, fg_random *random,
                            fg_arena *arena) {
     fg_remainder remainder;
-    fg_status status = fg_remainder_open_for_answers(&remainder, posterior->layout, arena);
+    fg_status status = fg_remainder_open_for_answers(&remainder, &posterior->coupled, arena);
     status = status == FG_OK ? draw_all(posterior, &remainder, points, random) : status;
     fg_remainder_close(&remainder);
     return status;

@@ -390,9 +390,14 @@ bool fg_has_much_data(const fg_grid_layout *layout) {
     const size_t *terms = layout->class_sizes;
     const fg_network *network = layout->component->network;
     const size_t leaves = terms[FG_TERM_PREDICTIVE] + terms[FG_TERM_FORECAST] + terms[FG_TERM_IDLE];
+    uint32_t widest = 0;
+    for (uint32_t node = 0; node < network->node_count; node++) {
+        const bool is_real = fg_state_of_node(layout->component, node)->variable->domain == FG_REAL;
+        widest = is_real && network->sizes[node] > widest ? network->sizes[node] : widest;
+    }
     const double nodes = fmax((double)(network->node_count - leaves), layout->dimension);
     const double groups = layout->is_nested ? sqrt(nodes) : 1;
-    return (double)(network->term_count - leaves) >= MUCH_DATA * nodes * groups;
+    return (double)(network->term_count - leaves) >= MUCH_DATA * fmax(nodes * groups, widest);
 }
 
 double fg_work_per_point(const fg_grid_layout *layout) {

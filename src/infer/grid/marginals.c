@@ -201,7 +201,7 @@ fg_status fg_sum_over_points(const fg_posterior *posterior, const fg_points *poi
     FG_TRY(wall ? fg_refuse_moving_wall(wall) : FG_OK);
     summary s = {.layout = posterior->layout, .space = &posterior->space, .points = points};
     fg_remainder remainder;
-    fg_status status = fg_remainder_open_for_answers(&remainder, posterior->layout, arena);
+    fg_status status = fg_remainder_open_for_answers(&remainder, &posterior->coupled, arena);
     status = status == FG_OK ? sum_up(&s, &remainder, arena) : status;
     fg_remainder_close(&remainder);
     return status;

@@ -117,7 +117,8 @@ static fg_status add_slice(fg_posterior *p, const fg_slice *slice, points at) {
     return FG_OK;
 }
 
-static fg_status evaluate_block(fg_posterior *p, size_t count, fg_rows block, double *logs) {
+/* Leaves the points' values in the posterior. */
+static fg_status add_direct_terms(fg_posterior *p, size_t count, fg_rows block, double *logs) {
     const bool counts_volume = p->layout->component->problem->query->goal != FG_FIND_BEST;
     const size_t width = p->space.width;
     bool is_beyond[BLOCK];
@@ -131,12 +132,21 @@ static fg_status evaluate_block(fg_posterior *p, size_t count, fg_rows block, do
         FG_TRY(add_slice(p, &p->direct.items[i], (points){p->values, logs, count}));
     }
     for (size_t i = 0; i < count; i++) {
+        logs[i] = is_beyond[i] ? NAN : isfinite(logs[i]) ? logs[i] : -INFINITY;
+    }
+    return FG_OK;
+}
+
+static fg_status evaluate_block(fg_posterior *p, size_t count, fg_rows block, double *logs) {
+    FG_TRY(add_direct_terms(p, count, block, logs));
+    for (size_t i = 0; i < count && p->coupled.slices.count > 0; i++) {
         double log_z = 0;
-        p->coupled.memory.floor = p->highest - negligible_fall - logs[i];
-        FG_TRY(isfinite(logs[i]) && p->coupled.slices.count > 0
-                   ? fg_remainder_solve(&p->coupled, p->values + i * width, 0, 0, &log_z)
+        p->coupled.mode.record = p->highest - logs[i];
+        p->coupled.sites.floor = p->highest - logs[i] - negligible_fall;
+        FG_TRY(isfinite(logs[i])
+                   ? fg_remainder_solve(&p->coupled, p->values + i * p->space.width, 0, 0, &log_z)
                    : FG_OK);
-        logs[i] = is_beyond[i] ? NAN : isfinite(logs[i]) ? logs[i] + log_z : -INFINITY;
+        logs[i] += log_z;
         p->highest = logs[i] > p->highest ? logs[i] : p->highest;
     }
     return FG_OK;
@@ -164,6 +174,14 @@ static fg_status evaluate(void *user, size_t count, const fg_grid_point *all, do
     return fg_log_densities(user, count, fg_rows_of_points(all), logs);
 }
 
+static fg_status evaluate_prior(void *user, size_t count, const fg_grid_point *all, double *logs) {
+    fg_status status = FG_OK;
+    for (size_t i = 0; i < count && status == FG_OK; i++) {
+        status = add_direct_terms(user, 1, fg_rows_of_points(all + i), logs + i);
+    }
+    return status;
+}
+
 fg_status fg_posterior_open(fg_posterior *posterior, const fg_grid_layout *layout,
                             fg_arena *arena) {
     const fg_component *component = layout->component;
@@ -187,7 +205,8 @@ fg_status fg_posterior_open(fg_posterior *posterior, const fg_grid_layout *layou
                                           fg_work_per_point(layout) + posterior->coupled.work,
                                           evaluate,
                                           posterior,
-                                          false};
+                                          false,
+                                          layout->is_nested ? evaluate_prior : NULL};
     FG_TRY(has_one_mode(layout, arena, &posterior->integrand.has_one_mode));
     return arena->status;
 }

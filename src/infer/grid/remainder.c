@@ -98,7 +98,8 @@ fg_status fg_remainder_open(fg_remainder *remainder, const fg_grid_layout *layou
                             bool reports, fg_arena *arena) {
     const fg_component *component = layout->component;
     *remainder = (fg_remainder){.layout = layout,
-                                .memory = {.arena = arena, .floor = -INFINITY},
+                                .sites = {.arena = arena, .floor = -INFINITY},
+                                .mode = {.arena = arena, .record = INFINITY},
                                 .arena = arena,
                                 .has_edges = FG_ZEROS(arena, bool, component->network->term_count),
                                 .reports = reports};
@@ -114,8 +115,9 @@ fg_status fg_remainder_open(fg_remainder *remainder, const fg_grid_layout *layou
     return remainder->has_parts ? FG_OK : fg_make_parts(remainder);
 }
 
-fg_status fg_remainder_open_for_answers(fg_remainder *remainder, const fg_grid_layout *layout,
+fg_status fg_remainder_open_for_answers(fg_remainder *remainder, const fg_remainder *weighing,
                                         fg_arena *arena) {
+    const fg_grid_layout *layout = weighing->layout;
     const fg_component *component = layout->component;
     bool wants_others = layout->has_accounts;
     for (uint32_t node = 0; node < component->network->node_count; node++) {
@@ -124,9 +126,11 @@ fg_status fg_remainder_open_for_answers(fg_remainder *remainder, const fg_grid_l
     }
     const unsigned direct = 1U << FG_TERM_DIRECT | 1U << FG_TERM_REPEATED;
     const unsigned others = 1U << FG_TERM_COUPLED | 1U << FG_TERM_PREDICTIVE;
-    return fg_remainder_open(remainder, layout,
+    FG_TRY(fg_remainder_open(remainder, layout,
                              (layout->has_accounts ? direct : 0) | (wants_others ? others : 0),
-                             true, arena);
+                             true, arena));
+    remainder->mode.values = weighing->mode.values;
+    return FG_OK;
 }
 
 void fg_remainder_close(fg_remainder *remainder) {
@@ -137,25 +141,17 @@ void fg_remainder_close(fg_remainder *remainder) {
     fg_arena_free(&remainder->scratch);
 }
 
-/* Real unknowns together with parameters have no closed form, and EP cannot take them. */
-static bool needs_laplace(const fg_remainder_part *part) {
-    bool has_reals = false, has_parameters = false;
-    for (uint32_t node = 0; node < part->network.node_count; node++) {
-        const fg_domain domain = fg_state_of_node(&part->component, node)->variable->domain;
-        has_reals |= domain == FG_REAL;
-        has_parameters |= domain == FG_POSITIVE || domain == FG_COVARIANCE;
-    }
-    return has_reals && has_parameters;
-}
-
-fg_status fg_work_with_remainder(const fg_grid_layout *layout, fg_arena *arena, double *work) {
+fg_status fg_cost_of_point(const fg_grid_layout *layout, fg_arena *arena, fg_point_cost *cost) {
     fg_remainder remainder;
-    const fg_status status =
-        fg_remainder_open(&remainder, layout, 1U << FG_TERM_COUPLED, false, arena);
-    const bool is_at_mode = status == FG_OK && needs_laplace(&remainder.parts[FG_FORM_NONE]);
-    *work = fg_work_per_point(layout) + remainder.work;
+    const fg_remainder_part *part = &remainder.parts[FG_FORM_NONE];
+    fg_status status = fg_remainder_open(&remainder, layout, 1U << FG_TERM_COUPLED, false, arena);
+    cost->work = fg_work_per_point(layout) + remainder.work;
+    if (status == FG_OK && part->network.term_count > 0) {
+        status = fg_analyse_nested_part(&remainder);
+    }
+    cost->takes_laplace = part->solver == &fg_laplace_solver;
     fg_remainder_close(&remainder);
-    return is_at_mode ? fg_give_way(layout->component, FG_INNER_MODE) : status;
+    return status;
 }
 
 /* Solving */
@@ -222,12 +218,20 @@ static fg_status score_rest(const fg_remainder *r, size_t index, double *log_z) 
     return FG_OK;
 }
 
+static fg_status run_part(fg_remainder *r, const fg_remainder_part *part, fg_outcome *outcome) {
+    if (part->solver == &fg_ep_solver) {
+        return fg_ep_resume(part->plan, &r->sites, &r->scratch, outcome);
+    }
+    if (part->solver == &fg_laplace_solver) {
+        return fg_laplace_resume(&part->component, &r->mode, &r->scratch, outcome);
+    }
+    return fg_method_for(part->solver, r->query.goal)(&part->component, part->plan, &r->scratch,
+                                                      outcome);
+}
+
 static fg_status solve_part(fg_remainder *r, const fg_remainder_part *part, double *log_z) {
     fg_outcome outcome = {.converged = true, .sweeps = 1, .seed = fg_random_bits(&r->random)};
-    FG_TRY(part->solver == &fg_ep_solver
-               ? fg_ep_resume(part->plan, &r->memory, &r->scratch, &outcome)
-               : fg_method_for(part->solver, r->query.goal)(&part->component, part->plan,
-                                                            &r->scratch, &outcome));
+    FG_TRY(run_part(r, part, &outcome));
     *log_z += outcome.undefined || (!outcome.converged && outcome.residual > wild_residual)
                   ? -INFINITY
                   : outcome.log_z;

@@ -7,7 +7,7 @@
 
 #include "infer/ep/ep.h"
 #include "infer/grid/layout.h"
-#include "infer/solver.h"
+#include "infer/laplace/laplace.h"
 
 typedef struct {
     fg_network network;
@@ -26,14 +26,17 @@ typedef struct {
     fg_random random;                                         /* of the present solve */
     fg_chain chain;                                           /* without a state if it is none */
     fg_remainder_part along_chain, parts[FG_FORM_LINEAR + 1]; /* the latter by kind */
-    bool has_parts;      /* they are made once the chain's solver has declined, if there is one */
-    bool is_unsettled;   /* the last solve did not converge */
-    fg_ep_memory memory; /* under a nested grid; the caller may set its floor for each solve */
+    bool has_parts;    /* they are made once the chain's solver has declined, if there is one */
+    bool is_unsettled; /* the last solve did not converge */
     fg_arena *arena;
     bool *has_edges;       /* by term of the component */
     bool reports;          /* as against giving log Z alone */
     double work;           /* of one solve */
     const char *undefined; /* why Z was infinite at some point, or NULL */
+
+    /* Under a nested grid. The caller may set the floor and the record for each solve. */
+    fg_ep_memory sites;
+    fg_laplace_memory mode;
 } fg_remainder;
 
 static inline const fg_solver *fg_exact_solver_for(fg_form_kind kind) {
@@ -45,8 +48,9 @@ static inline const fg_solver *fg_exact_solver_for(fg_form_kind kind) {
 fg_status fg_remainder_open(fg_remainder *remainder, const fg_grid_layout *layout, unsigned classes,
                             bool reports, fg_arena *arena);
 
-/* One that reports, with all the terms that anything is wanted of, but for forecasts. */
-fg_status fg_remainder_open_for_answers(fg_remainder *remainder, const fg_grid_layout *layout,
+/* One that reports, with all the terms that anything is wanted of, but for forecasts. It
+ * stays at the mode of the one that weighed the points. */
+fg_status fg_remainder_open_for_answers(fg_remainder *remainder, const fg_remainder *weighing,
                                         fg_arena *arena);
 void fg_remainder_close(fg_remainder *remainder);
 
@@ -57,8 +61,11 @@ void fg_remainder_close(fg_remainder *remainder);
 fg_status fg_remainder_solve(fg_remainder *remainder, const double *values, double weight,
                              uint64_t seed, double *log_z);
 
-/* Of the density at one point: the direct terms, and a solve of the coupled ones. FG_DECLINED
- * if that would be Laplace's, and the planner has something better. */
-fg_status fg_work_with_remainder(const fg_grid_layout *layout, fg_arena *arena, double *work);
+/* Of the density at one point: the direct terms, and a solve of the coupled ones. */
+typedef struct {
+    double work;
+    bool takes_laplace; /* that solve is no better than Laplace's approximation */
+} fg_point_cost;
+fg_status fg_cost_of_point(const fg_grid_layout *layout, fg_arena *arena, fg_point_cost *cost);
 
 #endif

@@ -285,10 +285,15 @@ static fg_status diverges(const fg_integrand *f, const fg_mode *mode, fg_grid_po
     const double far = is_linear ? 1e12 : 120;
     const fg_grid_point ray[] = {fg_along(mode->peak, near, direction),
                                  fg_along(mode->peak, far, direction)};
+    const double least_rise = (is_linear ? log(near / far) : 0) - 1e-3;
     double heights[2];
-    FG_TRY(f->evaluate(f->user, 2, ray, heights));
-    *does =
-        isfinite(heights[0]) && heights[1] - heights[0] + (is_linear ? log(far / near) : 0) > -1e-3;
+    *does = true;
+    if (f->evaluate_prior) {
+        FG_TRY(f->evaluate_prior(f->user, 2, ray, heights));
+        *does = isfinite(heights[0]) && heights[1] - heights[0] > least_rise;
+    }
+    FG_TRY(*does ? f->evaluate(f->user, 2, ray, heights) : FG_OK);
+    *does = *does && isfinite(heights[0]) && heights[1] - heights[0] > least_rise;
     return FG_OK;
 }
 

@@ -29,8 +29,10 @@ static bool has_few_sites(const fg_grid_layout *layout) {
 
 static fg_status weigh(const fg_grid_layout *layout, fg_analysis *analysis) {
     const fg_component *component = layout->component;
-    double work;
-    FG_TRY(fg_work_with_remainder(layout, analysis->scratch, &work));
+    fg_point_cost cost;
+    FG_TRY(fg_cost_of_point(layout, analysis->scratch, &cost));
+    FG_TRY(cost.takes_laplace ? fg_give_way(component, FG_INNER_MODE) : FG_OK);
+    const double work = cost.work;
     const double points = fg_grid_points(layout->dimension, work);
     const double siblings = layout->siblings;
     analysis->work = WORK_PER_SEARCH + points * work;

@@ -17,6 +17,9 @@ static const double damping_for_flats = 1e-10, first_damping = 1e-6, most_dampin
 /* The share of its forecast that a step must gain, and the share of the energy that is noise. */
 static const double enough_gain = 1e-4, rounding = 1e-14;
 
+/* A whole step that gains less than this share has overshot. */
+static const double swinging_gain = 0.4;
+
 /* Where no step gains, a residual under this is put down to rounding. */
 static const double stalled_residual = 1e-6;
 
@@ -147,6 +150,22 @@ static fg_status mend_stretch(search *s, double goal) {
     return status;
 }
 
+/* Where Gauss-Newton's curvature is about half of the true one, as along the scale of a product,
+ * whole steps swing from side to side and gain next to nothing. After one that gained this share of
+ * its forecast, this moves to the bottom of the parabola through it, if that is lower. */
+static fg_status curb_swing(const search *s, double yield) {
+    const double swung = merit(s);
+    copy_values(s, true);
+    FG_TRY(fg_fit_move(s->fit, s->steps, 1 / (2 - yield)));
+    const fg_status status = fg_fit_evaluate(s->fit);
+    if (status != FG_INVALID && (status != FG_OK || merit(s) <= swung)) {
+        return status;
+    }
+    copy_values(s, true);
+    FG_TRY(fg_fit_move(s->fit, s->steps, 1));
+    return fg_fit_evaluate(s->fit);
+}
+
 /* Takes the longest of ever shorter steps that gains enough, and gives how many were refused. If
  * all `most` are, the estimate is where it was. */
 static fg_status search_line(search *s, int most, int *refused) {
@@ -160,6 +179,10 @@ static fg_status search_line(search *s, int most, int *refused) {
         const double goal = start - enough_gain * share * gain;
         FG_TRY(fg_fit_move(s->fit, s->steps, share));
         fg_status status = fg_fit_evaluate(s->fit);
+        if (status == FG_OK && merit(s) <= goal && share == 1 && most > 1 &&
+            start - merit(s) < swinging_gain * gain) {
+            return curb_swing(s, (start - merit(s)) / gain);
+        }
         if (status == FG_OK && merit(s) > goal && may_mend && *refused == 0) {
             status = mend_stretch(s, goal);
         }

@@ -25,14 +25,15 @@ typedef struct {
     bool is_rehearsal; /* only the spreads are kept */
 } expectations;
 
-static fg_status set_up(expectations *e, bool with_gradient) {
+/* Spreads are kept for the groups whose kind has its bit in `kinds`. */
+static fg_status set_up(expectations *e, unsigned kinds) {
     fg_fit *fit = e->fit;
     e->spreads = FG_ZEROS(&fit->arena, double *, fit->group_count);
     e->duals = FG_TAKE(&fit->arena, double, fit->tallest *(1 + fit->tallest + fit->widest));
     FG_TRY(fit->arena.status);
     for (size_t i = 0; i < fit->group_count; i++) {
         fg_group *group = &fit->groups[i];
-        if (with_gradient && group->kind != FG_GROUP_LINEAR) {
+        if (kinds >> group->kind & 1) {
             FG_TRY(fg_group_make_batch(group, &fit->arena));
             e->spreads[i] = FG_TAKE(&fit->arena, double,
                                     fg_multiply_sizes(group->term_count, fg_spread_size(group)));
@@ -269,20 +270,26 @@ static fg_status allow_for_skew(expectations *e, fg_arena *scratch, fg_sink *sin
     }
     FG_TRY(fg_fit_evaluate(fit));
     for (size_t i = 0; i < fit->group_count; i++) {
-        fg_ease_robust_rows(&fit->groups[i], e->spreads[i]);
+        if (e->spreads[i]) {
+            fg_ease_robust_rows(&fit->groups[i], e->spreads[i]);
+        }
     }
     return FG_OK;
+}
+
+static fg_sink sink_of(expectations *e) {
+    return (fg_sink){.wants_term = wants_term,
+                     .term = take_term,
+                     .with_term_cov = e->fit->has_curvatures,
+                     .user = e};
 }
 
 static fg_status give_expectations(fg_fit *fit, double share, fg_arena *scratch) {
     const bool with_gradient = fit->estimate->component->problem->query->gradient;
     expectations e = {.fit = fit, .share = share};
-    fg_sink sink = {.wants_term = wants_term,
-                    .term = take_term,
-                    .with_term_cov = fit->has_curvatures,
-                    .user = &e};
+    fg_sink sink = sink_of(&e);
     fg_solution solution;
-    FG_TRY(set_up(&e, with_gradient));
+    FG_TRY(set_up(&e, with_gradient ? ~(1U << FG_GROUP_LINEAR) : 0));
     FG_TRY(with_gradient ? allow_for_skew(&e, scratch, &sink) : FG_OK);
     FG_TRY(fg_fit_solve(fit, sink, &solution));
 
@@ -310,4 +317,19 @@ fg_status fg_give_expectations(fg_fit *fit) {
                                                    : give_expectations(fit, 1, &scratch);
     fg_arena_free(&scratch);
     return status;
+}
+
+fg_status fg_find_skew(fg_fit *fit, double *steps) {
+    expectations e = {.fit = fit};
+    fg_sink sink = sink_of(&e);
+    fg_solution solution;
+    fg_arena scratch;
+    fg_arena_init(&scratch, fit->estimate->context);
+    FG_TRY(set_up(&e, 1U << FG_GROUP_GENERAL));
+    const fg_status status = allow_for_skew(&e, &scratch, &sink);
+    fg_arena_free(&scratch);
+    FG_TRY(status);
+    FG_TRY(fg_fit_solve(fit, (fg_sink){.damping = sink.damping, .pull = sink.pull}, &solution));
+    memcpy(steps, solution.means, fit->unknown_count * sizeof *steps);
+    return FG_OK;
 }

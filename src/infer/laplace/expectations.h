@@ -13,4 +13,8 @@
  * to be closed. */
 fg_status fg_give_expectations(fg_fit *fit);
 
+/* The steps from the mode to the mean, for the skew of the general terms. The fit is expanded at
+ * its mode, and stays so. */
+fg_status fg_find_skew(fg_fit *fit, double *steps);
+
 #endif
