@@ -6,6 +6,7 @@
 
 #include "factors/input.h"
 #include "factors/types.h"
+#include "math/formula/tape.h"
 
 static const char *const functions[] = {
     [FG_SQUARED_LOSS] = "squared",
@@ -42,6 +43,21 @@ fg_loss_function fg_loss_function_of(const fg_factor *factor) {
         return FG_FORMULA_LOSS;
     }
     return function ? (fg_loss_function)function->word : FG_SQUARED_LOSS;
+}
+
+bool fg_is_kinked_loss(const fg_factor *factor) {
+    if (factor->type != &fg_loss_type) {
+        return false;
+    }
+    const fg_loss_function function = fg_loss_function_of(factor);
+    const fg_formula *formula =
+        function == FG_FORMULA_LOSS ? fg_argument_of(factor, FG_LOSS_FUNCTION)->formula : NULL;
+    bool is = function == FG_ABSOLUTE_LOSS || function == FG_HUBER_LOSS;
+    for (size_t i = 0; formula && i < formula->length; i++) {
+        const fg_opcode code = formula->operations[i].code;
+        is |= code == FG_OP_ABS || code == FG_OP_MAX || code == FG_OP_MIN;
+    }
+    return is;
 }
 
 /* How many classes a cross-entropy has. One logit or probability is that of the second of two. */

@@ -17,6 +17,9 @@ typedef enum {
 
 fg_loss_function fg_loss_function_of(const fg_factor *factor);
 
+/* Whether the factor, of any type, is a loss whose slope or curvature jumps. */
+bool fg_is_kinked_loss(const fg_factor *factor);
+
 /* Refuses known values of one channel, for `rows` rows, that are out of their range. */
 fg_status fg_loss_check_values(fg_error *error, const fg_factor *factor, int channel,
                                fg_rows values, size_t rows);

@@ -19,6 +19,9 @@ static const double LEAST_RIDGE = 1e-11;
 static const double MOST_RIDGE = 1e-4;
 static const double AGREEMENT = 0.02;
 
+/* Of the ridge, where the Hessian is worked out and so has more digits than differences give. */
+static const double KNOWN_SHARE = 1e-3;
+
 /* Information below this, over a coordinate's own scale, says nothing. */
 static const double NO_INFORMATION = 1e-5;
 
@@ -56,7 +59,7 @@ static fg_status find_scales(estimate *e) {
     FG_EACH_BLOCK(block, space) {
         fg_guess_scales(space, block, e->values, e->scales);
     }
-    FG_TRY(fg_find_curvature(e->objective, e->values, e->scales, false, &e->known));
+    FG_TRY(fg_find_curvature(e->objective, e->values, e->scales, &e->known));
     fg_point centre = fg_point_new(e->objective);
     FG_TRY(e->objective->arena->status);
     memcpy(centre.values, e->values, space->size * sizeof *e->values);
@@ -145,8 +148,9 @@ static bool is_informed(const estimate *e, size_t k) {
 static fg_status invert_root(const estimate *e, double ridge) {
     const size_t n = e->count;
     for (size_t k = 0; k < n; k++) {
+        const double own = fg_covers(&e->known, e->places[k]) ? KNOWN_SHARE * ridge : ridge;
         for (size_t j = k; j < n; j++) {
-            const double entry = e->hessian[k * n + j] * (j == k ? 1 + ridge : 1);
+            const double entry = e->hessian[k * n + j] * (j == k ? 1 + own : 1);
             e->root[k * n + j] = is_informed(e, k) && is_informed(e, j) ? entry : j == k;
         }
     }

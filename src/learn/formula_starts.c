@@ -5,7 +5,7 @@
 #include "base/memory.h"
 
 static const double SHRINK = 0.125; /* exact, so that it can be taken back */
-enum { MOST_SHRINKS = 16 };
+enum { MOST_SHRINKS = 16, MOST_INTERCEPTS = 8 };
 
 /* The numbers that may be moved, in the order in which factors first read them. */
 typedef struct {
@@ -138,6 +138,28 @@ static fg_status try_arrangement(fg_run *run, const lineup *line, arrangement ho
     return shrink(run, line, fits);
 }
 
+/* Holds each of the few numbers at the ends of the line away from zero, while the others shrink. */
+static fg_status find_intercept(fg_run *run, const lineup *line) {
+    const size_t tries = 2 * fg_min_size(line->count, MOST_INTERCEPTS);
+    for (size_t i = 0; i < tries; i++) {
+        const size_t k = i / 2 % 2 ? i / 4 : line->count - 1 - i / 4;
+        if (!line->is_real[k]) {
+            continue;
+        }
+        bool fits;
+        arrange(run, line, AS_DRAWN);
+        place(run, line->places[k], i % 2 ? -0.5 : 0.5);
+        line->is_real[k] = false;
+        FG_TRY(shrink(run, line, &fits));
+        line->is_real[k] = true;
+        if (isfinite(run->point.objective)) {
+            return FG_OK;
+        }
+    }
+    arrange(run, line, AS_DRAWN);
+    return FG_OK;
+}
+
 /* Numbers that are out of order may seem to do once shrinking has made them all but equal. So where
  * the drawn ones do not fit as they are, the best arrangement is taken. */
 static fg_status adjust(fg_run *run, fg_arena *scratch) {
@@ -154,8 +176,7 @@ static fg_status adjust(fg_run *run, fg_arena *scratch) {
             lowest = fmin(lowest, run->point.objective);
         }
         if (isinf(lowest)) {
-            arrange(run, &line, AS_DRAWN);
-            return FG_OK;
+            return find_intercept(run, &line);
         }
         FG_TRY(try_arrangement(run, &line, best, &fits));
     }

@@ -3,7 +3,8 @@
  *
  * In the wrong units it may overflow, or lie so far out that there is no curvature to go by. Then
  * it is shrunk. And a formula may need its numbers in order, as an ordinal regression does its cut
- * points. Then they are lined up as the formulas name them, rising or else falling.
+ * points. Then they are lined up as the formulas name them, rising or else falling. If it needs a
+ * sign, as a rate does or the logarithm of a probability, one of them is made an intercept.
  *
  * An array of gains, as in `a * (ability - b)`, would start at a saddle, and those of its numbers
  * that had the wrong sign could never cross zero. So an array is also tried with all above zero. */

@@ -307,7 +307,8 @@ static fg_status search(fg_run *run, unsigned wanted, fg_search *searched) {
 /* A search may stand still on a plateau, or because scales that were measured far away no longer
  * hold. */
 static fg_status look_again(fg_run *run, unsigned wanted) {
-    bool goes_on = run->lbfgs.measured && run->measured_at - run->point.objective > 0.1;
+    const double far = run->lbfgs.has_kinks ? 100 * negligible(run) : 0.1;
+    bool goes_on = run->lbfgs.measured && run->measured_at - run->point.objective > far;
     FG_TRY(goes_on ? FG_OK
                    : fg_leave_plateau(&run->lbfgs, wanted, negligible(run), &run->point, &goes_on));
     if (goes_on) {
@@ -345,7 +346,7 @@ static fg_status take_step(fg_run *run) {
     fg_report_progress(o->context, &(fg_progress){"step", run->steps, run->options->steps,
                                                   fabs(gain(run, 0)), run->point.free_energy});
     judge(run, rules, searched);
-    return run->stopped == FG_STOP_CONVERGED && searches ? look_again(run, wanted) : FG_OK;
+    return run->stopped != FG_STOP_STEPS && searches ? look_again(run, wanted) : FG_OK;
 }
 
 static fg_status take_steps(fg_run *run) {

@@ -20,7 +20,7 @@ def newton(x, y, mean, weight, precision):
     standardise = np.eye(WIDTH + 1)
     standardise[:WIDTH, :WIDTH] /= x.std(0)
     standardise[WIDTH, :WIDTH] = -x.mean(0) / x.std(0)
-    design = np.column_stack([x, np.ones(ROWS)]) @ standardise
+    design = np.column_stack([x, np.ones(len(x))]) @ standardise
     prior = standardise.T @ np.diag([precision] * WIDTH + [0]) @ standardise
     at = np.zeros(WIDTH + 1)
     for _ in range(30):
@@ -101,6 +101,51 @@ def test_heavy_tails_and_their_noise_have_the_errors_that_differences_give(clien
     )
     np.testing.assert_allclose(once, twice * 2**0.5, rtol=5e-3)
     assert answers[0]["free_energy"] == pytest.approx(answers[1]["free_energy"] / 2, abs=1e-3)
+
+
+def test_missing_outcomes_cost_no_steps_and_a_timestamp_has_its_error(client):
+    rng = np.random.default_rng(6)
+    standard, x = regressors(rng, 0)
+    x[:, 0] = 1.7e9 + 2e4 * standard[:, 0]
+    y = rng.binomial(1, special.expit(standard[:, 0])).astype(float)
+    seen = rng.random(ROWS) < 0.8
+    model = linear_model(x)
+    model.add("bernoulli", of=choices(model, np.where(seen, y, np.nan), 2), logit=PREDICTOR)
+    answer = fit(client, model)
+    best, errors = newton(x[seen], y[seen], special.expit, lambda p: 0.5 / (1 + np.cosh(p)), 0)
+    assert answer["steps"] <= 20
+    assert np.all(np.abs(coefficients(answer["parameters"]) - best) < 1e-3 * errors)
+    np.testing.assert_allclose(coefficients(answer["standard_errors"]), errors, rtol=2e-3)
+
+
+@pytest.mark.parametrize("level", [0.5, 0.9])
+def test_a_loss_with_kinks_reaches_the_optimum_of_its_linear_programme(client, level):
+    rng = np.random.default_rng(7)
+    standard, x = (numbers[:200] for numbers in regressors(rng, 300))
+    y = 1000 + standard @ rng.normal(size=WIDTH) * 20 + rng.standard_t(3, len(x))
+    design = np.column_stack([standard, np.ones(len(x))])
+    dual = optimize.linprog(-y, A_eq=design.T, b_eq=np.zeros(WIDTH + 1), bounds=(level - 1, level))
+    model = linear_model(x)
+    model.observed("y", y)
+    if level == 0.5:
+        model.add("loss", of="y", target=PREDICTOR, function="absolute", weight=0.5)
+    else:
+        pinball = {"formula": "max(0.9 * (y - m), 0.1 * (m - y))", "with": {"m": PREDICTOR}}
+        model.add("loss", of="y", function=pinball)
+    answer = fit(client, model, standard_errors=False)
+    assert answer["free_energy"] == pytest.approx(-dual.fun, rel=1e-7)
+
+
+def test_a_start_is_found_where_the_intercept_needs_a_sign(client):
+    rng = np.random.default_rng(8)
+    x = rng.normal(size=(ROWS, WIDTH))
+    y = rng.binomial(1, np.exp(x[:, 0] / 5 - 2))
+    model = linear_model(x)
+    model.add("bernoulli", of=choices(model, y, 2), probability={"formula": "exp(w @ x + b)"})
+    answer = fit(client, model)
+    design = np.column_stack([x, np.ones(ROWS)])
+    probs = np.exp(design @ coefficients(answer["parameters"]))
+    assert np.abs(design.T @ ((y - probs) / (1 - probs))).max() < 1e-2
 
 
 def test_a_matrix_of_coefficients_has_the_errors_of_its_hessian(client):

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "factors/loss.h"
 #include "infer/forms/bends.h"
 #include "infer/forms/formulas.h"
 #include "infer/forms/operands.h"
@@ -11,6 +12,7 @@
 #include "infer/lowering/states.h"
 #include "infer/neural/staged.h"
 #include "learn/search/predictor.h"
+#include "learn/structure/structure.h"
 #include "math/dense.h"
 
 /* It covers no more than this, nor so many that the squares that it and a metric hold would take a
@@ -27,10 +29,12 @@ typedef struct {
 typedef struct {
     const fg_space *space;
     fg_problem problem;
-    bool *covered; /* by variable */
-    bool convex;
+    bool *covered;            /* by variable */
+    size_t *readers;          /* by variable: how many arguments it is in */
+    const fg_point *searcher; /* or NULL, for the true Hessian */
     fg_curvature *curvature;
-    int route; /* of the factor at hand */
+    int route;        /* of the factor at hand */
+    fg_rows outcomes; /* its own, if some are missing */
     share shares[FG_BRANCHES];
 } finder;
 
@@ -53,12 +57,14 @@ static int channel_argument(const fg_factor *factor, int index) {
 
 enum { NO_ROUTE = -1, MANY_ROUTES = -2 };
 
+static bool has_energy(const fg_factor *factor) {
+    return factor && factor->type->role != FG_ROLE_OPTIMISER && factor->type->role != FG_ROLE_DATA;
+}
+
 /* The one argument through which a factor reads what is covered. */
 static int route_of(const finder *f, const fg_factor *factor) {
     int route = NO_ROUTE;
-    const bool counts =
-        factor && factor->type->role != FG_ROLE_OPTIMISER && factor->type->role != FG_ROLE_DATA;
-    for (int i = 0; counts && i < factor->argument_count; i++) {
+    for (int i = 0; has_energy(factor) && i < factor->argument_count; i++) {
         if (is_covered(f, &factor->arguments[i])) {
             const int through = channel_argument(factor, i);
             route = route == NO_ROUTE || route == through ? through : MANY_ROUTES;
@@ -67,20 +73,58 @@ static int route_of(const finder *f, const fg_factor *factor) {
     return route;
 }
 
+static void count_readers(const finder *f) {
+    for (size_t id = 0; id < fg_factor_slots(f->problem.graph); id++) {
+        const fg_factor *factor = fg_factor_at(f->problem.graph, id);
+        for (int i = 0; has_energy(factor) && i < factor->argument_count; i++) {
+            if (factor->arguments[i].source == FG_FROM_VARIABLE) {
+                f->readers[factor->arguments[i].reference.variable]++;
+            }
+        }
+    }
+}
+
+/* Whether each row that lacks its outcome sums to one, and so has no curvature. */
+static bool may_skip_gaps(const finder *f, const fg_batch *batch) {
+    const fg_argument *outcome = batch->factor->arguments;
+    const fg_rows values = batch->operands->values;
+    const size_t variable = outcome->reference.variable;
+    bool may = fg_is_directed(batch->factor) && values.stride > 0 && f->readers[variable] == 1 &&
+               !fg_has_likelihood(f->problem.graph, variable);
+    for (size_t row = 0; may && outcome->size > 1 && row < batch->count; row++) {
+        may = fg_count_nan(outcome->size, fg_row(values, row)) % outcome->size == 0;
+    }
+    return may;
+}
+
+/* With fewer, its J may leave directions out. */
+static bool has_ample_rows(const finder *f, const fg_factor *factor) {
+    size_t numbers = 0;
+    for (int i = 0; i < factor->argument_count; i++) {
+        numbers += is_covered(f, &factor->arguments[i]) ? factor->arguments[i].size : 0;
+    }
+    return factor->count >= 2 * numbers;
+}
+
 static fg_status is_regression(const finder *f, const fg_factor *factor, int route, bool *is) {
-    *is = route >= 0 && factor->type->role == FG_ROLE_DENSITY;
+    const bool is_formula = route >= 0 && factor->arguments[route].source == FG_FROM_FORMULA;
+    const bool is_density = factor->type->role == FG_ROLE_DENSITY;
+    *is = is_density
+              ? route >= 0
+              : is_formula && f->searcher && fg_is_kinked_loss(factor) && has_ample_rows(f, factor);
     fg_batch batch;
     FG_TRY(*is ? fg_load_batch(&f->problem, factor, &batch) : FG_OK);
     for (int i = 0; *is && i < factor->argument_count; i++) {
         const fg_argument *argument = &factor->arguments[i];
-        *is = argument->source != FG_FROM_VARIABLE || batch.operands[i].known;
+        *is = argument->source != FG_FROM_VARIABLE || batch.operands[i].known ||
+              (i == 0 && is_density && may_skip_gaps(f, &batch));
         if (is_covered(f, argument)) {
             *is = !argument->by_state && (!argument->in_formula || argument->reference.single);
             batch.operands[i].known = false;
         }
     }
     fg_dependence dependence = {.affine = true};
-    FG_TRY(*is && factor->arguments[route].source == FG_FROM_FORMULA
+    FG_TRY(*is && is_formula && is_density
                ? fg_dependence_of(&batch, route, f->problem.arena, &dependence)
                : FG_OK);
     *is &= dependence.affine;
@@ -89,6 +133,7 @@ static fg_status is_regression(const finder *f, const fg_factor *factor, int rou
 
 /* A factor that passes still does once others have uncovered some of its parameters. */
 static fg_status uncover_the_rest(const finder *f) {
+    count_readers(f);
     for (size_t id = 0; id < fg_factor_slots(f->problem.graph); id++) {
         const fg_factor *factor = fg_factor_at(f->problem.graph, id);
         const int route = route_of(f, factor);
@@ -154,13 +199,34 @@ static fg_status add_through_formula(const finder *f, const fg_stretch *stretch,
     return fg_add_predictor_rows(stretch->context, &rows, stretch->scratch, own->sum);
 }
 
+/* Averaged over its kinks, a loss bends by about one over its mean size. */
+static fg_status smooth_bends(const finder *f, const fg_stretch *stretch, fg_bends *bends) {
+    const fg_factor *factor = stretch->batch.factor;
+    const size_t size = factor->arguments[f->route].size;
+    const double bend = (double)factor->count / fabs(f->searcher->objective);
+    bends->bends = FG_ZEROS(stretch->scratch, double, stretch->batch.count *size *size);
+    FG_TRY(stretch->scratch->status);
+    for (size_t i = 0; i < stretch->batch.count * size; i++) {
+        bends->bends[i * size + i % size] = isnormal(bend) ? bend : 1;
+    }
+    return FG_OK;
+}
+
 static fg_status add_stretch(void *user, const fg_stretch *stretch) {
     finder *f = user;
     share *own = &f->shares[stretch->branch];
     const fg_argument *argument = &stretch->batch.factor->arguments[f->route];
-    FG_TRY(
-        fg_find_bends(stretch->context, &stretch->batch, f->route, stretch->scratch, &own->bends));
-    for (size_t row = 0; f->convex && argument->size == 1 && row < stretch->batch.count; row++) {
+    FG_TRY(fg_is_kinked_loss(stretch->batch.factor)
+               ? smooth_bends(f, stretch, &own->bends)
+               : fg_find_bends(stretch->context, &stretch->batch, f->route, stretch->scratch,
+                               &own->bends));
+    const size_t square = argument->size * argument->size;
+    for (size_t row = 0; f->outcomes.data && row < stretch->batch.count; row++) {
+        if (isnan(*fg_row(f->outcomes, stretch->first + row))) {
+            fg_fill(square, 0, own->bends.bends + row * square);
+        }
+    }
+    for (size_t row = 0; f->searcher && argument->size == 1 && row < stretch->batch.count; row++) {
         if (own->bends.bends[row] < 0) {
             own->bends.bends[row] *= -1;
             own->has_turned = true;
@@ -173,11 +239,37 @@ static fg_status add_stretch(void *user, const fg_stretch *stretch) {
     return FG_OK;
 }
 
+/* Another row's outcome stands in for each that is missing, until their h is zeroed. */
+static fg_status fill_gaps(finder *f, const fg_batch *batch) {
+    const fg_argument *outcome = batch->factor->arguments;
+    const size_t size = outcome->size;
+    f->outcomes = (fg_rows){0};
+    if (outcome->source != FG_FROM_VARIABLE || batch->operands->known) {
+        return FG_OK;
+    }
+    f->outcomes = batch->operands->values;
+    double *filled = FG_TAKE(f->problem.arena, double, batch->count *size);
+    FG_TRY(f->problem.arena->status);
+    size_t spare = 0;
+    while (spare + 1 < batch->count && isnan(*fg_row(f->outcomes, spare))) {
+        spare++;
+    }
+    for (size_t row = 0; row < batch->count; row++) {
+        const size_t source = isnan(*fg_row(f->outcomes, row)) ? spare : row;
+        memcpy(filled + row * size, fg_row(f->outcomes, source), size * sizeof *filled);
+    }
+    *batch->operands = (fg_operand){.values = {filled, size}, .known = true};
+    return isnan(*filled) ? FG_INVALID
+                          : fg_spend(f->problem.context, (double)(batch->count * size));
+}
+
 static fg_status add_factor(finder *f, const fg_factor *factor) {
     const size_t count = f->curvature->count;
     const size_t stride = fg_padded(count) + FG_MAX_WIDTH;
     fg_batch batch;
     FG_TRY(fg_load_batch(&f->problem, factor, &batch));
+    FG_TRY(fill_gaps(f, &batch));
+    f->curvature->is_altered |= fg_is_kinked_loss(factor);
     for (share *own = f->shares; own < f->shares + (fg_is_long(&batch) ? FG_BRANCHES : 1); own++) {
         own->bends.step = 0;
         if (!own->sum.data) {
@@ -192,7 +284,7 @@ static void join_shares(const finder *f) {
     fg_curvature *curvature = f->curvature;
     const size_t n = curvature->count;
     for (const share *own = f->shares; own < f->shares + FG_BRANCHES && own->sum.data; own++) {
-        curvature->has_turned |= own->has_turned;
+        curvature->is_altered |= own->has_turned;
         for (size_t i = 0; i < n; i++) {
             fg_axpy(n - i, 1, fg_block_row(own->sum, i) + i, curvature->matrix + i * (n + 1));
         }
@@ -231,14 +323,15 @@ static bool is_candidate(const fg_parameter_block *block, const double *scales) 
     return block->in_formula && block->is_plain && block->size > 0 && scales[block->first] > 0;
 }
 
-static fg_status find(fg_objective *o, const double *values, const double *scales, bool convex,
-                      fg_arena *scratch, fg_curvature *curvature) {
+static fg_status find(fg_objective *o, const double *values, const double *scales,
+                      const fg_point *searcher, fg_arena *scratch, fg_curvature *curvature) {
     const size_t variables = fg_variable_slots(o->graphs.whole);
     *curvature = (fg_curvature){.index_of = FG_TAKE(&o->for_curvature, size_t, o->space.size)};
     finder f = {.space = &o->space,
                 .problem = {.context = o->context, .arena = scratch, .query = &o->query},
                 .covered = FG_ZEROS(scratch, bool, variables),
-                .convex = convex,
+                .readers = FG_ZEROS(scratch, size_t, variables),
+                .searcher = searcher,
                 .curvature = curvature};
     FG_TRY(o->for_curvature.status);
     FG_TRY(scratch->status);
@@ -263,13 +356,14 @@ static fg_status find(fg_objective *o, const double *values, const double *scale
  */
 struct fg_curvature_memo {
     const double *values, *scales;
-    bool convex;
+    bool is_for_search;
     fg_curvature found;
 };
 
 static bool answers(const struct fg_curvature_memo *memo, const fg_space *space,
-                    const double *values, const double *scales, bool convex) {
-    bool does = memo && (convex == memo->convex || (memo->convex && !memo->found.has_turned));
+                    const double *values, const double *scales, bool is_for_search) {
+    bool does = memo && (is_for_search == memo->is_for_search ||
+                         (memo->is_for_search && !memo->found.is_altered));
     FG_EACH_BLOCK(block, space) {
         does = does && is_candidate(block, scales) == is_candidate(block, memo->scales);
     }
@@ -279,9 +373,9 @@ static bool answers(const struct fg_curvature_memo *memo, const fg_space *space,
     return does;
 }
 
-fg_status fg_find_curvature(fg_objective *o, const double *values, const double *scales,
-                            bool convex, fg_curvature *curvature) {
-    if (answers(o->curvature, &o->space, values, scales, convex)) {
+static fg_status recall_or_find(fg_objective *o, const double *values, const double *scales,
+                                const fg_point *searcher, fg_curvature *curvature) {
+    if (answers(o->curvature, &o->space, values, scales, searcher != NULL)) {
         *curvature = o->curvature->found;
         return FG_OK;
     }
@@ -290,12 +384,22 @@ fg_status fg_find_curvature(fg_objective *o, const double *values, const double 
     fg_arena_free(kept);
     fg_arena scratch;
     fg_arena_init(&scratch, o->context);
-    const fg_status status = find(o, values, scales, convex, &scratch, curvature);
+    const fg_status status = find(o, values, scales, searcher, &scratch, curvature);
     fg_arena_free(&scratch);
     FG_TRY(status);
     const struct fg_curvature_memo memo = {
         fg_arena_copy(kept, values, o->space.size, sizeof *values),
-        fg_arena_copy(kept, scales, o->space.size, sizeof *scales), convex, *curvature};
+        fg_arena_copy(kept, scales, o->space.size, sizeof *scales), searcher != NULL, *curvature};
     o->curvature = fg_arena_copy(kept, &memo, 1, sizeof memo);
     return kept->status;
+}
+
+fg_status fg_find_curvature(fg_objective *o, const double *values, const double *scales,
+                            fg_curvature *curvature) {
+    return recall_or_find(o, values, scales, NULL, curvature);
+}
+
+fg_status fg_find_search_curvature(fg_objective *o, const fg_point *point, const double *scales,
+                                   fg_curvature *curvature) {
+    return recall_or_find(o, point->values, scales, point, curvature);
 }

@@ -5,11 +5,13 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "factors/loss.h"
 #include "learn/search/scales.h"
 #include "math/dense.h"
 
 enum {
     LONG_MEMORY = 30, /* pairs, while they are cheap beside an inference */
+    KINKED_MEMORY = 100,
     SHORT_MEMORY = 8,
     CHEAP_SIZE = 2000,
     MOST_TRIALS = 50,
@@ -36,6 +38,14 @@ static const double BLUR = 1e-3;
     FG_EACH_BLOCK(block, &(l)->objective->space)                                                   \
     if ((l)->rules[(block) - (l)->objective->space.blocks] == FG_RULE_LBFGS)
 
+static bool has_kinks(const fg_graph *graph) {
+    bool has = false;
+    for (size_t id = 0; id < fg_factor_slots(graph); id++) {
+        has |= fg_factor_at(graph, id) && fg_is_kinked_loss(fg_factor_at(graph, id));
+    }
+    return has;
+}
+
 fg_status fg_lbfgs_init(fg_objective *objective, const fg_rule *rules, fg_lbfgs *lbfgs) {
     fg_arena *arena = objective->arena;
     bool may_search = false;
@@ -44,9 +54,11 @@ fg_status fg_lbfgs_init(fg_objective *objective, const fg_rule *rules, fg_lbfgs 
                                        block->optimiser.rule == FG_RULE_AUTO);
     }
     const size_t n = may_search ? objective->space.size : 0;
-    const size_t capacity = n <= CHEAP_SIZE ? LONG_MEMORY : SHORT_MEMORY;
+    const bool kinked = has_kinks(objective->graphs.whole);
+    const size_t capacity = n > CHEAP_SIZE ? SHORT_MEMORY : kinked ? KINKED_MEMORY : LONG_MEMORY;
     *lbfgs = (fg_lbfgs){.objective = objective,
                         .rules = rules,
+                        .has_kinks = kinked,
                         .capacity = capacity,
                         .pairs = FG_ZEROS(arena, double *, capacity + 1),
                         .weights = FG_TAKE(arena, double, capacity),
@@ -171,7 +183,7 @@ static size_t count_probes(const fg_lbfgs *l, const fg_curvature *known) {
 static fg_status measure(fg_lbfgs *l, const fg_point *point, size_t size) {
     fg_curvature known;
     start_at(l, point);
-    FG_TRY(fg_find_curvature(l->objective, point->values, l->scales, true, &known));
+    FG_TRY(fg_find_search_curvature(l->objective, point, l->scales, &known));
     l->is_too_wide = size - known.count > MOST_PROBED;
     if (!l->measured && count_probes(l, &known) <= MOST_PROBED) {
         EACH_MOVED(block, l) {
@@ -180,7 +192,7 @@ static fg_status measure(fg_lbfgs *l, const fg_point *point, size_t size) {
         }
         l->measured = true;
         l->count = l->unmeasured_steps = 0;
-        if (known.count == 0) {
+        if (known.count == 0 && !l->has_kinks) {
             return FG_OK;
         }
         start_at(l, point);
@@ -195,6 +207,9 @@ static fg_status measure(fg_lbfgs *l, const fg_point *point, size_t size) {
 /* A difference costs an inference, of which a step takes up to two. */
 static size_t patience(const fg_lbfgs *l, size_t size) {
     const size_t known = l->metric.count > 0 ? l->metric.known : 0;
+    if (l->has_kinks) { /* which only the memory knows of, and a measurement clears that */
+        return KINKED_MEMORY + 4 * size;
+    }
     return (known > 0 ? LITTLE_PATIENCE + known / 16 : PATIENCE) + (size - known) / 2;
 }
 
@@ -240,7 +255,8 @@ static void from_round(const fg_lbfgs *l, double *step) {
 /* The multiple of the squared scales that stands for the inverse Hessian before the pairs correct
  * it. With no pairs, that which moves the steepest coordinate by its scale. A measured scale is the
  * width of a minimum, though, and from far above one such a step would be lost in rounding: it is
- * lengthened, up to Newton's, until it promises a gain that shows. */
+ * lengthened, up to Newton's, until it promises a gain that shows. A pair that crosses a kink
+ * says nothing of the other directions, so there a metric is taken as it is. */
 static double first_guess(const fg_lbfgs *l, double objective) {
     const size_t n = l->objective->space.size;
     const double *step = l->count > 0 ? l->pairs[l->count - 1] : NULL;
@@ -250,7 +266,7 @@ static double first_guess(const fg_lbfgs *l, double objective) {
     for (size_t i = 0; i < n; i++) {
         size = step ? size + slopes[i] * slopes[i] : fmax(size, fabs(slopes[i]));
     }
-    if (!step && l->metric.count > 0) {
+    if ((!step || l->has_kinks) && l->metric.count > 0) {
         return 1;
     }
     if (size > 0 && !step && l->measured) {
@@ -318,8 +334,27 @@ static double noise_of(const fg_report *report) {
     return is_drawn && isfinite(report->residual) ? report->residual : 0;
 }
 
-/* Shortens a step that gains too little, to the minimum of a parabola, and lengthens one that ends
- * too steeply. Gives up where rounding or noise would hide the gain. */
+/* Lengths of a step: the longest that ended too steeply, and the shortest that gained too little.
+ */
+typedef struct {
+    double too_short, too_long;
+    bool is_sharp; /* the objective at the second is finite and exact */
+} bracket;
+
+/* Lengthens a step, or shortens it to the minimum of a parabola. Between one of each it bisects,
+ * since only a step that crosses a kink tells the memory of it. 0 if there is none worth trying. */
+static double next_length(bracket lengths, double slope, double rise) {
+    const double length = lengths.too_long;
+    if (isinf(length)) {
+        return 4 * lengths.too_short;
+    }
+    if (lengths.too_short > 0) {
+        return lengths.is_sharp ? (lengths.too_short + length) / 2 : 0;
+    }
+    return length * fmin(0.5, fmax(0.1, slope * length / (2 * (slope * length - rise))));
+}
+
+/* Gives up where rounding or noise would hide the gain. */
 static fg_status search(fg_lbfgs *l, unsigned wanted, double slope, fg_point *point,
                         fg_search *outcome) {
     const size_t n = l->objective->space.size;
@@ -329,11 +364,12 @@ static fg_status search(fg_lbfgs *l, unsigned wanted, double slope, fg_point *po
     FG_TRY(open_pair(l, &pair));
     double length = 1;
     double lowest = point->objective;
-    bool shortened = false;
+    bracket lengths = {0, INFINITY, false};
     bool pair_is_best = false;
     *outcome =
         point->report.exact || -slope < fmax(BLUR, noise) ? FG_SEARCH_SETTLED : FG_SEARCH_BLOCKED;
-    for (int trial = 0; trial < MOST_TRIALS && -slope * length > rounding; trial++) {
+    for (int trial = 0; trial < MOST_TRIALS && -slope * (length - lengths.too_short) > rounding;
+         trial++) {
         FG_TRY(try_length(l, point, length, wanted, pair));
         l->met_edge |= isinf(l->trial.objective);
         const double rise = l->trial.objective - point->objective;
@@ -342,16 +378,14 @@ static fg_status search(fg_lbfgs *l, unsigned wanted, double slope, fg_point *po
         if (pair_is_best) {
             lowest = l->trial.objective;
             fg_swap_points(&l->trial, &l->best);
-            if (shortened || fg_dot(n, pair, pair + n) >= (FLATTER - 1) * promised) {
+            if (fg_dot(n, pair, pair + n) >= (FLATTER - 1) * promised) {
                 break;
             }
-            length *= 4;
-        } else if (lowest < point->objective) {
-            break;
+            lengths.too_short = length;
         } else {
-            length *= fmin(0.5, fmax(0.1, slope * length / (2 * (slope * length - rise))));
-            shortened = true;
+            lengths = (bracket){lengths.too_short, length, point->report.exact && isfinite(rise)};
         }
+        length = next_length(lengths, slope, rise);
         if (fg_out_of_time(l->objective->context)) {
             *outcome = FG_SEARCH_BLOCKED;
             break;
@@ -360,7 +394,7 @@ static fg_status search(fg_lbfgs *l, unsigned wanted, double slope, fg_point *po
     if (lowest < point->objective) {
         fg_swap_points(point, &l->best);
         *outcome = FG_SEARCH_MOVED;
-    } else if (shortened && isinf(l->trial.objective)) {
+    } else if (isfinite(lengths.too_long) && isinf(l->trial.objective)) {
         *outcome = FG_SEARCH_BLOCKED;
     }
     if (pair_is_best) {

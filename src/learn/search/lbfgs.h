@@ -18,6 +18,7 @@ typedef struct {
     double *guesses, *stretches; /* whose product is the scales */
     bool measured;               /* the stretches have been, and are kept */
     bool is_too_wide;            /* for a metric */
+    bool has_kinks;              /* in some loss */
     fg_metric metric;
     size_t unmeasured_steps; /* since the stretches or the metric were measured */
     fg_point trial, best;
