@@ -96,17 +96,13 @@ def test_so_are_the_best_state_and_the_draws(tree):
     assert_allclose(draws["x"].std(axis=0), truth.deviation, rtol=0.15)
 
 
-def two_lines(seed, count=40):
-    """Half of the points lie on each. Four more weights, which no point sees, keep the grid off."""
-    rng = np.random.default_rng(seed)
-    design = np.pad(rng.normal(size=(count, 2)), [(0, 0), (0, 4)])
-    slopes = np.repeat([[2, 1], [-2, 0]], count // 2, axis=0)
-    readings = np.sum(design[:, :2] * slopes, axis=1) + 0.5 * rng.normal(size=count)
-    read = {"A": {"each": design[:, None]}, "switch": "s", "cov": {"by_state": [0.25, 25]}}
-    model = {
+def regression(design, readings, noises):
+    count, size = design.shape
+    read = {"A": {"each": design[:, None]}, "switch": "s", "cov": {"by_state": noises}}
+    return {
         "variables": [
             {"name": "s", "type": "discrete", "states": 2, "count": count},
-            {"name": "w", "type": "real", "shape": [6]},
+            {"name": "w", "type": "real", "shape": [size]},
             {"name": "y", "type": "real", "count": count},
         ],
         "factors": [
@@ -116,7 +112,15 @@ def two_lines(seed, count=40):
         ],
         "data": {"y": readings},
     }
-    return model, design[:, :2], readings
+
+
+def two_lines(seed, count=40):
+    """Half of the points lie on each. Four more weights, which no point sees, keep the grid off."""
+    rng = np.random.default_rng(seed)
+    design = np.pad(rng.normal(size=(count, 2)), [(0, 0), (0, 4)])
+    slopes = np.repeat([[2, 1], [-2, 0]], count // 2, axis=0)
+    readings = np.sum(design[:, :2] * slopes, axis=1) + 0.5 * rng.normal(size=count)
+    return regression(design, readings, [0.25, 25]), design[:, :2], readings
 
 
 @pytest.mark.parametrize("seed", [0, 1], ids=["both count", "one counts"])
@@ -133,6 +137,53 @@ def test_rival_lines_are_weighed_as_by_quadrature(client, seed):
     assert abs(propagated["beliefs"]["s"]["probs"][:, 1] - outliers).max() > 0.5
     assert_allclose(answer["beliefs"]["s"]["probs"][:, 1], outliers, atol=0.03)
     assert answer["free_energy"] == pytest.approx(-np.log(masses.sum()), abs=0.05)
+
+
+@pytest.mark.parametrize(("count", "digits"), [(10, 15), (60, 15), (700, 6)])
+def test_readings_with_no_noise_give_their_line(client, count, digits):
+    rng = np.random.default_rng(2)
+    design, slopes, wild = (
+        rng.normal(size=(count, 5)),
+        rng.normal(size=5),
+        np.arange(count) % 5 == 0,
+    )
+    readings = np.round(design @ slopes + 5 * wild * rng.normal(size=count), digits)
+    graph = client.create(regression(design, readings, [0, 25]))
+    answer = graph.post("infer", {"max_sweeps": 3}, binary=True)
+    assert answer["report"]["free_energy"] == "undefined"
+    assert_allclose(answer["beliefs"]["s"]["probs"][:, 1], wild, atol=1e-3)
+
+    best = graph.post("map", {})
+    energy = -np.log([0.85, 0.15])[wild * 1].sum() - norm.logpdf(slopes, 0, 10**0.5).sum()
+    energy -= norm.logpdf((readings - design @ slopes)[wild], 0, 5).sum()
+    assert best["energy"] == pytest.approx(energy, abs=1e-4)
+    draws = graph.post("sample", {"count": 2, "method": "ep"}, binary=True)["samples"]
+    assert_allclose([best["assignment"]["w"], *draws["w"]], [slopes] * 3, atol=1e-4)
+
+
+def test_readings_that_no_state_allows_are_refused(client):
+    model = regression(np.ones((30, 5)), np.arange(30.0), [0, 25])
+    model["factors"][0]["probs"] = [1, 0]
+    for call in ("infer", "map", "sample"):
+        assert client.create(model).post(call, {}, status=422)["code"] == "impossible_data"
+
+
+def test_switches_that_must_change_together_do(client):
+    """Six batches of eight readings, each of which is noisy or not as a whole."""
+    rng = np.random.default_rng(3)
+    design, readings = rng.normal(size=(48, 6)), 1.05 * rng.normal(size=48)
+    model = regression(design, readings, [0.8, 1.4])
+    model["factors"][0]["probs"] = [0.5, 0.5]
+    later = np.flatnonzero(np.arange(48) % 8)
+    pairs = [{"var": "s", "index": index} for index in (later - 1, later)]
+    model["factors"].append({"type": "potential", "over": pairs, "values": np.eye(2)})
+    paths = np.repeat(list(itertools.product([0, 1], repeat=6)), 8, axis=1)
+    spreads = 10 * design @ design.T + np.eye(48) * np.where(paths, 1.4, 0.8)[:, None]
+    logs = -(np.linalg.inv(spreads) @ readings @ readings + np.linalg.slogdet(spreads)[1]) / 2
+    answer = client.create(model).post("infer", {}, binary=True)
+    assert answer["report"]["method"] == "switching_gibbs"
+    noisy = np.exp(logs - logsumexp(logs)) @ paths
+    assert_allclose(answer["beliefs"]["s"]["probs"][:, 1], noisy, atol=0.04)
 
 
 def test_the_same_request_has_the_same_answer(client):

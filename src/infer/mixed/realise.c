@@ -88,7 +88,7 @@ fg_status fg_subsystem_realise(fg_subsystem *s, const fg_switches *switches, uin
         const fg_sink drawing = {
             .user = &r, .draw = give_reals, .draw_count = alike, .seed = fg_random_bits(&random)};
         fg_subsolution solution;
-        FG_TRY(fg_subsystem_solve(s, at_peak ? &(fg_sink){0} : &drawing, &solution));
+        FG_TRY(fg_subsystem_solve_leniently(s, at_peak ? &(fg_sink){0} : &drawing, &solution));
         if (solution.log_z == -INFINITY) {
             return fg_subsystem_refuse(s, &solution);
         }

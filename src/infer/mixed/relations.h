@@ -58,6 +58,15 @@ typedef struct {
     fg_switch_case *cases;
 } fg_relation;
 
+static inline bool fg_has_hard_case(const fg_relation *relation) {
+    for (size_t i = 0; i < relation->case_count; i++) {
+        if (relation->cases[i].rows.hard > 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Neighbouring terms that are rows of one plate, and were lowered together: once for each joint
  * state of the plate's discrete ports, the last of them fastest. */
 typedef struct {

@@ -7,6 +7,9 @@
 
 #include "infer/mixed/relations.h"
 
+/* The share of the sharpest noise whose square is halfway to rounding. */
+#define FG_SOFTNESS 1e-4
+
 /* By variable: the root of the most precision that all the soft rows give one of its elements. It
  * may be NULL if no row is hard. */
 fg_status fg_find_sharpness(const fg_mixed *model, fg_arena *arena, const double **found);

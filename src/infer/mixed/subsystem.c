@@ -4,9 +4,31 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "infer/mixed/softening.h"
 #include "math/dense.h"
 
 enum { WORK_PER_TERM = 20 };
+
+/* In softened deviations: by how much a hard row may be out, where the solve is lenient. */
+static const double most_strain = 100;
+
+/* Zero if the row has nothing to be measured against. */
+static double softened_noise(const fg_subsystem *s, uint32_t term, size_t row) {
+    const fg_relation *relation = s->relations[term];
+    return FG_SOFTNESS * fg_sharpest_noise(s->model, s->sharpness, relation,
+                                           s->rows[term]->matrix + row * relation->width);
+}
+
+static void soften(const fg_subsystem *s, uint32_t term, fg_equations *equations) {
+    const size_t width = s->relations[term]->width;
+    for (; equations->hard > 0; equations->hard--) {
+        const size_t row = equations->height - equations->hard;
+        const double noise = softened_noise(s, term, row);
+        const double scale = noise > 0 ? 1 / noise : 0;
+        fg_scale(width, scale, equations->matrix + row * width);
+        equations->offset[row] *= scale;
+    }
+}
 
 static void read_rows(void *user, uint32_t term, fg_equations *equations) {
     const fg_subsystem *s = user;
@@ -20,15 +42,9 @@ static void read_rows(void *user, uint32_t term, fg_equations *equations) {
         equations->offset[i] = rows->offset[i];
         equations->offset_size[i] = fabs(rows->offset[i]);
     }
-}
-
-static bool has_hard_case(const fg_relation *relation) {
-    for (size_t i = 0; i < relation->case_count; i++) {
-        if (relation->cases[i].rows.hard > 0) {
-            return true;
-        }
+    if (s->is_softened) {
+        soften(s, term, equations);
     }
-    return false;
 }
 
 static fg_status link_nodes(fg_subsystem *s, size_t edge_count, fg_arena *arena) {
@@ -69,7 +85,8 @@ fg_status fg_subsystem_open(const fg_mixed *model, const uint32_t *relations, ui
                         .count = count,
                         .relations = FG_TAKE(arena, const fg_relation *, count),
                         .rows = FG_TAKE(arena, const fg_white_rows *, count),
-                        .spare = FG_TAKE(arena, double, model->tallest *(model->tallest + 1))};
+                        .spare = FG_TAKE(arena, double, model->tallest *(model->tallest + 1)),
+                        .arena = arena};
     FG_TRY(arena->status);
     FG_TRY(fg_spend(context, 1000 + WORK_PER_TERM * (double)count));
     fg_source_of_rows source = {.read = read_rows, .user = s};
@@ -81,7 +98,7 @@ fg_status fg_subsystem_open(const fg_mixed *model, const uint32_t *relations, ui
         s->relations[term] = relation;
         s->rows[term] = &relation->cases->rows;
         edge_count += relation->reals.count;
-        source.any_hard |= is_a_case && relation->width > 0 && has_hard_case(relation);
+        source.any_hard |= is_a_case && relation->width > 0 && fg_has_hard_case(relation);
         source.tallest =
             fg_max_size(source.tallest, is_a_case ? s->rows[term]->height : relation->width);
     }
@@ -128,22 +145,6 @@ static void score_constant(const fg_subsystem *s, uint32_t term, const fg_sink *
     }
 }
 
-static fg_status refuse_infinite(const fg_subsystem *s, const fg_solution *solution) {
-    const fg_component *component = &s->model->component;
-    fg_error *error = &component->problem->context->error;
-    if (solution->flat_node != FG_NOTHING) {
-        return FG_FAIL(error, FG_UNDERDETERMINED,
-                       "in some state of the switches nothing determines %s, so the states cannot "
-                       "be weighed; give it a prior or data",
-                       fg_name_node(component, s->nodes[solution->flat_node]).text);
-    }
-    return FG_FAIL(
-        error, FG_UNDERDETERMINED,
-        "in some state of the switches factor \"%.80s\" is an exact constraint that already holds, "
-        "so the states cannot be weighed; give it noise",
-        fg_plate_of(component, s->relations[solution->redundant_term]->term)->batch.factor->name);
-}
-
 fg_status fg_subsystem_solve(const fg_subsystem *s, const fg_sink *sink, fg_subsolution *result) {
     FG_TRY(fg_spend(s->model->lowered.context, WORK_PER_TERM * (double)s->count));
     fg_solution solution = {
@@ -159,16 +160,86 @@ fg_status fg_subsystem_solve(const fg_subsystem *s, const fg_sink *sink, fg_subs
         }
     }
     if (solution.impossible_term != FG_NOTHING) {
-        *result = (fg_subsolution){-INFINITY, -INFINITY, NULL, solution.impossible_term};
+        *result =
+            (fg_subsolution){-INFINITY, -INFINITY, NULL, solution.impossible_term, FG_NOTHING};
         return FG_OK;
     }
     *result =
         (fg_subsolution){(double)(log_det + solution.log_z),
                          (double)log_det - 0.5 * ((double)soft * FG_LOG_TWO_PI + solution.misfit),
-                         solution.means, FG_NOTHING};
-    return solution.flat_node == FG_NOTHING && solution.redundant_term == FG_NOTHING
+                         solution.means, FG_NOTHING, solution.redundant_term};
+    return solution.flat_node == FG_NOTHING
                ? FG_OK
-               : refuse_infinite(s, &solution);
+               : FG_FAIL(&s->model->lowered.context->error, FG_UNDERDETERMINED,
+                         "in some state of the switches nothing determines %s, so the states "
+                         "cannot be weighed; give it a prior or data",
+                         fg_name_node(&s->model->component, s->nodes[solution.flat_node]).text);
+}
+
+double fg_subsystem_residual(const fg_subsystem *s, uint32_t term, const fg_white_rows *rows,
+                             size_t row, const double *values) {
+    const fg_node_list nodes =
+        term < s->network.term_count ? fg_nodes_of_term(&s->network, term) : (fg_node_list){0};
+    const double *entries = rows->matrix + row * s->relations[term]->width;
+    double residual = -rows->offset[row];
+    for (uint32_t i = 0; i < nodes.count; i++) {
+        const uint32_t node = nodes.nodes[i];
+        residual += fg_dot(s->network.sizes[node], entries,
+                           values + fg_sparse_first_unknowns(s->plan)[node]);
+        entries += s->network.sizes[node];
+    }
+    return residual;
+}
+
+/* Takes a softened term's hard rows out of the peak again, unless they are too far out. */
+static void check_strain(const fg_subsystem *s, uint32_t term, fg_subsolution *result) {
+    const fg_white_rows *rows = s->rows[term];
+    for (size_t row = rows->height - rows->hard; row < rows->height; row++) {
+        const double residual = fg_subsystem_residual(s, term, rows, row, result->means);
+        const double strain = residual == 0 ? 0 : fabs(residual) / softened_noise(s, term, row);
+        if (strain <= most_strain) {
+            result->log_peak += strain * strain / 2;
+        } else {
+            result->log_z = result->log_peak = -INFINITY;
+            result->impossible_term = term;
+        }
+    }
+}
+
+fg_status fg_subsystem_solve_leniently(fg_subsystem *s, const fg_sink *sink,
+                                       fg_subsolution *result) {
+    FG_TRY(fg_subsystem_solve(s, sink, result));
+    const uint32_t contradicted = result->impossible_term;
+    if (contradicted >= s->network.term_count) {
+        return FG_OK;
+    }
+    FG_TRY(s->sharpness ? FG_OK : fg_find_sharpness(s->model, s->arena, &s->sharpness));
+    fg_sink with_means = *sink;
+    with_means.only_log_z = false;
+    s->is_softened = true;
+    const fg_status status = fg_subsystem_solve(s, &with_means, result);
+    s->is_softened = false;
+    FG_TRY(status);
+    result->redundant_term = contradicted;
+    for (uint32_t term = 0; result->means && term < s->network.term_count; term++) {
+        check_strain(s, term, result);
+    }
+    return FG_OK;
+}
+
+fg_status fg_subsystem_judge(const fg_subsystem *s, const fg_subsolution *solution,
+                             fg_outcome *outcome) {
+    const fg_component *component = &s->model->component;
+    if (solution->redundant_term != FG_NOTHING) {
+        const fg_plate *plate =
+            fg_plate_of(component, s->relations[solution->redundant_term]->term);
+        outcome->undefined = fg_arena_printf(
+            component->problem->arena,
+            "in some state of the switches factor \"%.80s\" is an exact constraint that already "
+            "holds, so Z is infinite; give it noise",
+            plate->batch.factor->name);
+    }
+    return component->problem->arena->status;
 }
 
 fg_status fg_subsystem_refuse(const fg_subsystem *s, const fg_subsolution *solution) {

@@ -16,6 +16,7 @@ static const double least_step = 0.05;
 typedef struct {
     const fg_mixed *model;
     fg_context *context;
+    fg_outcome *outcome;
     fg_subsystem subsystem;
     fg_switches switches; /* with a table for each site */
     fg_site *sites;
@@ -44,8 +45,7 @@ static fg_status check_sites(const propagator *p) {
 static fg_status make_sites(propagator *p, fg_arena *arena, fg_node_list *scopes) {
     const fg_mixed *model = p->model;
     for (uint32_t term = 0; term < p->subsystem.count; term++) {
-        fg_relation *relation =
-            model->relations + (p->subsystem.relations[term] - model->relations);
+        const fg_relation *relation = p->subsystem.relations[term];
         if (relation->case_count > 1) {
             fg_site *site = p->site_of[term] = &p->sites[p->site_count];
             FG_TRY(fg_spend(p->context, work_of(relation)));
@@ -113,6 +113,7 @@ static fg_status solve_reals(propagator *p, double *log_z) {
     fg_subsolution solution;
     FG_TRY(fg_subsystem_solve(&p->subsystem, &sink, &solution));
     *log_z = solution.log_z;
+    FG_TRY(p->is_final ? fg_subsystem_judge(&p->subsystem, &solution, p->outcome) : FG_OK);
     return solution.log_z > -INFINITY ? check_sites(p)
                                       : fg_subsystem_refuse(&p->subsystem, &solution);
 }
@@ -188,8 +189,7 @@ static fg_status give_marginals(propagator *p, fg_arena *arena) {
 
 /* The switches are chosen by the tables, and the real nodes exactly, given those. For the best, the
  * tables are then swapped for the true density there. */
-static fg_status give_joint_states(propagator *p, fg_mixed *exact, fg_arena *arena,
-                                   fg_outcome *outcome) {
+static fg_status give_joint_states(propagator *p, fg_arena *arena, fg_outcome *outcome) {
     const fg_mixed *model = p->model;
     uint32_t *states = FG_TAKE(arena, uint32_t, model->component.network->node_count);
     double log_peak;
@@ -205,8 +205,7 @@ static fg_status give_joint_states(propagator *p, fg_mixed *exact, fg_arena *are
                 .logs[p->switches.table_at[i] + fg_joint_state(model, relation->switches, states)];
     }
     fg_subsystem_close(&p->subsystem);
-    FG_TRY(fg_read_relations(exact));
-    FG_TRY(fg_subsystem_open(exact, NULL, exact->relation_count, true, arena, &p->subsystem));
+    FG_TRY(fg_subsystem_open(model, NULL, model->relation_count, true, arena, &p->subsystem));
     FG_TRY(fg_subsystem_realise(&p->subsystem, &p->switches, ~outcome->seed, states, arena,
                                 &log_peak));
     outcome->log_z = query->goal == FG_FIND_BEST ? log_peak : outcome->log_z;
@@ -216,14 +215,8 @@ static fg_status give_joint_states(propagator *p, fg_mixed *exact, fg_arena *are
 static fg_status propagate(propagator *p, fg_arena *arena, fg_outcome *outcome) {
     FG_TRY(set_up(p, arena));
     FG_TRY(iterate(p, outcome));
-    if (fg_draw_count(p->model->lowered.query) == 0) {
-        return give_marginals(p, arena);
-    }
-    fg_mixed *exact; /* with its hard cases still hard */
-    FG_TRY(fg_mixed_new(&p->model->component, &exact));
-    const fg_status status = give_joint_states(p, exact, arena, outcome);
-    fg_release(exact);
-    return status;
+    return fg_draw_count(p->model->lowered.query) == 0 ? give_marginals(p, arena)
+                                                       : give_joint_states(p, arena, outcome);
 }
 
 static void close_propagator(propagator *p) {
@@ -242,20 +235,19 @@ static fg_status settle(propagator *p, fg_arena *arena, uint32_t *likeliest, dou
     return FG_OK;
 }
 
-fg_status fg_propagate_switches(const fg_component *component, uint32_t *likeliest, double *log_z) {
-    fg_mixed *model;
-    FG_TRY(fg_mixed_new(component, &model));
-    propagator p = {.model = model, .context = component->problem->context};
-    fg_status status = fg_read_relations(model);
-    status = status == FG_OK ? settle(&p, &model->arena, likeliest, log_z) : status;
+fg_status fg_propagate_switches(const fg_mixed *model, uint32_t *likeliest, double *log_z) {
+    propagator p = {.model = model, .context = model->lowered.context};
+    fg_arena scratch;
+    fg_arena_init(&scratch, p.context);
+    const fg_status status = settle(&p, &scratch, likeliest, log_z);
     close_propagator(&p);
-    fg_release(model);
+    fg_arena_free(&scratch);
     return status;
 }
 
 static fg_status run(const fg_component *component, const void *plan, fg_arena *arena,
                      fg_outcome *outcome) {
-    propagator p = {.model = plan, .context = component->problem->context};
+    propagator p = {.model = plan, .context = component->problem->context, .outcome = outcome};
     const fg_status status = propagate(&p, arena, outcome);
     close_propagator(&p);
     return status;

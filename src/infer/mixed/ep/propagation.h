@@ -8,9 +8,10 @@
 #ifndef FG_INFER_MIXED_EP_PROPAGATION_H
 #define FG_INFER_MIXED_EP_PROPAGATION_H
 
-#include "infer/solver.h"
+#include "infer/mixed/relations.h"
 
-/* Gives nothing to the component. Writes the switches' likeliest states, by node. */
-fg_status fg_propagate_switches(const fg_component *component, uint32_t *likeliest, double *log_z);
+/* For a model whose relations have been read. Gives nothing to the component, and writes the
+ * switches' likeliest states, by node. */
+fg_status fg_propagate_switches(const fg_mixed *model, uint32_t *likeliest, double *log_z);
 
 #endif

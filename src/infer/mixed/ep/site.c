@@ -47,11 +47,13 @@ static const double *matrix_of(const fg_site *site, size_t index) {
     return site->cases + index * height_of(site) * site->size;
 }
 
-static fg_status soften(const fg_mixed *model, const double *sharpness, const fg_relation *relation,
-                        fg_arena *arena, fg_switch_case *hard) {
+static fg_status soften_case(const fg_mixed *model, const double *sharpness,
+                             const fg_relation *relation, fg_arena *arena, fg_switch_case *hard) {
     fg_white_rows *rows = &hard->rows;
     const size_t height = rows->height;
     double *transform = fg_arena_copy(arena, hard->transform, height * height, sizeof(double));
+    rows->matrix = fg_arena_copy(arena, rows->matrix, height * relation->width, sizeof(double));
+    rows->offset = fg_arena_copy(arena, rows->offset, height, sizeof(double));
     FG_TRY(arena->status);
     for (size_t i = height - rows->hard; i < height; i++) {
         double *row = rows->matrix + i * relation->width;
@@ -68,6 +70,22 @@ static fg_status soften(const fg_mixed *model, const double *sharpness, const fg
     }
     hard->transform = transform;
     rows->hard = 0;
+    return FG_OK;
+}
+
+/* Replaces the relation with a copy. */
+static fg_status soften(const fg_mixed *model, const double *sharpness, fg_arena *arena,
+                        const fg_relation **relation) {
+    fg_relation *own = fg_arena_copy(arena, *relation, 1, sizeof *own);
+    fg_switch_case *cases =
+        fg_arena_copy(arena, (*relation)->cases, (*relation)->case_count, sizeof *cases);
+    FG_TRY(arena->status);
+    own->cases = cases;
+    *relation = own;
+    for (size_t i = 0; i < own->case_count; i++) {
+        FG_TRY(cases[i].rows.hard > 0 ? soften_case(model, sharpness, own, arena, &cases[i])
+                                      : FG_OK);
+    }
     return FG_OK;
 }
 
@@ -94,13 +112,9 @@ static size_t find_basis(const fg_relation *relation, double *basis) {
     return size;
 }
 
-fg_status fg_site_init(const fg_mixed *model, fg_relation *relation, fg_site_room *room,
+fg_status fg_site_init(const fg_mixed *model, const fg_relation *relation, fg_site_room *room,
                        fg_arena *arena, fg_site *site) {
-    for (size_t i = 0; i < relation->case_count; i++) {
-        FG_TRY(relation->cases[i].rows.hard > 0
-                   ? soften(model, room->sharpness, relation, arena, &relation->cases[i])
-                   : FG_OK);
-    }
+    FG_TRY(fg_has_hard_case(relation) ? soften(model, room->sharpness, arena, &relation) : FG_OK);
     const size_t width = relation->width;
     const size_t height = relation->cases->rows.height;
     const size_t size = find_basis(relation, room->a);

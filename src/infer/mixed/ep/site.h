@@ -29,9 +29,8 @@ typedef struct {
 typedef struct fg_site_room fg_site_room;
 fg_status fg_site_room_new(const fg_mixed *model, fg_arena *arena, fg_site_room **made);
 
-/* Gives hard cases a very little noise, in place. FG_DECLINED if all the relation's rows are hard.
- */
-fg_status fg_site_init(const fg_mixed *model, fg_relation *relation, fg_site_room *room,
+/* Gives hard cases a very little noise. FG_DECLINED if all the relation's rows are hard. */
+fg_status fg_site_init(const fg_mixed *model, const fg_relation *relation, fg_site_room *room,
                        fg_arena *arena, fg_site *site);
 
 /* Those that return a bool give false where a belief is improper or degenerate. */

@@ -9,6 +9,7 @@
 #include "base/random.h"
 #include "infer/mixed/blend.h"
 #include "infer/mixed/exact/blocks.h"
+#include "infer/mixed/gibbs/sampler.h"
 #include "infer/mixed/subsystem.h"
 #include "math/dense.h"
 
@@ -70,6 +71,18 @@ static void fill_leaf_peaks(const enumerator *e, size_t index, double *logs) {
     } while (next_state(e, e->blocks->scopes[index]));
 }
 
+/* Such a state outweighs the others by an infinite factor. The sampler gives the beliefs that a
+ * vanishing noise leads to. */
+static fg_status refuse_redundant(const enumerator *e, const fg_subsolution *solution) {
+    const fg_component *component = &e->model->component;
+    fg_outcome outcome = {0};
+    FG_TRY(fg_subsystem_judge(&e->subsystem, solution, &outcome));
+    const bool is_sampled =
+        component->problem->query->method == FG_METHOD_AUTO && fg_sampler_suits(component);
+    return FG_FAIL(&component->problem->context->error,
+                   is_sampled ? FG_DECLINED : FG_UNDERDETERMINED, "%s", outcome.undefined);
+}
+
 static fg_status fill_table(enumerator *e, size_t index) {
     const bool at_peak = e->model->lowered.query->goal == FG_FIND_BEST;
     double *logs = e->switches.logs + e->switches.table_at[index];
@@ -84,6 +97,8 @@ static fg_status fill_table(enumerator *e, size_t index) {
         fg_subsolution solution;
         fg_subsystem_set_cases(&e->subsystem, e->states);
         FG_TRY(fg_subsystem_solve(&e->subsystem, &(fg_sink){.only_log_z = !at_peak}, &solution));
+        FG_TRY(at_peak || solution.redundant_term == FG_NOTHING ? FG_OK
+                                                                : refuse_redundant(e, &solution));
         *logs++ = at_peak ? solution.log_peak : solution.log_z;
     } while (next_state(e, e->blocks->scopes[index]));
     return FG_OK;

@@ -57,7 +57,7 @@ void fg_chains_close(fg_chains *c) {
 fg_status fg_chains_solve(fg_chains *c, const uint32_t *states, const fg_sink *sink,
                           fg_subsolution *solution) {
     fg_subsystem_set_cases(&c->subsystem, states);
-    return fg_subsystem_solve(&c->subsystem, sink, solution);
+    return fg_subsystem_solve_leniently(&c->subsystem, sink, solution);
 }
 
 fg_status fg_chains_recentre(fg_chains *c) {

@@ -41,7 +41,7 @@ fg_status fg_chains_run(fg_chains *chains, double power, size_t tours, double we
  * constant; or for the best state, of their peaks. */
 fg_status fg_chains_weigh(const fg_chains *chains, fg_gibbs_chain *which, double logs[FG_CHAINS]);
 
-/* Solves the subsystem at some states. */
+/* Solves the subsystem at some states, leniently. */
 fg_status fg_chains_solve(fg_chains *chains, const uint32_t *states, const fg_sink *sink,
                           fg_subsolution *solution);
 

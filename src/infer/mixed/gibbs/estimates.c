@@ -47,6 +47,10 @@ static double estimate_switch(const fg_estimates *e, const fg_leaf *leaf, size_t
         e->values[k] = mean_of(probs);
         error = fmax(error, error_of(probs));
     }
+    const double total = fg_sum(size, e->values);
+    for (size_t k = 0; k < size; k++) {
+        e->values[k] /= total;
+    }
     return error;
 }
 

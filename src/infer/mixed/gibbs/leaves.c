@@ -15,22 +15,25 @@ enum {
     MOST_TIED_STATES = 4096,
     MOST_TIED_UNKNOWNS = 1024,
 
-    /* A leaf's states, where its ties have few unknowns each; and where they have more. */
+    /* A leaf's states; and fewer where its ties have many unknowns each, or are so many that no two
+     * are likely to be rivals. */
     USUAL_STATES = 16,
     FEW_UNKNOWNS = 6,
-    WIDE_STATES = 4,
+    MANY_TIES = 256,
+    FEW_STATES = 4,
 };
 
 typedef struct {
     const fg_mixed *model;
     const fg_network *outer;
-    fg_arena *arena;
+    fg_arena *scratch;
     uint32_t *sets;        /* of switches */
     double *set_states;    /* by root */
     uint32_t *of_node;     /* the tie of each switch, and later its leaf; FG_NOTHING for a real */
     uint32_t *of_relation; /* likewise */
     uint32_t *roots;       /* by tie: in `sets`, or FG_NOTHING */
     fg_network ties;       /* a term for each, on its real nodes or else on its root */
+    bool has_barriers;
 } tier;
 
 static fg_status decline(const tier *t) {
@@ -86,7 +89,7 @@ static fg_status find_ties(tier *t) {
     }
     for (uint32_t term = 0; term < t->outer->term_count; term++) {
         if (fg_is_table(model, term) && has_zero(t, term)) {
-            tie_together(t, fg_nodes_of_term(t->outer, term), 4 * USUAL_STATES);
+            t->has_barriers |= !tie_together(t, fg_nodes_of_term(t->outer, term), 4 * USUAL_STATES);
         }
     }
     uint32_t *count = &t->ties.term_count;
@@ -107,12 +110,13 @@ static fg_status find_ties(tier *t) {
 
 static fg_status link_ties(tier *t) {
     const uint32_t count = t->ties.term_count;
-    uint32_t *first_edge = FG_ZEROS(t->arena, uint32_t, (size_t)count + 1);
+    uint32_t *first_edge = FG_ZEROS(t->scratch, uint32_t, (size_t)count + 1);
     uint32_t *edge_node =
-        FG_TAKE(t->arena, uint32_t, (size_t)count + t->outer->first_edge[t->outer->term_count]);
-    uint32_t *seen_until = FG_ZEROS(t->arena, uint32_t, t->outer->node_count);
+        FG_TAKE(t->scratch, uint32_t, (size_t)count + t->outer->first_edge[t->outer->term_count]);
+    uint32_t *seen_until = FG_ZEROS(t->scratch, uint32_t, t->outer->node_count);
     fg_buckets relations;
-    FG_TRY(fg_buckets_fill(t->arena, t->of_relation, t->model->relation_count, count, &relations));
+    FG_TRY(
+        fg_buckets_fill(t->scratch, t->of_relation, t->model->relation_count, count, &relations));
     t->ties.first_edge = first_edge;
     t->ties.edge_node = edge_node;
     for (uint32_t tie = 0, edge = 0; tie < count; tie++) {
@@ -139,6 +143,7 @@ static uint32_t pack_clique(const tier *t, const fg_clique_tree *cliques, uint32
     uint32_t plain = FG_NOTHING;
     uint32_t open = FG_NOTHING;
     double states = INFINITY;
+    const bool are_many = cliques->first_term[clique + 1] - cliques->first_term[clique] > MANY_TIES;
     for (uint32_t i = cliques->first_term[clique]; i < cliques->first_term[clique + 1]; i++) {
         const uint32_t tie = cliques->terms[i];
         if (t->roots[tie] == FG_NOTHING) {
@@ -146,8 +151,8 @@ static uint32_t pack_clique(const tier *t, const fg_clique_tree *cliques, uint32
             continue;
         }
         states *= t->set_states[t->roots[tie]];
-        if (states >
-            (fg_term_unknowns(&t->ties, tie) > FEW_UNKNOWNS ? WIDE_STATES : USUAL_STATES)) {
+        const bool is_small = are_many || fg_term_unknowns(&t->ties, tie) > FEW_UNKNOWNS;
+        if (states > (is_small ? FEW_STATES : USUAL_STATES)) {
             open = count++;
             states = t->set_states[t->roots[tie]];
         }
@@ -158,14 +163,14 @@ static uint32_t pack_clique(const tier *t, const fg_clique_tree *cliques, uint32
 
 static fg_status pack_ties(tier *t, fg_leaf_groups *groups) {
     fg_context *context = t->model->lowered.context;
-    uint32_t *order = FG_TAKE(t->arena, uint32_t, t->outer->node_count);
-    uint32_t *leaf_of_tie = FG_TAKE(t->arena, uint32_t, t->ties.term_count);
-    uint32_t *first_leaf = FG_ZEROS(t->arena, uint32_t, (size_t)t->outer->node_count + 1);
-    FG_TRY(t->arena->status);
+    uint32_t *order = FG_TAKE(t->scratch, uint32_t, t->outer->node_count);
+    uint32_t *leaf_of_tie = FG_TAKE(t->scratch, uint32_t, t->ties.term_count);
+    uint32_t *first_leaf = FG_ZEROS(t->scratch, uint32_t, (size_t)t->outer->node_count + 1);
+    FG_TRY(t->scratch->status);
     double updates;
     fg_clique_tree cliques;
     FG_TRY(fg_order_nodes(context, &t->ties, order, &updates));
-    FG_TRY(fg_clique_tree_build(context, &t->ties, order, NULL, t->arena, &cliques));
+    FG_TRY(fg_clique_tree_build(context, &t->ties, order, NULL, t->scratch, &cliques));
     for (uint32_t c = 0; c < cliques.clique_count; c++) {
         first_leaf[c + 1] = pack_clique(t, &cliques, c, first_leaf[c], leaf_of_tie);
     }
@@ -180,12 +185,13 @@ static fg_status pack_ties(tier *t, fg_leaf_groups *groups) {
     return FG_OK;
 }
 
-static fg_status make_leaves(const tier *t, uint32_t count, fg_gibbs_tree *tree) {
+static fg_status make_leaves(const tier *t, uint32_t count, fg_arena *arena, fg_gibbs_tree *tree) {
     fg_buckets switches;
-    tree->leaves = FG_TAKE(t->arena, fg_leaf, count);
+    tree->leaves = FG_TAKE(arena, fg_leaf, count);
     tree->leaf_count = count;
     tree->leaf_of = t->of_node;
-    FG_TRY(fg_buckets_fill(t->arena, t->of_node, t->outer->node_count, count, &switches));
+    tree->has_barriers = t->has_barriers;
+    FG_TRY(fg_buckets_fill(arena, t->of_node, t->outer->node_count, count, &switches));
     for (uint32_t i = 0; i < count; i++) {
         fg_leaf *leaf = &tree->leaves[i];
         *leaf = (fg_leaf){.switches = fg_nodes_in_bucket(switches, i), .state_count = 1};
@@ -193,27 +199,28 @@ static fg_status make_leaves(const tier *t, uint32_t count, fg_gibbs_tree *tree)
             leaf->state_count *= t->outer->sizes[leaf->switches.nodes[k]];
         }
     }
-    return fg_buckets_fill(t->arena, t->of_relation, t->model->relation_count, count,
+    return fg_buckets_fill(arena, t->of_relation, t->model->relation_count, count,
                            &tree->relations);
 }
 
-fg_status fg_find_leaves(const fg_mixed *model, fg_arena *arena, fg_gibbs_tree *tree,
-                         fg_leaf_groups *groups) {
+fg_status fg_find_leaves(const fg_mixed *model, fg_arena *arena, fg_arena *scratch,
+                         fg_gibbs_tree *tree, fg_leaf_groups *groups) {
     const fg_network *outer = model->component.network;
     tier t = {.model = model,
               .outer = outer,
-              .arena = arena,
-              .sets = fg_sets_new(arena, outer->node_count),
-              .set_states = FG_TAKE(arena, double, outer->node_count),
+              .scratch = scratch,
+              .sets = fg_sets_new(scratch, outer->node_count),
+              .set_states = FG_TAKE(scratch, double, outer->node_count),
               .of_node = FG_TAKE(arena, uint32_t, outer->node_count),
-              .of_relation = FG_TAKE(arena, uint32_t, model->relation_count),
+              .of_relation = FG_TAKE(scratch, uint32_t, model->relation_count),
               .roots =
-                  FG_TAKE(arena, uint32_t, (size_t)outer->node_count + model->relation_count + 1),
+                  FG_TAKE(scratch, uint32_t, (size_t)outer->node_count + model->relation_count + 1),
               .ties = {.node_count = outer->node_count, .sizes = outer->sizes}};
     FG_TRY(arena->status);
+    FG_TRY(scratch->status);
     FG_TRY(fg_spend(model->lowered.context, 100 * fg_network_size(outer)));
     FG_TRY(find_ties(&t));
     FG_TRY(link_ties(&t));
     FG_TRY(pack_ties(&t, groups));
-    return make_leaves(&t, groups->first_leaf[groups->count], tree);
+    return make_leaves(&t, groups->first_leaf[groups->count], arena, tree);
 }

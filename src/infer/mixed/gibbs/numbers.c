@@ -6,9 +6,6 @@
 #include "infer/mixed/softening.h"
 #include "math/dense.h"
 
-/* A hard row is given this share of the least noise. Its square is halfway to rounding. */
-static const double softness = 1e-4;
-
 /* A table that has other switches too becomes a coupling. `states` is zeros, and is left so. */
 static fg_status add_table(fg_gibbs_tree *tree, uint32_t index, uint32_t term, uint32_t *states,
                            fg_arena *arena) {
@@ -109,7 +106,7 @@ static fg_status add_case(const writer *w, const fg_leaf *leaf, const fg_relatio
         const double *entries = rows->matrix + r * relation->width;
         const bool is_hard = r >= rows->height - rows->hard;
         const double noise =
-            is_hard ? softness * fg_sharpest_noise(model, w->tree->sharpness, relation, entries)
+            is_hard ? FG_SOFTNESS * fg_sharpest_noise(model, w->tree->sharpness, relation, entries)
                     : 1;
         if (noise == 0) {
             return FG_FAIL(&model->lowered.context->error, FG_DECLINED,

@@ -8,6 +8,7 @@
 #include "infer/mixed/blend.h"
 #include "infer/mixed/gibbs/estimates.h"
 #include "infer/mixed/gibbs/leaps.h"
+#include "infer/mixed/gibbs/redraws.h"
 
 enum {
     /* A sweep is so many tours, or as many as make this work, but at least one. A query that allows
@@ -17,8 +18,10 @@ enum {
     TOURS_PER_LEAP = 4,
 
     ANNEALING_SWEEPS = 3,
+    STARTING_REDRAWS = 2,
     HAUNTING_TOURS = 4, /* and one sweep */
     FEWEST_SWEEPS = 16,
+    FEWEST_REDRAWS = 128,
     USUAL_TOURS = 100,
 
     /* Quantiles are those of a mixture of Gaussians, of about so many numbers in all. */
@@ -45,14 +48,30 @@ typedef struct {
     fg_outcome *outcome;
     fg_chains chains;
     fg_leaps leaps;
+    fg_redraws redraws;
     fg_estimates estimates;
-    size_t tours_per_sweep, tours_done;
+    size_t tours_per_sweep, tours_done, redraws_done;
 } sampler;
 
+static double work_of_redraws(const sampler *s) {
+    return s->redraws_done > 0 ? (double)s->redraws_done * s->redraws.work : 0;
+}
+
+static double work_of_tours(const sampler *s) {
+    return (double)s->tours_done * s->chains.tree->work;
+}
+
+static fg_status redraw(sampler *s) {
+    s->redraws_done += isfinite(s->redraws.work);
+    return fg_redraw(&s->redraws);
+}
+
+/* Redraws get as much work as the tours. */
 static fg_status advance(sampler *s, size_t tours, double weight) {
     for (size_t some; tours > 0; tours -= some) {
         const bool leaps = fg_leaps_pay(&s->leaps);
-        some = leaps ? fg_min_size(tours, TOURS_PER_LEAP - s->tours_done % TOURS_PER_LEAP) : tours;
+        some = fg_min_size(tours, TOURS_PER_LEAP - s->tours_done % TOURS_PER_LEAP);
+        FG_TRY(work_of_redraws(s) + s->redraws.work <= work_of_tours(s) ? redraw(s) : FG_OK);
         FG_TRY(leaps && s->tours_done % TOURS_PER_LEAP == 0 ? fg_leap(&s->leaps) : FG_OK);
         FG_TRY(fg_chains_run(&s->chains, 1, some, weight));
         s->tours_done += some;
@@ -65,6 +84,9 @@ static fg_status restart(sampler *s, double power, size_t first_hint, size_t hin
     const size_t node_count = s->model->component.network->node_count;
     const size_t tours = ANNEALING_SWEEPS * s->tours_per_sweep;
     FG_TRY(hint_count < FG_CHAINS ? fg_chains_anneal(&s->chains, power, tours) : FG_OK);
+    for (int i = 0; i < STARTING_REDRAWS && !fg_out_of_time(s->context); i++) {
+        FG_TRY(work_of_redraws(s) < most_work / 2 ? redraw(s) : FG_OK);
+    }
     for (size_t i = 0; i < hint_count; i++) {
         fg_copy_states(&s->chains, s->hints.states + (first_hint + i) * node_count,
                        s->chains.each[i].states);
@@ -95,15 +117,24 @@ static fg_status check_log_z(sampler *s) {
     fg_subsolution solution;
     FG_TRY(fg_chains_weigh(c, c->each, weights));
     FG_TRY(fg_chains_solve(c, c->each->states, &(fg_sink){.only_log_z = true}, &solution));
+    FG_TRY(solution.log_z > -INFINITY ? fg_subsystem_judge(&c->subsystem, &solution, s->outcome)
+                                      : fg_subsystem_refuse(&c->subsystem, &solution));
     double error;
     const double log_z = fg_leaps_log_z(&s->leaps, &error) - *weights + solution.log_z +
                          fg_log_of_tables(c->tree, c->each->states);
-    if (error < 1 && isfinite(log_z)) {
+    if (error < 1 && isfinite(log_z) && !s->outcome->undefined) {
         const bool differs = fabs(log_z - s->outcome->log_z) > significance * error;
         s->outcome->log_z = differs ? log_z : s->outcome->log_z;
         s->outcome->standard_error = error;
     }
     return FG_OK;
+}
+
+/* Behind barriers, chains may agree just because leaps have taken them to the same few places. */
+static bool has_run_long_enough(const sampler *s) {
+    const bool needs_redraws = s->chains.tree->has_barriers && isfinite(s->redraws.work);
+    return s->outcome->sweeps >= FEWEST_SWEEPS &&
+           (!needs_redraws || s->redraws_done >= FEWEST_REDRAWS);
 }
 
 /* Later sweeps weigh more, so that what is left of the start soon fades. */
@@ -116,13 +147,13 @@ static fg_status run_until_agreed(sampler *s) {
     outcome->sweeps = 0;
     for (size_t check = FEWEST_SWEEPS, is_last = false; !outcome->converged && !is_last;) {
         FG_TRY(advance(s, s->tours_per_sweep, sqrt((double)++outcome->sweeps)));
-        const double work = (double)s->tours_done * s->chains.tree->work;
+        const double work = work_of_tours(s) + work_of_redraws(s);
         is_last = outcome->sweeps >= most || work > most_work || fg_out_of_time(s->context);
         if (outcome->sweeps == check || is_last) {
             const double enough =
                 fmin(fine_error * sqrt(fmax(work / slight_work, 1)), coarse_error);
             outcome->residual = fg_estimates_error(&s->estimates);
-            outcome->converged = outcome->residual <= enough && outcome->sweeps >= FEWEST_SWEEPS;
+            outcome->converged = outcome->residual <= enough && has_run_long_enough(s);
             check += check / 4;
             fg_report_progress(
                 s->context, &(fg_progress){"sweep", outcome->sweeps, most, outcome->residual, NAN});
@@ -224,6 +255,7 @@ static fg_status sample(sampler *s, fg_gibbs_tree *tree) {
         (size_t)fmax(fmin(ceil(WORK_PER_SWEEP / tree->work), (double)most_tours), 1);
     FG_TRY(fg_read_leaf_tables(tree, s->arena));
     FG_TRY(fg_chains_open(tree, s->outcome->seed, s->arena, &s->chains));
+    FG_TRY(fg_redraws_open(&s->chains, &s->redraws));
     return goal == FG_FIND_BEST    ? give_best(s)
            : goal == FG_FIND_DRAWS ? give_draws(s)
                                    : give_marginals(s);
@@ -238,6 +270,7 @@ fg_status fg_sampler_run(const void *plan, fg_hints hints, fg_arena *arena, fg_o
                  .outcome = outcome};
     outcome->exact = false;
     const fg_status status = sample(&s, model->plan);
+    fg_redraws_close(&s.redraws);
     fg_chains_close(&s.chains);
     return status;
 }
@@ -261,7 +294,7 @@ fg_status fg_sampler_analyse(const fg_component *component, fg_analysis *analysi
     analysis->plan = model;
     fg_gibbs_tree *tree = model->plan = FG_TAKE(&model->arena, fg_gibbs_tree, 1);
     FG_TRY(fg_read_relations(model));
-    FG_TRY(fg_gibbs_tree_new(model, &model->arena, tree));
+    FG_TRY(fg_gibbs_tree_new(model, &model->arena, analysis->scratch, tree));
     double numbers = (double)fg_tour_room(tree) + 2 * FG_CHAINS * (double)tree->tally_size;
     for (const fg_leaf *leaf = tree->leaves; leaf < tree->leaves + tree->leaf_count; leaf++) {
         numbers += leaf->state_count * (double)fg_triangle(leaf->scope.count);

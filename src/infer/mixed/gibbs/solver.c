@@ -7,7 +7,7 @@ static fg_status run(const fg_component *component, const void *plan, fg_arena *
                      fg_outcome *outcome) {
     uint32_t *likeliest = FG_ZEROS(arena, uint32_t, component->network->node_count);
     FG_TRY(arena->status);
-    FG_TRY(fg_propagate_switches(component, likeliest, &outcome->log_z));
+    FG_TRY(fg_propagate_switches(plan, likeliest, &outcome->log_z));
     return fg_sampler_run(plan, (fg_hints){1, likeliest}, arena, outcome);
 }
 

@@ -220,15 +220,21 @@ static bool draw_states(const tourist *t, const fg_leaf *leaf) {
     return true;
 }
 
-static bool visit_leaf(tourist *t, uint32_t index) {
+static bool draw_leaf(tourist *t, uint32_t index) {
     const fg_leaf *leaf = &t->tree->leaves[index];
     weigh_states(t, index);
     for (const fg_coupling *coupling = leaf->couplings; coupling; coupling = coupling->next) {
         add_coupling(t, leaf, coupling);
     }
-    const bool is_drawn = draw_states(t, leaf);
-    send_leaf(t, index);
-    return is_drawn;
+    return draw_states(t, leaf);
+}
+
+static void send(tourist *t, uint32_t to, const uint32_t from[2]) {
+    if (from[0] == FG_NOTHING) {
+        send_leaf(t, to);
+    } else {
+        pass_on(t, to, from);
+    }
 }
 
 static fg_status go_round(tourist *t) {
@@ -237,23 +243,19 @@ static fg_status go_round(tourist *t) {
     const double work = tree->work / (double)tree->step_count;
     for (const fg_tour_step *step = tree->steps; step < tree->steps + tree->step_count; step++) {
         FG_TRY(fg_spend(context, work));
-        if (step->from[0] != FG_NOTHING) {
-            pass_on(t, step->to, step->from);
-        } else if (!visit_leaf(t, step->to)) {
+        if (step->draws && !draw_leaf(t, step->to)) {
             return FG_FAIL(&context->error, FG_DECLINED,
                            "some state of the switches cannot be weighed");
         }
+        send(t, step->to, step->from);
     }
     return FG_OK;
 }
 
 static void send_all_up(tourist *t) {
-    for (uint32_t vertex = 0; vertex < t->tree->vertex_count; vertex++) {
-        if (vertex < t->tree->leaf_count) {
-            send_leaf(t, vertex);
-        } else {
-            pass_on(t, vertex, t->tree->vertices[vertex].children);
-        }
+    for (uint32_t i = 0; i < t->tree->vertex_count; i++) {
+        const uint32_t vertex = t->tree->postorder[i];
+        send(t, vertex, t->tree->vertices[vertex].children);
     }
 }
 

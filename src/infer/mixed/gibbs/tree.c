@@ -1,4 +1,4 @@
-/* From the leaves to the tour. Vertices are joined as their cliques are, and in pairs within each.
+/* From the leaves to the root. Vertices are joined as their cliques are, and in pairs within each.
  * An unknown is shared for as long as some leaf that has it is still outside. */
 #include "infer/mixed/gibbs/tree.h"
 
@@ -10,13 +10,12 @@ enum { WORK_PER_SUM = 40, WORK_PER_ROW = 10, WORK_PER_DRAW = 100 };
 typedef struct {
     fg_gibbs_tree *tree;
     const fg_network *network;
-    fg_arena *arena;
+    fg_arena *arena, *scratch;
     uint32_t *holders;   /* by unknown: how many leaves have it */
     uint32_t **inside;   /* by vertex, beside its shared unknowns: how many of those are below it */
     uint32_t *counts;    /* by unknown: zeros between uses */
     uint32_t *listed;    /* the unknowns whose count is not zero */
     uint32_t list_count; /* of those */
-    bool *is_visited;    /* by vertex: it has switches or hosted nodes below it */
 } builder;
 
 static void count_unknown(builder *b, uint32_t unknown, uint32_t count) {
@@ -38,11 +37,11 @@ static void list_nodes(builder *b, fg_node_list nodes) {
 static fg_status choose_hosts(const builder *b, fg_buckets *hosted) {
     const fg_gibbs_tree *tree = b->tree;
     const uint32_t node_count = b->network->node_count;
-    uint32_t *hosts = FG_TAKE(b->arena, uint32_t, node_count);
+    uint32_t *hosts = FG_TAKE(b->scratch, uint32_t, node_count);
     struct {
         uint32_t leaf, score, best;
-    } *bids = fg_arena_zeros(b->arena, node_count, sizeof *bids);
-    FG_TRY(b->arena->status);
+    } *bids = fg_arena_zeros(b->scratch, node_count, sizeof *bids);
+    FG_TRY(b->scratch->status);
     for (uint32_t leaf = 0; leaf < tree->leaf_count; leaf++) {
         for (uint32_t i = tree->relations.first[leaf]; i < tree->relations.first[leaf + 1]; i++) {
             const fg_relation *relation = &tree->model->relations[tree->relations.items[i]];
@@ -91,7 +90,6 @@ static fg_status lay_out_leaf(builder *b, uint32_t index, fg_node_list hosted) {
     tree->tally_size += leaf->state_count + moments;
     tree->largest_outcomes = fg_max_size(tree->largest_outcomes, leaf->state_count * (1 + moments));
     tree->work += WORK_PER_DRAW + (leaf->state_count + 1) * work_of_sum(b, leaf->scope.count, 1);
-    b->is_visited[index] = leaf->state_count > 1 || hosted.count > 0;
     return b->arena->status;
 }
 
@@ -100,8 +98,9 @@ static fg_status add_vertex(builder *b, uint32_t left, uint32_t right) {
     fg_gibbs_tree *tree = b->tree;
     FG_TRY(fg_spend(tree->model->lowered.context, 100 + 10 * (double)b->list_count));
     uint32_t *shared = FG_TAKE(b->arena, uint32_t, b->list_count);
-    uint32_t *inside = b->inside[tree->vertex_count] = FG_TAKE(b->arena, uint32_t, b->list_count);
+    uint32_t *inside = b->inside[tree->vertex_count] = FG_TAKE(b->scratch, uint32_t, b->list_count);
     FG_TRY(b->arena->status);
+    FG_TRY(b->scratch->status);
     uint32_t count = 0;
     for (const uint32_t *unknown = b->listed; unknown < b->listed + b->list_count; unknown++) {
         shared[count] = *unknown;
@@ -111,8 +110,7 @@ static fg_status add_vertex(builder *b, uint32_t left, uint32_t right) {
     }
     b->list_count = 0;
     tree->vertices[tree->vertex_count++] =
-        (fg_vertex){{shared, count}, tree->message_size, {left, right}};
-    tree->message_size += fg_triangle(count);
+        (fg_vertex){.shared = {shared, count}, .children = {left, right}};
     return FG_OK;
 }
 
@@ -126,7 +124,6 @@ static fg_status join(builder *b, const uint32_t children[2]) {
     }
     const uint32_t rows = b->list_count;
     const uint32_t made = tree->vertex_count;
-    b->is_visited[made] = b->is_visited[children[0]] || b->is_visited[children[1]];
     FG_TRY(add_vertex(b, children[0], children[1]));
     tree->work += work_of_sum(b, rows, tree->vertices[made].shared.count) +
                   work_of_sum(b, rows, tree->vertices[children[0]].shared.count) +
@@ -149,9 +146,9 @@ static fg_status join_top(builder *b, uint32_t *stack, uint32_t first, uint32_t 
 
 /* A group's leaves are joined first, since its children's messages may be far larger. */
 static fg_status join_groups(builder *b, const fg_leaf_groups *groups) {
-    uint32_t *stack = FG_TAKE(b->arena, uint32_t, b->tree->leaf_count);
-    uint32_t *waiting = FG_ZEROS(b->arena, uint32_t, groups->count); /* of its children's */
-    FG_TRY(b->arena->status);
+    uint32_t *stack = FG_TAKE(b->scratch, uint32_t, b->tree->leaf_count);
+    uint32_t *waiting = FG_ZEROS(b->scratch, uint32_t, groups->count); /* of its children's */
+    FG_TRY(b->scratch->status);
     uint32_t height = 0;
     for (uint32_t group = 0; group < groups->count; group++) {
         const uint32_t first_own = height;
@@ -168,33 +165,6 @@ static fg_status join_groups(builder *b, const fg_leaf_groups *groups) {
     return join_top(b, stack, 0, &height);
 }
 
-/* Depth first: down to each child in turn, and then up. */
-static fg_status plan_tour(const builder *b) {
-    fg_gibbs_tree *tree = b->tree;
-    struct {
-        uint32_t vertex, side;
-    } *path = fg_arena_take(b->arena, tree->vertex_count, sizeof *path);
-    tree->steps = FG_TAKE(b->arena, fg_tour_step, 2 * (size_t)tree->vertex_count);
-    FG_TRY(b->arena->status);
-    path->vertex = tree->vertex_count - 1;
-    path->side = 0;
-    for (size_t depth = 1; depth > 0;) {
-        const uint32_t vertex = path[depth - 1].vertex;
-        const uint32_t side = path[depth - 1].side++;
-        const uint32_t *children = tree->vertices[vertex].children;
-        if (vertex < tree->leaf_count || side == 2) {
-            tree->steps[tree->step_count++] = (fg_tour_step){vertex, {children[0], children[1]}};
-            depth--;
-        } else if (b->is_visited[children[side]]) {
-            tree->steps[tree->step_count++] =
-                (fg_tour_step){children[side], {vertex, children[1 - side]}};
-            path[depth].vertex = children[side];
-            path[depth++].side = 0;
-        }
-    }
-    return FG_OK;
-}
-
 static fg_status number_unknowns(fg_gibbs_tree *tree, fg_arena *arena) {
     const fg_network *network = tree->model->component.network;
     uint32_t *first = FG_TAKE(arena, uint32_t, network->node_count);
@@ -208,21 +178,22 @@ static fg_status number_unknowns(fg_gibbs_tree *tree, fg_arena *arena) {
     return FG_OK;
 }
 
-fg_status fg_gibbs_tree_new(const fg_mixed *model, fg_arena *arena, fg_gibbs_tree *tree) {
+fg_status fg_gibbs_tree_new(const fg_mixed *model, fg_arena *arena, fg_arena *scratch,
+                            fg_gibbs_tree *tree) {
     *tree = (fg_gibbs_tree){.model = model};
     fg_leaf_groups groups;
     FG_TRY(number_unknowns(tree, arena));
-    FG_TRY(fg_find_leaves(model, arena, tree, &groups));
+    FG_TRY(fg_find_leaves(model, arena, scratch, tree, &groups));
     const size_t most_vertices = 2 * (size_t)tree->leaf_count;
     tree->vertices = FG_TAKE(arena, fg_vertex, most_vertices);
     builder b = {.tree = tree,
                  .network = model->component.network,
                  .arena = arena,
-                 .holders = FG_ZEROS(arena, uint32_t, tree->unknown_count),
-                 .inside = FG_TAKE(arena, uint32_t *, most_vertices),
-                 .counts = FG_ZEROS(arena, uint32_t, tree->unknown_count),
-                 .listed = FG_TAKE(arena, uint32_t, (size_t)tree->unknown_count + 1),
-                 .is_visited = FG_TAKE(arena, bool, most_vertices)};
+                 .scratch = scratch,
+                 .holders = FG_ZEROS(scratch, uint32_t, tree->unknown_count),
+                 .inside = FG_TAKE(scratch, uint32_t *, most_vertices),
+                 .counts = FG_ZEROS(scratch, uint32_t, tree->unknown_count),
+                 .listed = FG_TAKE(scratch, uint32_t, (size_t)tree->unknown_count + 1)};
     fg_buckets hosted;
     FG_TRY(choose_hosts(&b, &hosted));
     for (uint32_t leaf = 0; leaf < tree->leaf_count; leaf++) {
@@ -235,5 +206,5 @@ fg_status fg_gibbs_tree_new(const fg_mixed *model, fg_arena *arena, fg_gibbs_tre
         FG_TRY(add_vertex(&b, FG_NOTHING, FG_NOTHING));
     }
     FG_TRY(join_groups(&b, &groups));
-    return plan_tour(&b);
+    return fg_plan_route(tree, arena, scratch);
 }

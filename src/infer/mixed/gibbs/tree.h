@@ -58,10 +58,10 @@ typedef struct {
     uint32_t children[2];
 } fg_vertex;
 
-/* Makes a vertex's message from those of two others. Where those are FG_NOTHING it is a leaf, and
- * its switches are drawn. */
+/* Makes a vertex's message from those of two others. Where those are FG_NOTHING it is a leaf. */
 typedef struct {
     uint32_t to, from[2];
+    bool draws; /* that leaf's switches, first */
 } fg_tour_step;
 
 typedef struct {
@@ -75,9 +75,11 @@ typedef struct {
     uint32_t leaf_count;
     const uint32_t *leaf_of; /* by switch */
     fg_buckets relations;    /* by leaf */
+    bool has_barriers; /* a table with zeros joins leaves, so tours may not reach every state */
 
     fg_vertex *vertices; /* children before their parent, so the root is last */
     uint32_t vertex_count;
+    uint32_t *postorder; /* the order in which all can send their messages up */
     fg_tour_step *steps;
     size_t step_count;
 
@@ -99,11 +101,15 @@ typedef struct {
     const uint32_t *first_leaf; /* by group, and one more */
     const uint32_t *parent;     /* by group, in postorder; at a root it is no group */
 } fg_leaf_groups;
-fg_status fg_find_leaves(const fg_mixed *model, fg_arena *arena, fg_gibbs_tree *tree,
-                         fg_leaf_groups *groups);
+fg_status fg_find_leaves(const fg_mixed *model, fg_arena *arena, fg_arena *scratch,
+                         fg_gibbs_tree *tree, fg_leaf_groups *groups);
 
 /* tree.c. All but the leaves' numbers. */
-fg_status fg_gibbs_tree_new(const fg_mixed *model, fg_arena *arena, fg_gibbs_tree *tree);
+fg_status fg_gibbs_tree_new(const fg_mixed *model, fg_arena *arena, fg_arena *scratch,
+                            fg_gibbs_tree *tree);
+
+/* route.c. The last part of that: the postorder, the steps, and the places of the messages. */
+fg_status fg_plan_route(fg_gibbs_tree *tree, fg_arena *arena, fg_arena *scratch);
 
 /* numbers.c. Reads the tables, and makes room for the Gaussians. */
 fg_status fg_read_leaf_tables(fg_gibbs_tree *tree, fg_arena *arena);

@@ -177,7 +177,9 @@ static fg_status sample(const fg_trail *trail, const uint32_t *paths, span legs,
     fg_release(analysis.plan);
     fg_arena_free(arena);
     *outcome = status == FG_OK ? sampled : *outcome;
-    return status == FG_DECLINED || status == FG_UNDERDETERMINED ? FG_OK : status;
+    return status == FG_DECLINED || status == FG_UNDERDETERMINED || status == FG_IMPOSSIBLE_DATA
+               ? FG_OK
+               : status;
 }
 
 /* The next core, with its margins. Cores whose margins would meet are one, since sampling writes

@@ -24,6 +24,10 @@ static const double agreement = 0.05;
 /* A run may follow so many hypotheses for each stage, and so many more numbers in all. */
 enum { BEARABLE_EACH = 48, BEARABLE_MORE = 1 << 21, HYPOTHESIS_OVERHEAD = 2 };
 
+/* The best state is lost with any one path, which need not show. So it gets the most effort where
+ * that is cheap. */
+enum { FEW_LEGS = 4 };
+
 typedef struct {
     fg_trail *trail;
     fg_context *context;
@@ -32,6 +36,11 @@ typedef struct {
     double *gains;   /* by stage, in the last run */
     float depth;     /* at the last stage */
 } filter;
+
+static bool wants_more(const filter *f, uint32_t leg) {
+    return f->trail->window.model->lowered.query->goal == FG_FIND_BEST &&
+           f->trail->leg_count <= FEW_LEGS && f->levels[leg] + 1U < FG_LENGTH(levels);
+}
 
 /* A depth counts where it comes to the lead, and not while it fades. At the last level, a gap that
  * is made good within the leg does not count. */
@@ -49,7 +58,7 @@ static void compare(filter *f, uint32_t leg, const fg_walk *walk) {
     }
     f->outcome->log_z += f->trail->legs[leg].gain = fg_sum(walk->count, gains);
     const double gap = f->levels[leg] == FG_LENGTH(levels) - 1 ? fabs(net) : widest;
-    f->trail->legs[leg].is_in_doubt = gap > agreement || is_deep;
+    f->trail->legs[leg].is_in_doubt = gap > agreement || is_deep || wants_more(f, leg);
     f->outcome->converged &= !f->trail->legs[leg].is_in_doubt;
     f->outcome->residual = fmax(f->outcome->residual, gap);
 }
