@@ -128,6 +128,30 @@ def test_many_rows_on_two_threads_come_to_the_plain_fixed_point(client, start_se
         np.testing.assert_allclose(np.diag(belief["cov"]), np.diag(cov), rtol=0.01)
 
 
+def test_a_regressor_that_is_given_twice_only_widens_its_prior(client):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(300, 6))
+    y = rng.binomial(1, special.expit(x.sum(1)))
+    once, twice = (
+        infer(
+            build(
+                client,
+                [variable("w", shape=[len(cov)]), binary("y", len(y))],
+                [
+                    factor("bernoulli", "y", logit=formula("x @ w", x=design)),
+                    factor("prior", "w", cov=cov),
+                ],
+                y=y.tolist(),
+            ),
+            beliefs=["w"],
+        )
+        for design, cov in [(x, [10] + [1] * 5), (np.column_stack([3 * x[:, 0], x]), [1] * 7)]
+    )
+    assert twice["free_energy"] == pytest.approx(once["free_energy"], abs=1e-6)
+    means = [answer["beliefs"]["w"]["mean"][-5:] for answer in (once, twice)]
+    np.testing.assert_allclose(*means, atol=1e-5)
+
+
 def test_softmax_regression(client):
     rng = np.random.default_rng(2)
     x = rng.normal(size=(60, 2))

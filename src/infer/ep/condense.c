@@ -92,6 +92,22 @@ static void rebase_chunk(const fg_chunk *chunk, const void *panel) {
     }
 }
 
+/* Later columns have been made orthogonal to it, small as it is, and first get that part back. */
+static void drop_column(const fg_bundle *bundle, size_t j) {
+    const size_t width = bundle->width;
+    const size_t later = width - j - 1;
+    double *parts = bundle->basis + j * width;
+    for (size_t k = j + 1; k < width; k++) {
+        fg_axpy(width - k - 1, -parts[k], bundle->basis + k * width + k + 1, parts + k + 1);
+    }
+    for (size_t i = 0; i < bundle->count * bundle->shared->size; i++) {
+        double *entry = bundle->matrix + i * width + j;
+        fg_axpy(later, *entry, parts + j + 1, entry + 1);
+        *entry = 0;
+    }
+    fg_fill(later, 0, parts + j + 1);
+}
+
 /* Column j of the matrix as it first was is the sum over k of column k times basis[k][j]. */
 static void drop_negligible_columns(const fg_bundle *bundle, double *lengths) {
     const size_t width = bundle->width;
@@ -107,8 +123,8 @@ static void drop_negligible_columns(const fg_bundle *bundle, double *lengths) {
         for (size_t k = 0; k < j; k++) {
             others += lengths[k] * fabs(bundle->basis[k * width + j]);
         }
-        for (size_t i = 0; lengths[j] < negligible * others && i < height; i++) {
-            bundle->matrix[i * width + j] = 0;
+        if (lengths[j] < negligible * others) {
+            drop_column(bundle, j);
         }
     }
 }
