@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "infer/start/use.h"
+#include "learn/curve_starts.h"
 #include "learn/result.h"
 
 enum {
@@ -14,6 +15,7 @@ enum {
     MOST_IN_CURVE = 16, /* numbers */
     BRIEF_STEPS = 20,
     FURTHER_STEPS = 300,
+    ENDLESS_STEPS = 2000, /* a first run that is cut off after so many was getting nowhere */
 };
 
 /* In nats. A smaller lead is as likely to come from a state that has settled on a few points. */
@@ -61,8 +63,11 @@ static bool fits_a_curve(const fg_objective *o) {
 
 static size_t count_unasked(const fg_run *first) {
     const fg_objective *o = first->objective;
-    bool wanted = (first->stopped == FG_STOP_CONVERGED || first->stopped == FG_STOP_STALLED) &&
-                  first->point.report.exact;
+    const bool is_lost = first->stopped == FG_STOP_STEPS && first->steps >= ENDLESS_STEPS &&
+                         first->options->tolerance > 0 && !fg_on_batches(o);
+    bool wanted =
+        (first->stopped == FG_STOP_CONVERGED || first->stopped == FG_STOP_STALLED || is_lost) &&
+        first->point.report.exact;
     FG_EACH_BLOCK(block, &o->space) {
         wanted &= !block->moves || !block->parameter->value;
     }
@@ -112,6 +117,12 @@ static fg_status run_unasked(fg_run *run, const fg_run *best, bool *wins) {
     return FG_OK;
 }
 
+/* Two in three of a curve's restarts come from the data. */
+static fg_status start_again(fg_run *run, size_t restart, bool is_curve) {
+    FG_TRY(fg_out_of_time(run->objective->context) ? FG_CANCELLED : fg_run_start(run, restart));
+    return is_curve && restart % 3 != 0 ? fg_start_curve(run, restart) : FG_OK;
+}
+
 fg_status fg_run_restarts(fg_run **best, fg_run *spare) {
     const fg_train_options *options = (*best)->options;
     fg_context *context = (*best)->objective->context;
@@ -119,10 +130,12 @@ fg_status fg_run_restarts(fg_run **best, fg_run *spare) {
     size_t count = asked ? options->restarts : count_unasked(*best);
     FG_TRY(count > 0 ? fg_run_init((*best)->objective, options, spare)
                      : (*best)->objective->arena->status);
-    bool unanimous = !asked;
+    const bool is_curve =
+        count > 0 && !(*best)->objective->has_hidden_states && fits_a_curve((*best)->objective);
+    bool unanimous = !asked && !is_curve; /* whose bad starts all end on the same flat line */
     for (size_t restart = 1; restart <= count && !fg_was_cut_short(*best); restart++) {
         bool wins = false;
-        fg_status status = fg_out_of_time(context) ? FG_CANCELLED : fg_run_start(spare, restart);
+        fg_status status = start_again(spare, restart, is_curve);
         if (status == FG_OK) {
             status = (asked ? run_asked : run_unasked)(spare, *best, &wins);
         }

@@ -107,6 +107,11 @@ def test_a_network_without_noise_only_runs_forwards(client):
             lambda t, a, b: 900 * special.expit((t - a) / b),
             [150, 20],
         ),
+        (
+            "900 * exp(-((t - a) / b)^2)",
+            lambda t, a, b: 900 * np.exp(-(((t - a) / b) ** 2)),
+            [270, 8],
+        ),
     ],
 )
 def test_a_curve_is_fitted_without_a_start(client, formula, curve, truth):
@@ -120,7 +125,7 @@ def test_a_curve_is_fitted_without_a_start(client, formula, curve, truth):
     model.add("gaussian", of=model.observed("y", y), mean={"formula": formula}, cov=noise)
     fitted = client.create(model.document(init=False)).post("train", {})["parameters"]
     expected, _ = optimize.curve_fit(curve, t, y, truth)
-    np.testing.assert_allclose([fitted["a"], fitted["b"]], expected, 1e-4)
+    np.testing.assert_allclose([fitted["a"], abs(fitted["b"])], expected, 1e-4)
 
 
 def test_a_wild_value_does_not_raise_the_floor_of_the_other_states(client):
