@@ -99,6 +99,18 @@ static fg_status differentiate(fg_context *context, const inputs *in, int input,
     return FG_OK;
 }
 
+/* out += outer inner, where the first is most often the identity. */
+static void add_sparse_product(size_t height, size_t width, size_t size, const double *outer,
+                               const double *inner, double *out) {
+    for (size_t i = 0; i < height; i++) {
+        for (size_t k = 0; k < size; k++) {
+            if (outer[i * size + k] != 0) {
+                fg_axpy(width, outer[i * size + k], inner + k * width, out + i * width);
+            }
+        }
+    }
+}
+
 fg_status fg_find_slope(fg_context *context, const fg_batch *batch, size_t height, bool by_row,
                         fg_arena *arena, fg_slope *slope, fg_port *port) {
     inputs in;
@@ -115,8 +127,8 @@ fg_status fg_find_slope(fg_context *context, const fg_batch *batch, size_t heigh
     slope->inner = (fg_rows){jacobians, by_row ? size * width : 0};
     FG_TRY(fg_spend(context, (double)rows * (double)(height * width * size + 5)));
     for (size_t row = 0; row < rows; row++) {
-        fg_multiply(height, width, size, 1, fg_row(slope->outer, row), FG_AS_IS,
-                    fg_row(slope->inner, row), FG_AS_IS, matrices + row * height * width);
+        add_sparse_product(height, width, size, fg_row(slope->outer, row),
+                           fg_row(slope->inner, row), matrices + row * height * width);
     }
     *port = (fg_port){.argument = slope->input,
                       .size = width,

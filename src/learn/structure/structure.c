@@ -170,8 +170,14 @@ fg_status fg_structure_new(fg_context *context, const fg_graph *graph, fg_arena 
 static fg_status mark_clamped(fg_structure *s, const fg_graph *revision,
                               const fg_variable *variable, fg_arena *scratch) {
     const size_t size = variable->size;
-    if (!s->has_roots && variable->count > 0 &&
+    if (variable->count > 0 && !(s->has_roots && s->sets) &&
         !fg_has_gaps(revision, variable->id, (fg_extent){0, variable->count})) {
+        uint8_t *marks = s->marks + s->first[variable->id];
+        const size_t nodes = s->has_roots ? s->first[variable->id + 1] - s->first[variable->id] : 0;
+#pragma omp simd
+        for (size_t i = 0; i < nodes; i++) {
+            marks[i] |= FG_CLAMPED;
+        }
         s->observed[variable->id] = true;
         return fg_spend(s->context, (double)(variable->count * size));
     }
