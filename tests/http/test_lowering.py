@@ -269,3 +269,18 @@ def test_factors_added_one_by_one_run_as_plates(client, style):
     problem = graph.post("infer", {"data": {name: 1}}, status=422)
     assert '"pin"' in problem["detail"]
     assert name in problem["detail"]
+
+
+def test_soft_evidence_on_a_relayed_array_leaves_the_gradient_alone(client):
+    variables = [
+        {"name": "z", "type": "discrete", "states": 2, "count": 3},
+        {"name": "m", "type": "real"},
+    ]
+    factors = [
+        {"type": "relay", "over": ["z[0]", "z[1]"]},
+        {"type": "prior", "of": "m", "cov": 2},
+        {"type": "optimiser", "of": "m", "init": 3},
+    ]
+    data = {"z": [0, None, {"likelihood": [0.3, 0.6]}]}
+    graph = client.create({"variables": variables, "factors": factors, "data": data})
+    assert graph.get("gradient")["gradient"] == {"m": pytest.approx(3 / 2)}

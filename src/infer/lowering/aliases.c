@@ -74,7 +74,7 @@ static void join_members(const fg_problem *problem, fg_aliases *aliases) {
     }
 }
 
-/* Any member may come to be known, or to carry a parameter's gradient. */
+/* Any member may come to be known, and any continuous one to carry a parameter's gradient. */
 static fg_status open_states(fg_problem *problem, fg_aliases *aliases) {
     aliases->values = FG_ZEROS(problem->arena, double *, problem->state_count);
     FG_TRY(problem->arena->status);
@@ -91,7 +91,7 @@ static fg_status open_states(fg_problem *problem, fg_aliases *aliases) {
             fg_fill(size, NAN, values);
         }
         state->values = values;
-        if (!state->gradient && problem->query->gradient) {
+        if (!state->gradient && problem->query->gradient && state->variable->domain != FG_DISCRETE) {
             state->gradient = FG_ZEROS(problem->arena, double, size);
         }
         FG_TRY(problem->arena->status);
