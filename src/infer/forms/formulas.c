@@ -6,6 +6,7 @@
 #include <math.h>
 
 #include "base/memory.h"
+#include "factors/input.h"
 #include "infer/forms/operands.h"
 #include "math/dense.h"
 
@@ -118,8 +119,8 @@ fg_status fg_find_slope(fg_context *context, const fg_batch *batch, size_t heigh
     const size_t size = in.formula->size;
     const size_t width = batch->factor->arguments[slope->input].size;
     const bool varies = by_row || slope->outer.stride > 0;
-    const size_t inner_rows = by_row ? batch->count : 1;
-    const size_t rows = varies ? batch->count : 1;
+    const size_t inner_rows = fg_distinct_rows(by_row, batch->count);
+    const size_t rows = fg_distinct_rows(varies, batch->count);
     double *jacobians = FG_ZEROS(arena, double, fg_multiply_sizes(inner_rows, size * width));
     double *matrices = FG_ZEROS(arena, double, fg_multiply_sizes(rows, height * width));
     FG_TRY(arena->status);
