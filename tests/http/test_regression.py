@@ -136,6 +136,17 @@ def test_a_loss_with_kinks_reaches_the_optimum_of_its_linear_programme(client, l
     assert answer["free_energy"] == pytest.approx(-dual.fun, rel=1e-7)
 
 
+def test_a_squared_loss_on_far_off_regressors_reaches_least_squares(client):
+    rng = np.random.default_rng(7)
+    standard, x = regressors(rng, 1e6)
+    y = 10 + 2 * standard @ rng.normal(size=WIDTH) + rng.normal(size=ROWS)
+    squares = np.linalg.lstsq(np.column_stack([standard, np.ones(ROWS)]), y, rcond=None)[1]
+    model = linear_model(x)
+    model.observed("y", y)
+    model.add("loss", of="y", target=PREDICTOR, function="squared")
+    assert fit(client, model, standard_errors=False)["free_energy"] == pytest.approx(squares[0] / 2)
+
+
 def test_a_start_is_found_where_the_intercept_needs_a_sign(client):
     rng = np.random.default_rng(8)
     x = rng.normal(size=(ROWS, WIDTH))

@@ -97,6 +97,10 @@ static bool may_skip_gaps(const finder *f, const fg_batch *batch) {
     return may;
 }
 
+static bool is_loss(const fg_factor *factor) {
+    return factor->type->role == FG_ROLE_LOSS;
+}
+
 /* With fewer, its J may leave directions out. */
 static bool has_ample_rows(const finder *f, const fg_factor *factor) {
     size_t numbers = 0;
@@ -109,9 +113,8 @@ static bool has_ample_rows(const finder *f, const fg_factor *factor) {
 static fg_status is_regression(const finder *f, const fg_factor *factor, int route, bool *is) {
     const bool is_formula = route >= 0 && factor->arguments[route].source == FG_FROM_FORMULA;
     const bool is_density = factor->type->role == FG_ROLE_DENSITY;
-    *is = is_density
-              ? route >= 0
-              : is_formula && f->searcher && fg_is_kinked_loss(factor) && has_ample_rows(f, factor);
+    *is = is_density ? route >= 0
+                     : is_formula && f->searcher && is_loss(factor) && has_ample_rows(f, factor);
     fg_batch batch;
     FG_TRY(*is ? fg_load_batch(&f->problem, factor, &batch) : FG_OK);
     for (int i = 0; *is && i < factor->argument_count; i++) {
@@ -124,7 +127,7 @@ static fg_status is_regression(const finder *f, const fg_factor *factor, int rou
         }
     }
     fg_dependence dependence = {.affine = true};
-    FG_TRY(*is && is_formula && is_density
+    FG_TRY(*is && is_formula && !fg_is_kinked_loss(factor)
                ? fg_dependence_of(&batch, route, f->problem.arena, &dependence)
                : FG_OK);
     *is &= dependence.affine;
@@ -199,7 +202,7 @@ static fg_status add_through_formula(const finder *f, const fg_stretch *stretch,
     return fg_add_predictor_rows(stretch->context, &rows, stretch->scratch, own->sum);
 }
 
-/* Averaged over its kinks, a loss bends by about one over its mean size. */
+/* On average, and over any kinks, a loss bends by about one over its mean size. */
 static fg_status smooth_bends(const finder *f, const fg_stretch *stretch, fg_bends *bends) {
     const fg_factor *factor = stretch->batch.factor;
     const size_t size = factor->arguments[f->route].size;
@@ -216,10 +219,9 @@ static fg_status add_stretch(void *user, const fg_stretch *stretch) {
     finder *f = user;
     share *own = &f->shares[stretch->branch];
     const fg_argument *argument = &stretch->batch.factor->arguments[f->route];
-    FG_TRY(fg_is_kinked_loss(stretch->batch.factor)
-               ? smooth_bends(f, stretch, &own->bends)
-               : fg_find_bends(stretch->context, &stretch->batch, f->route, stretch->scratch,
-                               &own->bends));
+    FG_TRY(is_loss(stretch->batch.factor) ? smooth_bends(f, stretch, &own->bends)
+                                          : fg_find_bends(stretch->context, &stretch->batch,
+                                                          f->route, stretch->scratch, &own->bends));
     const size_t square = argument->size * argument->size;
     for (size_t row = 0; f->outcomes.data && row < stretch->batch.count; row++) {
         if (isnan(*fg_row(f->outcomes, stretch->first + row))) {
@@ -269,7 +271,7 @@ static fg_status add_factor(finder *f, const fg_factor *factor) {
     fg_batch batch;
     FG_TRY(fg_load_batch(&f->problem, factor, &batch));
     FG_TRY(fill_gaps(f, &batch));
-    f->curvature->is_altered |= fg_is_kinked_loss(factor);
+    f->curvature->is_altered |= is_loss(factor);
     for (share *own = f->shares; own < f->shares + (fg_is_long(&batch) ? FG_BRANCHES : 1); own++) {
         own->bends.step = 0;
         if (!own->sum.data) {

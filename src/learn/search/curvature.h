@@ -26,8 +26,8 @@ fg_status fg_find_curvature(fg_objective *objective, const double *values, const
                             fg_curvature *curvature);
 
 /* The same, changed to guide a search. A row whose p is one number and whose h is negative has the
- * sign turned. And it covers what any formula reads in a loss with kinks, where
- * differences would find no curvature or a spike: there h is the same in all rows. */
+ * sign turned. And it covers losses, with the same h in all rows: what an affine formula reads, or
+ * any formula if the loss has kinks, where differences would find no curvature or a spike. */
 fg_status fg_find_search_curvature(fg_objective *objective, const fg_point *point,
                                    const double *scales, fg_curvature *curvature);
 
