@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from approximate_models import Quadrature, assert_moments, build, factor, variable
+from approximate_models import Quadrature, assert_moments, build, factor, formula, variable
 from scipy import special, stats
 
 SUCCESSES = np.array([1, 7, 2, 4, 9, 3])
@@ -152,3 +152,67 @@ def test_the_noise_of_a_factor_analysis(client):
     variance = weights @ (points - mean) ** 2
     assert_moments(answer["beliefs"]["s"], mean, variance, 0.02)
     assert at_mode["beliefs"]["s"]["cov"] == pytest.approx(variance, rel=0.4)
+
+
+def gamma_regression(client, copies):
+    """Each copy of one level has its own coefficient, so the truth is in two dimensions."""
+    y = np.array([0.3, 1.1, 2.5, 0.9])
+    rate = formula("k * exp(-(x @ b))", x=np.repeat(np.eye(copies), len(y), 0))
+    factors = [
+        factor("prior", "b", cov=9),
+        factor("prior", "k", family="log_normal", location=0.5, scale=0.1),
+        factor("prior", "y", family="gamma", shape="k", rate=rate),
+    ]
+    variables = [variable("b", shape=[copies]), variable("k", "positive")]
+    variables.append(variable("y", "positive", count=copies * len(y)))
+
+    def log_density(b, u):
+        k = np.exp(u)[..., None]
+        own = stats.gamma.logpdf(y, k, 0, np.exp(b)[..., None] / k).sum(-1)
+        own += stats.norm.logpdf(b, 0, 3)
+        return own + (copies - 1) * special.logsumexp(own, 0) + stats.norm.logpdf(u, 0.5, 0.1)
+
+    truth = Quadrature(log_density, (-3, 4, 71), (-0.2, 1.2, 41))
+    graph = build(client, variables, factors, y=np.tile(y, copies))
+    return graph, truth.moments(truth.points[0])
+
+
+@pytest.mark.parametrize("copies, method", [(6, "collapsed"), (65, "nested")])
+def test_a_gamma_regression_allows_for_its_skew(client, copies, method):
+    """The mode is 0.2 standard deviations below the mean."""
+    graph, (mean, variance) = gamma_regression(client, copies)
+    answer = graph.post("infer", {"beliefs": ["b"]})
+    assert answer["report"]["method"] == method
+    np.testing.assert_allclose(answer["beliefs"]["b"]["mean"], mean, atol=0.06 * variance**0.5)
+
+
+def test_a_deadline_cuts_the_grid_short(client):
+    graph, (mean, variance) = gamma_regression(client, 65)
+    answer = graph.post("infer", {"beliefs": ["b"], "deadline_ms": 1})
+    assert (answer["report"]["method"], answer["report"]["converged"]) == ("nested", False)
+    np.testing.assert_allclose(answer["beliefs"]["b"]["mean"], mean, atol=0.5 * variance**0.5)
+
+
+def test_a_firm_prior_is_never_taken_for_improper(client):
+    """A population's counts. At absurd noises, the inner solver's log Z is all rounding."""
+    rng = np.random.default_rng(0)
+    x = [1.0]
+    for _ in range(59):
+        x.append(x[-1] + 0.5 * (1 - np.exp(x[-1]) / 30) + rng.normal(0, 0.2))
+    step = {"formula": "u + r * (1 - exp(u) / K)", "with": {"u": "x[:-1]"}}
+    priors = {"r": (-1, 1), "K": (3, 1), "q": (-1.5, 0.5)}
+    factors = [
+        *(
+            factor("prior", name, family="log_normal", location=location, scale=scale)
+            for name, (location, scale) in priors.items()
+        ),
+        factor("prior", "x[0]", mean=1, cov=1),
+        factor("gaussian", "x[1:]", mean=step, cov={"formula": "q^2"}),
+        factor("poisson", "y", log_rate="x"),
+    ]
+    variables = [variable(name, "positive") for name in priors]
+    variables += [variable(name, count=60) for name in "xy"]
+    graph = build(client, variables, factors, y=rng.poisson(np.exp(x)))
+    beliefs = graph.post("infer", {"beliefs": list(priors)})["beliefs"]
+    for name, truth in {"r": 0.5, "K": 30, "q": 0.2}.items():
+        assert abs(beliefs[name]["mean"] - truth) < 3 * beliefs[name]["cov"] ** 0.5 < truth

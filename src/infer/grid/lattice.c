@@ -88,6 +88,16 @@ static fg_status weigh(const fg_lattice *lattice, size_t first, size_t count, do
     return FG_OK;
 }
 
+/* Out of time: the first lattice makes do with its innermost cells, and a later one is given up. */
+static fg_status cut_short(fg_lattice *lattice, size_t weighed) {
+    for (size_t i = weighed; i < lattice->cell_count; i++) {
+        lattice->cells[i].log_weight = -INFINITY;
+        lattice->cells[i].matters = lattice->cells[i].is_cut_off = false;
+    }
+    lattice->is_cut_short = true;
+    return lattice->rounds == 0 ? FG_OK : FG_DECLINED;
+}
+
 /* Cells matter down to `depth` below the top. For the sake of a variance they are followed further,
  * but not for ever, since it may be infinite. */
 static fg_status flood(fg_lattice *lattice, double depth, fg_arena *arena, double *top) {
@@ -99,6 +109,9 @@ static fg_status flood(fg_lattice *lattice, double depth, fg_arena *arena, doubl
         FG_TRY(is_central(lattice, &lattice->cells[i]) ? spread_from(lattice, i, arena) : FG_OK);
     }
     for (size_t first = 0, end; first < lattice->cell_count; first = end) {
+        if (first >= BLOCK && fg_out_of_time(lattice->integrand->context)) {
+            return cut_short(lattice, first);
+        }
         end = fg_min_size(first + BLOCK, lattice->cell_count);
         FG_TRY(weigh(lattice, first, end - first, top));
         for (size_t i = first; i < end; i++) {
@@ -236,7 +249,8 @@ static fg_status lay(fg_lattice *lattice, size_t expected, fg_arena *arena,
     assess(lattice, top, errors);
     lattice->rounds++;
     lattice->error = fmax(lattice->error, blame_walls(lattice, errors)) + lattice->lost;
-    lattice->converged = lattice->error <= fmax(lattice->wanted, good_enough);
+    lattice->converged =
+        !lattice->is_cut_short && lattice->error <= fmax(lattice->wanted, good_enough);
     return FG_OK;
 }
 

@@ -46,7 +46,7 @@ typedef struct {
     double lost;   /* the share of the mass that lies next to the limits of doubles */
     int lost_axis; /* the direction in which some of that does */
     size_t rounds;
-    bool converged;
+    bool converged, is_cut_short;
 } fg_lattice;
 
 /* Refines until the error is within `wanted`, or that would cost too much. FG_DECLINED if even the

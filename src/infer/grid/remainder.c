@@ -243,11 +243,16 @@ static fg_status solve_part(fg_remainder *r, const fg_remainder_part *part, doub
     return lasting->status;
 }
 
-/* Where the inner solver fails, the density is taken to be zero. */
+/* Where the inner solver fails, the density is taken to be zero. A deadline is for the caller to
+ * keep, if it has many points: one that is cut short would mean nothing beside the others. */
 static fg_status solve_nested(fg_remainder *r, double *log_z) {
     const fg_remainder_part *part = &r->parts[FG_FORM_NONE];
     fg_status status = fg_analyse_nested_part(r);
+    fg_context *context = r->problem.context;
+    const double deadline = context->deadline;
+    context->deadline = r->layout->dimension > 0 ? INFINITY : deadline;
     status = status == FG_OK ? solve_part(r, part, log_z) : status;
+    context->deadline = fmin(context->deadline, deadline); /* the monitor may have set one */
     return status == FG_DECLINED && part->solver ? FG_INVALID : status;
 }
 

@@ -187,7 +187,17 @@ static fg_status climb_from(search *s, const scout *from, sortie plan, double sp
     return FG_OK;
 }
 
+/* Once the time is up, one mode will do. */
+static bool is_late(const search *s) {
+    const bool is = s->found->count > 0 && fg_out_of_time(s->f->context);
+    s->found->is_cut_short |= is;
+    return is;
+}
+
 static fg_status scout_and_climb(search *s, sortie plan) {
+    if (is_late(s)) {
+        return FG_OK;
+    }
     const fg_integrand *f = s->f;
     const double spacing = pow((double)plan.count, -1.0 / f->dimension);
     const size_t ranked =
@@ -197,8 +207,9 @@ static fg_status scout_and_climb(search *s, sortie plan) {
     scout *scouts;
     FG_TRY(send_scouts(f, plan, s->arena, &scouts, &count));
     size_t i = 0;
-    for (int fruitless = 0;
-         i < count && i < ranked && fruitless < MOST_FRUITLESS_CLIMBS + s->found->count; i++) {
+    for (int fruitless = 0; i < count && i < ranked &&
+                            fruitless < MOST_FRUITLESS_CLIMBS + s->found->count && !is_late(s);
+         i++) {
         FG_TRY(fg_spend(f->context, (double)i));
         bool is_known = has_higher_neighbour(scouts, i, (1 + 0.9 / f->dimension) * spacing);
         FG_TRY(is_known ? FG_OK : is_on_known_hill(f, s->found, &scouts[i], &is_known));
