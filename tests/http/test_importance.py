@@ -258,3 +258,26 @@ def test_a_choice_among_many_on_little_data(client):
     answer = solved(graph, "collapsed", beliefs=["w"])
     assert answer["free_energy"] == pytest.approx(-log_z, abs=0.06)
     assert_like_sample(answer["beliefs"]["w"], draws, weights)
+
+
+def test_keep_folds_sampled_parameters_into_their_moments(client):
+    """At the joint mode the loadings are far too large, and the hidden numbers too small."""
+    rng = np.random.default_rng(4)
+    y = np.outer(rng.normal(size=300), [2, -1, 1, 3, 1]) + rng.normal(size=(300, 5))
+    variables = [variable("w", shape=[5]), variable("x", count=20)]
+    variables.append(variable("y", shape=[5], count=20))
+    factors = [factor("prior", "w", mean=[2, -1, 1, 3, 1], cov=1), factor("prior", "x", cov=1)]
+    factors.append(factor("gaussian", "y", mean={"formula": "w * x"}, cov=1))
+    graph = build(client, variables, factors, y=y[:20])
+    for first, end in ((20, 60), (60, 300)):
+        body = {"count": {"x": end, "y": end}, "data": {f"y[{first}:]": y[first:end].tolist()}}
+        answer = graph.post("append", {**body, "beliefs": ["w"], "keep": 30})
+    assert graph.get("export")["variables"][1]["folded"] == 270
+
+    def log_density(w):
+        spread = 1 + (w**2).sum(1)
+        fit = ((w @ y.T) ** 2).sum(1) / spread / 2 - 150 * np.log(spread)
+        return stats.norm.logpdf(w, [2, -1, 1, 3, 1]).sum(1) + fit
+
+    draws, weights, _ = importance_sample(log_density, np.array([2.0, -1, 1, 3, 1]), 4000)
+    assert_like_sample(answer["beliefs"]["w"], draws, weights, 0.2)

@@ -81,6 +81,22 @@ def test_keep_folds_trials_into_a_surface_for_good(client):
     assert len(graph.post("infer", {"beliefs": ["y"]})["beliefs"]["y"]["probs"]) == 20
 
 
+def test_keep_folds_a_conjugate_posterior(client):
+    counts = np.random.default_rng(2).poisson(3, 600)
+    factors = [
+        factor("prior", "rate", family="gamma", shape=1, rate=1),
+        factor("poisson", "y", rate="rate"),
+    ]
+    variables = [variable("rate", "positive"), variable("y", count=20)]
+    graph = build(client, variables, factors, y=counts[:20])
+    for end in range(40, 601, 20):
+        body = {"count": {"y": end}, "data": {"y[-20:]": counts[end - 20 : end]}}
+        answer = graph.post("append", {**body, "beliefs": ["rate"], "keep": 30})
+    truth = stats.gamma(1 + counts.sum(), scale=1 / 601)
+    assert_moments(answer["beliefs"]["rate"], truth.mean(), truth.var(), within=1e-3)
+    assert graph.get("export")["variables"][1]["folded"] > 300
+
+
 def test_a_wild_reading_throws_the_posterior_off_its_surface(client):
     rng = np.random.default_rng(1)
     x = rng.uniform(1, 2, 340)

@@ -13,7 +13,7 @@ static fg_status check_group(fg_error *error, const live_group *group) {
         const bool is_pose = variable->domain == FG_POSE2 || variable->domain == FG_POSE3;
         const fg_domain expected = group->discrete ? FG_DISCRETE : FG_REAL;
         if (variable->domain != expected && !(is_pose && !group->stacked)) {
-            return FG_FAIL(error, FG_DECLINED, "no prior can state what they say of %s",
+            return FG_FAIL(error, FG_DECLINED, "a fold cannot state what they say of %s",
                            fg_name_element(variable, group->elements[i].element).text);
         }
     }

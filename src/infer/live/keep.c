@@ -55,7 +55,8 @@ fg_status fg_fold_plan(fg_context *context, const fg_graph *graph, const fg_valu
     const fg_status status =
         fg_live_summarise(context, pinned, dropped, LIVE_FOR_GOOD, arena, &summary);
     fg_graph_release(pinned);
-    if (status == FG_DECLINED && most > (summary.is_surface ? SURFACE_PATIENCE : PATIENCE)) {
+    if (status == FG_DECLINED && !summary.is_too_short &&
+        most > (summary.is_surface ? SURFACE_PATIENCE : PATIENCE)) {
         return FG_FAIL(&context->error, FG_INVALID,
                        "the older elements cannot be folded away: %.300s; leave out `keep`",
                        context->error.detail);

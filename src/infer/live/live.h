@@ -24,7 +24,8 @@ typedef struct {
     size_t boundary_count;
     fg_value fold; /* as an edit takes it */
 
-    bool is_surface; /* so it holds only near the present posterior; or one was tried for */
+    bool is_surface;   /* so it holds only near the present posterior; or one was tried for */
+    bool is_too_short; /* it was declined only because a longer part is awaited */
 } live_summary;
 
 /* Both fail with FG_DECLINED, and the reason as the detail, where there is no summary. The result

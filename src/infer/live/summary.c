@@ -15,6 +15,8 @@
 #define LEAST_PROBABILITY 1e-250 /* below this, it may have underflowed */
 #define LEAST_PIVOT 1e-7         /* of a variance: below this, a covariance may have lost it */
 
+enum { SHORTEST_FOR_MOMENTS = 256 };
+
 typedef struct {
     fg_context *context;
     const fg_graph *graph;
@@ -115,6 +117,31 @@ static fg_status check_methods(const summariser *self) {
         }
     }
     return FG_OK;
+}
+
+/* Whether the whole graph has parameters that are integrated, as their joint mode is far off. */
+static fg_status has_integrated_parameters(const summariser *self, bool *has) {
+    static const char *const integrators[] = {"grid", "collapsed", "nested", NULL};
+    fg_answer plan;
+    *has = false;
+    FG_TRY(infer_plainly(self, self->graph, (fg_query){.goal = FG_FIND_PLAN}, &plan));
+    for (const fg_plan_step *step = plan.plan; step < plan.plan + plan.step_count; step++) {
+        *has |= fg_word_index(integrators, step->method) >= 0;
+    }
+    return FG_OK;
+}
+
+/* Such a graph is folded into its true mean and covariance. It waits for a long part, whose
+ * posterior is nearer a Gaussian, and since each fold adds its sampling error. */
+static fg_status infer_moments(summariser *self) {
+    size_t longest = 0;
+    for (size_t id = 0; id < fg_variable_slots(self->graph); id++) {
+        longest = fg_max_size(longest, self->summary->cut.dropped[id]);
+    }
+    self->summary->is_too_short = longest < SHORTEST_FOR_MOMENTS;
+    return self->summary->is_too_short
+               ? FG_DECLINED
+               : infer_groups(self, self->older, (fg_query){0}, &self->answer);
 }
 
 /* An older part is often so small that the planner would integrate it. A Gaussian is all that can
@@ -295,7 +322,11 @@ static fg_status check_harmless(const summariser *self) {
 
 static fg_status state_by_beliefs(summariser *self) {
     FG_TRY(build_older(self));
-    FG_TRY(infer_older(self));
+    bool takes_moments = false;
+    FG_TRY(may_approximate(self) && !self->summary->is_surface
+               ? has_integrated_parameters(self, &takes_moments)
+               : FG_OK);
+    FG_TRY(takes_moments ? infer_moments(self) : infer_older(self));
     FG_TRY(try_relinearising(self));
     FG_TRY(state_groups(self));
     return self->doubtful ? check_harmless(self) : FG_OK;
@@ -320,6 +351,11 @@ static bool list_static_boundary(const summariser *self, fg_builder *references)
     return numbers > 0 && numbers <= FG_MOST_AXES && references->length == summary->boundary_count;
 }
 
+/* A conjugate posterior is exact, but neither a table nor a Gaussian. */
+static bool needs_surface(const summariser *self, const fg_answer *plan) {
+    return self->licence == LIVE_FOR_GOOD && strcmp(plan->report.method, "conjugate") == 0;
+}
+
 static fg_status state_by_surface(summariser *self, const fg_graph *older, fg_value references) {
     fg_answer plan;
     fg_value surface;
@@ -327,7 +363,7 @@ static fg_status state_by_surface(summariser *self, const fg_graph *older, fg_va
     const char *name = new_name(self);
     FG_TRY(self->arena->status);
     FG_TRY(infer_plainly(self, older, (fg_query){.goal = FG_FIND_PLAN}, &plan));
-    FG_TRY(plan.report.exact ? FG_DECLINED : FG_OK);
+    FG_TRY(plan.report.exact && !needs_surface(self, &plan) ? FG_DECLINED : FG_OK);
     self->summary->is_surface = true;
     FG_TRY((self->licence == LIVE_FOR_GOOD ? fg_sum_up_for_good : fg_sum_up_as_surface)(
         self->context, older, references, name, self->arena, &surface));
