@@ -36,6 +36,7 @@ static const struct {
                          {&fg_vmp_solver, &fg_gaussian_sum_solver, &fg_switching_solver}},
     [FG_INNER_MODE] = {"than a mode at each point", {&fg_vmp_solver}},
     [FG_NEARLY_GAUSSIAN] = {"on a model that is nearly Gaussian", {&fg_ep_solver}},
+    [FG_BRANCHES_OUT] = {"on a tree", {&fg_switching_gibbs_solver}},
 };
 
 typedef struct {

@@ -111,6 +111,7 @@ typedef enum {
     FG_MANY_CHOICES, /* discrete unknowns, among which a mean field or messages do well */
     FG_NEARLY_GAUSSIAN, /* but for likelihoods of a few projections */
     FG_INNER_MODE,      /* it would leave to Laplace's approximation what lies off its grid */
+    FG_BRANCHES_OUT,    /* it follows a chain, and this is a narrow tree */
 } fg_strain;
 
 /* For a solver under strain, in `analyse` or at the start of `run`: FG_DECLINED if no method was

@@ -143,6 +143,31 @@ def test_a_state_with_no_noise_is_held_exactly(client):
     assert_allclose(bends[draws["s"] == 0], 0.01, atol=1e-9)
 
 
+def small_tree(client, slopes):
+    """Its graph, and two ways to pin most switches: only the second leaves an exact answer."""
+    model = level(26, [1, 0], [0.25, 0.25], 0.3)
+    branches = {"given": {"var": "x", "index": np.arange(25) // 2}, "A": {"by_state": slopes}}
+    model["factors"][2] |= branches
+    graph = client.create({**model, "data": {"y": np.random.default_rng(0).normal(size=26)}})
+    return graph, [{f"s[{i}]": pin for i in range(8, 26)} for pin in ({"likelihood": [0, 1]}, 1)]
+
+
+def test_a_small_tree_is_sampled_instead(client):
+    graph, pins = small_tree(client, [1, 0.3])
+    sampled, exact = (graph.post("infer", {"data": data}, binary=True) for data in pins)
+    assert (sampled["report"]["method"], exact["report"]["exact"]) == ("switching_gibbs", True)
+    assert_allclose(sampled["beliefs"]["x"]["cov"], exact["beliefs"]["x"]["cov"], rtol=0.1)
+
+
+def test_siblings_that_fix_each_other_have_their_energy(client):
+    graph, pins = small_tree(client, [0.3, 1.1])
+    energies = []
+    for data in pins:
+        graph.post("clamp", {"data": data})
+        energies.append(graph.get("free-energy")["energy"])
+    assert energies[0] == pytest.approx(energies[1], abs=1e-3)
+
+
 def test_it_has_a_gradient_all_the_same(client):
     graph = client.create(kinked_line(40))
     found = graph.get("gradient")

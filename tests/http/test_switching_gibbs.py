@@ -186,6 +186,38 @@ def test_switches_that_must_change_together_do(client):
     assert_allclose(answer["beliefs"]["s"]["probs"][:, 1], noisy, atol=0.04)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_vectors_whose_noise_is_singular_in_each_state(client, seed):
+    """Pinned by data, and not by soft evidence, the switches are few enough to go through."""
+    rng = np.random.default_rng(seed)
+    roots, parents = rng.normal(size=(2, 2, 1)), np.arange(25) // 2
+    covs = roots @ roots.transpose(0, 2, 1)
+    move = {"given": {"var": "x", "index": parents}, "cov": {"by_state": covs}}
+    graph = client.create(
+        {
+            "variables": [
+                {"name": "s", "type": "discrete", "states": 2, "count": 25},
+                {"name": "x", "type": "real", "shape": [2], "count": 26},
+                {"name": "y", "type": "real", "count": 26},
+            ],
+            "factors": [
+                {"type": "prior", "of": "s", "probs": [0.7, 0.3]},
+                {"type": "prior", "of": "x[0]", "cov": 1},
+                {"type": "gaussian", "of": "x[1:]", "switch": "s", **move},
+                {"type": "gaussian", "of": "y", "given": "x", "A": [[1, 0.5]], "cov": 1},
+            ],
+            "data": {"y": rng.normal(size=26)},
+        }
+    )
+    sampled, exact = (
+        graph.post("infer", {"data": {f"s[{i}]": pin for i in range(FREE, 25)}}, binary=True)
+        for pin in ({"likelihood": [1, 0]}, 0)
+    )
+    assert (sampled["report"]["method"], exact["report"]["exact"]) == ("switching_gibbs", True)
+    for name, field, within in (("s", "probs", 0.03), ("x", "mean", 0.05)):
+        assert_allclose(sampled["beliefs"][name][field], exact["beliefs"][name][field], atol=within)
+
+
 def test_the_same_request_has_the_same_answer(client):
     first, second = (
         client.create(two_lines(0)[0]).post("infer", {"max_sweeps": 3}) for _ in range(2)

@@ -123,8 +123,8 @@ static fg_status check_log_z(sampler *s) {
     const double log_z = fg_leaps_log_z(&s->leaps, &error) - *weights + solution.log_z +
                          fg_log_of_tables(c->tree, c->each->states);
     if (error < 1 && isfinite(log_z) && !s->outcome->undefined) {
-        const bool differs = fabs(log_z - s->outcome->log_z) > significance * error;
-        s->outcome->log_z = differs ? log_z : s->outcome->log_z;
+        const bool agrees = fabs(log_z - s->outcome->log_z) <= significance * error;
+        s->outcome->log_z = agrees ? s->outcome->log_z : log_z;
         s->outcome->standard_error = error;
     }
     return FG_OK;

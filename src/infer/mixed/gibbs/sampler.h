@@ -22,8 +22,8 @@ typedef struct {
 } fg_hints;
 
 /* Gives what the query wants. The outcome's residual is a standard error (estimates.h). Its log Z
- * comes in as another method's estimate, and is replaced only if sampling shows that to be wrong.
- */
+ * comes in as another method's estimate, or NaN, and is replaced only if sampling shows that to be
+ * wrong. */
 fg_status fg_sampler_run(const void *plan, fg_hints hints, fg_arena *arena, fg_outcome *outcome);
 
 #endif

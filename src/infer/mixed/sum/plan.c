@@ -82,6 +82,18 @@ static fg_status check_stage(const orderer *o) {
                          "too many variables are joined at once for a filter to follow them");
 }
 
+/* Whether the nodes that are handed on hold more of this one's array than any relation reads. */
+static bool is_on_a_branch(const orderer *o, uint32_t first, uint32_t node) {
+    const uint32_t variable = fg_network_node(o->network, node).variable;
+    size_t numbers = 0;
+    for (size_t i = first; i < o->node_count; i++) {
+        const uint32_t other = o->found->nodes[i];
+        numbers +=
+            fg_network_node(o->network, other).variable == variable ? o->network->sizes[other] : 0;
+    }
+    return numbers > o->model->widest;
+}
+
 static fg_status end_stage(orderer *o) {
     FG_TRY(check_stage(o));
     fg_filter_stage *ended = &o->found->stages[o->found->count++];
@@ -91,7 +103,9 @@ static fg_status end_stage(orderer *o) {
         const uint32_t node = o->found->nodes[i];
         if (o->untaken[node] > 0) {
             FG_TRY(list_node(o, node));
-            moves |= !fg_is_switch(o->model, node) && !is_hub(o, node);
+            const bool moves_on = !fg_is_switch(o->model, node) && !is_hub(o, node);
+            moves |= moves_on;
+            o->found->branches |= moves_on && is_on_a_branch(o, end, node);
         }
     }
     o->moving_stages += moves;

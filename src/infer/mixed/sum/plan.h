@@ -21,6 +21,7 @@ typedef struct {
     fg_filter_stage *stages; /* and one more */
     uint32_t *terms, *nodes;
     uint32_t *last_stage; /* by node: the one that closes it */
+    bool branches;        /* as a small tree does, so that a merge mixes up separate explanations */
 } fg_filter_plan;
 
 /* In the model's arena. FG_DECLINED if too much would be open at once. Also if the real nodes are

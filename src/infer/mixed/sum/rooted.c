@@ -110,6 +110,16 @@ void fg_rooted_cov(const fg_rooted *belief, const size_t *indices, size_t count,
     }
 }
 
+bool fg_rooted_is_fixed(const fg_rooted *belief, size_t index, double former_variance) {
+    double variance;
+    fg_rooted_cov(belief, &index, 1, &variance);
+    bool is = variance <= null_variance * former_variance;
+    for (size_t c = belief->count - belief->flat; c < belief->count; c++) {
+        is &= belief->columns[c * belief->size + index] == 0;
+    }
+    return is;
+}
+
 /* Cholesky's method, passing over the pivots that are zero. */
 void fg_find_root(size_t size, const double *cov, size_t stride, double *columns) {
     for (size_t c = 0; c < size; c++) {

@@ -43,6 +43,7 @@ static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
     fg_filter_plan *plan = model->plan = FG_TAKE(&model->arena, fg_filter_plan, 1);
     FG_TRY(model->arena.status);
     FG_TRY(fg_plan_filter(model, analysis->scratch, plan));
+    FG_TRY(plan->branches ? fg_give_way(component, FG_BRANCHES_OUT) : FG_OK);
     const double width = (double)model->widest;
     const double hypotheses = USUAL_HYPOTHESES * (double)plan->count;
     analysis->work = hypotheses * USUAL_BRANCHES_EACH * (100 + 4 * width * width * width);

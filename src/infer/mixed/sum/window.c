@@ -228,7 +228,8 @@ fg_status fg_window_branch(fg_window *w, uint32_t branch, fg_hypotheses *childre
     return FG_OK;
 }
 
-/* The k-th component is fixed at its mean plus d_k, where those before it predicted G d. */
+/* The k-th component is fixed at its mean plus d_k, where those before it predicted G d. One that
+ * they fix already is passed over, since a regression on its rounding errors would be vast. */
 void fg_window_regress(fg_window *w, uint32_t branch) {
     set_states(w, branch);
     absorb_relations(w, branch);
@@ -236,7 +237,14 @@ void fg_window_regress(fg_window *w, uint32_t branch) {
     double *unexplained = w->belief.seen;
     memset(w->regression, 0, w->size * kept * sizeof *w->regression);
     memset(w->row, 0, w->size * sizeof *w->row);
+    double variances[FG_MOST_OPEN_NUMBERS];
     for (size_t k = 0; k < kept; k++) {
+        fg_rooted_cov(&w->belief, &w->kept[k], 1, &variances[k]);
+    }
+    for (size_t k = 0; k < kept; k++) {
+        if (fg_rooted_is_fixed(&w->belief, w->kept[k], variances[k])) {
+            continue;
+        }
         w->row[w->kept[k]] = 1;
         fg_rooted_absorb(&w->belief, w->row, w->belief.mean[w->kept[k]], 0);
         w->row[w->kept[k]] = 0;
