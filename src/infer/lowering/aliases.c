@@ -91,7 +91,8 @@ static fg_status open_states(fg_problem *problem, fg_aliases *aliases) {
             fg_fill(size, NAN, values);
         }
         state->values = values;
-        if (!state->gradient && problem->query->gradient && state->variable->domain != FG_DISCRETE) {
+        if (!state->gradient && problem->query->gradient &&
+            state->variable->domain != FG_DISCRETE) {
             state->gradient = FG_ZEROS(problem->arena, double, size);
         }
         FG_TRY(problem->arena->status);
