@@ -23,14 +23,18 @@ typedef struct {
 /* Allocates nothing. */
 void fg_arena_init(fg_arena *arena, fg_context *context);
 
-/* For the few pieces of a small object that lives long. They go in the caller's room, which is
- * aligned to 8, and any that do not fit get blocks of just their size. The object need keep no more
- * of the arena than its `blocks`, for fg_arena_free_blocks. */
+/* For a few pieces, such as those of a small object that lives long. They go in the caller's room,
+ * which is aligned to 8, and any that do not fit get blocks of just their size. The object need
+ * keep no more of the arena than its `blocks`, for fg_arena_free_blocks. */
 void fg_arena_init_frugal(fg_arena *arena, fg_context *context, void *room, size_t bytes);
 void fg_arena_free_blocks(struct fg_arena_block *blocks);
 
 /* Leaves the arena empty and usable. */
 void fg_arena_free(fg_arena *arena);
+
+/* The same between the turns of a loop, but it keeps room for as much again, in one block. Running
+ * out of memory shows in its status. */
+void fg_arena_clear(fg_arena *arena);
 
 /* Room for count items, not NULL even for none. Pieces of 256 bytes or more are aligned to 64. */
 void *fg_arena_take(fg_arena *arena, size_t count, size_t size);

@@ -75,6 +75,23 @@ static char *add_block(fg_arena *arena, size_t room) {
     return (char *)(block + 1);
 }
 
+void fg_arena_clear(fg_arena *arena) {
+    if (!arena->blocks) {
+        return;
+    }
+    const size_t room = arena->bytes - sizeof *arena->blocks;
+    char *start = (char *)(arena->blocks + 1);
+    if (arena->blocks->older) {
+        fg_arena_free(arena);
+        start = add_block(arena, room);
+    }
+    if (start) {
+        ASAN_POISON_MEMORY_REGION(start, room);
+        arena->next = start;
+        arena->end = start + room;
+    }
+}
+
 static size_t padding(const char *at, size_t alignment) {
     return -(uintptr_t)at & (alignment - 1);
 }

@@ -47,6 +47,25 @@ START_TEST(memory_that_could_never_fit_is_told_from_memory_in_use) {
 }
 END_TEST
 
+START_TEST(a_cleared_arena_holds_as_much_again_without_growing) {
+    fg_arena turn;
+    fg_arena_init(&turn, &context);
+    size_t held[6];
+    for (size_t i = 0; i < FG_LENGTH(held); i++) {
+        fg_arena_clear(&turn);
+        double *ones = FG_TAKE(&turn, double, 50000);
+        fg_fill(50000, 1, ones);
+        for (size_t count = 1; count < 9000; count *= 3) {
+            ck_assert_ptr_nonnull(FG_ZEROS(&turn, double, count));
+        }
+        ck_assert_double_eq(fg_sum(50000, ones), 50000);
+        held[i] = turn.bytes;
+    }
+    ck_assert_uint_le(held[5], held[0]);
+    fg_arena_free(&turn);
+}
+END_TEST
+
 static bool say_stop(void *user) {
     return --*(int *)user > 0;
 }
@@ -150,6 +169,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_pointer_is_escaped_and_built_from_the_inside);
     tcase_add_test(tests, a_detail_never_holds_half_a_character);
     tcase_add_test(tests, memory_that_could_never_fit_is_told_from_memory_in_use);
+    tcase_add_test(tests, a_cleared_arena_holds_as_much_again_without_growing);
     tcase_add_test(tests, work_is_deferred_past_the_allowance_and_cancelled_by_the_monitor);
     tcase_add_test(tests, the_cache_drops_what_was_used_least_recently);
     tcase_add_test(tests, the_pool_runs_each_task_once);

@@ -269,13 +269,14 @@ fg_status fg_find_projections(const fg_projection *projection, const uint32_t *p
     const size_t most = BLOCK / (projection->size * matrices->width) + 16;
     row_block b = {projection, places, matrices, offsets, 0, *whole};
     fg_status status = FG_OK;
+    fg_arena scratch;
+    fg_arena_init(&scratch, projection->context);
     for (; b.first < whole->count && status == FG_OK; b.first += most) {
-        fg_arena scratch;
-        fg_arena_init(&scratch, projection->context);
+        fg_arena_clear(&scratch);
         b.batch.count = fg_min_size(most, whole->count - b.first);
         status = project_block(&b, &scratch);
-        fg_arena_free(&scratch);
     }
+    fg_arena_free(&scratch);
     return status;
 }
 

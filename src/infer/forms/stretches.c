@@ -68,15 +68,16 @@ static fg_status run_share(void *user, size_t branch, fg_context *context) {
     const fg_batch *share = &d->shares[branch];
     const size_t length = stretch_length(share);
     fg_status status = FG_OK;
+    fg_arena scratch;
+    fg_arena_init(&scratch, context);
     for (size_t first = 0; first < share->count && status == FG_OK; first += length) {
-        fg_arena scratch;
-        fg_arena_init(&scratch, context);
+        fg_arena_clear(&scratch);
         fg_stretch stretch = {context, branch, d->firsts[branch] + first, .scratch = &scratch};
         status = fg_rows_of(share, first, fg_min_size(length, share->count - first), &scratch,
                             &stretch.batch);
         status = status == FG_OK ? d->task(d->user, &stretch) : status;
-        fg_arena_free(&scratch);
     }
+    fg_arena_free(&scratch);
     return status;
 }
 

@@ -171,11 +171,12 @@ fg_status fg_add_predictor_rows(fg_context *context, const fg_predictor_rows *ro
     FG_TRY(scratch->status);
     order_columns(&s);
     fg_status status = FG_OK;
+    fg_arena arena;
+    fg_arena_init(&arena, context);
     for (size_t first = 0; status == FG_OK && first < rows->count; first += BLOCK) {
-        fg_arena arena;
-        fg_arena_init(&arena, context);
+        fg_arena_clear(&arena);
         status = add_block(&s, first, fg_min_size(BLOCK, rows->count - first), &arena);
-        fg_arena_free(&arena);
     }
+    fg_arena_free(&arena);
     return status;
 }

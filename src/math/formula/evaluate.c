@@ -5,6 +5,7 @@
 #include "math/formula/machine.h"
 
 enum { WIDEST_BLOCK = 256, NARROWEST_BLOCK = 2 * FG_MAX_WIDTH, CACHED_NUMBERS = 1 << 14 };
+enum { SHORT_TAPE = 16 }; /* registers and their adjoints, that fit on the stack */
 
 static void trace_inputs(const fg_machine *machine, const fg_sums *gradients,
                          fg_register_use *uses) {
@@ -78,8 +79,9 @@ static fg_status execute(fg_context *context, const fg_formula *formula, const f
                          size_t count, double *out, fg_rows seeds, const fg_sums *gradients) {
     const fg_machine_kernels *kernels = FG_KERNELS_FOR(fg_machine, context->isa);
     fg_machine machine = {.formula = formula, .inputs = inputs};
+    double room[SHORT_TAPE * WIDEST_BLOCK];
     fg_arena scratch;
-    fg_arena_init(&scratch, context);
+    fg_arena_init_frugal(&scratch, context, room, sizeof room);
     fg_status status = prepare(&machine, count, gradients, &scratch);
     for (size_t first = 0; first < count && status == FG_OK; first += machine.block) {
         const size_t rows = fg_min_size(machine.block, count - first);
