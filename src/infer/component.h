@@ -69,6 +69,11 @@ static inline fg_term fg_network_term(const fg_network *network, size_t term) {
     return (fg_term){pair.first, pair.second};
 }
 
+/* Where the run of terms that are of this one's plate ends. */
+static inline uint32_t fg_end_of_plate(const fg_network *network, uint32_t term) {
+    return (uint32_t)fg_pairs_run_end(&network->terms, term, network->term_count);
+}
+
 static inline uint32_t fg_arity(const fg_network *network, uint32_t term) {
     return network->first_edge[term + 1] - network->first_edge[term];
 }

@@ -31,6 +31,10 @@ START_TEST(a_list_gives_back_what_was_added) {
     for (uint32_t i = 0; i < count && right; i++) {
         right = holds(&list, expected, i);
     }
+    for (uint32_t i = count, end = count; i-- > 0 && right;) {
+        end = i + 1 < count && expected[i + 1].first != expected[i].first ? i + 1 : end;
+        right = i % 97 > 0 || fg_pairs_run_end(&list, i, count) == end;
+    }
     ck_assert(right);
 }
 END_TEST

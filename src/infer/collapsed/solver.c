@@ -3,6 +3,7 @@
  * variant as that does. Here is when each variant is worth its cost. */
 #include "infer/collapsed/answer.h"
 #include "infer/collapsed/hills.h"
+#include "infer/grid/repeats.h"
 
 enum { TERMS_PER_PARAMETER = 8, SMALL_MIXTURE = 8, STATES_PER_PARAMETER = 200 };
 
@@ -49,9 +50,10 @@ static fg_status decline(const fg_component *component) {
     return FG_FAIL(&component->problem->context->error, FG_DECLINED, "sampling would gain nothing");
 }
 
-static fg_status weigh(const fg_grid_layout *layout, fg_analysis *analysis) {
+static fg_status weigh(fg_grid_layout *layout, fg_analysis *analysis) {
     const fg_component *component = layout->component;
     fg_point_cost cost;
+    FG_TRY(fg_find_repeats(layout, analysis->scratch));
     FG_TRY(fg_cost_of_point(layout, analysis->scratch, &cost));
     FG_TRY(cost.takes_laplace ? fg_give_way(component, FG_INNER_MODE) : FG_OK);
     const double work = cost.work;
@@ -92,7 +94,7 @@ static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
     const bool is_for_best = component->problem->query->goal == FG_FIND_BEST;
     fg_grid_layout layout;
     rest others;
-    FG_TRY(fg_lay_out_grid(component, all_obstacles, analysis->scratch, &layout));
+    FG_TRY(fg_outline_grid(component, all_obstacles, analysis->scratch, &layout));
     FG_TRY(measure_rest(&layout, analysis->scratch, &others));
     const bool gains = others.is_discrete || (2 * others.numbers > (size_t)layout.dimension &&
                                               samples_parameters(&layout) && !is_for_best);
@@ -106,7 +108,7 @@ static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
 
 static fg_status analyse_nested(const fg_component *component, fg_analysis *analysis) {
     fg_grid_layout layout;
-    FG_TRY(fg_lay_out_grid(component, hyperparameters, analysis->scratch, &layout));
+    FG_TRY(fg_outline_grid(component, hyperparameters, analysis->scratch, &layout));
     FG_TRY(layout.dimension > FG_MOST_AXES ? FG_OK : decline(component));
     return weigh(&layout, analysis);
 }
@@ -135,7 +137,7 @@ static bool is_window(const fg_component *component) {
 /* On little data, a likelihood skews the posterior by up to half a standard deviation. */
 static fg_status analyse_small(const fg_component *component, fg_analysis *analysis) {
     fg_grid_layout layout;
-    FG_TRY(fg_lay_out_grid(component, all_obstacles, analysis->scratch, &layout));
+    FG_TRY(fg_outline_grid(component, all_obstacles, analysis->scratch, &layout));
     const bool gains = layout.dimension > FG_MOST_AXES && has_likelihood(&layout) &&
                        !fg_has_much_data(&layout) && !is_window(component);
     FG_TRY(gains ? weigh(&layout, analysis) : decline(component));
@@ -148,12 +150,12 @@ static fg_status analyse_whole(const fg_component *component, fg_analysis *analy
     fg_grid_layout layout, nested;
     fg_point_cost cost;
     FG_TRY(component->problem->query->gradient ? decline(component) : FG_OK);
-    FG_TRY(fg_lay_out_grid(component, all_obstacles, analysis->scratch, &layout));
+    FG_TRY(fg_outline_grid(component, (fg_grid_choice){.is_nested = true}, analysis->scratch,
+                           &nested));
+    FG_TRY(fg_outline_grid(component, all_obstacles, analysis->scratch, &layout));
     FG_TRY(layout.dimension > FG_MOST_AXES && layout.funnel == 0 && !is_window(component)
                ? FG_OK
                : decline(component));
-    FG_TRY(fg_lay_out_grid(component, (fg_grid_choice){.is_nested = true}, analysis->scratch,
-                           &nested));
     FG_TRY(fg_cost_of_point(&nested, analysis->scratch, &cost));
     FG_TRY(cost.takes_laplace && !fg_has_much_data(&layout) ? fg_give_way(component, FG_INNER_MODE)
                                                             : decline(component));

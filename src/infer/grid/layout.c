@@ -120,11 +120,23 @@ static fg_status find_any_obstacle(const chooser *c, const candidate *variable,
     return FG_OK;
 }
 
+static bool has_open_counts(const fg_plate *plate) {
+    bool has = false;
+    for (int port = 0; port < plate->form.port_count; port++) {
+        has |= fg_holds_counts(plate, (uint32_t)port);
+    }
+    return has;
+}
+
 /* A count can have no place on the grid. */
 static void mark_counts(const chooser *c) {
     const fg_component *component = c->layout->component;
     const fg_network *network = component->network;
     for (uint32_t term = 0; term < network->term_count; term++) {
+        if (!has_open_counts(fg_plate_of(component, term))) {
+            term = fg_end_of_plate(network, term) - 1;
+            continue;
+        }
         for (uint32_t edge = network->first_edge[term]; edge < network->first_edge[term + 1];
              edge++) {
             if (fg_holds_counts(fg_plate_of(component, term),
@@ -317,7 +329,7 @@ static fg_status classify(const chooser *c, const fg_slice *slice) {
         layout->class_of[term] = (uint8_t) class;
         layout->class_sizes[class]++;
     }
-    return fg_find_repeats(slice, c->arena, layout);
+    return FG_OK;
 }
 
 /* As such a spread shrinks, the density in the grid's coordinates narrows and rises without end. */
@@ -351,7 +363,7 @@ static double count_siblings(fg_slices slices) {
     return fewest;
 }
 
-fg_status fg_lay_out_grid(const fg_component *component, fg_grid_choice choice, fg_arena *arena,
+fg_status fg_outline_grid(const fg_component *component, fg_grid_choice choice, fg_arena *arena,
                           fg_grid_layout *layout) {
     const fg_network *network = component->network;
     const fg_query *query = component->problem->query;
@@ -382,6 +394,12 @@ fg_status fg_lay_out_grid(const fg_component *component, fg_grid_choice choice, 
         FG_TRY(classify(&c, slice));
     }
     return FG_OK;
+}
+
+fg_status fg_lay_out_grid(const fg_component *component, fg_grid_choice choice, fg_arena *arena,
+                          fg_grid_layout *layout) {
+    FG_TRY(fg_outline_grid(component, choice, arena, layout));
+    return fg_find_repeats(layout, arena);
 }
 
 /* The joint mode of a hierarchy is off by a share of each group's spread, which is the more

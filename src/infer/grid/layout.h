@@ -45,6 +45,10 @@ typedef struct {
 fg_status fg_lay_out_grid(const fg_component *component, fg_grid_choice choice, fg_arena *arena,
                           fg_grid_layout *layout);
 
+/* The same but for its repeats (repeats.h), which take a pass over all the data to find. */
+fg_status fg_outline_grid(const fg_component *component, fg_grid_choice choice, fg_arena *arena,
+                          fg_grid_layout *layout);
+
 /* So much that the joint mode is near the mass, and the posterior nearly Gaussian about it. */
 bool fg_has_much_data(const fg_grid_layout *layout);
 

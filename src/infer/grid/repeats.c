@@ -42,7 +42,7 @@ static bool are_alike(const fg_slice *slice, size_t one, size_t other) {
     return are;
 }
 
-fg_status fg_find_repeats(const fg_slice *slice, fg_arena *arena, fg_grid_layout *layout) {
+static fg_status find_in_slice(const fg_slice *slice, fg_arena *arena, fg_grid_layout *layout) {
     const fg_batch *batch = &slice->plate.batch;
     if (batch->count < FEWEST_ROWS || layout->class_sizes[FG_TERM_DIRECT] < FEWEST_ROWS) {
         return FG_OK;
@@ -70,6 +70,13 @@ fg_status fg_find_repeats(const fg_slice *slice, fg_arena *arena, fg_grid_layout
         layout->class_of[term] = FG_TERM_REPEATED;
         layout->class_sizes[FG_TERM_DIRECT]--;
         layout->class_sizes[FG_TERM_REPEATED]++;
+    }
+    return FG_OK;
+}
+
+fg_status fg_find_repeats(fg_grid_layout *layout, fg_arena *arena) {
+    for (size_t i = 0; i < layout->slices.count; i++) {
+        FG_TRY(find_in_slice(&layout->slices.items[i], arena, layout));
     }
     return FG_OK;
 }

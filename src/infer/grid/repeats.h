@@ -5,8 +5,8 @@
 
 #include "infer/grid/layout.h"
 
-/* Of the slice's terms of class FG_TERM_DIRECT, makes all but the first of each kind
+/* Of each slice's terms of class FG_TERM_DIRECT, makes all but the first of each kind
  * FG_TERM_REPEATED, and counts them in the layout's `copies`. Does nothing if few would be. */
-fg_status fg_find_repeats(const fg_slice *slice, fg_arena *arena, fg_grid_layout *layout);
+fg_status fg_find_repeats(fg_grid_layout *layout, fg_arena *arena);
 
 #endif

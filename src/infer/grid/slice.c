@@ -136,10 +136,7 @@ fg_status fg_make_slices(const fg_component *component, const uint8_t *class_of,
     *slices = (fg_slices){0};
     FG_TRY(arena->status);
     for (uint32_t first = 0, end = 0; first < network->term_count; first = end) {
-        while (end < network->term_count &&
-               fg_network_term(network, end).plate == fg_network_term(network, first).plate) {
-            end++;
-        }
+        end = fg_end_of_plate(network, first);
         for (unsigned class = 0; classes >> class; class ++) {
             size_t count = 0;
             for (uint32_t term = first; term < end && (classes >> class & 1); term++) {

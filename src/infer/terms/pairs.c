@@ -7,6 +7,16 @@
 /* A short list is not worth blocks. Room that is outgrown stays in the arena, so it grows fast. */
 enum { FIRST_ROOM = 1024, GROWTH = 16 };
 
+size_t fg_pairs_run_end(const fg_pairs *pairs, size_t index, size_t count) {
+    const uint32_t first = fg_pair_at(pairs, index).first;
+    while (index < count && fg_pair_at(pairs, index).first == first) {
+        const size_t block = index / FG_PAIRS_PER_BLOCK;
+        const bool is_listed = !pairs->blocks || pairs->blocks[block].first == FG_LISTED_BLOCK;
+        index = is_listed ? index + 1 : (block + 1) * FG_PAIRS_PER_BLOCK;
+    }
+    return index;
+}
+
 fg_pair_writer fg_pairs_begin(fg_arena *arena, uint32_t most, fg_pairs *list) {
     const uint32_t room = (uint32_t)fg_min_size(most, FIRST_ROOM);
     fg_pair_writer writer = {list, arena, FG_TAKE(arena, fg_index_pair, room), .most = most,

@@ -41,6 +41,9 @@ static inline fg_index_pair fg_pair_at(const fg_pairs *pairs, size_t index) {
     return pair;
 }
 
+/* The first index after `index`, up to `count`, whose pair has another first number. */
+size_t fg_pairs_run_end(const fg_pairs *pairs, size_t index, size_t count);
+
 /* Adds to a list, which can be read at any time. */
 typedef struct {
     fg_pairs *list;

@@ -82,22 +82,18 @@ static fg_status open_group(fg_vmp_model *model, uint32_t term) {
                : FG_OK;
 }
 
-static bool starts_group(const fg_network *network, uint32_t term) {
-    return term == 0 ||
-           fg_network_term(network, term).plate != fg_network_term(network, term - 1).plate;
-}
-
 static fg_status find_groups(fg_vmp_model *model) {
     const fg_network *network = model->component->network;
     size_t count = 0;
-    for (uint32_t term = 0; term < network->term_count; term++) {
-        count += starts_group(network, term);
+    for (uint32_t term = 0; term < network->term_count; term = fg_end_of_plate(network, term)) {
+        count++;
     }
     model->groups = FG_TAKE(model->arena, fg_vmp_group, count);
     FG_TRY(model->arena->status);
-    for (uint32_t term = 0; term < network->term_count; term++) {
-        FG_TRY(starts_group(network, term) ? open_group(model, term) : FG_OK);
-        model->groups[model->group_count - 1].count++;
+    for (uint32_t first = 0, end; first < network->term_count; first = end) {
+        end = fg_end_of_plate(network, first);
+        FG_TRY(open_group(model, first));
+        model->groups[model->group_count - 1].count = end - first;
     }
     return FG_OK;
 }

@@ -14,12 +14,11 @@ enum { USUAL_SWEEPS = 50 };
 static bool has_parameters(const fg_component *component) {
     const fg_network *network = component->network;
     bool found = false;
-    for (uint32_t term = 0; term < network->term_count && !found; term++) {
+    for (uint32_t term = 0; term < network->term_count && !found;
+         term = fg_end_of_plate(network, term)) {
         const fg_plate *plate = fg_plate_of(component, term);
         const fg_factor *factor = plate->batch.factor;
-        if (plate->form.kind != FG_FORM_NONE ||
-            (term > 0 &&
-             fg_network_term(network, term).plate == fg_network_term(network, term - 1).plate)) {
+        if (plate->form.kind != FG_FORM_NONE) {
             continue;
         }
         found = factor->type->conjugacy && fg_is_law(factor->type->conjugacy(factor).family);
