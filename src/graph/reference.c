@@ -65,33 +65,43 @@ static fg_status check_kept(const reader *from, ptrdiff_t place) {
                                 fg_name_element(variable, 0).text);
 }
 
+static inline fg_status read_index(const reader *from, double index, ptrdiff_t *element) {
+    const double place = index - (double)from->variable->folded;
+    if (place >= 0 && place < (double)from->variable->count && place == (int32_t)place) {
+        *element = (int32_t)place;
+        return FG_OK;
+    }
+    FG_TRY(resolve(from, index, false, element));
+    return check_kept(from, *element);
+}
+
 /* Evenly rising indices become a slice, which later passes can see through. Room for the
  * elements is taken only when one breaks the rise. */
 static fg_status read_list(const reader *from, const double *indices, size_t count,
                            fg_reference *reference) {
     FG_TRY(fg_spend(from->context, 3 * (double)count));
-    *reference =
-        (fg_reference){.variable = reference->variable, .listed = true, .count = count, .step = 1};
-    uint32_t *elements = NULL;
-    for (size_t i = 0; i < count; i++) {
-        ptrdiff_t element = 0;
-        FG_TRY(resolve(from, indices[i], false, &element));
-        FG_TRY(check_kept(from, element));
-        reference->from_end |= indices[i] < 0;
-        reference->start = i == 0 ? (int32_t)element : reference->start;
-        reference->step = i == 1 ? (int32_t)element - reference->start : reference->step;
-        if (!elements && (reference->step <= 0 || (size_t)element != fg_element(reference, i))) {
-            elements = FG_TAKE(from->arena, uint32_t, count);
-            FG_TRY(from->arena->status);
-            for (size_t earlier = 0; earlier < i; earlier++) {
-                elements[earlier] = (uint32_t)fg_element(reference, earlier);
-            }
-        }
-        if (elements) {
-            elements[i] = (uint32_t)element;
+    fg_reference list = {
+        .variable = reference->variable, .listed = true, .count = count, .step = 1};
+    ptrdiff_t element = 0;
+    size_t rising = 0;
+    for (; rising < count; rising++) {
+        FG_TRY(read_index(from, indices[rising], &element));
+        list.from_end |= indices[rising] < 0;
+        list.start = rising == 0 ? (int32_t)element : list.start;
+        list.step = rising == 1 ? (int32_t)element - list.start : list.step;
+        if (list.step <= 0 || (size_t)element != fg_element(&list, rising)) {
+            break;
         }
     }
-    reference->index = elements;
+    uint32_t *elements = rising < count ? FG_TAKE(from->arena, uint32_t, count) : NULL;
+    FG_TRY(from->arena->status);
+    for (size_t i = 0; elements && i < count; i++) {
+        FG_TRY(read_index(from, indices[i], &element));
+        list.from_end |= indices[i] < 0;
+        elements[i] = (uint32_t)element;
+    }
+    list.index = elements;
+    *reference = list;
     return FG_OK;
 }
 
@@ -177,9 +187,9 @@ static fg_status read_subscript(const reader *from, const char *subscript,
     reference->count = 1;
     reference->from_end = numbers[0] < 0;
     ptrdiff_t element = 0;
-    FG_TRY(resolve(from, numbers[0], false, &element));
+    FG_TRY(read_index(from, numbers[0], &element));
     reference->start = (int32_t)element;
-    return check_kept(from, element);
+    return FG_OK;
 }
 
 static fg_status find_array(reader *from, const fg_graph *graph, const char *name,
