@@ -34,7 +34,7 @@ def regression(kind: str, rows: int, size: int, bench: Bench) -> Result:
         {"type": "prior", "of": "w", "cov": 100},
         {"type": kind, "of": "y", "logit" if is_binary else "log_rate": link},
     ]
-    graph = bench.client.create({"variables": variables, "factors": factors})
+    graph = bench.shipped.create("regression", {"variables": variables, "factors": factors})
     family = families.Binomial() if is_binary else families.Poisson()
 
     def draw(rng: np.random.Generator) -> Outcomes:
@@ -44,10 +44,8 @@ def regression(kind: str, rows: int, size: int, bench: Bench) -> Result:
         return np.asarray(drawn, float)
 
     def over_http(y: Outcomes) -> list[Any]:
-        belief = graph.post("infer", {"data": {"y": y}, "beliefs": ["w"]}, binary=True)["beliefs"][
-            "w"
-        ]
-        return [belief["mean"], belief["cov"]]
+        belief = graph.infer({"y": y}, beliefs=["w"])["w"]
+        return [belief.mean, belief.cov]
 
     def statsmodels(y: Outcomes, **options: Any) -> list[Any]:
         fit = GLM(y, x, family).fit(**options)
