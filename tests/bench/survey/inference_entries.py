@@ -69,6 +69,7 @@ SOLVERS = [
     solver("nested", m.spread_abilities, 31, "nested", "nested"),
     solver("collapsed", m.unknown_dynamics, 310, "collapsed", "collapsed", small=31),
     solver("collapsed-small", m.choices, 13, "collapsed_small", "collapsed", small=7),
+    solver("collapsed-whole", m.gamma_regression, 13, "collapsed_whole", "collapsed", small=7),
     solver("nested-sampled", m.leagues, 7, "collapsed_nested", "nested", small=3),
     solver("vmp", m.clusters, 3_100, "vmp", "vmp"),
     solver("gaussian-sum", m.outliers, 1_100, "gaussian_sum", "gaussian_sum", small=31),

@@ -257,6 +257,18 @@ def choices(n: int, rng: Generator) -> Document:
     return graph(variables, factors, y=rng.integers(7, size=n))
 
 
+def gamma_regression(n: int, rng: Generator) -> Document:
+    variables = [real("x", shape=[5]), {"name": "k", "type": "positive"}]
+    variables.append({"name": "y", "type": "positive", "count": n})
+    rate = {"formula": "k * exp(t @ x)", "with": {"t": {"each": rng.normal(size=(n, 5))}}}
+    factors = [
+        factor("prior", "x", cov=9),
+        factor("prior", "k", family="log_normal", location=0.5, scale=1),
+        factor("prior", "y", family="gamma", shape="k", rate=rate),
+    ]
+    return graph(variables, factors, y=rng.gamma(2, 0.5, n))
+
+
 def leagues(n: int, rng: Generator) -> Document:
     """Five leagues of n teams about one mean, each with a spread of its own."""
     variables, factors = [real("x")], [factor("prior", "x", cov=4)]

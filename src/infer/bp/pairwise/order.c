@@ -15,8 +15,10 @@ typedef enum {
     LINK_DIRECTION,
     LINK_COLUMNS,
     LINK_ROWS,
+    LINK_SIDES,
     LINK_STRIPE,
     NODE_DEGREE,
+    NODE_SIDE,
     NODE_STRIPE
 } criterion;
 
@@ -25,6 +27,17 @@ typedef struct {
     fg_stripes stripes;
     uint32_t *keys; /* scratch */
 } sorter;
+
+static size_t side_of(const fg_network *network, uint32_t node) {
+    return node >= network->node_count / 2;
+}
+
+/* Where the stripes do not keep two threads apart, each gets a side of the nodes and the links on
+ * that side. Then only a link across hands a message from one core to the other. */
+static bool has_sides(const sorter *self) {
+    const fg_pairwise *net = self->builder->net;
+    return self->stripes.count <= 2 && !net->in_planes && net->fewest_states == net->most_states;
+}
 
 static inline size_t key_of(const sorter *self, criterion by, uint32_t item) {
     const fg_network *network = self->builder->network;
@@ -36,11 +49,16 @@ static inline size_t key_of(const sorter *self, criterion by, uint32_t item) {
     case LINK_COLUMNS:
     case LINK_ROWS:
         return network->sizes[fg_end_node(network, item, by == LINK_COLUMNS)];
+    case LINK_SIDES:
+        return 2 * side_of(network, fg_end_node(network, item, 0)) +
+               side_of(network, fg_end_node(network, item, 1));
     case LINK_STRIPE:
         return fg_max_size(stripe_of[fg_end_node(network, item, 0)],
                            stripe_of[fg_end_node(network, item, 1)]);
     case NODE_DEGREE:
         return fg_min_size(self->builder->degree[item], HIGHEST_SORTED_DEGREE);
+    case NODE_SIDE:
+        return side_of(network, item);
     default:
         return stripe_of[item];
     }
@@ -102,6 +120,7 @@ static fg_status order_links(const sorter *self, uint32_t count) {
     } else if (self->stripes.bandwidth > 0) {
         FG_TRY(try_planes(self, count, links));
     }
+    FG_TRY(has_sides(self) ? sort(self, LINK_SIDES, 4, count, links) : FG_OK);
     return sort(self, LINK_STRIPE, self->stripes.count, count, links);
 }
 
@@ -116,6 +135,7 @@ static fg_status order_nodes(const sorter *self) {
     FG_TRY(fg_buckets_fill(builder->scratch, builder->network->sizes, count,
                            FG_MOST_PAIRWISE_STATES + 1, nodes));
     FG_TRY(sort(self, NODE_DEGREE, HIGHEST_SORTED_DEGREE + 1, count, nodes));
+    FG_TRY(has_sides(self) ? sort(self, NODE_SIDE, 2, count, nodes) : FG_OK);
     return sort(self, NODE_STRIPE, self->stripes.count, count, nodes);
 }
 

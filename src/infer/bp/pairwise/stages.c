@@ -1,6 +1,7 @@
 #include "infer/bp/pairwise/stages.h"
 
 #include <math.h>
+#include <stdatomic.h>
 
 #include "base/memory.h"
 #include "base/parallel.h"
@@ -34,7 +35,8 @@ struct job {
     size_t items, items_per_part;
     fg_waves waves;
 
-    size_t first; /* part of the batch under way */
+    size_t first;                       /* part of the batch under way */
+    atomic_size_t untaken, untaken_end; /* of its tasks */
     fg_pairwise_result results[MOST_TASKS];
     fg_pairwise_result total;
 };
@@ -61,8 +63,12 @@ static fg_pairwise_range range_of(const job *self, size_t first, size_t end, int
     return range;
 }
 
-static void run_task(void *user, size_t index, int lane) {
+/* Lanes take their tasks from opposite ends, so that each meets the same ones in every sweep and
+ * finds their numbers in its own cache. */
+static void run_task(void *user, size_t turn, int lane) {
     job *self = user;
+    (void)turn;
+    const size_t index = lane % 2 ? --self->untaken_end : self->untaken++;
     self->results[index] = self->do_part(self, self->first + index, lane);
 }
 
@@ -74,6 +80,8 @@ static fg_status run_parts(job *self, job_part *do_part, size_t parts, size_t wo
     for (self->first = 0; self->first < parts && !self->total.unsafe; self->first += batch) {
         const size_t tasks = fg_min_size(batch, parts - self->first);
         FG_TRY(fg_spend(context, (double)(tasks * work_each)));
+        self->untaken = 0;
+        self->untaken_end = tasks;
         fg_parallel(context, tasks, run_task, self);
         for (size_t task = 0; task < tasks; task++) {
             add_result(&self->total, self->results[task]);
