@@ -309,6 +309,27 @@ def test_a_missing_count_is_predicted_and_drawn(client):
     assert np.bincount(draws)[:12] / 20000 == pytest.approx(law.pmf(range(12)), abs=0.008)
 
 
+def test_a_mixture_may_be_written_as_a_formula(client):
+    y = np.array([-0.3, 0.4, 2.2, 1.7, 2.9, 0.1])
+    factors = [
+        factor("prior", "z", probs=[0.5, 0.5]),
+        factor("prior", "a", mean=2, cov=1),
+        factor("prior", "v", family="log_normal", location=-1, scale=0.5),
+        factor("gaussian", "y", mean={"formula": "a * z"}, cov="v"),
+    ]
+    variables = [variable("a"), variable("v", "positive"), binary("z", 6), variable("y", count=6)]
+
+    def log_density(a, u):
+        sd = np.exp(u / 2)[..., None]
+        rows = (stats.norm.pdf(y, 0, sd) + stats.norm.pdf(y, a[..., None], sd)) / 2
+        return stats.norm.logpdf(a, 2) + stats.norm.logpdf(u, -1, 0.5) + np.log(rows).sum(-1)
+
+    truth = Quadrature(log_density, (-3, 7, 201), (-4, 2, 121))
+    answer = infer(build(client, variables, factors, y=y))
+    assert answer["free_energy"] == pytest.approx(truth.free_energy, abs=1e-4)
+    assert_moments(answer["beliefs"]["v"], *truth.moments(np.exp(truth.points[1])), 1e-3)
+
+
 def test_a_formula_may_read_a_hidden_state_too(client):
     graph = build(
         client,

@@ -194,6 +194,54 @@ def test_rates_start_where_the_counts_cluster(client):
     np.testing.assert_allclose(np.sort(learned, 0), rates, rtol=0.05, atol=0.02)
 
 
+def picked_means(client, size, count, mean):
+    shape = [size] if size > 1 else []
+    return client.create(
+        {
+            "variables": [
+                {"name": "z", "type": "discrete", "states": 4, "count": count},
+                {"name": "y", "type": "real", "shape": shape, "count": count},
+                {"name": "means", "type": "real", "shape": [4, *shape]},
+                {"name": "v", "type": "positive"},
+            ],
+            "factors": [
+                {"type": "prior", "of": "z[0]", "probs": [0.25] * 4},
+                {"type": "table", "of": "z[1:]", "given": "z[:-1]", "probs": 0.2 + 0.2 * np.eye(4)},
+                {"type": "gaussian", "of": "y", "cov": "v", **mean},
+                *({"type": "optimiser", "of": name} for name in ("means", "v")),
+            ],
+        }
+    )
+
+
+PICKED = {"mean": {"formula": "means[z]"}}
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_means_that_a_formula_picks_are_those_of_a_switch(client, size):
+    rng = np.random.default_rng(size)
+    y, means = (rng.normal(size=(count, size)).squeeze() for count in (300, 4))
+    found = []
+    for mean in (PICKED, {"switch": "z", "mean": {"by_state": "means"}}):
+        graph = picked_means(client, size, 300, mean)
+        graph.put("parameters", {"means": means, "v": 0.7})
+        graph.post("clamp", {"data": {"y": y}})
+        answer = graph.get("gradient")
+        assert answer["report"]["method"] == "forward_backward"
+        slopes = np.append(answer["gradient"]["means"], answer["gradient"]["v"])
+        found.append([answer["free_energy"], graph.get("free-energy")["energy"], *slopes])
+    np.testing.assert_allclose(*found, rtol=1e-9)
+
+
+def test_picked_means_start_where_the_readings_cluster(client):
+    rng = np.random.default_rng(0)
+    means = 100 + 3 * np.arange(4)
+    graph = picked_means(client, 1, 4000, PICKED)
+    graph.post("clamp", {"data": {"y": rng.normal(rng.choice(means, 4000), 0.7)}})
+    learned = graph.post("train", {"restarts": 0})["parameters"]["means"]
+    np.testing.assert_allclose(np.sort(learned), means, atol=0.1)
+
+
 @pytest.mark.parametrize("formula", ["rates[:, z]", "rates[y]", "rates[pi]"])
 def test_an_index_must_have_a_state_for_each_part(client, formula):
     document = counting_chain(Chain(3, 50, size=2), formula, np.ones((3, 2)))

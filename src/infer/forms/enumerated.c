@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "factors/input.h"
 #include "infer/forms/plate.h"
+#include "infer/lower.h"
 #include "infer/terms/nodes.h"
 
 enum { MOST_STATES = 1 << 12 };
@@ -42,6 +43,24 @@ static fg_status lower_state(fg_context *context, const fg_batch *batch, size_t 
     return fg_lower_batch(context, &(fg_batch){batch->factor, batch->count, operands}, arena, part);
 }
 
+/* Linear rows with nothing unknown are a table without ports, of their log densities. */
+static fg_status tabulate(fg_context *context, const fg_plate *part, fg_arena *arena,
+                          fg_form *table) {
+    const size_t count = part->batch.count;
+    fg_scores scores = {.log_density = FG_TAKE(arena, double, count)};
+    FG_TRY(arena->status);
+    FG_TRY(fg_score_known(context, part, 0, count, &scores));
+    *table = (fg_form){.kind = FG_FORM_TABLE,
+                       .child = -1,
+                       .size = 1,
+                       .table = {scores.log_density, 1},
+                       .in_logs = true};
+    return scores.is_singular
+               ? FG_FAIL(&context->error, FG_DECLINED,
+                         "factor \"%.80s\" has no noise in some state", part->batch.factor->name)
+               : FG_OK;
+}
+
 static fg_status join_ports(const fg_batch *batch, const fg_form *part, fg_arena *arena,
                             fg_form *form) {
     form->ports = FG_TAKE(arena, fg_port, (size_t)batch->factor->argument_count);
@@ -61,8 +80,9 @@ static fg_status join_ports(const fg_batch *batch, const fg_form *part, fg_arena
 
 /* Which operands the rows share does not depend on the state, so the parts are all alike. What is
  * integrated out is predicted from the counts of its own row, so then no rows share a table. */
-static fg_status join_tables(fg_context *context, fg_arena *arena, fg_plate *plate) {
-    const fg_form *first = &plate->parts->form;
+static fg_status join_tables(fg_context *context, const fg_form *parts, fg_arena *arena,
+                             fg_plate *plate) {
+    const fg_form *first = parts;
     const size_t size = fg_multiply_sizes(plate->part_count, first->size);
     const size_t stride = first->table.stride || first->integrated ? size : 0;
     const size_t rows = fg_distinct_rows(stride, plate->batch.count);
@@ -70,7 +90,7 @@ static fg_status join_tables(fg_context *context, fg_arena *arena, fg_plate *pla
     FG_TRY(arena->status);
     for (size_t state = 0; state < plate->part_count; state++) {
         FG_TRY(fg_spend(context, 3 * (double)(rows * first->size)));
-        const fg_rows part = plate->parts[state].form.table;
+        const fg_rows part = parts[state].table;
         for (size_t i = 0; i < first->size; i++) { /* outside, since a part's row is so short */
             double *to = tables + state * first->size + i;
             for (size_t row = 0; row < rows; row++) {
@@ -92,17 +112,21 @@ static fg_status enumerate(fg_context *context, int integrated, fg_arena *arena,
         return FG_OK;
     }
     fg_plate *parts = FG_TAKE(arena, fg_plate, states);
+    fg_form *tables = FG_TAKE(arena, fg_form, states);
     FG_TRY(arena->status);
     for (size_t state = 0; state < states; state++) {
         FG_TRY(lower_state(context, &plate->batch, state, arena, &parts[state]));
-        const fg_form *form = &parts[state].form;
+        fg_form *form = &tables[state];
+        *form = parts[state].form;
+        FG_TRY(form->kind == FG_FORM_LINEAR ? tabulate(context, &parts[state], arena, form)
+                                            : FG_OK);
         if (form->kind != FG_FORM_TABLE || form->integrated != integrated) {
             return FG_OK;
         }
     }
     plate->parts = parts;
     plate->part_count = states;
-    return join_tables(context, arena, plate);
+    return join_tables(context, tables, arena, plate);
 }
 
 fg_status fg_enumerate(fg_context *context, fg_arena *arena, fg_plate *plate) {
@@ -119,9 +143,26 @@ fg_status fg_enumerate_missing(fg_context *context, fg_arena *arena, fg_plate *p
     return fg_make_adjoints(arena, plate);
 }
 
-fg_status fg_share_counts(const fg_plate *plate, size_t state, fg_arena *arena, fg_plate *part) {
+/* Each row counts by the probability of the state. */
+static fg_status weigh_rows(fg_context *context, const fg_plate *plate, size_t state,
+                            fg_arena *arena, const fg_plate *part) {
+    const size_t count = plate->batch.count;
+    double *weights = FG_TAKE(arena, double, count);
+    fg_scores scores = {.weights = weights, .log_density = FG_TAKE(arena, double, count)};
+    FG_TRY(arena->status);
+    for (size_t row = 0; row < count; row++) {
+        weights[row] = fg_sum_row(plate->form.counts, row)[state];
+    }
+    return fg_score_known(context, part, 0, count, &scores);
+}
+
+fg_status fg_share_counts(fg_context *context, const fg_plate *plate, size_t state, fg_arena *arena,
+                          fg_plate *part) {
     *part = plate->parts[state];
     FG_TRY(fg_make_adjoints(arena, part));
+    if (part->form.kind == FG_FORM_LINEAR) {
+        return weigh_rows(context, plate, state, arena, part);
+    }
     const size_t size = part->form.size;
     const fg_sums from = plate->form.counts;
     const fg_sums to = part->form.counts;

@@ -31,7 +31,7 @@ fg_status fg_pull_back(fg_context *context, const fg_plate *plate, fg_arena *scr
     plate = fg_gather_tallies(plate);
     for (size_t state = 0; state < plate->part_count; state++) {
         fg_plate part;
-        FG_TRY(fg_share_counts(plate, state, scratch, &part));
+        FG_TRY(fg_share_counts(context, plate, state, scratch, &part));
         FG_TRY(pull_back(context, &part, scratch));
     }
     return plate->parts ? FG_OK : pull_back(context, plate, scratch);

@@ -35,7 +35,8 @@ static fg_status add_adjoints(fg_problem *problem, fg_plate *plate) {
 
 static fg_status lower_whole(fg_problem *problem, fg_batch batch, fg_plate *plate) {
     FG_TRY(fg_lower_batch(problem->context, &batch, problem->arena, plate));
-    FG_TRY(fg_enumerate(problem->context, problem->arena, plate));
+    const fg_status status = fg_enumerate(problem->context, problem->arena, plate);
+    FG_TRY(status == FG_DECLINED ? FG_OK : status);
     return add_adjoints(problem, plate);
 }
 

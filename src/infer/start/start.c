@@ -42,25 +42,30 @@ static bool reaches_child(const fg_use *use) {
                 fg_argument_of(factor, channel) + fg_arguments_in(factor, channel));
 }
 
-/* Whether it has a row of expected counts for each state of a variable, as in `rates[z]`. */
-static bool is_rate_by_state(const fg_use *use) {
-    const fg_argument *rates = use->argument;
-    if (!rates || !rates->in_formula || rates->domain != FG_POSITIVE || rates->rank == 0 ||
-        use->factor->type != &fg_poisson_type ||
-        rates->size != rates->shape[0] * use->factor->arguments->size) {
+/* Whether it has a row of its child's means for each state of a variable: in `rates[z]`, perhaps
+ * times an exposure, or in a plain `means[z]`. */
+static bool is_picked_by_state(const fg_use *use) {
+    const fg_factor *factor = use->factor;
+    const fg_argument *rows = use->argument;
+    if (!rows || !rows->in_formula || rows->rank == 0 ||
+        rows->size != rows->shape[0] * factor->arguments->size) {
         return false;
     }
     bool has_states = false;
-    for (int i = 0; i < use->factor->argument_count; i++) {
-        has_states |= use->factor->arguments[i].states == rates->shape[0];
+    for (int i = 0; i < factor->argument_count; i++) {
+        has_states |= factor->arguments[i].states == rows->shape[0];
     }
-    return has_states;
+    if (factor->type != &fg_gaussian_type) {
+        return has_states && factor->type == &fg_poisson_type && rows->domain == FG_POSITIVE;
+    }
+    const fg_argument *mean = fg_argument_named(factor, "mean");
+    return has_states && mean && mean->channel == rows->channel && mean->input_count == 2;
 }
 
 static fg_status find_setting(fg_survey *survey, const fg_variable *variable, setting *around) {
     fg_use use = fg_survey_use(survey, variable);
-    const bool is_rate = is_rate_by_state(&use);
-    use.meaning = is_rate ? FG_AS_LOCATION : use.meaning;
+    const bool is_picked = is_picked_by_state(&use);
+    use.meaning = is_picked ? FG_AS_LOCATION : use.meaning;
     *around = (setting){.variable = variable,
                         .use = use,
                         .unit = variable->size,
@@ -69,7 +74,7 @@ static fg_status find_setting(fg_survey *survey, const fg_variable *variable, se
     if (use.meaning == FG_AS_NUMBER) {
         return FG_OK;
     }
-    if (use.argument->by_state || is_rate) {
+    if (use.argument->by_state || is_picked) {
         around->unit = use.argument->size / use.argument->shape[0];
         around->rank = use.argument->rank - 1;
     }
@@ -224,7 +229,7 @@ static double any_size(fg_domain domain, fg_random *random) {
 /* Whether the parameter is the means, or the rates, of a mixture over data. */
 static bool wants_centres(const setting *around) {
     return around->use.meaning == FG_AS_LOCATION &&
-           (is_rate_by_state(&around->use) ||
+           (is_picked_by_state(&around->use) ||
             (around->use.argument->by_state && around->variable->domain == FG_REAL)) &&
            !around->links && around->child && around->child->size == around->unit;
 }
