@@ -128,22 +128,25 @@ static bool has_open_counts(const fg_plate *plate) {
     return has;
 }
 
-/* A count can have no place on the grid. */
-static void mark_counts(const chooser *c) {
+static void mark_counts_of(const chooser *c, uint32_t term) {
     const fg_component *component = c->layout->component;
     const fg_network *network = component->network;
-    for (uint32_t term = 0; term < network->term_count; term++) {
-        if (!has_open_counts(fg_plate_of(component, term))) {
-            term = fg_end_of_plate(network, term) - 1;
-            continue;
+    for (uint32_t edge = network->first_edge[term]; edge < network->first_edge[term + 1]; edge++) {
+        if (fg_holds_counts(fg_plate_of(component, term), fg_edge_port(component, term, edge))) {
+            c->layout->places[network->edge_node[edge]] = FG_NOTHING;
+            c->layout->is_count[network->edge_node[edge]] = true;
         }
-        for (uint32_t edge = network->first_edge[term]; edge < network->first_edge[term + 1];
-             edge++) {
-            if (fg_holds_counts(fg_plate_of(component, term),
-                                fg_edge_port(component, term, edge))) {
-                c->layout->places[network->edge_node[edge]] = FG_NOTHING;
-                c->layout->is_count[network->edge_node[edge]] = true;
-            }
+    }
+}
+
+/* A count can have no place on the grid. */
+static void mark_counts(const chooser *c) {
+    const fg_network *network = c->layout->component->network;
+    for (uint32_t first = 0, end; first < network->term_count; first = end) {
+        end = fg_end_of_plate(network, first);
+        const bool has_counts = has_open_counts(fg_plate_of(c->layout->component, first));
+        for (uint32_t term = first; has_counts && term < end; term++) {
+            mark_counts_of(c, term);
         }
     }
 }

@@ -12,7 +12,7 @@ enum { FG_MOST_MODES = 32 };
 typedef struct {
     fg_mode modes[FG_MOST_MODES]; /* those with mass worth counting, the heaviest first */
     int count;                    /* 0 if the integrand was zero wherever it was tried */
-    bool is_cut_short;            /* new modes were still turning up */
+    bool is_cut_short;            /* new modes were still turning up, or time ran out */
 } fg_modes;
 
 fg_status fg_find_modes(const fg_integrand *f, fg_arena *arena, fg_modes *found);

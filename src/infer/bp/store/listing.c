@@ -93,14 +93,11 @@ static fg_status list_component(void *user, fg_passing *passing, fg_outcome *out
     const lister *self = user;
     const fg_network *network = passing->network;
     FG_TRY(fg_spend(passing->context, WORK_PER_EDGE * (double)passing->edge_count));
-    bool passes = false;
-    for (uint32_t term = 0; term < network->term_count; term++) {
-        if (term == 0 ||
-            fg_network_term(network, term).plate != fg_network_term(network, term - 1).plate) {
-            passes = factor_passes(self, passing, term);
-        }
-        const uint32_t *edges = &network->first_edge[term];
-        for (uint32_t edge = edges[0]; passes && edge < edges[1]; edge++) {
+    for (uint32_t first = 0, end; first < network->term_count; first = end) {
+        end = fg_end_of_plate(network, first);
+        const bool passes = factor_passes(self, passing, first);
+        for (uint32_t edge = network->first_edge[first]; passes && edge < network->first_edge[end];
+             edge++) {
             FG_TRY(node_passes(self, network, edge) ? list_edge(self->listing, passing, edge)
                                                     : FG_OK);
         }
