@@ -54,17 +54,35 @@ class Quadrature:
         return np.interp(probabilities, np.cumsum(mass) - mass / 2, self.axes[axis])
 
 
+def hessian(energy, x, step=1e-4):
+    moves = step * np.eye(len(x))
+    return np.array(
+        [
+            [
+                energy(x + a + b) - energy(x + a - b) - energy(x - a + b) + energy(x - a - b)
+                for a in moves
+            ]
+            for b in moves
+        ]
+    ) / (4 * step**2)
+
+
 def importance_sample(log_density, start, count=40000):
     """Weighted draws and log Z. The proposal is Student's t, fitted at the mode and then to the
     draws before."""
-    fit = optimize.minimize(lambda w: -log_density(w[None])[0], start)
-    mean, cov = fit.x, fit.hess_inv
+
+    def energy(w):
+        return -log_density(w[None])[0]
+
+    mean = optimize.minimize(energy, start).x
+    cov = np.linalg.inv(hessian(energy, mean))
     for size in (count // 10, count // 10, count):
         proposal = stats.multivariate_t(mean, cov, df=8, seed=0)
         draws = proposal.rvs(size)
         logs = log_density(draws) - proposal.logpdf(draws)
         weights = special.softmax(logs)
         mean, cov = weights @ draws, np.cov(draws.T, aweights=weights)
+    assert weights @ weights < 10 / count, "too few draws carry the weight to be a reference"
     return draws, weights, special.logsumexp(logs) - np.log(count)
 
 

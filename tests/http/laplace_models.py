@@ -3,22 +3,9 @@
 import numpy as np
 import pytest
 import scipy.optimize
-from approximate_models import formula, variable
+from approximate_models import formula, hessian, variable
 
 LAPLACE = {"method": "laplace", "tolerance": 1e-16}
-
-
-def hessian(energy, x, step=1e-4):
-    moves = step * np.eye(len(x))
-    return np.array(
-        [
-            [
-                energy(x + a + b) - energy(x + a - b) - energy(x - a + b) + energy(x - a - b)
-                for a in moves
-            ]
-            for b in moves
-        ]
-    ) / (4 * step**2)
 
 
 def laplace(energy, start):

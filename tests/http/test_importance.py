@@ -280,4 +280,4 @@ def test_keep_folds_sampled_parameters_into_their_moments(client):
         return stats.norm.logpdf(w, [2, -1, 1, 3, 1]).sum(1) + fit
 
     draws, weights, _ = importance_sample(log_density, np.array([2.0, -1, 1, 3, 1]), 4000)
-    assert_like_sample(answer["beliefs"]["w"], draws, weights, 0.2)
+    assert_like_sample(answer["beliefs"]["w"], draws, weights, 0.12)
