@@ -181,9 +181,10 @@ fg_status fg_switches_choose(fg_switches *s, fg_goal goal, size_t count, uint64_
     return solve(s, (fg_junction_task){.goal = goal, .draws = count, .seed = seed}, log_z);
 }
 
-void fg_switches_note(const fg_switches *s, size_t draw, const uint32_t *states) {
-    for (uint32_t node = 0; is_outer_node(s, node); node++) {
-        s->draws[draw * s->network.node_count + node] = states[s->nodes[node]];
+void fg_switches_note(const fg_switches *s, size_t draw, fg_node_list nodes,
+                      const uint32_t *states) {
+    for (uint32_t i = 0; i < nodes.count; i++) {
+        s->draws[draw * s->network.node_count + s->places[nodes.nodes[i]]] = states[nodes.nodes[i]];
     }
 }
 

@@ -37,7 +37,8 @@ fg_status fg_switches_choose(fg_switches *switches, fg_goal goal, size_t count, 
 
 /* In place of that, for draws that are found elsewhere. */
 fg_status fg_switches_make_room(fg_switches *switches, size_t count, fg_arena *arena);
-void fg_switches_note(const fg_switches *switches, size_t draw, const uint32_t *states);
+void fg_switches_note(const fg_switches *switches, size_t draw, fg_node_list nodes,
+                      const uint32_t *states);
 
 /* Gives the first draws to the component. */
 void fg_switches_give(const fg_switches *switches, size_t count);

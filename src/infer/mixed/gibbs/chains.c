@@ -36,6 +36,7 @@ fg_status fg_chains_open(const fg_gibbs_tree *tree, uint64_t seed, fg_arena *are
                      .context = model->lowered.context,
                      .arena = arena,
                      .centre = FG_ZEROS(arena, double, tree->unknown_count),
+                     .spreads = FG_TAKE(arena, double, tree->unknown_count),
                      .tallies = FG_TAKE(arena, double, FG_CHAINS * tree->tally_size),
                      .random = fg_random_seeded(seed)};
     c->tours =
@@ -46,6 +47,7 @@ fg_status fg_chains_open(const fg_gibbs_tree *tree, uint64_t seed, fg_arena *are
     FG_TRY(fg_subsystem_open(model, NULL, model->relation_count, true, arena, &c->subsystem));
     FG_TRY(fg_switches_open(model, NULL, 0, arena, &c->switches));
     FG_TRY(draw_starts(c));
+    fg_fill(tree->unknown_count, INFINITY, c->spreads);
     return fg_chains_recentre(c);
 }
 
@@ -60,19 +62,29 @@ fg_status fg_chains_solve(fg_chains *c, const uint32_t *states, const fg_sink *s
     return fg_subsystem_solve_leniently(&c->subsystem, sink, solution);
 }
 
-fg_status fg_chains_recentre(fg_chains *c) {
-    const fg_subsystem *s = &c->subsystem;
-    fg_subsolution solution;
-    FG_TRY(fg_chains_solve(c, c->each->states, &(fg_sink){0}, &solution));
-    for (uint32_t node = 0; solution.means && node < s->network.node_count; node++) {
-        memcpy(c->centre + c->tree->first_unknown[s->nodes[node]], solution.means,
-               s->network.sizes[node] * sizeof *c->centre);
-        solution.means += s->network.sizes[node];
+static bool wants_every_node(void *user, uint32_t node) {
+    (void)user, (void)node;
+    return true;
+}
+
+static void note_moments(void *user, uint32_t node, const double *mean, const double *cov,
+                         size_t stride) {
+    const fg_chains *c = user;
+    const uint32_t first = c->tree->first_unknown[c->subsystem.nodes[node]];
+    for (size_t i = 0; i < c->subsystem.network.sizes[node]; i++) {
+        c->centre[first + i] = mean[i];
+        c->spreads[first + i] = fmin(c->spreads[first + i], sqrt(fmax(cov[i * (stride + 1)], 0)));
     }
+}
+
+fg_status fg_chains_recentre(fg_chains *c) {
+    const fg_sink sink = {.wants_node = wants_every_node, .node = note_moments, .user = c};
+    fg_subsolution solution;
+    FG_TRY(fg_chains_solve(c, c->each->states, &sink, &solution));
     fg_fill(FG_CHAINS * c->tree->tally_size, 0, c->tallies);
     fg_arena scratch;
     fg_arena_init(&scratch, c->context);
-    const fg_status status = fg_write_leaf_gaussians(c->tree, c->centre, &scratch);
+    const fg_status status = fg_write_leaf_gaussians(c->tree, c->centre, c->spreads, &scratch);
     fg_arena_free(&scratch);
     return status;
 }

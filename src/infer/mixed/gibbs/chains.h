@@ -12,6 +12,7 @@ typedef struct {
     fg_switches switches;   /* with no further tables */
     fg_subsystem subsystem; /* all the relations, with hard rows hard */
     double *centre;         /* by unknown */
+    double *spreads;        /* likewise: the least deviation that it has had at any centre */
     double *tallies;        /* tour.h */
     fg_tours tours;
     fg_random random;

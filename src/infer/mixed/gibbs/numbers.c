@@ -6,6 +6,10 @@
 #include "infer/mixed/softening.h"
 #include "math/dense.h"
 
+/* No row has less noise than this share of its terms' spread, or rounding in its square would swamp
+ * what the other rows say. */
+static const double resolution = 3e-7;
+
 /* A table that has other switches too becomes a coupling. `states` is zeros, and is left so. */
 static fg_status add_table(fg_gibbs_tree *tree, uint32_t index, uint32_t term, uint32_t *states,
                            fg_arena *arena) {
@@ -74,7 +78,7 @@ double fg_log_of_tables(const fg_gibbs_tree *tree, const uint32_t *states) {
 
 typedef struct {
     const fg_gibbs_tree *tree;
-    const double *centre;
+    const double *centre, *spreads;
     uint32_t *states; /* by node */
     uint32_t *places; /* by unknown: in the scope of the leaf in hand */
     double *row;      /* over that scope */
@@ -95,6 +99,15 @@ static void spread_row(const writer *w, const fg_leaf *leaf, const fg_relation *
     }
 }
 
+static double least_noise(const writer *w, const fg_leaf *leaf) {
+    double squares = 0;
+    for (size_t i = 1; i < leaf->scope.count; i++) {
+        const double term = w->row[i] * w->spreads[leaf->scope.items[i]];
+        squares += isfinite(term) ? term * term : 0;
+    }
+    return resolution * sqrt(squares);
+}
+
 static fg_status add_case(const writer *w, const fg_leaf *leaf, const fg_relation *relation,
                           double *gaussian) {
     const fg_mixed *model = w->tree->model;
@@ -105,18 +118,20 @@ static fg_status add_case(const writer *w, const fg_leaf *leaf, const fg_relatio
     for (size_t r = 0; r < rows->height; r++) {
         const double *entries = rows->matrix + r * relation->width;
         const bool is_hard = r >= rows->height - rows->hard;
-        const double noise =
+        spread_row(w, leaf, relation, entries, rows->offset[r]);
+        const double own =
             is_hard ? FG_SOFTNESS * fg_sharpest_noise(model, w->tree->sharpness, relation, entries)
                     : 1;
+        const double noise = fmax(own, least_noise(w, leaf));
         if (noise == 0) {
             return FG_FAIL(&model->lowered.context->error, FG_DECLINED,
                            "an exact constraint has nothing to be measured against");
         }
-        if (is_hard) {
-            *gaussian +=
-                model->lowered.query->goal == FG_FIND_BEST ? -FG_LOG_TWO_PI : 2 * log(noise);
+        if (model->lowered.query->goal == FG_FIND_BEST) {
+            *gaussian -= is_hard ? FG_LOG_TWO_PI : 0;
+        } else if (noise != 1) {
+            *gaussian += 2 * log(noise);
         }
-        spread_row(w, leaf, relation, entries, rows->offset[r]);
         for (size_t i = 0; i < leaf->scope.count; i++) {
             fg_axpy(i + 1, w->row[i] / (noise * noise), w->row, gaussian + fg_triangle(i));
         }
@@ -143,10 +158,13 @@ static fg_status write_leaf(const writer *w, uint32_t index) {
 }
 
 fg_status fg_write_leaf_gaussians(const fg_gibbs_tree *tree, const double *centre,
-                                  fg_arena *scratch) {
-    const writer w = {
-        tree, centre, FG_TAKE(scratch, uint32_t, tree->model->component.network->node_count),
-        FG_TAKE(scratch, uint32_t, tree->unknown_count), FG_TAKE(scratch, double, tree->widest)};
+                                  const double *spreads, fg_arena *scratch) {
+    const writer w = {tree,
+                      centre,
+                      spreads,
+                      FG_TAKE(scratch, uint32_t, tree->model->component.network->node_count),
+                      FG_TAKE(scratch, uint32_t, tree->unknown_count),
+                      FG_TAKE(scratch, double, tree->widest)};
     FG_TRY(scratch->status);
     for (uint32_t leaf = 0; leaf < tree->leaf_count; leaf++) {
         FG_TRY(write_leaf(&w, leaf));

@@ -211,7 +211,7 @@ static fg_status give_draws(sampler *s) {
     for (size_t draw = 0; draw < count; draw++) {
         const uint32_t *states;
         FG_TRY(next_states(s, draw, count, &states));
-        fg_switches_note(&s->chains.switches, draw, states);
+        fg_switches_note(&s->chains.switches, draw, fg_all_switches(&s->chains.switches), states);
     }
     return realise(s, &(double){0});
 }
@@ -234,7 +234,7 @@ static fg_status give_best(sampler *s) {
             if (heights[i] > highest + same_height) {
                 highest = heights[i];
                 arrivals = 0;
-                fg_switches_note(&c->switches, 0, c->each[i].states);
+                fg_switches_note(&c->switches, 0, fg_all_switches(&c->switches), c->each[i].states);
                 outcome->log_z = fg_log_of_tables(c->tree, c->each[i].states);
             }
             arrivals += heights[i] >= highest - same_height;

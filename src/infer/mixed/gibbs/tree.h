@@ -117,10 +117,11 @@ fg_status fg_read_leaf_tables(fg_gibbs_tree *tree, fg_arena *arena);
 /* The logarithm of all the tables' product. `states` is by node. */
 double fg_log_of_tables(const fg_gibbs_tree *tree, const uint32_t *states);
 
-/* Writes the Gaussians about a centre, which is by unknown. For the best state, they have the
- * height of the relations' peaks. FG_DECLINED if a hard row has nothing to be softened by. */
+/* Writes the Gaussians about a centre, which is by unknown, as are the deviations around it. For
+ * the best state, they have the height of the relations' peaks. FG_DECLINED if a hard row has
+ * nothing to be softened by. */
 fg_status fg_write_leaf_gaussians(const fg_gibbs_tree *tree, const double *centre,
-                                  fg_arena *scratch);
+                                  const double *spreads, fg_arena *scratch);
 
 /* Sets the leaf's switches in `states`, which is by node. */
 static inline void fg_set_leaf_state(const fg_gibbs_tree *tree, const fg_leaf *leaf, uint32_t state,

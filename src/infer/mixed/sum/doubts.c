@@ -155,8 +155,22 @@ static fg_status estimate(const fg_trail *trail, span core, span whole, fg_arena
     return status == FG_DECLINED ? FG_OK : status;
 }
 
-/* The filter's paths, which are by path and then node, are the hints. Leaves the outcome as it is
- * if the stretch cannot be sampled. */
+/* The states of the switches, by path and then node. */
+static fg_status draw_paths(fg_trail *trail, uint64_t seed, fg_arena *arena, fg_arena *scratch,
+                            uint32_t **paths) {
+    const size_t node_count = trail->window.model->component.network->node_count;
+    *paths = FG_ZEROS(arena, uint32_t, FG_MOST_HINTS * node_count);
+    fg_switches drawn;
+    const fg_status status =
+        fg_sum_draw_switches(trail, FG_MOST_HINTS, seed, arena, scratch, &drawn);
+    for (size_t path = 0; path < FG_MOST_HINTS && status == FG_OK; path++) {
+        fg_switches_recall(&drawn, path, fg_all_switches(&drawn), *paths + path * node_count);
+    }
+    fg_switches_close(&drawn);
+    return status;
+}
+
+/* The filter's paths are the hints. A stretch that cannot be sampled leaves the outcome alone. */
 static fg_status sample(const fg_trail *trail, const uint32_t *paths, span legs, fg_arena *arena,
                         fg_outcome *outcome) {
     stretch cut;
@@ -211,9 +225,8 @@ fg_status fg_sum_settle_doubts(fg_trail *trail, fg_arena *arena, fg_arena *scrat
         fg_out_of_time(component->problem->context)) {
         return FG_OK;
     }
-    uint32_t *paths =
-        FG_TAKE(arena, uint32_t, (size_t)FG_MOST_HINTS * component->network->node_count);
-    FG_TRY(fg_sum_draw(trail, FG_MOST_HINTS, outcome->seed, paths, arena, scratch));
+    uint32_t *paths;
+    FG_TRY(draw_paths(trail, outcome->seed, arena, scratch, &paths));
     bool are_settled = true;
     double error = 0;
     span core = {0, trail->leg_count};

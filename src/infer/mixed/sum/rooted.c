@@ -110,10 +110,10 @@ void fg_rooted_cov(const fg_rooted *belief, const size_t *indices, size_t count,
     }
 }
 
-bool fg_rooted_is_fixed(const fg_rooted *belief, size_t index, double former_variance) {
+bool fg_rooted_is_fixed(const fg_rooted *belief, size_t index, double magnitude) {
     double variance;
     fg_rooted_cov(belief, &index, 1, &variance);
-    bool is = variance <= null_variance * former_variance;
+    bool is = variance <= null_variance * magnitude;
     for (size_t c = belief->count - belief->flat; c < belief->count; c++) {
         is &= belief->columns[c * belief->size + index] == 0;
     }

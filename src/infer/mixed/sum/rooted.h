@@ -31,8 +31,8 @@ fg_surprise fg_rooted_absorb(fg_rooted *belief, const double *row, double offset
 /* The covariance of some components, without the flat columns. NULL `indices` are the first. */
 void fg_rooted_cov(const fg_rooted *belief, const size_t *indices, size_t count, double *cov);
 
-/* Whether all that is left of a component's variance, which was once this much, is rounding. */
-bool fg_rooted_is_fixed(const fg_rooted *belief, size_t index, double former_variance);
+/* Whether all that is left of a component's variance is the rounding of terms this large. */
+bool fg_rooted_is_fixed(const fg_rooted *belief, size_t index, double magnitude);
 
 /* Columns for a covariance, which may be singular. They lie `stride` apart, and are zero at first.
  */

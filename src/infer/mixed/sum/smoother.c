@@ -1,16 +1,13 @@
 /* The posterior of the open nodes is itself a list of hypotheses, each in the group of the filter's
  * hypothesis that it came through. At each stage they are shared out among the branches that were
  * merged, carried back along those as in Rauch, Tung and Striebel's smoother, and merged in turn.
- *
- * Sharing out is by cubature. So no weight is ever negative, and together the shares have exactly
- * the moments that the whole had. */
+ */
 #include <math.h>
-#include <string.h>
 
 #include "infer/mixed/blend.h"
+#include "infer/mixed/sum/origins.h"
 #include "infer/mixed/sum/passes.h"
 #include "math/dense.h"
-#include "math/mixture.h"
 
 enum { SHAPING_HYPOTHESES = 24 };
 
@@ -26,10 +23,6 @@ typedef struct {
     double **probs;        /* likewise, if it is a switch */
     double total;
     bool gives; /* the marginals of the stage in hand */
-
-    double *points, *point_probs; /* by point: a value, and the probability of each origin */
-    double *share;                /* a mean and a covariance of the kept components */
-    double *mean, *cov;           /* of x, along the branch in hand */
     double *spare;
 } smoother;
 
@@ -48,9 +41,9 @@ static void gather(const smoother *s, const fg_relation *relation, double *mean,
         }
     }
     for (size_t i = 0; i < width; i++) {
-        mean[i] = s->mean[indices[i]];
+        mean[i] = w->smoothed[indices[i]];
         for (size_t j = 0; j < width; j++) {
-            cov[i * width + j] = s->cov[indices[i] * w->size + indices[j]];
+            cov[i * width + j] = w->smoothed[(1 + indices[i]) * w->size + indices[j]];
         }
     }
 }
@@ -94,8 +87,9 @@ static void credit_branch(smoother *s, double weight) {
         if (s->probs[i]) {
             s->probs[i][w->states[node]] += weight;
         } else if (s->blends[i].mean) {
-            fg_blend_add(&s->blends[i], weight, s->mean + w->places[node],
-                         s->cov + w->places[node] * (w->size + 1), w->size);
+            const double *mean = w->smoothed + w->places[node];
+            fg_blend_add(&s->blends[i], weight, mean, mean + (1 + w->places[node]) * w->size,
+                         w->size);
         }
     }
     for (const fg_window_table *table = w->tables; table < w->tables + w->table_count; table++) {
@@ -111,79 +105,27 @@ static void credit_branch(smoother *s, double weight) {
     s->total += weight;
 }
 
-/* With G the regression, the covariance of x is what is left given the kept components, plus
- * G times theirs times G'. */
 static fg_status carry_back(smoother *s, uint32_t branch, double weight, const double *share) {
     fg_window *w = s->window;
-    const size_t kept = w->kept_size;
     FG_TRY(fg_spend(s->model->lowered.context, 3 * w->work_per_branch));
-    fg_window_regress(w, branch);
-    fg_window_predict(w, share, s->mean);
-    fg_rooted_cov(&w->belief, NULL, w->size, s->cov);
-    fg_set_product(w->size, kept, kept, w->regression, FG_AS_IS, share + kept, FG_AS_IS, s->spare);
-    fg_multiply(w->size, w->size, kept, 1, s->spare, FG_AS_IS, w->regression, FG_TRANSPOSED,
-                s->cov);
-    credit_branch(s, weight);
-
-    fg_hypotheses *earlier = &s->earlier;
-    const uint32_t index = earlier->count++;
-    earlier->items[index] =
+    const uint32_t index = s->earlier.count++;
+    s->earlier.items[index] =
         (fg_hypothesis){.log_weight = log(weight), .group = (uint16_t)fg_parent_of(w, branch)};
-    for (size_t i = 0; i < earlier->size; i++) {
-        fg_mean_of(earlier, index)[i] = s->mean[i];
-        memcpy(fg_cov_of(earlier, index) + i * earlier->size, s->cov + i * w->size,
-               earlier->size * sizeof(double));
-    }
+    fg_window_regress(w, branch);
+    fg_window_carry_back(w, share, fg_mean_of(&s->earlier, index));
+    credit_branch(s, weight);
     return FG_OK;
-}
-
-/* The mean, and sqrt(size + 2) columns of a root to either side: in one dimension, Gauss and
- * Hermite's three points. */
-static void place_points(size_t size, const double *mean, const double *cov, double *points) {
-    double *above = memset(points + size, 0, size * size * sizeof *points);
-    double *below = above + size * size;
-    fg_find_root(size, cov, size, above);
-    memcpy(points, mean, size * sizeof *points);
-    const double reach = sqrt((double)size + 2);
-    for (size_t c = 0; c < size; c++) {
-        for (size_t i = 0; i < size; i++) {
-            below[c * size + i] = mean[i] - reach * above[c * size + i];
-            above[c * size + i] = mean[i] + reach * above[c * size + i];
-        }
-    }
-}
-
-/* Leaves the moments of one origin's share in s->share, and returns its probability. */
-static double find_share(const smoother *s, size_t origin, size_t origin_count) {
-    const size_t size = s->window->kept_size;
-    fg_fill(size * (size + 1), 0, s->share);
-    double total = 0;
-    for (size_t point = 0; point <= 2 * size; point++) {
-        const double weight =
-            s->point_probs[point * origin_count + origin] * (point ? 0.5 : 2) / ((double)size + 2);
-        if (weight > 0) {
-            total += weight;
-            fg_mix_moments(size, weight / total, s->points + point * size, NULL, 0, s->share,
-                           s->share + size);
-        }
-    }
-    return total;
 }
 
 static fg_status share_out(smoother *s, const fg_hypotheses *later, size_t index, double weight) {
     const uint32_t merged = later->items[index].group;
     const fg_branch_list branches = fg_origins_of(&s->origins, merged);
-    if (branches.count == 1) {
-        return carry_back(s, *branches.items, weight, fg_mean_of(later, index));
-    }
-    place_points(later->size, fg_mean_of(later, index), fg_cov_of(later, index), s->points);
-    for (size_t point = 0; point <= 2 * (size_t)later->size; point++) {
-        FG_TRY(fg_origins_weigh(&s->origins, merged, s->points + point * later->size,
-                                s->point_probs + point * branches.count));
-    }
+    FG_TRY(fg_origins_share_out(&s->origins, merged, fg_mean_of(later, index)));
     for (uint32_t i = 0; i < branches.count; i++) {
-        const double share = weight * find_share(s, i, branches.count);
-        FG_TRY(share > negligible ? carry_back(s, branches.items[i], share, s->share) : FG_OK);
+        const double share = weight * s->origins.probs[i];
+        if (share > negligible) {
+            FG_TRY(carry_back(s, branches.items[i], share, fg_share_of(&s->origins, i)));
+        }
     }
     return FG_OK;
 }
@@ -194,17 +136,11 @@ static fg_status make_room(smoother *s, const fg_hypotheses *later, fg_arena *sc
     for (size_t i = 0; i < later->count; i++) {
         shares += fg_origins_of(&s->origins, later->items[i].group).count;
     }
-    const size_t points = 2 * w->kept_size + 1;
     const size_t side = w->size + s->model->tallest + 1;
     s->earlier = fg_hypotheses_new(shares, w->parents->size, 0, scratch);
     s->blends = FG_ZEROS(scratch, fg_blend, w->nodes.count);
     s->probs = FG_ZEROS(scratch, double *, w->nodes.count);
     s->total = 0;
-    s->points = FG_TAKE(scratch, double, points * w->kept_size);
-    s->point_probs = FG_TAKE(scratch, double, points * w->branch_count);
-    s->share = FG_TAKE(scratch, double, w->kept_size *(w->kept_size + 1));
-    s->mean = FG_TAKE(scratch, double, w->size);
-    s->cov = FG_TAKE(scratch, double, w->size * w->size);
     s->spare = FG_TAKE(scratch, double, side *side);
     for (uint32_t i = 0; i < w->nodes.count && scratch->status == FG_OK; i++) {
         const uint32_t node = w->nodes.nodes[i];

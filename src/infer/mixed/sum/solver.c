@@ -4,9 +4,29 @@
  * needs no iteration, and cannot circle between two times for one jump as a single Gaussian does.
  * passes.h has the method. */
 #include "base/memory.h"
+#include "infer/mixed/subsystem.h"
 #include "infer/mixed/sum/passes.h"
 
 enum { USUAL_HYPOTHESES = 16, USUAL_BRANCHES_EACH = 4 };
+
+/* The real nodes are drawn exactly, given the switches. */
+static fg_status give_draws(const fg_mixed *model, fg_trail *trail, uint64_t seed, fg_arena *arena,
+                            fg_arena *scratch) {
+    const size_t count = fg_draw_count(model->lowered.query);
+    fg_switches switches;
+    fg_subsystem reals = {0};
+    fg_status status = fg_sum_draw_switches(trail, count, seed, arena, scratch, &switches);
+    status = status == FG_OK
+                 ? fg_subsystem_open(model, NULL, model->relation_count, true, arena, &reals)
+                 : status;
+    if (status == FG_OK) {
+        fg_switches_give(&switches, count);
+        status = fg_subsystem_realise(&reals, &switches, ~seed, trail->window.states, arena, NULL);
+    }
+    fg_subsystem_close(&reals);
+    fg_switches_close(&switches);
+    return status;
+}
 
 static fg_status solve(const fg_mixed *model, fg_trail *trail, fg_arena *arena, fg_arena scratch[2],
                        fg_outcome *outcome) {
@@ -15,12 +35,14 @@ static fg_status solve(const fg_mixed *model, fg_trail *trail, fg_arena *arena, 
     FG_TRY(fg_sum_filter(trail, scratch, outcome));
     fg_arena_free(scratch);
     FG_TRY(outcome->converged ? FG_OK : fg_sum_settle_doubts(trail, arena, scratch, outcome));
-    const size_t draws = fg_draw_count(model->lowered.query);
-    if (draws == 0) {
+    if (model->lowered.query->goal == FG_FIND_BEST) {
+        return fg_sum_give_best(trail, arena, scratch);
+    }
+    if (model->lowered.query->goal != FG_FIND_DRAWS) {
         return fg_sum_smooth(trail, scratch);
     }
     return trail->legs->is_sampled ? FG_OK
-                                   : fg_sum_draw(trail, draws, outcome->seed, NULL, arena, scratch);
+                                   : give_draws(model, trail, outcome->seed, arena, scratch);
 }
 
 static fg_status run(const fg_component *component, const void *plan, fg_arena *arena,
@@ -44,6 +66,7 @@ static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
     FG_TRY(model->arena.status);
     FG_TRY(fg_plan_filter(model, analysis->scratch, plan));
     FG_TRY(plan->branches ? fg_give_way(component, FG_BRANCHES_OUT) : FG_OK);
+    FG_TRY(component->problem->query->goal == FG_FIND_DRAWS ? fg_read_relations(model) : FG_OK);
     const double width = (double)model->widest;
     const double hypotheses = USUAL_HYPOTHESES * (double)plan->count;
     analysis->work = hypotheses * USUAL_BRANCHES_EACH * (100 + 4 * width * width * width);

@@ -95,6 +95,8 @@ fg_status fg_window_enter(fg_window *w, uint32_t stage, const fg_hypotheses *par
                             .seen = FG_TAKE(scratch, double, most_columns)};
     w->row = FG_TAKE(scratch, double, size);
     w->regression = FG_TAKE(scratch, double, size * w->kept_size);
+    w->smoothed = FG_TAKE(scratch, double, size *(size + 1));
+    w->spare = FG_TAKE(scratch, double, size * w->kept_size);
     return scratch->status;
 }
 
@@ -234,23 +236,26 @@ void fg_window_regress(fg_window *w, uint32_t branch) {
     set_states(w, branch);
     absorb_relations(w, branch);
     const size_t kept = w->kept_size;
-    double *unexplained = w->belief.seen;
     memset(w->regression, 0, w->size * kept * sizeof *w->regression);
     memset(w->row, 0, w->size * sizeof *w->row);
-    double variances[FG_MOST_OPEN_NUMBERS];
+    double deviations[FG_MOST_OPEN_NUMBERS];
+    double unexplained[FG_MOST_OPEN_NUMBERS];
     for (size_t k = 0; k < kept; k++) {
-        fg_rooted_cov(&w->belief, &w->kept[k], 1, &variances[k]);
+        fg_rooted_cov(&w->belief, &w->kept[k], 1, &deviations[k]);
+        deviations[k] = sqrt(deviations[k]);
     }
     for (size_t k = 0; k < kept; k++) {
-        if (fg_rooted_is_fixed(&w->belief, w->kept[k], variances[k])) {
+        double magnitude = 0;
+        for (size_t j = 0; j <= k; j++) {
+            unexplained[j] = (j == k) - w->regression[w->kept[k] * kept + j];
+            magnitude += fabs(unexplained[j]) * deviations[j];
+        }
+        if (fg_rooted_is_fixed(&w->belief, w->kept[k], magnitude * magnitude)) {
             continue;
         }
         w->row[w->kept[k]] = 1;
         fg_rooted_absorb(&w->belief, w->row, w->belief.mean[w->kept[k]], 0);
         w->row[w->kept[k]] = 0;
-        for (size_t j = 0; j <= k; j++) {
-            unexplained[j] = (j == k) - w->regression[w->kept[k] * kept + j];
-        }
         for (size_t i = 0; i < w->size; i++) {
             for (size_t j = 0; j <= k; j++) {
                 w->regression[i * kept + j] += w->belief.gain[i] * unexplained[j];
@@ -259,11 +264,24 @@ void fg_window_regress(fg_window *w, uint32_t branch) {
     }
 }
 
-void fg_window_predict(const fg_window *w, const double *kept, double *mean) {
-    for (size_t i = 0; i < w->size; i++) {
+/* With G the regression, the covariance of x is what is left given the kept components, plus
+ * G times theirs times G'. */
+void fg_window_carry_back(const fg_window *w, const double *kept, double *carried) {
+    const size_t size = w->size;
+    const size_t count = w->kept_size;
+    double *mean = w->smoothed;
+    double *cov = mean + size;
+    for (size_t i = 0; i < size; i++) {
         mean[i] = w->belief.mean[i];
-        for (size_t k = 0; k < w->kept_size; k++) {
-            mean[i] += w->regression[i * w->kept_size + k] * (kept[k] - w->belief.mean[w->kept[k]]);
+        for (size_t k = 0; k < count; k++) {
+            mean[i] += w->regression[i * count + k] * (kept[k] - w->belief.mean[w->kept[k]]);
         }
+    }
+    fg_rooted_cov(&w->belief, NULL, size, cov);
+    fg_set_product(size, count, count, w->regression, FG_AS_IS, kept + count, FG_AS_IS, w->spare);
+    fg_multiply(size, size, count, 1, w->spare, FG_AS_IS, w->regression, FG_TRANSPOSED, cov);
+    const size_t old = w->parents->size;
+    for (size_t i = 0; i <= old; i++) {
+        memcpy(carried + i * old, w->smoothed + i * size, old * sizeof *carried);
     }
 }

@@ -42,6 +42,8 @@ typedef struct {
     fg_rooted belief;
     double *row;
     double *regression; /* size x kept_size; see fg_window_regress */
+    double *smoothed;   /* a mean and a covariance of x; see fg_window_carry_back */
+    double *spare;
 } fg_window;
 
 fg_status fg_window_init(const fg_mixed *model, const fg_filter_plan *plan, fg_arena *arena,
@@ -74,7 +76,8 @@ fg_status fg_window_branch(fg_window *window, uint32_t branch, fg_hypotheses *ch
  * at their mean. Given other values, the mean of x moves by the regression times the difference. */
 void fg_window_regress(fg_window *window, uint32_t branch);
 
-/* After that: the mean of x, given the kept components. */
-void fg_window_predict(const fg_window *window, const double *kept, double *mean);
+/* After that: from a posterior of the kept components, finds that of x, and gives that of the
+ * carried ones. Each is a mean and a covariance, and `carried` may be `kept`. */
+void fg_window_carry_back(const fg_window *window, const double *kept, double *carried);
 
 #endif
