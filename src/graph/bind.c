@@ -5,7 +5,7 @@
 
 #include "base/memory.h"
 #include "graph/binder.h"
-#include "graph/draft.h"
+#include "graph/variable.h"
 
 /* A graph may have a million factors, so one allocation holds a factor, its arguments and, behind
  * them, the small things that they point to. */
@@ -169,14 +169,42 @@ static fg_status sort_by_channel(fg_error *error, const fg_value *declaration, c
     return FG_OK;
 }
 
-/* An empty `each` has no shape, so its factor is checked when the first rows are appended. */
 static bool awaits_rows(const fg_factor *factor) {
+    const fg_role role = factor->type->role;
     for (int i = 0; factor->count == 0 && i < factor->argument_count; i++) {
         if (factor->arguments[i].source == FG_FROM_EACH) {
-            return true;
+            return role == FG_ROLE_DENSITY || role == FG_ROLE_LOSS;
         }
     }
     return false;
+}
+
+/* An empty `each` has no shape, so what is in the channels is judged when the first rows are
+ * appended. A channel that is missing is refused at once. */
+static fg_status check_presence(fg_context *context, const fg_factor *factor) {
+    const fg_status status = factor->type->check(context, factor);
+    const bool is_filled =
+        status == FG_INVALID && fg_argument_named(factor, context->error.pointer + 1);
+    return is_filled ? FG_OK : status;
+}
+
+/* A relay and a loss pair the states of their first two arguments by position. */
+static fg_status check_pairing_of_states(const fg_binder *to) {
+    const fg_factor *factor = to->factor;
+    const fg_role role = factor->type->role;
+    const fg_argument *ends = factor->arguments;
+    if ((role != FG_ROLE_RELAY && role != FG_ROLE_LOSS) || factor->argument_count < 2 ||
+        ends[0].states == 0 || ends[1].states == 0) {
+        return FG_OK;
+    }
+    const fg_variable *one = fg_variable_at(to->graph, ends[0].reference.variable);
+    const fg_variable *other = fg_variable_at(to->graph, ends[1].reference.variable);
+    const char *label = fg_misplaced_label(one, other);
+    return label ? fg_refuse_channel(&to->context->error, factor, ends[1].channel,
+                                     "pairs states in order, but \"%.80s\" has another place in "
+                                     "\"%.80s\" than in \"%.80s\"; list the labels alike",
+                                     label, other->name, one->name)
+                 : FG_OK;
 }
 
 static fg_status bind(fg_binder *to, const char *name, const channels *given) {
@@ -191,9 +219,10 @@ static fg_status bind(fg_binder *to, const char *name, const channels *given) {
     }
     FG_TRY(fg_adopt_inputs(to));
     if (awaits_rows(factor)) {
-        return FG_OK;
+        return check_presence(to->context, factor);
     }
     FG_TRY(type->check ? type->check(to->context, factor) : FG_OK);
+    FG_TRY(check_pairing_of_states(to));
     return type->prepare ? type->prepare(to->context, factor, &to->arena, &factor->prepared)
                          : FG_OK;
 }

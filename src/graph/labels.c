@@ -33,6 +33,18 @@ ptrdiff_t fg_state_labelled(const fg_variable *variable, const char *label) {
     return found ? (ptrdiff_t)found->state : -1;
 }
 
+const char *fg_misplaced_label(const fg_variable *one, const fg_variable *other) {
+    for (size_t state = 0; one->labels && one->labels != other->labels && state < one->states;
+         state++) {
+        const char *label = one->labels->items[state].text;
+        const ptrdiff_t place = fg_state_labelled(other, label);
+        if (place >= 0 && (size_t)place != state) {
+            return label;
+        }
+    }
+    return NULL;
+}
+
 bool fg_has_numeric_labels(const fg_variable *variable) {
     return variable->labels && ((const label_set *)variable->labels)->numeric;
 }

@@ -99,16 +99,6 @@ fg_status fg_attach_optimiser(fg_draft *draft, const fg_factor *optimiser,
                                  "stay fixed",
                                  variable->name);
     }
-    if (variable->domain == FG_DISCRETE) {
-        return fg_refuse_channel(error, optimiser, 0,
-                                 "is \"%s\", which is discrete and has no gradient",
-                                 variable->name);
-    }
-    if (variable->domain == FG_POSE2 || variable->domain == FG_POSE3) {
-        return fg_refuse_channel(error, optimiser, 0,
-                                 "is \"%s\", a pose: poses are inferred, and need no optimiser",
-                                 variable->name);
-    }
     if (old && old->optimiser != former) {
         return fg_refuse_channel(
             error, optimiser, 0,

@@ -17,4 +17,7 @@ size_t fg_first_bad_state(const double *values, size_t count, size_t states);
 fg_status fg_read_labels(fg_context *context, const char *variable, const fg_value *list,
                          const fg_value *likely, const fg_value **labels);
 
+/* A label that the two give to different states, or NULL. */
+const char *fg_misplaced_label(const fg_variable *one, const fg_variable *other);
+
 #endif

@@ -92,3 +92,33 @@ def test_a_variable_may_not_take_the_name_of_a_reference_in_use(client):
     graph.post("factors", {"variables": {"name": "x[0]", "type": "real"}})
     problem = graph.post("factors", {"variables": {"name": "x[-1]", "type": "real"}}, status=409)
     assert problem["pointer"] == "/variables/name"
+
+
+NO_ROWS = {"each": []}
+
+
+def test_a_plate_with_no_rows_yet_needs_its_channels_all_the_same(client):
+    variables = [{"name": "S", "type": "covariance", "shape": [2, 2]}]
+    graph = client.create({"variables": variables, "factors": {"type": "optimiser", "of": "S"}})
+    prior = {"type": "prior", "of": "S", "family": "wishart", "degrees": NO_ROWS}
+    assert "scale" in graph.post("factors", {"factors": [prior]}, status=422)["detail"]
+    assert status_of_adding(graph, {**prior, "scale": [[1, 0], [0, 1]]}) == 200
+    assert len(graph.get("parameters")["parameters"]["S"]) == 2
+
+
+def test_an_optimiser_cannot_wait_for_rows(client):
+    graph = client.create({"variables": VARIABLES})
+    assert status_of_adding(graph, {"type": "optimiser", "of": "y", "rate": NO_ROWS}) == 422
+
+
+@pytest.mark.parametrize(
+    "factor",
+    [
+        {"type": "relay", "over": ["z", "w"]},
+        {"type": "loss", "of": "z", "target": "w", "function": "squared"},
+    ],
+)
+@pytest.mark.parametrize(("labels", "status"), [(["on", "off"], 422), (["off", "on"], 200)])
+def test_states_are_not_paired_against_their_labels(client, factor, labels, status):
+    other = {"name": "w", "type": "discrete", "states": labels}
+    assert status_of_adding(client.create({"variables": [*VARIABLES, other]}), factor) == status

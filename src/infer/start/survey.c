@@ -74,8 +74,8 @@ static void note_factor(fg_survey *survey, const fg_factor *factor) {
 }
 
 static bool has_bearing(const fg_factor *factor) {
-    return factor && factor->argument_count > 0 && factor->type->role != FG_ROLE_DATA &&
-           factor->type->role != FG_ROLE_OPTIMISER;
+    return factor && factor->count > 0 && factor->argument_count > 0 &&
+           factor->type->role != FG_ROLE_DATA && factor->type->role != FG_ROLE_OPTIMISER;
 }
 
 /* Samples */
