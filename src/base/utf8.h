@@ -3,6 +3,7 @@
 #define FG_BASE_UTF8_H
 
 #include <stddef.h>
+#include <string.h>
 
 /* The bytes in the character that starts the text, or 0 if it is ill-formed: cut short, overlong,
  * a surrogate or past U+10FFFF. Reads at most `available` bytes (at least 1), and none past a NUL.
@@ -28,6 +29,11 @@ static inline size_t fg_utf8_character(const char *text, size_t available) {
         }
     }
     return length;
+}
+
+/* The bytes in the byte order mark that starts the text, or 0 if none does. */
+static inline size_t fg_utf8_mark(const char *text, size_t length) {
+    return length >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
 }
 
 #endif

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "base/utf8.h"
 #include "formats/gzip.h"
 
 #define PLAIN_TEXT "text/plain; charset=utf-8"
@@ -61,12 +62,7 @@ static fg_status choose(fg_context *context, const char *name, job wanted,
                    name);
 }
 
-static bool starts_with(fg_file file, const char *mark) {
-    return file.size >= strlen(mark) && memcmp(file.bytes, mark, strlen(mark)) == 0;
-}
-
 static fg_status open_text(fg_context *context, fg_arena *arena, fg_file *file) {
-    static const char byte_order_mark[] = "\xEF\xBB\xBF";
     if (file->size == 0) {
         return FG_FAIL_AT(context, 1, FG_MALFORMED, "the file is empty");
     }
@@ -75,10 +71,8 @@ static fg_status open_text(fg_context *context, fg_arena *arena, fg_file *file) 
                        FG_MAX_FILE_BYTES);
     }
     FG_TRY(fg_gunzip(context, arena, file));
-    if (starts_with(*file, byte_order_mark)) {
-        file->bytes += strlen(byte_order_mark);
-        file->size -= strlen(byte_order_mark);
-    }
+    const size_t mark = fg_utf8_mark(file->bytes, file->size);
+    *file = (fg_file){file->bytes + mark, file->size - mark};
     if (memchr(file->bytes, '\0', file->size)) {
         return FG_FAIL_AT(context, 1, FG_MALFORMED,
                           "the file is binary or UTF-16; save it as UTF-8 text");

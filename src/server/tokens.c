@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/utf8.h"
 #include "server/secret.h"
 
 enum { DIGEST_BYTES = 32, SHORTEST_TOKEN = 16, MOST_WORDS = 4 };
@@ -71,6 +72,7 @@ static const char *add_line(tokens *known, char *line) {
 }
 
 static fg_status add_lines(tokens *known, const char *path, char *text, fg_error *error) {
+    text += fg_utf8_mark(text, strlen(text));
     for (long number = 1; text; number++) {
         const char *fault = add_line(known, strsep(&text, "\n"));
         if (fault) {

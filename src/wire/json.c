@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/packing.h"
+#include "base/utf8.h"
 #include "wire/convert.h"
 #include "wire/tree.h"
 
@@ -155,22 +156,17 @@ static fg_status parse_text(parser *self, const char *text, size_t length, fg_ar
 }
 
 static fg_status parse(parser *self, const char *text, size_t length, fg_value *document) {
-    static const char byte_order_mark[] = {'\xEF', '\xBB', '\xBF'};
     fg_context *context = self->converter.context;
     if (length == 0) {
         return FG_FAIL(&context->error, FG_MALFORMED, "expected JSON, but the body is empty");
     }
-    if (length >= sizeof byte_order_mark &&
-        memcmp(text, byte_order_mark, sizeof byte_order_mark) == 0) {
-        text += sizeof byte_order_mark;
-        length -= sizeof byte_order_mark;
-    }
+    const size_t mark = fg_utf8_mark(text, length);
     fg_arena for_outline;
     fg_arena trees;
     fg_arena_init(&for_outline, context);
     fg_arena_init(&trees, context);
     self->converter.scratch = &trees;
-    const fg_status status = parse_text(self, text, length, &for_outline, document);
+    const fg_status status = parse_text(self, text + mark, length - mark, &for_outline, document);
     fg_arena_free(&trees);
     fg_arena_free(&for_outline);
     return status;

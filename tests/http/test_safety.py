@@ -26,7 +26,7 @@ def array(count):
 
 @pytest.fixture
 def guarded(start_server, tmp_path):
-    (tmp_path / "tokens").write_text(TOKENS)
+    (tmp_path / "tokens").write_text(TOKENS, encoding="utf-8-sig")  # as Notepad saves it
     return start_server("--tokens", str(tmp_path / "tokens"))
 
 
