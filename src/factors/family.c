@@ -235,10 +235,8 @@ fg_status fg_family_pull_back(fg_context *context, const fg_batch *batch, const 
     fg_sums sums[FG_LAW_INPUTS];
     for (int i = 0; i < FG_LAW_INPUTS; i++) {
         const spread_input *input = &plate->inputs[i];
-        const size_t stride = input->given.gradient.stride ? input->size : 0;
         slopes[i] = FG_TAKE(arena, double, plate->inputs[0].width);
-        sums[i] = (fg_sums){
-            FG_ZEROS(arena, double, fg_distinct_rows(stride, batch->count) * input->size), stride};
+        sums[i] = fg_sums_new(arena, input->given.gradient.stride, batch->count, input->size);
     }
     FG_TRY(arena->status);
     for (size_t row = 0; row < rows; row++) {

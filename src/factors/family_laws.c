@@ -264,13 +264,8 @@ static void inverse_wishart_moments(const fg_law_point *at, double *mean, double
 
 static const char *matrix_fault(const fg_law_point *at) {
     const size_t n = at->n;
-    for (size_t i = 0; i < n; i++) {
-        for (size_t j = 0; j < i; j++) {
-            const double scale = sqrt(fabs(at->b[i * n + i] * at->b[j * n + j]));
-            if (fabs(at->b[i * n + j] - at->b[j * n + i]) > 1e-5 * scale) {
-                return "must be symmetric";
-            }
-        }
+    if (!fg_is_symmetric(n, at->b, 1e-5)) {
+        return "must be symmetric";
     }
     memcpy(at->scratch, at->b, n * n * sizeof *at->b);
     if (!fg_cholesky(n, at->scratch)) {

@@ -25,6 +25,10 @@ static inline fg_batch fg_unbound(const fg_factor *factor) {
 /* The index-th argument of a channel. */
 fg_input fg_input_of(const fg_batch *batch, int channel, int index);
 
+static inline fg_input fg_input_named(const fg_batch *batch, const char *channel) {
+    return fg_input_of(batch, fg_channel_named(batch->factor->type, channel), 0);
+}
+
 /* One item along an input's first axis. */
 fg_input fg_input_part(fg_input input, size_t index);
 

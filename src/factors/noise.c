@@ -36,18 +36,6 @@ static double work_per_row(const fg_noise *noise) {
     return noise->input.rank == 2 ? 20 + n * n * n : n;
 }
 
-static bool is_symmetric(size_t n, const double *matrix) {
-    for (size_t i = 0; i < n; i++) {
-        for (size_t j = 0; j < i; j++) {
-            const double scale = sqrt(fabs(matrix[i * n + i])) * sqrt(fabs(matrix[j * n + j]));
-            if (fabs(matrix[i * n + j] - matrix[j * n + i]) > ASYMMETRY * scale) {
-                return false;
-            }
-        }
-    }
-    return true;
-}
-
 /* What is wrong with one row's numbers, or NULL. `scratch` holds twice as many. */
 static const char *fault_in(const fg_noise *noise, const double *values, double *scratch) {
     const size_t size = noise->input.size;
@@ -62,7 +50,7 @@ static const char *fault_in(const fg_noise *noise, const double *values, double 
         }
         return NULL;
     }
-    if (!is_symmetric(noise->height, values)) {
+    if (!fg_is_symmetric(noise->height, values, ASYMMETRY)) {
         return "must be symmetric";
     }
     if (noise->is_precision) {

@@ -1,7 +1,6 @@
 #include "factors/pose_relation.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "base/memory.h"
 #include "factors/types.h"
@@ -21,17 +20,6 @@ bool fg_is_pose_relation(const fg_factor *factor) {
            fg_pose_space_of(factor->arguments[0].domain);
 }
 
-/* The two types number their channels differently. */
-static fg_input input_named(const fg_batch *batch, const char *name) {
-    const fg_channel *channels = batch->factor->type->channels;
-    for (int channel = 0; channels[channel].name; channel++) {
-        if (strcmp(channels[channel].name, name) == 0) {
-            return fg_input_of(batch, channel, 0);
-        }
-    }
-    return (fg_input){.known = true};
-}
-
 static bool is_zero(const fg_argument *argument) {
     return argument->source == FG_FROM_CONSTANT && argument->rank == 0 && argument->numbers[0] == 0;
 }
@@ -41,13 +29,13 @@ fg_pose_relation fg_pose_relation_of(const fg_batch *batch) {
     fg_pose_relation relation = {.space = fg_pose_space_of(batch->factor->arguments[0].domain)};
     for (int part = 0; part < FG_POSE_PARTS; part++) {
         fg_input *pose = &relation.poses[part];
-        *pose = input_named(batch, names[part]);
+        *pose = fg_input_named(batch, names[part]);
         if (!pose->argument || is_zero(pose->argument)) {
             *pose = (fg_input){.values = {relation.space->identity, 0}, .known = true};
         }
     }
-    const fg_input precision = input_named(batch, "precision");
-    relation.noise = (fg_noise){precision.argument ? precision : input_named(batch, "cov"),
+    const fg_input precision = fg_input_named(batch, "precision");
+    relation.noise = (fg_noise){precision.argument ? precision : fg_input_named(batch, "cov"),
                                 precision.argument != NULL, relation.space->dimension};
     return relation;
 }

@@ -28,6 +28,4 @@ fg_status fg_pose_relation_lower(fg_context *context, const fg_batch *batch, fg_
 fg_status fg_pose_relation_pull_back(fg_context *context, const fg_batch *batch,
                                      const fg_form *form, fg_arena *scratch);
 
-extern const fg_factor_type fg_between_type;
-
 #endif

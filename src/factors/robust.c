@@ -18,10 +18,6 @@ static const double usual_dof = 4, most_dof = 1e6;
 
 const char *const fg_robust_words[] = {"none", "huber", "cauchy", "student_t", NULL};
 
-static double log_of_sum(double log_a, double log_b) {
-    return fmax(log_a, log_b) + fg_softplus(-fabs(log_a - log_b));
-}
-
 /* In polar coordinates, with x = k^2 / 2 and a = n / 2: within the threshold k, the series for the
  * incomplete gamma function; beyond it, the integral of r^(n - 1) exp(x - k r), by parts. The
  * curvature is 1 within; beyond, it is k / r in all directions but one. */
@@ -33,14 +29,14 @@ static void integrate_huber(fg_robustness *huber, size_t n) {
     double within = term;
     for (size_t i = 1; a + (double)i < x || term > within - 40; i++) {
         term += log(x / (a + (double)i));
-        within = log_of_sum(within, term);
+        within = fg_log_add(within, term);
     }
     double beyond = -x - log(k), bent = -INFINITY;
     for (size_t i = 1; i < n; i++) {
         bent = beyond + log(k * (double)i / (double)n);
-        beyond = log_of_sum((double)i * log(k) - x, log((double)i) + beyond) - log(k);
+        beyond = fg_log_add((double)i * log(k) - x, log((double)i) + beyond) - log(k);
     }
-    const double whole = log_of_sum(within, beyond);
+    const double whole = fg_log_add(within, beyond);
     huber->log_normaliser = M_LN2 + a * log(M_PI) - fg_log_gamma(a) + whole;
     huber->information = exp(within - whole) + exp(bent - whole);
 }
@@ -238,12 +234,6 @@ fg_status fg_robust_lower(fg_context *context, const fg_batch *batch, fg_arena *
                   : score_rows(context, batch, &kept, scratch, log_densities);
 }
 
-static fg_sums sums_like(fg_rows rows, size_t count, size_t size, fg_arena *arena) {
-    return (fg_sums){
-        FG_ZEROS(arena, double, fg_multiply_sizes(fg_distinct_rows(rows.stride, count), size)),
-        rows.stride ? size : 0};
-}
-
 /* The adjoints of form.h for a known residual, whose multiplier is scaled by its weight. */
 static void pull_back_row(const fg_batch *batch, const working *kept, size_t row, double count) {
     const fg_form *form = &kept->gaussian;
@@ -275,12 +265,12 @@ fg_status fg_robust_pull_back(fg_context *context, const fg_batch *batch, fg_are
     working *kept = (*form)->working;
     fg_form *gaussian = &kept->gaussian;
     const size_t n = gaussian->height;
-    gaussian->d_offset = sums_like(gaussian->offset, batch->count, n, arena);
-    gaussian->d_cov = sums_like(gaussian->cov, batch->count, n * n, arena);
+    gaussian->d_offset = fg_sums_new(arena, gaussian->offset.stride, batch->count, n);
+    gaussian->d_cov = fg_sums_new(arena, gaussian->cov.stride, batch->count, n * n);
     for (int i = 0; i < gaussian->port_count; i++) {
         fg_port *port = &gaussian->ports[i];
         if (port->learns) {
-            port->d_matrix = sums_like(port->matrix, batch->count, n * port->size, arena);
+            port->d_matrix = fg_sums_new(arena, port->matrix.stride, batch->count, n * port->size);
         }
     }
     FG_TRY(arena->status);

@@ -2,7 +2,7 @@
 #ifndef FG_FACTORS_SURFACE_H
 #define FG_FACTORS_SURFACE_H
 
-#include "graph/factor.h"
+#include "factors/types.h"
 #include "math/interval.h"
 #include "math/mesh.h"
 
@@ -14,8 +14,6 @@ typedef struct {
     const double *centre;
     const double *frame; /* rank x rank */
 } fg_surface;
-
-extern const fg_factor_type fg_surface_type;
 
 static inline bool fg_is_surface(const fg_factor *factor) {
     return factor->type == &fg_surface_type;

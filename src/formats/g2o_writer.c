@@ -114,10 +114,6 @@ static void print_vertices(writer *to, const fg_variable *variable) {
     }
 }
 
-static fg_input input_named(const fg_batch *batch, const char *name) {
-    return fg_input_of(batch, fg_channel_named(batch->factor->type, name), 0);
-}
-
 static size_t place_of(const writer *to, const fg_input *end, size_t row) {
     const fg_reference *reference = &end->argument->reference;
     return to->first[reference->variable] + fg_element(reference, row);
@@ -149,11 +145,11 @@ static bool is_plain(const fg_factor *factor) {
 
 static fg_status print_edges(writer *to, const fg_factor *factor) {
     const fg_batch batch = fg_unbound(factor);
-    const fg_input of = input_named(&batch, "of");
-    const fg_input given = input_named(&batch, "given");
-    const fg_input mean = input_named(&batch, "mean");
-    const fg_input precision = input_named(&batch, "precision");
-    const fg_noise noise = {precision.argument ? precision : input_named(&batch, "cov"),
+    const fg_input of = fg_input_named(&batch, "of");
+    const fg_input given = fg_input_named(&batch, "given");
+    const fg_input mean = fg_input_named(&batch, "mean");
+    const fg_input precision = fg_input_named(&batch, "precision");
+    const fg_noise noise = {precision.argument ? precision : fg_input_named(&batch, "cov"),
                             precision.argument != NULL, to->space->dimension};
     if (!mean.known || !noise.input.known || !is_plain(factor)) {
         return refuse(to, factor->name, "is not constant and Gaussian");

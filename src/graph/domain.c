@@ -17,16 +17,8 @@ static bool is_simplex(size_t n, const double *x) {
 }
 
 static bool is_covariance(size_t n, const double *a, double *scratch) {
-    for (size_t i = 0; i < n; i++) {
-        for (size_t j = 0; j <= i; j++) {
-            const double scale = sqrt(a[i * n + i]) * sqrt(a[j * n + j]);
-            if (!(fabs(a[i * n + j] - a[j * n + i]) <= rounding * scale)) {
-                return false;
-            }
-        }
-    }
     memcpy(scratch, a, n * n * sizeof *a);
-    return fg_cholesky(n, scratch);
+    return fg_is_symmetric(n, a, rounding) && fg_cholesky(n, scratch);
 }
 
 /* Above 0 unless the number is NaN, or a whole one below `states`. Adding 2^52 rounds it. */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "infer/lower.h"
+#include "infer/terms/nodes.h"
 
 enum { MOST_NAMED = 6, MOST_HOPS = 8 };
 
@@ -156,13 +157,10 @@ fg_status fg_decline_counts(const fg_component *component, bool only_wanted, con
     const fg_network *network = component->network;
     for (uint32_t term = 0; term < network->term_count; term++) {
         const fg_plate *plate = fg_plate_of(component, term);
-        const fg_factor *factor = plate->batch.factor;
         for (uint32_t edge = network->first_edge[term]; edge < network->first_edge[term + 1];
              edge++) {
             const uint32_t node = network->edge_node[edge];
-            const int argument = plate->form.ports[fg_edge_port(component, term, edge)].argument;
-            if ((factor->type->channels[factor->arguments[argument].channel].flags &
-                 FG_CHANNEL_COUNTS) &&
+            if (fg_holds_counts(plate, fg_edge_port(component, term, edge)) &&
                 (!only_wanted || fg_node_wanted(component, node))) {
                 return FG_FAIL(&component->problem->context->error, FG_DECLINED,
                                "%s %s, which is a count", why, fg_name_node(component, node).text);

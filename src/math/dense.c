@@ -149,6 +149,18 @@ bool fg_cholesky(size_t n, double *a) {
     return true;
 }
 
+bool fg_is_symmetric(size_t n, const double *a, double slack) {
+    for (size_t i = 0; i < n; i++) {
+        for (size_t j = 0; j < i; j++) {
+            const double scale = sqrt(fabs(a[i * n + i])) * sqrt(fabs(a[j * n + j]));
+            if (!(fabs(a[i * n + j] - a[j * n + i]) <= slack * scale)) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
 double fg_log_diagonal(size_t n, const double *lower) {
     double sum = 0;
     for (size_t i = 0; i < n; i++) {

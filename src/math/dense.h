@@ -32,6 +32,9 @@ void fg_set_product(size_t m, size_t n, size_t k, const double *a, fg_orientatio
 /* Overwrites a with the lower triangular L for which a = L L'. False unless positive definite. */
 bool fg_cholesky(size_t n, double *a);
 
+/* Whether mirrored entries differ by at most `slack`, as a correlation. */
+bool fg_is_symmetric(size_t n, const double *a, double slack);
+
 /* log det L, which is half of log det(L L'). */
 double fg_log_diagonal(size_t n, const double *lower);
 

@@ -14,6 +14,15 @@ static inline double fg_softplus(double x) {
     return fmax(x, 0) + log1p(exp(-fabs(x)));
 }
 
+#define FG_LOG_UNNOTICED (-40) /* of a number that adds nothing to 1 */
+
+/* log(exp(a) + exp(b)) */
+static inline double fg_log_add(double a, double b) {
+    const double high = a > b ? a : b;
+    const double gap = (a > b ? b : a) - high;
+    return gap > FG_LOG_UNNOTICED ? high + log1p(exp(gap)) : high;
+}
+
 static inline double fg_normal_pdf(double x) {
     return 0.5 * M_2_SQRTPI * M_SQRT1_2 * exp(-0.5 * x * x);
 }

@@ -135,15 +135,10 @@ fg_status fg_lower_batch(fg_context *context, const fg_batch *batch, fg_arena *a
     return linear ? lower_affine(context, &probe, arena, plate) : fg_drop_form(arena, plate);
 }
 
-static fg_sums sums_for(fg_arena *arena, const fg_plate *plate, bool by_row, size_t size) {
-    const size_t count = fg_multiply_sizes(by_row ? plate->batch.count : 1, size);
-    return (fg_sums){FG_ZEROS(arena, double, count), by_row ? size : 0};
-}
-
 fg_status fg_make_adjoints(fg_arena *arena, fg_plate *plate) {
     fg_form *form = &plate->form;
     if (form->kind == FG_FORM_TABLE) {
-        form->counts = sums_for(arena, plate, form->table.stride > 0, form->size);
+        form->counts = fg_sums_new(arena, form->table.stride > 0, plate->batch.count, form->size);
     }
     if (form->kind != FG_FORM_LINEAR) {
         return arena->status;
@@ -154,12 +149,13 @@ fg_status fg_make_adjoints(fg_arena *arena, fg_plate *plate) {
         const fg_sums gradient = fg_port_operand(plate, i)->gradient;
         offsets_by_row |= gradient.data && (gradient.stride > 0 || port->matrix.stride > 0);
         if (port->learns) {
-            port->d_matrix =
-                sums_for(arena, plate, port->matrix.stride > 0, form->height * port->size);
+            port->d_matrix = fg_sums_new(arena, port->matrix.stride > 0, plate->batch.count,
+                                         form->height * port->size);
         }
     }
-    form->d_offset = sums_for(arena, plate, offsets_by_row, form->height);
-    form->d_cov = sums_for(arena, plate, form->cov.stride > 0, form->height * form->height);
+    form->d_offset = fg_sums_new(arena, offsets_by_row, plate->batch.count, form->height);
+    form->d_cov =
+        fg_sums_new(arena, form->cov.stride > 0, plate->batch.count, form->height * form->height);
     return arena->status;
 }
 

@@ -46,7 +46,8 @@ static fg_status find_loss(const differ *d, size_t i, double change, fg_arena *a
     double *values =
         fg_arena_copy(arena, d->state->values, variable->count * variable->size, sizeof *values);
     FG_TRY(arena->status);
-    values[mirror(d, i)] = values[i] += change;
+    values[i] += change;
+    values[mirror(d, i)] = values[i];
     if (variable->domain == FG_SIMPLEX) {
         fg_scale(d->side, 1 / (1 + change), values + i - i % d->side);
     }

@@ -9,10 +9,10 @@
 #include <stddef.h>
 
 #include "infer/discrete/by_states.h"
+#include "math/special.h"
 
 #define FG_FAINT 1e-100
 #define FG_LOG_FAINT (-230.25850929940458)
-#define FG_LOG_UNNOTICED (-40) /* of a number that adds nothing to 1 */
 
 static inline bool fg_any_faint(size_t size, const double *weights) {
     bool faint = false;
@@ -46,12 +46,6 @@ static inline double fg_weight_of_log(double log_value) {
 /* fmax, without its care for NaN, which costs a call. */
 static inline double fg_larger(double a, double b) {
     return a > b ? a : b;
-}
-
-static inline double fg_log_add(double a, double b) {
-    const double high = a > b ? a : b;
-    const double gap = (a > b ? b : a) - high;
-    return gap > FG_LOG_UNNOTICED ? high + log1p(exp(gap)) : high;
 }
 
 /* Turns values into weights that sum to one, and returns their sum. Zeros alone stay zeros. */
