@@ -66,6 +66,12 @@ static fg_status stream(fg_context *context, const fg_batch *batch, fg_arena *ar
                          : fg_mixture_stream(context, batch, &parts, chooser.argument, arena, form);
 }
 
+static fg_status integrate(fg_context *context, const fg_batch *batch, fg_arena *arena,
+                           fg_form *form) {
+    const bool is_plain = !fg_argument_of(batch->factor, SWITCH) && !fg_is_robust(batch->factor);
+    return is_plain ? fg_mixture_lower(context, batch, &parts, NULL, arena, form) : FG_OK;
+}
+
 static fg_status pull_back(fg_context *context, const fg_batch *batch, const fg_form *form,
                            fg_arena *arena) {
     FG_TRY(fg_robust_pull_back(context, batch, arena, &form));
@@ -96,6 +102,7 @@ const fg_factor_type fg_gaussian_type = {
     .conjugacy = conjugacy,
     .lower = lower,
     .stream = stream,
+    .integrate = integrate,
     .pull_back = pull_back,
     .predict = predict,
 };

@@ -156,12 +156,14 @@ static fg_status shape_form(const fg_batch *batch, const fg_argument *chooser, f
                             fg_arena *arena, fg_form *form) {
     fg_port *port = FG_TAKE(arena, fg_port, 1);
     FG_TRY(arena->status);
-    *port =
-        (fg_port){.argument = (int)(chooser - batch->factor->arguments), .size = mixture->states};
+    if (chooser) {
+        *port = (fg_port){.argument = (int)(chooser - batch->factor->arguments),
+                          .size = mixture->states};
+    }
     *form =
         (fg_form){.kind = FG_FORM_TABLE,
                   .ports = port,
-                  .port_count = 1,
+                  .port_count = chooser != NULL,
                   .child = -1,
                   .integrated = is_complete(mixture) ? 0 : 1 + mixture->forms->ports[0].argument,
                   .size = mixture->states,
@@ -174,7 +176,7 @@ fg_status fg_mixture_lower(fg_context *context, const fg_batch *batch,
                            const fg_linear_channels *channels, const fg_argument *chooser,
                            fg_arena *arena, fg_form *form) {
     fg_mixture *mixture = NULL;
-    FG_TRY(lower_states(context, batch, channels, chooser->states, arena, &mixture));
+    FG_TRY(lower_states(context, batch, channels, chooser ? chooser->states : 1, arena, &mixture));
     if (!mixture) {
         return FG_OK;
     }
@@ -220,18 +222,13 @@ fg_status fg_mixture_stream(fg_context *context, const fg_batch *batch,
 
 /* Pulling back */
 
-static fg_sums sums_new(bool by_row, size_t count, size_t size, fg_arena *arena) {
-    return (fg_sums){FG_ZEROS(arena, double, by_row ? fg_multiply_sizes(count, size) : size),
-                     by_row ? size : 0};
-}
-
 static void add_adjoints(bool in_blocks, size_t count, fg_arena *arena, fg_form *state) {
     const size_t n = state->height;
-    state->d_offset = sums_new(!in_blocks, count, n, arena);
-    state->d_cov = sums_new(state->cov.stride, count, n * n, arena);
+    state->d_offset = fg_sums_new(arena, !in_blocks, count, n);
+    state->d_cov = fg_sums_new(arena, state->cov.stride, count, n * n);
     for (fg_port *port = state->ports; port < state->ports + state->port_count; port++) {
         if (port->learns) {
-            port->d_matrix = sums_new(port->matrix.stride, count, n * port->size, arena);
+            port->d_matrix = fg_sums_new(arena, port->matrix.stride, count, n * port->size);
         }
     }
 }

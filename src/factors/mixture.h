@@ -16,7 +16,8 @@ typedef struct {
     bool in_blocks;
 } fg_mixture;
 
-/* The duties of a factor type (graph/factor.h). */
+/* The duties of a factor type (graph/factor.h). With no chooser, the first has one state and no
+ * port. */
 fg_status fg_mixture_lower(fg_context *context, const fg_batch *batch,
                            const fg_linear_channels *channels, const fg_argument *chooser,
                            fg_arena *arena, fg_form *form);

@@ -174,6 +174,11 @@ struct fg_factor_type {
      * stream in place of its table, or negated ports. */
     fg_status (*stream)(fg_context *context, const fg_batch *batch, fg_arena *arena, fg_form *form);
 
+    /* Optional, where `lower` makes a port of what is missing from the first argument: a table with
+     * no ports and that integrated out, or FG_FORM_NONE. All other operands are known. */
+    fg_status (*integrate)(fg_context *context, const fg_batch *batch, fg_arena *arena,
+                           fg_form *form);
+
     /* Adds to each wanted gradient what follows from the form's adjoints. The values that enter as
      * ports are seen to by the caller. */
     fg_status (*pull_back)(fg_context *context, const fg_batch *batch, const fg_form *form,

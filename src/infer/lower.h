@@ -38,6 +38,7 @@ bool fg_is_leaf(const fg_problem *problem, const fg_uses *uses, const fg_plate *
 
 /* integrated.c: the variables that factor types have integrated out themselves. */
 const fg_reference *fg_integrated_of(const fg_plate *plate);
+fg_status fg_integrate_outcomes(fg_problem *problem, fg_plate *plate); /* if fg_misses_outcomes */
 fg_status fg_settle_integrated(fg_problem *problem);
 fg_status fg_predict_integrated(const fg_problem *problem);
 

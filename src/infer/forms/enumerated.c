@@ -61,6 +61,16 @@ static fg_status tabulate(fg_context *context, const fg_plate *part, fg_arena *a
                : FG_OK;
 }
 
+/* Counts are integrated out as they are lowered. */
+static fg_status integrate(fg_context *context, fg_arena *arena, fg_plate *part) {
+    const fg_factor_type *type = part->batch.factor->type;
+    if (!type->integrate) {
+        return FG_OK;
+    }
+    part->form = (fg_form){.child = -1};
+    return type->integrate(context, &part->batch, arena, &part->form);
+}
+
 static fg_status join_ports(const fg_batch *batch, const fg_form *part, fg_arena *arena,
                             fg_form *form) {
     form->ports = FG_TAKE(arena, fg_port, (size_t)batch->factor->argument_count);
@@ -116,6 +126,7 @@ static fg_status enumerate(fg_context *context, int integrated, fg_arena *arena,
     FG_TRY(arena->status);
     for (size_t state = 0; state < states; state++) {
         FG_TRY(lower_state(context, &plate->batch, state, arena, &parts[state]));
+        FG_TRY(integrated ? integrate(context, arena, &parts[state]) : FG_OK);
         fg_form *form = &tables[state];
         *form = parts[state].form;
         FG_TRY(form->kind == FG_FORM_LINEAR ? tabulate(context, &parts[state], arena, form)
@@ -134,13 +145,14 @@ fg_status fg_enumerate(fg_context *context, fg_arena *arena, fg_plate *plate) {
 }
 
 bool fg_misses_outcomes(const fg_plate *plate) {
-    return plate->form.kind == FG_FORM_NONE && fg_counts_outcomes(plate->batch.factor) &&
+    const fg_factor *factor = plate->batch.factor;
+    return (fg_counts_outcomes(factor) || factor->type->integrate) &&
+           factor->arguments->source == FG_FROM_VARIABLE && !plate->batch.operands->known &&
            count_states(plate, 1) > 1;
 }
 
 fg_status fg_enumerate_missing(fg_context *context, fg_arena *arena, fg_plate *plate) {
-    FG_TRY(enumerate(context, 1, arena, plate));
-    return fg_make_adjoints(arena, plate);
+    return enumerate(context, 1, arena, plate);
 }
 
 /* Each row counts by the probability of the state. */

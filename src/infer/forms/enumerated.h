@@ -13,11 +13,10 @@
  * as it was, if only a noise of zero stands in the way. */
 fg_status fg_enumerate(fg_context *context, fg_arena *arena, fg_plate *plate);
 
-/* Whether a plate has no such table only because it counts events, and some outcomes are missing.
- */
+/* Whether a plate has no such table only because some counts or readings are missing. */
 bool fg_misses_outcomes(const fg_plate *plate);
 
-/* Gives such a plate a table with its outcomes integrated out, and adjoints. */
+/* Gives such a plate a table with those integrated out, if there is one. */
 fg_status fg_enumerate_missing(fg_context *context, fg_arena *arena, fg_plate *plate);
 
 /* Hands the counts of one joint state on to that state's own plate. */

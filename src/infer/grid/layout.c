@@ -52,14 +52,16 @@ static void set_places(const chooser *c, const candidate *variable, uint32_t pla
     }
 }
 
-/* Whether the type can itself give all that is asked of the nodes. */
-static bool may_integrate(const chooser *c, const fg_factor *factor, const fg_wiring *wiring) {
+/* Whether the type can itself give all that is asked of the nodes. Of a mixture over the form's
+ * ports, it gives only two moments. */
+static bool may_integrate(const chooser *c, const fg_factor *factor, const fg_form *form,
+                          const fg_wiring *wiring) {
     const fg_component *component = c->layout->component;
     const fg_query *query = component->problem->query;
-    const bool counts = fg_counts_outcomes(factor);
+    const bool counts = fg_counts_outcomes(factor) && form->port_count == 0;
     bool may = (query->goal != FG_FIND_BEST || counts) &&
                (wiring->rows > 1 || c->degrees[wiring->any] == 1);
-    const bool answers = query->goal == FG_FIND_DRAWS ? factor->type->draw != NULL
+    const bool answers = query->goal == FG_FIND_DRAWS ? factor->type->draw && form->port_count == 0
                                                       : query->quantile_count == 0 || counts;
     for (size_t row = 0; row < wiring->rows && may; row++) {
         const uint32_t node = wiring->nodes[row];
@@ -82,7 +84,7 @@ static fg_status find_obstacle(const chooser *c, const fg_slice *slice, uint32_t
             continue;
         }
         const fg_domain domain = fg_state_of_node(slice->component, wiring->any)->variable->domain;
-        const bool fits = form.integrated == i + 1 ? may_integrate(c, factor, wiring)
+        const bool fits = form.integrated == i + 1 ? may_integrate(c, factor, &form, wiring)
                           : form.kind == FG_FORM_LINEAR
                               ? domain == FG_REAL && wiring->span == 1
                               : form.kind == FG_FORM_TABLE && domain == FG_DISCRETE;

@@ -6,6 +6,7 @@
 #include "infer/forms/energy.h"
 #include "infer/forms/gradient.h"
 #include "infer/forms/plate.h"
+#include "infer/forms/prediction.h"
 #include "infer/grid/parts.h"
 #include "infer/lower.h"
 
@@ -289,9 +290,8 @@ static fg_status predict(fg_remainder *r, const fg_slice *slice, const fg_plate 
                                             state->marginals.draws + at);
             continue;
         }
-        FG_TRY(plate->batch.factor->type->predict(r->problem.context, &plate->batch, &plate->form,
-                                                  row, &r->scratch, state->marginals.mean + at,
-                                                  state->marginals.cov + at * size));
+        FG_TRY(fg_predict_row(r->problem.context, plate, row, &r->scratch,
+                              state->marginals.mean + at, state->marginals.cov + at * size));
     }
     return FG_OK;
 }

@@ -161,7 +161,8 @@ static fg_status lower(const fg_slice *slice, const fg_batch *batch, fg_arena *a
                        fg_plate *plate) {
     fg_context *context = slice->component->problem->context;
     FG_TRY(fg_lower_batch(context, batch, arena, plate));
-    const fg_status status = fg_enumerate(context, arena, plate);
+    const fg_status status = fg_misses_outcomes(plate) ? fg_enumerate_missing(context, arena, plate)
+                                                       : fg_enumerate(context, arena, plate);
     return status == FG_DECLINED ? FG_INVALID : status; /* every point must have the same form */
 }
 

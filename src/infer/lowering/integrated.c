@@ -6,8 +6,9 @@
 #include "base/random.h"
 #include "infer/forms/enumerated.h"
 #include "infer/forms/plate.h"
+#include "infer/forms/prediction.h"
 #include "infer/lower.h"
-#include "math/counts.h"
+#include "infer/terms/nodes.h"
 #include "math/dense.h"
 #include "math/mixture.h"
 
@@ -32,7 +33,8 @@ static bool has_states_to_draw_from(const fg_problem *problem, const fg_plate *p
 static bool may_integrate_outcomes(const fg_problem *problem, const fg_plate *plate) {
     const fg_state *outcomes = &problem->states[plate->batch.factor->arguments->reference.variable];
     return problem->query->goal == FG_FIND_DRAWS
-               ? outcomes->marginals.count == 0 || has_states_to_draw_from(problem, plate)
+               ? outcomes->marginals.count == 0 ||
+                     (plate->batch.factor->type->draw && has_states_to_draw_from(problem, plate))
                : problem->query->goal != FG_FIND_BEST;
 }
 
@@ -42,6 +44,11 @@ static bool may_stay_integrated(const fg_problem *problem, const fg_plate *plate
     const fg_state *state = &problem->states[fg_integrated_of(plate)->variable];
     return fg_draw_count(problem->query) == 0 &&
            !(state->marginals.quantiles && plate->form.port_count == 0);
+}
+
+fg_status fg_integrate_outcomes(fg_problem *problem, fg_plate *plate) {
+    FG_TRY(fg_enumerate_missing(problem->context, problem->arena, plate));
+    return fg_make_adjoints(problem->arena, plate);
 }
 
 fg_status fg_settle_integrated(fg_problem *problem) {
@@ -54,7 +61,7 @@ fg_status fg_settle_integrated(fg_problem *problem) {
         FG_TRY(uses.first ? FG_OK : fg_find_uses(problem, &uses));
         if (!plate->form.integrated) {
             FG_TRY(may_integrate_outcomes(problem, plate) && fg_is_leaf(problem, &uses, plate, 0)
-                       ? fg_enumerate_missing(problem->context, problem->arena, plate)
+                       ? fg_integrate_outcomes(problem, plate)
                        : FG_OK);
         } else if (!may_stay_integrated(problem, plate) ||
                    !fg_is_leaf(problem, &uses, plate, plate->form.integrated - 1)) {
@@ -77,86 +84,45 @@ typedef struct {
     fg_arena *scratch;
 } prediction;
 
-static size_t moment_count(const prediction *p) {
-    return p->size * (1 + p->size);
-}
-
-/* For each entry of the table, a mean and a covariance. A form that has its counts all on one entry
- * predicts that entry's. */
-static fg_status predict_each(const prediction *p, double **moments) {
-    const fg_plate *plate = p->plate;
-    fg_form sure = plate->form;
-    sure.counts = (fg_sums){FG_ZEROS(p->scratch, double, sure.size), 0};
-    *moments = FG_TAKE(p->scratch, double, sure.size *moment_count(p));
-    FG_TRY(p->scratch->status);
-    for (size_t entry = 0; entry < sure.size; entry++) {
-        const fg_plate *part = plate->parts ? &plate->parts[entry] : NULL;
-        double *mean = *moments + entry * moment_count(p);
-        sure.counts.data[entry] = 1;
-        FG_TRY(plate->batch.factor->type->predict(
-            p->problem->context, part ? &part->batch : &plate->batch, part ? &part->form : &sure,
-            p->row, p->scratch, mean, mean + p->size));
-        sure.counts.data[entry] = 0;
-    }
-    return FG_OK;
-}
-
-/* Of one component: a mixture of counts if the table was enumerated, and otherwise of Gaussians. */
+/* Of one component: a mixture of counts, or of Gaussians. */
 static fg_status predict_quantiles(const prediction *p, const double *moments, size_t i) {
     const fg_query *query = p->problem->query;
     const size_t entries = p->plate->form.size;
+    const bool counts = fg_counts_outcomes(p->plate->batch.factor);
     const double *weights = fg_sum_row(p->plate->form.counts, p->row);
     double *parts = FG_TAKE(p->scratch, double, 2 * entries);
     fg_count_law *laws = FG_TAKE(p->scratch, fg_count_law, entries);
     FG_TRY(p->scratch->status);
-    for (size_t entry = 0; entry < entries; entry++, moments += moment_count(p)) {
+    for (size_t entry = 0; entry < entries; entry++, moments += p->size * (1 + p->size)) {
         const double variance = fmax(moments[p->size + i * (p->size + 1)], 0);
         parts[2 * entry] = moments[i];
         parts[2 * entry + 1] = sqrt(variance);
         laws[entry] = fg_count_law_of(moments[i], variance);
     }
     double *quantiles = p->wanted->quantiles + (p->at * p->size + i) * query->quantile_count;
-    const double work = p->plate->parts ? FG_COUNT_QUANTILE_WORK : FG_QUANTILE_WORK;
+    const double work = counts ? FG_COUNT_QUANTILE_WORK : FG_QUANTILE_WORK;
     for (size_t q = 0; q < query->quantile_count; q++) {
         FG_TRY(fg_spend(p->problem->context, work * (double)entries));
-        quantiles[q] = p->plate->parts
+        quantiles[q] = counts
                            ? fg_count_quantile(entries, laws, weights, query->quantiles[q])
                            : fg_mixture_quantile(entries, weights, 1, parts, query->quantiles[q]);
     }
     return FG_OK;
 }
 
-static void mix_parts(const prediction *p, const double *moments, double *mean, double *cov) {
-    const double *weights = fg_sum_row(p->plate->form.counts, p->row);
-    fg_fill(p->size, 0, mean);
-    fg_fill(p->size * p->size, 0, cov);
-    double total = 0;
-    for (size_t entry = 0; entry < p->plate->form.size; entry++, moments += moment_count(p)) {
-        if (weights[entry] > 0) {
-            total += weights[entry];
-            fg_mix_moments(p->size, weights[entry] / total, moments, moments + p->size, p->size,
-                           mean, cov);
-        }
-    }
-}
-
 static fg_status predict_marginal(const prediction *p) {
     const fg_plate *plate = p->plate;
-    double *mean = p->wanted->mean + p->at * p->size;
-    double *cov = p->wanted->cov + p->at * p->size * p->size;
-    double *moments = NULL;
-    FG_TRY(fg_spend(p->problem->context, (double)(plate->form.size * p->size * p->size) + 200));
-    FG_TRY(plate->parts || p->wanted->quantiles ? predict_each(p, &moments) : FG_OK);
-    const double *known = fg_row(plate->batch.operands[plate->form.integrated - 1].values, p->row);
-    for (size_t i = 0; i < p->size && p->wanted->quantiles; i++) {
-        FG_TRY(isnan(known[i]) ? predict_quantiles(p, moments, i) : FG_OK);
+    fg_context *context = p->problem->context;
+    if (p->wanted->quantiles) {
+        double *moments;
+        FG_TRY(fg_predict_entries(context, plate, p->row, p->scratch, &moments));
+        const fg_rows known = plate->batch.operands[plate->form.integrated - 1].values;
+        for (size_t i = 0; i < p->size; i++) {
+            FG_TRY(isnan(fg_row(known, p->row)[i]) ? predict_quantiles(p, moments, i) : FG_OK);
+        }
     }
-    if (plate->parts) {
-        mix_parts(p, moments, mean, cov);
-        return FG_OK;
-    }
-    return plate->batch.factor->type->predict(p->problem->context, &plate->batch, &plate->form,
-                                              p->row, p->scratch, mean, cov);
+    return fg_predict_row(context, plate, p->row, p->scratch, p->wanted->mean + p->at * p->size,
+                          p->wanted->cov + p->at * p->size * p->size);
 }
 
 static const fg_plate *part_in_draw(const prediction *p, size_t draw) {

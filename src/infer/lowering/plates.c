@@ -91,9 +91,8 @@ fg_status fg_lower_density(fg_problem *problem, const fg_factor *factor) {
 static fg_status replace_stream(fg_problem *problem, fg_plate *plate) {
     const bool was_integrated = plate->form.integrated;
     FG_TRY(lower_whole(problem, plate->batch, plate));
-    return was_integrated && fg_misses_outcomes(plate)
-               ? fg_enumerate_missing(problem->context, problem->arena, plate)
-               : FG_OK;
+    return was_integrated && fg_misses_outcomes(plate) ? fg_integrate_outcomes(problem, plate)
+                                                       : FG_OK;
 }
 
 fg_status fg_replace_streams(fg_problem *problem) {
