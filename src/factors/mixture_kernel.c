@@ -1,5 +1,7 @@
 #include "factors/mixture_kernel.h"
 
+#include "base/memory.h"
+
 /* Weights below this add nothing to any sum, and their products would be slow subnormal numbers. */
 static const double negligible = 1e-150;
 
@@ -82,28 +84,62 @@ static void score_diagonal(const fg_residuals *of, const double *lower, double c
 }
 
 FG_INLINE void weigh(const double *weights, const double *strip, fg_vector *weighted) {
-#pragma GCC unroll 16
+#pragma GCC unroll 8
     for (size_t v = 0; v < FG_STRIP / FG_WIDTH; v++) {
         weighted[v] = fg_load(weights + v * FG_WIDTH) * fg_load(strip + v * FG_WIDTH);
     }
 }
 
 FG_INLINE double dot(const fg_vector *weighted, const double *strip) {
-    fg_vector sums[4] = {0};
-#pragma GCC unroll 16
-    for (size_t v = 0; v < FG_STRIP / FG_WIDTH; v++) {
-        sums[v % 4] += weighted[v] * fg_load(strip + v * FG_WIDTH);
+    fg_vector sums[GROUP] = {0};
+    for (size_t first = 0; first < FG_STRIP / FG_WIDTH; first += GROUP) {
+        EACH_IN_GROUP(v) {
+            sums[v] += weighted[first + v] * fg_load(strip + (first + v) * FG_WIDTH);
+        }
     }
-    return fg_sum_across((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    return fg_sum_across(((sums[0] + sums[1]) + (sums[2] + sums[3])) +
+                         ((sums[4] + sums[5]) + (sums[6] + sums[7])));
 }
 
+/* The dot products of two weighted strips with a few others, which share their loads. */
+enum { TILE = GROUP / 2 };
+
+FG_INLINE void dot_tile(fg_vector weighted[2][FG_STRIP / FG_WIDTH], const double *strips,
+                        const size_t columns[TILE], double dots[GROUP]) {
+    fg_vector sums[GROUP] = {0};
+#pragma GCC unroll 2
+    for (size_t at = 0; at < FG_STRIP / FG_WIDTH; at++) {
+        EACH_IN_GROUP(v) {
+            sums[v] +=
+                weighted[v % 2][at] * fg_load(strips + columns[v / 2] * FG_STRIP + at * FG_WIDTH);
+        }
+    }
+    EACH_IN_GROUP(v) {
+        dots[v] = fg_sum_across(sums[v]);
+    }
+}
+
+/* Rows go in pairs. A tile that runs past the last row or column repeats it. */
 static void moments(size_t height, size_t width, const double *weights, const double *strips,
                     double *sums) {
-    for (size_t i = 0; i < height; i++, sums += height + width) {
-        fg_vector weighted[FG_STRIP / FG_WIDTH];
-        weigh(weights, strips + i * FG_STRIP, weighted);
-        for (size_t j = 0; j < height + width; j = j == i ? height : j + 1) {
-            sums[j] += dot(weighted, strips + j * FG_STRIP);
+    for (size_t i = 0; i < height; i += 2) {
+        const size_t end = fg_min_size(i + 2, height), count = end + width;
+        fg_vector weighted[2][FG_STRIP / FG_WIDTH];
+        weigh(weights, strips + i * FG_STRIP, weighted[0]);
+        weigh(weights, strips + (end - 1) * FG_STRIP, weighted[1]);
+        for (size_t first = 0; first < count; first += TILE) {
+            size_t columns[TILE];
+            for (size_t k = 0; k < TILE; k++) {
+                const size_t j = fg_min_size(first + k, count - 1);
+                columns[k] = j < end ? j : j - end + height;
+            }
+            double dots[GROUP];
+            dot_tile(weighted, strips, columns, dots);
+            for (size_t k = 0; k < fg_min_size(TILE, count - first); k++) {
+                for (size_t row = i; row < end; row++) {
+                    sums[row * (height + width) + columns[k]] += dots[2 * k + row - i];
+                }
+            }
         }
     }
 }

@@ -20,7 +20,8 @@ typedef struct {
                   double *out);
 
     /* Adds the weighted products of the residuals with themselves (the lower triangle) and with the
-     * regressors, which follow them in `strips`, to sums: height x (height + width). */
+     * regressors, which follow them in `strips`, to sums: height x (height + width). What lies
+     * above the diagonal then means nothing. */
     void (*moments)(size_t height, size_t width, const double *weights, const double *strips,
                     double *sums);
 
