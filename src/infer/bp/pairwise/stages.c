@@ -90,18 +90,24 @@ static fg_status run_parts(job *self, job_part *do_part, size_t parts, size_t wo
     return self->total.unsafe ? FG_DECLINED : FG_OK;
 }
 
+/* Tables that are kept are packed in the first sweep. Others go into a slot whenever they arrive.
+ */
+static fg_pairwise_result send(const fg_sweep_stages *stages, fg_pairwise_range range, size_t slot,
+                               bool arrives) {
+    const fg_link_group *groups = range.net->groups;
+    const bool is_kept = groups[range.end].first_packed <= stages->kept;
+    range.packed = stages->packed + (is_kept ? groups[range.first].first_packed
+                                             : stages->kept + slot * stages->slot);
+    range.packs = is_kept ? range.sweep == 0 : arrives;
+    return stages->send(&range);
+}
+
 static fg_pairwise_result run_items(const job *self, size_t part, int lane) {
     const size_t first = part * self->items_per_part;
-    fg_pairwise_range range =
+    const fg_pairwise_range range =
         range_of(self, first, fg_min_size(first + self->items_per_part, self->items), lane);
-    const fg_sweep_stages *stages = self->stages;
-    if (self->kernel == stages->send) {
-        const bool is_kept = range.net->groups[range.end].first_packed <= stages->kept;
-        range.packed = stages->packed + (is_kept ? range.net->groups[first].first_packed
-                                                 : stages->kept + (size_t)lane * stages->slot);
-        range.packs = range.sweep == 0 || !is_kept;
-    }
-    return self->kernel(&range);
+    return self->kernel == self->stages->send ? send(self->stages, range, (size_t)lane, true)
+                                              : self->kernel(&range);
 }
 
 static size_t items_per_part(size_t items, size_t work) {
@@ -150,15 +156,8 @@ static fg_pairwise_result send_stripe(const wave *self, size_t stripe, size_t sw
     range.measures =
         2 * (sweep + 1) == self->job->waves.half_sweeps || (range.measures && sweep == 0);
     range.sweep += sweep;
-    if (stages->slot) {
-        const size_t slot = (size_t)self->lane * stages->depth + stripe % stages->depth;
-        range.packed = stages->packed + slot * stages->slot;
-        range.packs = arrives;
-    } else {
-        range.packed = stages->packed + net->groups[range.first].first_packed;
-        range.packs = range.sweep == 0;
-    }
-    return stages->send(&range);
+    return send(stages, range, (size_t)self->lane * stages->depth + stripe % stages->depth,
+                arrives);
 }
 
 static void update_position(void *user, size_t half_sweep, size_t position, bool arrives) {
@@ -235,7 +234,7 @@ static size_t find_depth(const fg_pairwise *net, size_t *most_packed) {
     return depth < FEWEST_SWEEPS ? 1 : fg_min_size(depth, MOST_SWEEPS);
 }
 
-/* Without waves, a table that is not kept is packed in every sweep. Just enough are dropped to make
+/* A table that is not kept is packed again in every sweep, or wave. Just enough are dropped to make
  * up for the layout's indices, so that the run stays within twice the numbers that it must hold. */
 static size_t numbers_to_keep(const fg_pairwise *net, size_t all) {
     const size_t dropped = fg_min_size(all, INDEX_NUMBERS * FG_GROUP * net->group_count);
@@ -247,9 +246,8 @@ fg_status fg_stages_open(fg_sweep_stages *stages, fg_arena *arena) {
     const size_t lanes = (size_t)fg_lanes(stages->context);
     const size_t all = net->groups[net->group_count].first_packed;
     stages->depth = find_depth(net, &stages->slot);
-    stages->kept = 0;
+    stages->kept = numbers_to_keep(net, all);
     if (stages->depth == 1) {
-        stages->kept = numbers_to_keep(net, all);
         stages->slot = items_per_part(net->group_count, link_work(net)) * net->most_packed;
     }
     const size_t in_slots = lanes * stages->depth * stages->slot;

@@ -1,9 +1,8 @@
 /* Running the vector kernels over a whole network, on every thread. Each call fails with
  * FG_DECLINED if a kernel finds its numbers unsafe. Results do not depend on the threads.
  *
- * Where waves (waves.h) can do several sweeps at once, tables are packed as a wave comes to them
- * and dropped as it leaves, so that they are never all copied. Otherwise most are packed once, and
- * the rest by each task that comes to them. */
+ * Most tables are packed once. The rest are packed by each task or wave (waves.h) that comes to
+ * them, and dropped as it leaves. */
 #ifndef FG_INFER_BP_PAIRWISE_STAGES_H
 #define FG_INFER_BP_PAIRWISE_STAGES_H
 
@@ -14,11 +13,11 @@ typedef struct {
     fg_context *context;
     fg_pairwise_kernel *send;
     fg_pairwise_range pattern; /* what all ranges have: the net, and how its links are to send */
-    bool keeps_tables;         /* even in waves, as these are short or packing is costly */
+    bool keeps_tables;         /* all, as waves are short or packing is costly */
 
     /* Set by fg_stages_open. */
     size_t depth;   /* sweeps in a wave, or 1 */
-    size_t kept;    /* numbers of the first tables, which stay packed; in waves, all or none */
+    size_t kept;    /* numbers of the first tables, which stay packed */
     size_t slot;    /* numbers for one stripe's or one task's tables, or 0 if all are kept */
     double *packed; /* those that are kept, and then `depth` slots for each thread */
     double *room;   /* for each thread */
