@@ -122,19 +122,19 @@ static fg_status write_elements(fg_draft *draft, const fg_reference *reference,
 static fg_status check_likelihood(fg_error *error, const fg_variable *variable, size_t element,
                                   const double *row) {
     const size_t states = variable->states;
-    if (fg_count_nan(states, row) == states) {
+    if (isnan(row[0]) && fg_count_nan(states, row) == states) {
         return FG_OK;
     }
-    double largest = 0;
+    bool is_possible = false;
     for (size_t state = 0; state < states; state++) {
-        if (!(row[state] >= 0 && isfinite(row[state]))) {
+        if (!(row[state] >= 0 && row[state] < INFINITY)) {
             return FG_FAIL(error, FG_INVALID,
                            "the likelihood of %s must be finite and not negative",
                            fg_name_element(variable, element).text);
         }
-        largest = fmax(largest, row[state]);
+        is_possible |= row[state] > 0;
     }
-    return largest > 0
+    return is_possible
                ? FG_OK
                : FG_FAIL(error, FG_IMPOSSIBLE_DATA, "the likelihood of %s rules out every state",
                          fg_name_element(variable, element).text);

@@ -101,14 +101,13 @@ static fg_form_kind kind_of_term(const fg_problem *problem, const fg_network *ne
 
 fg_form_kind fg_kind_of(const fg_problem *problem, const fg_network *network) {
     const fg_form_kind kind = kind_of_node(problem, network, 0);
-    for (uint32_t node = 1; node < network->node_count; node++) {
-        if (fg_network_node(network, node).variable !=
-                fg_network_node(network, node - 1).variable &&
-            kind_of_node(problem, network, node) != kind) {
+    for (size_t node = 0; node < network->node_count;
+         node = fg_pairs_run_end(&network->nodes, node, network->node_count)) {
+        if (kind_of_node(problem, network, (uint32_t)node) != kind) {
             return FG_FORM_NONE;
         }
     }
-    for (uint32_t term = 0; term < network->term_count; term++) {
+    for (uint32_t term = 0; term < network->term_count; term = fg_end_of_plate(network, term)) {
         if (kind_of_term(problem, network, term) != kind) {
             return FG_FORM_NONE;
         }

@@ -220,7 +220,8 @@ static void add_adjoints(cursor *at, const fg_linear_posterior *posterior) {
 }
 
 bool fg_any_wants_adjoints(const fg_component *component) {
-    for (uint32_t term = 0; term < component->network->term_count; term++) {
+    const fg_network *network = component->network;
+    for (uint32_t term = 0; term < network->term_count; term = fg_end_of_plate(network, term)) {
         if (fg_wants_adjoints(&fg_plate_of(component, term)->form)) {
             return true;
         }

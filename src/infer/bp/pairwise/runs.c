@@ -14,12 +14,17 @@ static void list_inlets(const fg_pairwise_builder *self, uint32_t *ends, uint32_
         ends[node] = listed;
         listed += self->degree[node];
     }
-    for (size_t group = 0; group < net->group_count; group++) {
-        for (size_t lane = 0; lane < net->groups[group].links; lane++) {
-            const size_t link = group * FG_GROUP + lane;
+    const uint32_t *terms = net->term_of;
+    for (const fg_link_group *group = net->groups; group->links > 0; group++, terms += FG_GROUP) {
+        uint32_t places[] = {group->first_message[0], group->first_message[1]};
+        const uint32_t strides[] = {(uint32_t)fg_item_stride(net, group->states[0]),
+                                    (uint32_t)fg_item_stride(net, group->states[1])};
+        for (size_t lane = 0, links = group->links; lane < links; lane++) {
+            const uint32_t nodes[] = {fg_end_node(self->network, terms[lane], 0),
+                                      fg_end_node(self->network, terms[lane], 1)};
             for (int end = 0; end < 2; end++) {
-                inlets[ends[fg_end_node(self->network, net->term_of[link], end)]++] =
-                    (uint32_t)fg_message_place(net, link, end);
+                inlets[ends[nodes[end]]++] = places[end];
+                places[end] += strides[end];
             }
         }
     }

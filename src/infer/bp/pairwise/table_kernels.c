@@ -102,7 +102,8 @@ static void pack_vector(const fg_pairwise_range *range, size_t link, double *pac
         }
     }
     if (log_scales) {
-        fg_store(log_scales, fg_select(in_logs, high, fg_log(high)));
+        fg_store(log_scales,
+                 group->in_logs == UINT8_MAX ? high : fg_select(in_logs, high, fg_log(high)));
     }
 }
 
