@@ -104,6 +104,9 @@ FG_INLINE fg_vector fg_load_some(const double *from, size_t count, double paddin
 #if FG_WIDTH == 8
     return _mm512_mask_loadu_pd(fg_splat(padding), (__mmask8)((1U << count) - 1), from);
 #elif FG_WIDTH == 4
+    if (count == FG_WIDTH) {
+        return fg_load(from);
+    }
     const fg_mask wanted = fg_lane_numbers() < (int64_t)count;
     return fg_select(wanted, _mm256_maskload_pd(from, (__m256i)wanted), fg_splat(padding));
 #else

@@ -102,7 +102,16 @@ static void forward(const fg_machine *machine, size_t first, size_t count) {
 
 /* Backward */
 
-/* Where the seed is zero nothing is added, even through an infinite slope. */
+/* Where the seed is zero nothing is added, even through an infinite slope. As a choice between
+ * doubles this would be vectorised only with AVX-512. */
+FG_INLINE double seeded(double seed, double slope) {
+    uint64_t bits;
+    memcpy(&bits, &slope, sizeof bits);
+    bits &= seed != 0 ? UINT64_MAX : 0;
+    memcpy(&slope, &bits, sizeof bits);
+    return seed * slope;
+}
+
 static void propagate(fg_opcode code, size_t count, const double *xs, const double *zs,
                       const double *ys, const double *seeds, double *d_x, double *d_z) {
     switch (code) {
@@ -112,8 +121,7 @@ static void propagate(fg_opcode code, size_t count, const double *xs, const doub
             const double x __attribute__((unused)) = xs[i];                                        \
             const double z __attribute__((unused)) = zs[i];                                        \
             const double y __attribute__((unused)) = ys[i];                                        \
-            const double rate = slope;                                                             \
-            (into)[i] += seeds[i] * (seeds[i] != 0 ? rate : 0);                                    \
+            (into)[i] += seeded(seeds[i], slope);                                                  \
         }                                                                                          \
     }
 #define BINARY_SLOPES(constant, name, value, in_x, in_z)                                           \
