@@ -151,6 +151,23 @@ def test_parts_that_share_two_variables_split_by_their_joint(client, random, cha
     assert graph.get("free-energy?by=part")["parts"][pair]["entropy"] == pytest.approx(0, abs=1e-9)
 
 
+def test_wires_whose_names_would_clash_stay_apart_in_a_kernel(client):
+    links = [("x[0]", "x_0", 2), ("x[1]", "x[0]", 3)]
+    document = {
+        "variables": [*real("x_0"), *real("x", count=3)],
+        "factors": [
+            {"type": "prior", "of": "x[2]", "cov": 1},
+            *({"type": "gaussian", "of": of, "given": x, "A": a, "cov": 1} for of, x, a in links),
+        ],
+        "inputs": ["x_0"],
+        "outputs": ["x[0:2]"],
+    }
+    pure = client.create({"model": {"marginalise": put(client, document)}})
+    (output,) = pure.get()["outputs"]
+    belief = pure.post("infer", {"data": {"x_0": 1}})["beliefs"][output]
+    assert [*belief["mean"], *belief["cov"]] == pytest.approx([2, 6, 1, 10])
+
+
 def test_a_gaussian_kernel_is_marginalised(client, random):
     matrices = random.normal(size=(3, 2, 2))
     links = zip(("h", "y", "z"), "xhh", matrices, (1, 0.5, 0), strict=True)

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/memory.h"
+#include "infer/queries/probes.h"
 #include "math/dense.h"
 
 enum { MOST_JOINT_STATES = 1024, MOST_JOINT_COMPONENTS = 256, MOST_ELEMENTS = 60 };
@@ -95,22 +96,23 @@ static fg_builder declaration(fg_arena *arena, const char *name, const char *typ
 void fg_live_stack(live_group *group, const char *name, fg_builder *variables,
                    fg_builder *factors) {
     fg_arena *arena = factors->arena;
-    fg_builder variable = declaration(arena, name, group->discrete ? "discrete" : "real");
-    fg_builder factor = declaration(arena, name, group->discrete ? "table" : "gaussian");
     group->asked = fg_text(name);
-    fg_put(&variable, group->discrete ? "states" : "shape", fg_number((double)group->size));
+    if (!group->discrete) {
+        const fg_linear_probe stack = {name, group->texts, selections(group, arena),
+                                       .height = group->size};
+        fg_declare_probe(&stack, variables, factors);
+        return;
+    }
+    double *identity = FG_TAKE(arena, double, group->size * group->size);
+    if (identity) {
+        fg_identity(group->size, identity);
+    }
+    fg_builder variable = declaration(arena, name, "discrete");
+    fg_builder factor = declaration(arena, name, "table");
+    fg_put(&variable, "states", fg_number((double)group->size));
     fg_put(&factor, "of", group->asked);
     fg_put(&factor, "given", group->texts);
-    if (group->discrete) {
-        double *identity = FG_TAKE(arena, double, group->size * group->size);
-        if (identity) {
-            fg_identity(group->size, identity);
-        }
-        fg_put(&factor, "probs", table_of(group, identity, true, arena));
-    } else {
-        fg_put(&factor, "A", selections(group, arena));
-        fg_put(&factor, "cov", fg_number(0));
-    }
+    fg_put(&factor, "probs", table_of(group, identity, true, arena));
     fg_push(variables, fg_built_record(&variable));
     fg_push(factors, fg_built_record(&factor));
 }

@@ -3,7 +3,7 @@
 #define FG_INFER_QUERIES_JOINER_H
 
 #include "graph/private.h"
-#include "infer/densities.h"
+#include "infer/queries/probes.h"
 #include "infer/queries/selection.h"
 
 typedef struct {
@@ -12,16 +12,12 @@ typedef struct {
     const fg_query *query;
     fg_arena *arena, *scratch;
     fg_joint *joint;
-    double *probs;    /* the joint's, if it is discrete */
-    const char *name; /* of the probe, and of its child */
+    double *probs; /* the joint's, if it is discrete */
 } fg_joiner;
 
 static inline const fg_variable *fg_joined_variable(const fg_joiner *j, size_t element) {
     return fg_variable_at(j->graph, j->joint->elements[element].variable);
 }
-
-/* Starts the probe: a private factor that has all the elements in one channel. */
-fg_builder fg_start_probe(const fg_joiner *j, const char *type, const char *channel);
 
 /* Whether it is quicker to run this many inferences than one with a probe, which would turn a long
  * chain into a general network. */

@@ -7,18 +7,6 @@
 /* A chain's own method is about this many times quicker than the general one, once it is long. */
 enum { CHAIN_ADVANTAGE = 8, LONG_CHAIN = 256 };
 
-fg_builder fg_start_probe(const fg_joiner *j, const char *type, const char *channel) {
-    fg_builder elements = fg_build(j->scratch, j->joint->element_count);
-    for (size_t i = 0; i < j->joint->element_count; i++) {
-        fg_push(&elements, fg_reference_document(j->scratch, j->graph, &j->joint->elements[i]));
-    }
-    fg_builder factor = fg_build(j->scratch, 6);
-    fg_put(&factor, "type", fg_text(type));
-    fg_put(&factor, "name", fg_text(j->name));
-    fg_put(&factor, channel, fg_built_list(&elements));
-    return factor;
-}
-
 fg_status fg_planned_method(const fg_joiner *j, const char **method) {
     fg_query query = fg_query_like(j->query, j->query->beliefs, j->query->belief_count);
     query.goal = FG_FIND_PLAN;
@@ -82,7 +70,6 @@ static fg_status join(fg_joiner *j) {
                            .element_count = tally.elements,
                            .size = discrete ? tally.joint_states : tally.numbers,
                            .report = fg_report_start()};
-    j->name = fg_private_name(j->graph, "joint", &(size_t){0}, j->arena);
     FG_TRY(j->arena->status);
     return discrete ? fg_find_joint_table(j) : fg_find_joint_moments(j);
 }

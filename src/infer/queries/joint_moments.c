@@ -8,38 +8,19 @@
 
 enum { DRAWS = 1 << 15 };
 
-/* Each matrix puts one element in its place in the stack. */
-static fg_value placing_matrices(const fg_joiner *j) {
-    const size_t height = j->joint->size;
-    fg_builder matrices = fg_build(j->scratch, j->joint->element_count);
-    for (size_t i = 0, row = 0; i < j->joint->element_count; i++) {
-        const size_t *width = &fg_joined_variable(j, i)->size;
-        double *matrix = FG_ZEROS(j->scratch, double, height **width);
-        for (size_t k = 0; matrix && k < *width; k++) {
-            matrix[row++ * *width + k] = 1;
-        }
-        fg_push(&matrices, fg_stack(j->scratch, matrix, height, 1, width));
-    }
-    return fg_built_list(&matrices);
-}
-
 static fg_status infer_child(const fg_joiner *j, fg_answer *answer) {
-    const fg_value length = fg_number((double)j->joint->size);
-    fg_builder child = fg_build(j->scratch, 3);
-    fg_put(&child, "name", fg_text(j->name));
-    fg_put(&child, "type", fg_text("real"));
-    fg_put(&child, "shape", length);
-    fg_builder factor = fg_start_probe(j, "gaussian", "given");
-    fg_put(&factor, "of", fg_text(j->name));
-    fg_put(&factor, "A", placing_matrices(j));
-    fg_put(&factor, "cov", fg_number(0));
-    fg_builder edit = fg_build(j->scratch, 2);
-    fg_put(&edit, "variables", fg_built_record(&child));
-    fg_put(&edit, "factors", fg_built_record(&factor));
+    const fg_joint *joint = j->joint;
+    const size_t count = joint->element_count;
+    const fg_linear_probe child = {
+        fg_private_name(j->graph, "joint", &(size_t){0}, j->scratch),
+        fg_reference_documents(j->scratch, j->graph, joint->elements, count),
+        fg_column_blocks(j->scratch, (fg_rows){0}, joint->size,
+                         fg_element_sizes(j->scratch, j->graph, joint->elements, count), count),
+        .height = joint->size};
     const fg_graph *probed;
-    FG_TRY(fg_edit_built(j->context, j->graph, &edit, &probed));
+    FG_TRY(fg_add_probe(j->context, j->graph, &child, j->scratch, &probed));
 
-    const fg_reference stack = fg_reference_whole(fg_variable_named(probed, j->name));
+    const fg_reference stack = fg_reference_whole(fg_variable_named(probed, child.name));
     const fg_query query = fg_query_like(j->query, &stack, 1);
     const fg_status status = fg_infer_densities(j->context, probed, &query, j->arena, answer);
     fg_graph_release(probed);

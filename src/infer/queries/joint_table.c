@@ -1,40 +1,18 @@
 /* The joint of discrete elements. Under exact inference it is the counts of a table of ones over
  * them. Approximate methods would take the elements of such a table as independent, so there it is
  * built by the chain rule. */
-#include <string.h>
-
 #include "infer/queries/joiner.h"
 #include "math/dense.h"
 
 enum { MOST_CONDITIONINGS = 4096 };
 
-static fg_status read_counts(void *user, const fg_problem *problem, const fg_answer *answer) {
-    (void)answer;
-    const fg_joiner *j = user;
-    for (size_t i = 0; i < problem->plate_count; i++) {
-        if (strcmp(problem->plates[i].batch.factor->name, j->name) == 0) {
-            memcpy(j->probs, problem->plates[i].form.counts.data, j->joint->size * sizeof(double));
-        }
-    }
-    return FG_OK;
-}
-
 static fg_status by_counts(fg_joiner *j) {
-    fg_fill(j->joint->size, 1, j->probs);
-    fg_builder factor = fg_start_probe(j, "potential", "over");
-    fg_put(&factor, "values", fg_tensor(j->probs, (int)j->joint->element_count, j->joint->shape));
-    const fg_value declaration = fg_built_record(&factor);
-    const fg_graph *probed;
-    FG_TRY(fg_edit_field(j->context, j->graph, "factors", fg_list(&declaration, 1), j->scratch,
-                         &probed));
-    fg_query query = fg_query_like(j->query, NULL, 0);
-    query.method = FG_METHOD_EXACT;
-    query.counted = j->name;
+    const fg_joint *joint = j->joint;
+    const fg_value elements =
+        fg_reference_documents(j->scratch, j->graph, joint->elements, joint->element_count);
     fg_answer answer;
-    const fg_status status = fg_infer_visiting(j->context, probed, &query,
-                                               &(fg_visitor){read_counts, j}, j->scratch, &answer);
-    fg_graph_release(probed);
-    FG_TRY(status);
+    FG_TRY(fg_count_joint(j->context, j->graph, elements, joint->shape, j->scratch, j->probs,
+                          &answer));
     fg_report_add(&j->joint->report, &answer.report);
     j->joint->report.reason = "It is the belief of one factor over these elements.";
     return FG_OK;

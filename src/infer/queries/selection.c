@@ -56,6 +56,24 @@ fg_value fg_reference_document(fg_arena *arena, const fg_graph *graph,
     return fg_built_record(&record);
 }
 
+fg_value fg_reference_documents(fg_arena *arena, const fg_graph *graph,
+                                const fg_reference *references, size_t count) {
+    fg_builder list = fg_build(arena, count);
+    for (size_t i = 0; i < count; i++) {
+        fg_push(&list, fg_reference_document(arena, graph, &references[i]));
+    }
+    return fg_built_list(&list);
+}
+
+const size_t *fg_element_sizes(fg_arena *arena, const fg_graph *graph,
+                               const fg_reference *references, size_t count) {
+    size_t *sizes = FG_TAKE(arena, size_t, count);
+    for (size_t i = 0; sizes && i < count; i++) {
+        sizes[i] = fg_variable_at(graph, references[i].variable)->size;
+    }
+    return sizes;
+}
+
 fg_query fg_query_like(const fg_query *other, const fg_reference *beliefs, size_t count) {
     return (fg_query){.beliefs = beliefs,
                       .belief_count = count,

@@ -22,6 +22,12 @@ fg_reference *fg_split_references(fg_arena *arena, const fg_reference *reference
 fg_value fg_reference_document(fg_arena *arena, const fg_graph *graph,
                                const fg_reference *reference);
 
+/* A list of those, and the numbers in one element of each. */
+fg_value fg_reference_documents(fg_arena *arena, const fg_graph *graph,
+                                const fg_reference *references, size_t count);
+const size_t *fg_element_sizes(fg_arena *arena, const fg_graph *graph,
+                               const fg_reference *references, size_t count);
+
 /* A query for the marginals of these references, by the same method as another. */
 fg_query fg_query_like(const fg_query *other, const fg_reference *beliefs, size_t count);
 

@@ -5,7 +5,7 @@
 #include "factors/pose_relation.h"
 #include "graph/draft.h"
 #include "graph/private.h"
-#include "infer/densities.h"
+#include "infer/queries/probes.h"
 #include "infer/queries/selection.h"
 #include "infer/solver.h"
 #include "math/dense.h"
@@ -42,15 +42,11 @@ fg_boundary_law fg_law_copy(fg_boundary_law law, fg_arena *arena) {
 /* A factor whose `channel` lists the law's elements. */
 static fg_builder start_factor(const fg_graph *graph, fg_boundary_law law, const char *name,
                                const char *type, const char *channel, fg_arena *arena) {
-    fg_builder elements = fg_build(arena, law.count);
-    for (size_t i = 0; i < law.count; i++) {
-        fg_push(&elements, fg_reference_document(arena, graph, &law.elements[i]));
-    }
+    const fg_value elements = fg_reference_documents(arena, graph, law.elements, law.count);
     fg_builder factor = fg_build(arena, 7);
     fg_put(&factor, "name", fg_text(name));
     fg_put(&factor, "type", fg_text(type));
-    fg_put(&factor, channel,
-           law.space && elements.length == 1 ? elements.items[0] : fg_built_list(&elements));
+    fg_put(&factor, channel, law.space && elements.length == 1 ? elements.items[0] : elements);
     return factor;
 }
 
@@ -69,18 +65,8 @@ static fg_value potential(const fg_graph *graph, fg_boundary_law law, const char
  * block for each element. */
 static fg_value blocks_of(const fg_graph *graph, fg_boundary_law law, const double *matrix,
                           size_t rows, fg_arena *arena) {
-    fg_builder blocks = fg_build(arena, law.count);
-    for (size_t i = 0, first = 0; i < law.count; i++) {
-        const size_t width = fg_variable_at(graph, law.elements[i].variable)->size;
-        double *block = FG_TAKE(arena, double, rows *width);
-        for (size_t at = 0; block && at < rows * width; at++) {
-            const size_t column = first + at % width;
-            block[at] = matrix ? matrix[at / width * law.size + column] : at / width == column;
-        }
-        fg_push(&blocks, fg_stack(arena, block, rows, 1, &width));
-        first += width;
-    }
-    return fg_built_list(&blocks);
+    return fg_column_blocks(arena, (fg_rows){matrix, law.size}, rows,
+                            fg_element_sizes(arena, graph, law.elements, law.count), law.count);
 }
 
 fg_value fg_law_as_factor(const fg_graph *graph, fg_boundary_law law, const char *name,
@@ -196,14 +182,14 @@ static fg_status probe_gaussian(probes *to, fg_boundary_law law, const char *nam
     for (size_t i = 0; i < form.rank; i++) {
         offset[i] = -fg_dot(law.size, form.transform + i * law.size, law.mean);
     }
-    const fg_variable child = {.name = name, .domain = FG_REAL, .rank = 1, .shape = &form.rank};
-    fg_push(&to->variables, fg_variable_declaration(&child, to->arena));
-    fg_builder factor = start_factor(to->graph, law, name, "gaussian", "given", to->arena);
-    fg_put(&factor, "of", fg_text(name));
-    fg_put(&factor, "A", blocks_of(to->graph, law, form.transform, form.rank, to->arena));
-    fg_put(&factor, "mean", fg_stack(to->arena, offset, form.rank, 0, NULL));
-    fg_put(&factor, "cov", fg_number(1));
-    fg_push(&to->factors, fg_built_record(&factor));
+    const fg_linear_probe child = {
+        name,
+        fg_reference_documents(to->arena, to->graph, law.elements, law.count),
+        blocks_of(to->graph, law, form.transform, form.rank, to->arena),
+        form.rank,
+        fg_stack(to->arena, offset, form.rank, 0, NULL),
+        1};
+    fg_declare_probe(&child, &to->variables, &to->factors);
     return to->arena->status;
 }
 

@@ -52,30 +52,45 @@ static const char *name_in_kernel(fg_arena *arena, const fg_variable *variable,
                                                             variable->folded + (size_t)wire->start);
 }
 
-static fg_status add_wire(fg_composition *into, fg_kernel *kernel, fg_pin *pins,
-                          const fg_reference *wire, fg_side side) {
-    const fg_variable *variable = fg_variable_at(kernel->graph, wire->variable);
-    const fg_home here = fg_home_like(variable, variable->name);
-    const fg_home there = {.name = name_in_kernel(into->arena, variable, wire),
-                           .is_array = !wire->single,
-                           .count = wire->count};
-    FG_TRY(into->arena->status);
-    fg_push(&into->wires[side], fg_text(there.name));
-    if (fg_is_taken(into, FG_VARIABLE_NAMES, there.name)) {
+static const char *name_of_twin(const fg_kernel *kernel, const fg_reference *wire) {
+    for (size_t i = 0; i < kernel->count; i++) {
+        const fg_reference *other = kernel->pins[i].wire;
+        if (other->variable == wire->variable && other->start == wire->start &&
+            other->count == wire->count && other->single == wire->single) {
+            return kernel->pins[i].wire_name;
+        }
+    }
+    return NULL;
+}
+
+static fg_status add_wire(fg_composition *into, fg_kernel *kernel, const fg_reference *wire,
+                          fg_side side) {
+    const char *twin = name_of_twin(kernel, wire);
+    if (twin) {
+        fg_push(&into->wires[side], fg_text(twin));
         return FG_OK;
     }
-    const char *claimed;
-    FG_TRY(fg_claim(into, FG_VARIABLE_NAMES, there.name, &claimed));
-    fg_declare_home(into, variable, &there);
+    const fg_variable *variable = fg_variable_at(kernel->graph, wire->variable);
     if (wire->count * variable->size > MOST_NUMBERS - kernel->size) {
         return FG_FAIL(&into->context->error, FG_TOO_EXPENSIVE,
                        "a kernel's wires may have %d numbers in all", MOST_NUMBERS);
     }
-    for (size_t i = 0; i < wire->count; i++) {
-        pins[kernel->count++] =
-            (fg_pin){variable, fg_run_in_home(into->arena, &here, fg_element(wire, i), 1, true),
-                     fg_run_in_home(into->arena, &there, i, 1, true), kernel->size};
-        kernel->size += variable->size;
+    const fg_home here = fg_home_like(variable, variable->name);
+    fg_home there = {.is_array = !wire->single, .count = wire->count};
+    const char *name = name_in_kernel(into->arena, variable, wire);
+    FG_TRY(into->arena->status);
+    FG_TRY(fg_claim(into, FG_VARIABLE_NAMES, name, &there.name));
+    fg_push(&into->wires[side], fg_text(there.name));
+    fg_declare_home(into, variable, &there);
+    for (size_t i = 0; i < wire->count; i++, kernel->count++) {
+        kernel->pins[kernel->count] =
+            (fg_pin){variable,
+                     fg_run_in_home(into->arena, &here, fg_element(wire, i), 1, true),
+                     fg_run_in_home(into->arena, &there, i, 1, true),
+                     kernel->size,
+                     wire,
+                     there.name};
+        kernel->size += kernel->sizes[kernel->count] = variable->size;
     }
     return into->arena->status;
 }
@@ -98,11 +113,11 @@ static fg_status add_factors(fg_kernel *kernel) {
 }
 
 static fg_status assemble(fg_composition *into, const void *plan) {
-    fg_pin *pins = FG_TAKE(into->arena, fg_pin, MOST_NUMBERS);
     fg_kernel kernel = {.context = into->context,
                         .arena = into->arena,
                         .graph = plan,
-                        .pins = pins,
+                        .pins = FG_TAKE(into->arena, fg_pin, MOST_NUMBERS),
+                        .sizes = FG_TAKE(into->arena, size_t, MOST_NUMBERS),
                         .factors = into->factors};
     for (fg_side side = FG_INPUTS; side <= FG_OUTPUTS; side++) {
         fg_wires wires;
@@ -110,7 +125,7 @@ static fg_status assemble(fg_composition *into, const void *plan) {
         kernel.input_size = kernel.size;
         FG_TRY(fg_wires_of(into->context, kernel.graph, side, into->arena, &wires));
         for (size_t i = 0; i < wires.count; i++) {
-            FG_TRY(add_wire(into, &kernel, pins, &wires.references[i], side));
+            FG_TRY(add_wire(into, &kernel, &wires.references[i], side));
         }
     }
     FG_TRY(add_factors(&kernel));

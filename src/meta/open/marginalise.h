@@ -17,13 +17,16 @@ typedef struct {
     const fg_variable *variable;
     fg_value here, there; /* references to it, in the model and in its kernel */
     size_t first;         /* its place among the numbers of all the elements */
+    const fg_reference *wire;
+    const char *wire_name; /* in the kernel */
 } fg_pin;
 
 typedef struct {
     fg_context *context;
     fg_arena *arena;
     const fg_graph *graph;
-    const fg_pin *pins; /* distinct; the inputs' come first */
+    fg_pin *pins;  /* of distinct wires; the inputs' come first */
+    size_t *sizes; /* by pin: its numbers */
     size_t count, input_count;
     size_t size, input_size; /* numbers */
     fg_builder factors;

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "graph/private.h"
-#include "infer/densities.h"
+#include "infer/queries/probes.h"
 #include "math/dense.h"
 #include "meta/open/law.h"
 #include "meta/open/marginalise.h"
@@ -30,40 +30,15 @@ static fg_value block_of(fg_arena *arena, const double *matrix, size_t stride, s
     return fg_stack(arena, block, rows, 1, width);
 }
 
-/* One matrix for each of the pins from `first` on, cut from the rows of a wider one. */
-static fg_value blocks_for(const fg_kernel *kernel, size_t first, size_t count,
-                           const double *matrix, size_t stride, size_t rows) {
-    fg_builder blocks = fg_build(kernel->arena, count);
-    for (const fg_pin *pin = kernel->pins + first; pin < kernel->pins + first + count; pin++) {
-        fg_push(&blocks, block_of(kernel->arena, matrix + pin->first - kernel->pins[first].first,
-                                  stride, rows, pin->variable->size));
-    }
-    return fg_built_list(&blocks);
-}
-
 static fg_status stack_outputs(regression *work) {
     const fg_kernel *kernel = work->kernel;
-    fg_arena *arena = kernel->arena;
-    const size_t first = kernel->input_count;
-    size_t counter = 0;
-    const fg_value name = fg_text(fg_private_name(kernel->graph, "outputs", &counter, arena));
-    fg_identity(work->outputs, work->cov);
-    fg_builder variable = fg_build(arena, 3);
-    fg_put(&variable, "name", name);
-    fg_put(&variable, "type", fg_text("real"));
-    fg_put(&variable, "shape", fg_number((double)work->outputs));
-    fg_builder factor = fg_build(arena, 5);
-    fg_put(&factor, "type", fg_text("gaussian"));
-    fg_put(&factor, "of", name);
-    fg_put(&factor, "given", fg_list_pins(kernel, first, kernel->count - first, true));
-    fg_put(
-        &factor, "A",
-        blocks_for(kernel, first, kernel->count - first, work->cov, work->outputs, work->outputs));
-    fg_put(&factor, "cov", fg_number(0));
-    fg_builder edit = fg_build(arena, 2);
-    fg_put(&edit, "variables", fg_built_record(&variable));
-    fg_put(&edit, "factors", fg_built_record(&factor));
-    return fg_edit_built(kernel->context, kernel->graph, &edit, &work->stacked);
+    const size_t first = kernel->input_count, count = kernel->count - first;
+    const fg_linear_probe stack = {
+        fg_private_name(kernel->graph, "outputs", &(size_t){0}, kernel->arena),
+        fg_list_pins(kernel, first, count, true),
+        fg_column_blocks(kernel->arena, (fg_rows){0}, work->outputs, kernel->sizes + first, count),
+        .height = work->outputs};
+    return fg_add_probe(kernel->context, kernel->graph, &stack, kernel->arena, &work->stacked);
 }
 
 static fg_status infer_gaussian(const fg_kernel *kernel, const fg_graph *graph,
@@ -196,7 +171,8 @@ static fg_status add_gaussians(const regression *work) {
         fg_put(&factor, "of", pin->there);
         if (index > 0) {
             fg_put(&factor, "given", fg_list_pins(kernel, 0, index, false));
-            fg_put(&factor, "A", blocks_for(kernel, 0, index, rows, width, size));
+            fg_put(&factor, "A",
+                   fg_column_blocks(arena, (fg_rows){rows, width}, size, kernel->sizes, index));
         }
         fg_put(&factor, "mean", block_of(arena, rows + width - 1, width, size, 1));
         double *noise = FG_ZEROS(arena, double, size *size);
