@@ -85,8 +85,8 @@ fg_status fg_deal(fg_problem *problem, const fg_network *network, const uint32_t
 fg_form_kind fg_kind_of(const fg_problem *problem, const fg_network *network);
 
 /* The connected parts, or with `by_kind` their unions that have one kind. */
-fg_status fg_split(fg_problem *problem, const fg_network *network, bool by_kind, fg_network **parts,
-                   size_t *count);
+fg_status fg_split_network(fg_problem *problem, const fg_network *network, bool by_kind,
+                           fg_network **parts, size_t *count);
 
 /* planner.c: solves everything, and fills in the answer's report and log_z. */
 fg_status fg_solve(fg_problem *problem, fg_arena *results, fg_answer *answer);

@@ -309,7 +309,7 @@ static fg_status solve_by_kind(planner *plan, const fg_component *whole) {
     const fg_query *query = plan->problem->query;
     fg_network *parts;
     size_t count;
-    FG_TRY(fg_split(plan->problem, whole->network, true, &parts, &count));
+    FG_TRY(fg_split_network(plan->problem, whole->network, true, &parts, &count));
     const bool may_be_closed =
         count >= MANY_PARTS && !plan->chooser && query->goal != FG_FIND_BEST &&
         (query->method == FG_METHOD_AUTO || query->method == FG_METHOD_EXACT);
@@ -338,7 +338,7 @@ static fg_status solve_network(planner *plan, const fg_network *network, grain c
     }
     fg_status status = try_solvers(plan, &component, true);
     if (status == FG_DECLINED && plan->obstacle && !mixed && cut != CONNECTED) {
-        FG_TRY(fg_split(problem, network, false, &parts, &count));
+        FG_TRY(fg_split_network(problem, network, false, &parts, &count));
         if (count > 1) {
             return solve_parts(plan, parts, count, CONNECTED);
         }

@@ -26,8 +26,8 @@ typedef struct {
 
 /* FG_DECLINED passes the component on, and is allowed as long as it leaves the adjoints as it found
  * them. `scratch` is freed when it returns. */
-typedef fg_status fg_run(const fg_component *component, const void *plan, fg_arena *scratch,
-                         fg_outcome *outcome);
+typedef fg_status fg_solver_run(const fg_component *component, const void *plan, fg_arena *scratch,
+                                fg_outcome *outcome);
 
 typedef struct {
     const char *name;        /* the report's `method` */
@@ -45,15 +45,15 @@ typedef struct {
     /* Gives log Z, the marginals that are wanted, and the adjoints that forms want. Where Z does
      * not exist it still gives the marginals that do. For a plate that has no form it adds to the
      * plate's energy, and to those of its operands' gradients that are wanted. */
-    fg_run *run;
+    fg_solver_run *run;
 
     /* Optional. `best` gives one draw, with the logarithm of its density as log_z. `draw` gives as
      * many as the query asks for, from the outcome's seed. */
-    fg_run *best, *draw;
+    fg_solver_run *best, *draw;
 } fg_solver;
 
 /* NULL if the solver has none for that goal. */
-static inline fg_run *fg_method_for(const fg_solver *solver, fg_goal goal) {
+static inline fg_solver_run *fg_method_for(const fg_solver *solver, fg_goal goal) {
     return goal == FG_FIND_BEST ? solver->best : goal == FG_FIND_DRAWS ? solver->draw : solver->run;
 }
 

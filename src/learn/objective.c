@@ -83,7 +83,7 @@ static fg_status shorten(const fg_objective *o, const fg_graph *graph, const fg_
 
 static fg_status prepare_row_batches(fg_objective *o, const fg_train_options *options) {
     size_t count;
-    FG_TRY(fg_count_rows(&o->context->error, o->graphs.whole, &count));
+    FG_TRY(fg_count_independent_rows(&o->context->error, o->graphs.whole, &count));
     FG_TRY(fg_blank_cases(count, options->batch, options->seed, o->arena, &o->rows));
     if (o->rows.batch == 0) {
         return FG_OK;

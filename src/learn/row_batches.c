@@ -45,7 +45,7 @@ static fg_status refuse(fg_error *error, const char *name, const char *fault) {
     return fg_in_field(error, "batch", FG_INVALID);
 }
 
-fg_status fg_count_rows(fg_error *error, const fg_graph *graph, size_t *count) {
+fg_status fg_count_independent_rows(fg_error *error, const fg_graph *graph, size_t *count) {
     *count = 0;
     for (size_t id = 0; id < fg_variable_slots(graph); id++) {
         const fg_variable *variable = fg_variable_at(graph, id);

@@ -16,7 +16,7 @@ bool fg_is_random(const fg_graph *graph, const fg_argument *argument);
 bool fg_follows_rows(const fg_graph *graph, const fg_argument *argument);
 
 /* Finds how many rows the graph has, or refuses it, naming what ties them together. */
-fg_status fg_count_rows(fg_error *error, const fg_graph *graph, size_t *count);
+fg_status fg_count_independent_rows(fg_error *error, const fg_graph *graph, size_t *count);
 
 /* Whether a factor reads its random variables one row at a time, and is directed or a loss. A
  * variable that is no array counts as one row. */

@@ -38,8 +38,8 @@ static fg_rows from_row(fg_rows rows, size_t first) {
     _Pragma("GCC unroll 4") for (int i = 0; i < (run); i++) {                                      \
         const fg_vector a = (sums)[i];                                                             \
         const fg_vector b = (sums)[i + (run)];                                                     \
-        (sums)[i] = __builtin_shufflevector(a, b, FG_EACH_LANE(FG_EVEN_RUNS, run)) +               \
-                    __builtin_shufflevector(a, b, FG_EACH_LANE(FG_ODD_RUNS, run));                 \
+        (sums)[i] = __builtin_shufflevector(a, b, FG_LIST_LANES(FG_EVEN_RUNS, run)) +              \
+                    __builtin_shufflevector(a, b, FG_LIST_LANES(FG_ODD_RUNS, run));                \
     }
 
 /* Lane i has the sum across vector i. */

@@ -9,11 +9,11 @@
 #define FG_FOR_LANES(i) _Pragma("GCC unroll 8") for (size_t i = 0; i < FG_WIDTH; i++)
 
 #if FG_WIDTH == 8
-#define FG_EACH_LANE(F, x) F(0, x), F(1, x), F(2, x), F(3, x), F(4, x), F(5, x), F(6, x), F(7, x)
+#define FG_LIST_LANES(F, x) F(0, x), F(1, x), F(2, x), F(3, x), F(4, x), F(5, x), F(6, x), F(7, x)
 #elif FG_WIDTH == 4
-#define FG_EACH_LANE(F, x) F(0, x), F(1, x), F(2, x), F(3, x)
+#define FG_LIST_LANES(F, x) F(0, x), F(1, x), F(2, x), F(3, x)
 #else
-#define FG_EACH_LANE(F, x) F(0, x), F(1, x)
+#define FG_LIST_LANES(F, x) F(0, x), F(1, x)
 #endif
 #define FG_EVEN_RUNS(lane, run) ((lane) & (run) ? FG_WIDTH + (lane) - (run) : (lane))
 #define FG_ODD_RUNS(lane, run) (FG_EVEN_RUNS(lane, run) + (run))
@@ -24,8 +24,8 @@
         if (!(i & (run))) {                                                                        \
             const fg_vector a = (square)[i];                                                       \
             const fg_vector b = (square)[i + (run)];                                               \
-            (square)[i] = __builtin_shufflevector(a, b, FG_EACH_LANE(FG_EVEN_RUNS, run));          \
-            (square)[i + (run)] = __builtin_shufflevector(a, b, FG_EACH_LANE(FG_ODD_RUNS, run));   \
+            (square)[i] = __builtin_shufflevector(a, b, FG_LIST_LANES(FG_EVEN_RUNS, run));         \
+            (square)[i + (run)] = __builtin_shufflevector(a, b, FG_LIST_LANES(FG_ODD_RUNS, run));  \
         }                                                                                          \
     }
 

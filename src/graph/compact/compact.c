@@ -51,7 +51,7 @@ static fg_status find_layout(fg_context *context, fg_arena *arena, layout *found
         hashes[id] = likeness(found->graph, fg_variable_at(found->graph, id));
     }
     const fg_groups *pools = &found->pools;
-    FG_TRY(fg_group(context, hashes, count, arena, &found->pools));
+    FG_TRY(fg_group_by_hash(context, hashes, count, arena, &found->pools));
     for (uint32_t id = 0, declared = 0; id < count; id++) {
         const uint32_t pool = pools->group_of[id];
         if (pool == FG_NO_GROUP) {

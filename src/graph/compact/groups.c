@@ -13,8 +13,8 @@ static bucket *bucket_for(bucket *table, size_t capacity, uint64_t hash) {
     return &table[place];
 }
 
-fg_status fg_group(fg_context *context, const uint64_t *hashes, size_t count, fg_arena *arena,
-                   fg_groups *groups) {
+fg_status fg_group_by_hash(fg_context *context, const uint64_t *hashes, size_t count,
+                           fg_arena *arena, fg_groups *groups) {
     FG_TRY(fg_spend(context, 30 * (double)count));
     size_t capacity = 2;
     while (capacity < 2 * count) {

@@ -15,8 +15,8 @@ typedef struct {
 } fg_groups;
 
 /* Things whose hash is 0, or theirs alone, are in no group. */
-fg_status fg_group(fg_context *context, const uint64_t *hashes, size_t count, fg_arena *arena,
-                   fg_groups *groups);
+fg_status fg_group_by_hash(fg_context *context, const uint64_t *hashes, size_t count,
+                           fg_arena *arena, fg_groups *groups);
 
 /* plates.c. Single factors are alike if all that differs is their elements and their constants. */
 fg_status fg_group_factors(fg_context *context, const fg_graph *graph, const fg_seat *seats,

@@ -48,7 +48,7 @@ fg_status fg_group_factors(fg_context *context, const fg_graph *graph, const fg_
         const fg_factor *factor = fg_factor_at(graph, id);
         hashes[id] = can_merge(factor) ? likeness(factor, seats) : 0;
     }
-    return fg_group(context, hashes, count, arena, groups);
+    return fg_group_by_hash(context, hashes, count, arena, groups);
 }
 
 typedef struct {

@@ -15,7 +15,7 @@ typedef struct {
 typedef struct {
     const fg_part *parts;
     size_t count;
-    fg_wiring wiring;
+    fg_joining wiring;
     const fg_value *share;
 } request;
 
@@ -125,7 +125,7 @@ static fg_status wire_by_name(joining *work, const bundle *inputs) {
 }
 
 static fg_status wire_part(joining *work, size_t part) {
-    const fg_wiring wiring = part == 0 ? FG_SIDE_BY_SIDE : work->asked->wiring;
+    const fg_joining wiring = part == 0 ? FG_SIDE_BY_SIDE : work->asked->wiring;
     bundle inputs = {0};
     FG_TRY(add_side(work, part, FG_INPUTS, wiring == FG_SIDE_BY_SIDE ? &work->inputs : &inputs));
     if (wiring != FG_SIDE_BY_SIDE) {
@@ -272,8 +272,8 @@ static fg_status assemble(fg_composition *into, const void *plan) {
     return into->arena->status;
 }
 
-fg_status fg_join(fg_context *context, const fg_part *parts, size_t count, fg_wiring wiring,
-                  const fg_value *share, fg_arena *scratch, const fg_graph **joined) {
+fg_status fg_join_models(fg_context *context, const fg_part *parts, size_t count, fg_joining wiring,
+                         const fg_value *share, fg_arena *scratch, const fg_graph **joined) {
     const request asked = {parts, count, wiring, share};
     FG_TRY(fg_check_expansion(context, parts, count, 1));
     return fg_build_assembly(context, scratch, assemble, &asked, joined);

@@ -11,12 +11,12 @@ typedef struct {
     const char *label;
 } fg_part;
 
-typedef enum { FG_SIDE_BY_SIDE, FG_BY_POSITION, FG_BY_NAME } fg_wiring;
+typedef enum { FG_SIDE_BY_SIDE, FG_BY_POSITION, FG_BY_NAME } fg_joining;
 
 /* Composes or tensors. `share`, unless NULL, lists variables that the parts have in common: each a
  * name that several of them use, or a list of names. */
-fg_status fg_join(fg_context *context, const fg_part *parts, size_t count, fg_wiring wiring,
-                  const fg_value *share, fg_arena *scratch, const fg_graph **joined);
+fg_status fg_join_models(fg_context *context, const fg_part *parts, size_t count, fg_joining wiring,
+                         const fg_value *share, fg_arena *scratch, const fg_graph **joined);
 
 #define FG_CARRY_ALL SIZE_MAX /* as many as it has both inputs and outputs */
 

@@ -23,7 +23,7 @@ enum {
 typedef struct table {
     uint32_t rank, size;
     uint32_t nodes[MOST_RANK];
-    fg_wire *wires;
+    fg_circuit_wire *wires;
     struct table *next; /* in its bucket, by rising size */
 } table;
 
@@ -40,15 +40,15 @@ typedef struct {
     size_t most_wires, wire_count, most_gates, gate_count;
     double *start;
     fg_gate *gates;
-    fg_wire one;
+    fg_circuit_wire one;
 
-    fg_key *keys;   /* by wire: of its number, or of its gates */
-    fg_wire *index; /* a hash table of those, with ZERO in its gaps */
+    fg_key *keys;           /* by wire: of its number, or of its gates */
+    fg_circuit_wire *index; /* a hash table of those, with ZERO in its gaps */
     size_t index_mask;
 } recorder;
 
 /* The wire with this key, which is made if it is new. */
-static fg_status intern(recorder *r, fg_key key, double start, fg_wire *wire) {
+static fg_status intern(recorder *r, fg_key key, double start, fg_circuit_wire *wire) {
     size_t at = key.low & r->index_mask;
     for (; (*wire = r->index[at]) != ZERO; at = (at + 1) & r->index_mask) {
         if (r->keys[*wire].low == key.low && r->keys[*wire].high == key.high) {
@@ -56,13 +56,13 @@ static fg_status intern(recorder *r, fg_key key, double start, fg_wire *wire) {
         }
     }
     FG_TRY(r->wire_count < r->most_wires ? FG_OK : FG_DECLINED);
-    *wire = r->index[at] = (fg_wire)r->wire_count++;
+    *wire = r->index[at] = (fg_circuit_wire)r->wire_count++;
     r->keys[*wire] = key;
     r->start[*wire] = start;
     return FG_OK;
 }
 
-static fg_status record_number(recorder *r, double entry, bool in_logs, fg_wire *wire) {
+static fg_status record_number(recorder *r, double entry, bool in_logs, fg_circuit_wire *wire) {
     if (entry == (in_logs ? -INFINITY : 0)) {
         *wire = ZERO;
         return FG_OK;
@@ -73,7 +73,7 @@ static fg_status record_number(recorder *r, double entry, bool in_logs, fg_wire 
 }
 
 /* The wire for the sum of `count` gates, which lie just past those that are recorded. */
-static fg_status record_sum(recorder *r, size_t count, fg_wire *wire) {
+static fg_status record_sum(recorder *r, size_t count, fg_circuit_wire *wire) {
     fg_gate *gates = r->gates + r->gate_count;
     if (count == 0 || (count == 1 && (gates->left == r->one || gates->right == r->one))) {
         *wire = count == 0 ? ZERO : gates->left == r->one ? gates->right : gates->left;
@@ -130,7 +130,7 @@ static fg_status open_table(recorder *r, table *opened, size_t products) {
     r->products += products * opened->size;
     FG_TRY(r->products <= MOST_PRODUCTS ? FG_OK : FG_DECLINED);
     FG_TRY(fg_spend(r->context, (double)(WORK_PER_PRODUCT * products * opened->size)));
-    opened->wires = FG_TAKE(r->scratch, fg_wire, opened->size);
+    opened->wires = FG_TAKE(r->scratch, fg_circuit_wire, opened->size);
     return r->scratch->status;
 }
 
@@ -210,7 +210,7 @@ static fg_status file_weights(recorder *r, uint32_t node) {
     FG_TRY(open_table(r, &weights, 1));
     for (size_t state = 0; state < weights.size; state++) {
         r->start[r->wire_count] = 1;
-        weights.wires[state] = (fg_wire)r->wire_count++;
+        weights.wires[state] = (fg_circuit_wire)r->wire_count++;
     }
     return file_table(r, &weights);
 }
@@ -224,14 +224,14 @@ static fg_status empty_bucket(recorder *r, const table *bucket, uint32_t summed,
     return FG_OK;
 }
 
-static fg_status eliminate_all(recorder *r, const uint32_t *order, fg_wire *first_weight,
-                               fg_wire *z) {
+static fg_status eliminate_all(recorder *r, const uint32_t *order, fg_circuit_wire *first_weight,
+                               fg_circuit_wire *z) {
     const fg_network *network = r->component->network;
     for (uint32_t step = 0; step < network->node_count; step++) {
         r->step[order[step]] = step;
     }
     for (uint32_t node = 0; node < network->node_count; node++) {
-        first_weight[node] = (fg_wire)r->wire_count;
+        first_weight[node] = (fg_circuit_wire)r->wire_count;
         FG_TRY(file_weights(r, node));
     }
     FG_TRY(record_number(r, 1, false, &r->one));
@@ -258,7 +258,7 @@ static fg_status make_room(recorder *r) {
     r->start = FG_TAKE(r->scratch, double, r->most_wires);
     r->gates = FG_TAKE(r->scratch, fg_gate, r->most_gates);
     r->keys = FG_TAKE(r->scratch, fg_key, r->most_wires);
-    r->index = FG_TAKE(r->scratch, fg_wire, r->index_mask + 1);
+    r->index = FG_TAKE(r->scratch, fg_circuit_wire, r->index_mask + 1);
     FG_TRY(r->scratch->status);
     for (size_t at = 0; at <= r->index_mask; at++) {
         r->index[at] = ZERO;
@@ -273,9 +273,9 @@ static fg_status record(recorder *r, fg_arena *arena, fg_circuit *circuit) {
     FG_TRY(r->scratch->status);
     FG_TRY(fg_order_greedily(r->context, network, &rule, &ordered));
     FG_TRY(isfinite(ordered.entries) ? make_room(r) : FG_DECLINED);
-    fg_wire *first_weight = FG_TAKE(arena, fg_wire, network->node_count);
+    fg_circuit_wire *first_weight = FG_TAKE(arena, fg_circuit_wire, network->node_count);
     FG_TRY(arena->status);
-    fg_wire z = 0;
+    fg_circuit_wire z = 0;
     FG_TRY(eliminate_all(r, ordered.order, first_weight, &z));
     *circuit =
         (fg_circuit){.wire_count = r->wire_count,

@@ -11,19 +11,19 @@
 #include "infer/component.h"
 
 /* Numbers a value of the circuit. The weights come first, node after node. */
-typedef uint16_t fg_wire;
+typedef uint16_t fg_circuit_wire;
 
 /* sum += left * right. All the gates of one sum come before any gate that reads it. */
 typedef struct {
-    fg_wire sum, left, right;
+    fg_circuit_wire sum, left, right;
 } fg_gate;
 
 typedef struct {
     size_t wire_count, gate_count;
     const double *start; /* by wire: 1 for a weight, 0 for a sum, or an entry of a table */
     const fg_gate *gates;
-    const fg_wire *first_weight; /* by node */
-    fg_wire z;
+    const fg_circuit_wire *first_weight; /* by node */
+    fg_circuit_wire z;
 } fg_circuit;
 
 /* FG_DECLINED if the circuit would be slower than a junction tree. Every node has several states.

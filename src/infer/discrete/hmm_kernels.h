@@ -19,7 +19,7 @@
 /* The numbers of states for which a kernel may have a copy of its own. */
 #define FG_FEW_STATES(X) X(2) X(3) X(4) X(5) X(6) X(7) X(8)
 
-typedef enum { FG_FORWARD, FG_BACKWARD } fg_heading;
+typedef enum { FG_FORWARD, FG_BACKWARD } fg_hmm_heading;
 
 typedef struct {
     size_t states, pitch, count;
@@ -45,7 +45,7 @@ typedef struct {
     const double *stored; /* unpadded rows for the same steps, to fetch into the cache meanwhile */
     double log_scale;     /* added to: the logarithm of all that was divided out */
     double least;         /* lowered to the least entry of any message, unless in logs */
-} fg_stretch;
+} fg_hmm_stretch;
 
 /* What is done one way on probabilities and another on their logarithms. */
 typedef struct {
@@ -54,7 +54,7 @@ typedef struct {
                     double *rows);
 
     /* Returns how many steps it took before a message came out too small or large to scale. */
-    size_t (*propagate)(fg_stretch *stretch);
+    size_t (*propagate)(fg_hmm_stretch *stretch);
 
     /* With total = message . other for each row, the message becomes the probabilities
      * message * other / total, and other becomes other / total. Returns the least total. */

@@ -284,7 +284,7 @@ FG_INLINE uint8_t restarts_at(const fg_hmm_tile *tile, bool forward, ptrdiff_t d
 
 FG_INLINE bool run_through(fg_hmm_tile *shared, size_t states, bool forward) {
     const fg_hmm_tile tile = *shared; /* which no store can change */
-    const fg_heading heading = forward ? FG_FORWARD : FG_BACKWARD;
+    const fg_hmm_heading heading = forward ? FG_FORWARD : FG_BACKWARD;
     runner run = runner_for(&tile, forward);
     fg_vector pairs[FG_MOST_LANE_STATES * FG_MOST_LANE_STATES] = {0};
     double matrix[FG_MOST_LANE_STATES * FG_MOST_LANE_STATES];
@@ -342,7 +342,7 @@ static void give_posteriors(const fg_hmm_tile *tile, ptrdiff_t first, double *co
     FG_FEW_STATES(GIVE)
 }
 
-static bool sweep(fg_hmm_tile *tile, fg_heading heading) {
+static bool sweep(fg_hmm_tile *tile, fg_hmm_heading heading) {
 #define RUN(count)                                                                                 \
     if (tile->states == (count)) {                                                                 \
         return heading == FG_FORWARD ? run_through(tile, count, true)                              \

@@ -54,7 +54,7 @@ typedef struct {
 
     /* Forward gives log Z and beliefs; backward then gives posteriors and pairs. False if a message
      * was too small or large to be trusted. */
-    bool (*sweep)(fg_hmm_tile *tile, fg_heading heading);
+    bool (*sweep)(fg_hmm_tile *tile, fg_hmm_heading heading);
 
     /* To a block for each lane, in hmm_kernels.h's layout with a spare row after it. */
     void (*give_posteriors)(const fg_hmm_tile *tile, ptrdiff_t first, double *const *blocks);

@@ -144,7 +144,7 @@ void fg_piece_tables_hand_in(const fg_piece_tables *tables) {
         }
         const transposition t =
             table->is_transposed ? transposition_of(table->piece) : (transposition){form->size, 1};
-        for (fg_heading heading = FG_FORWARD; heading <= FG_BACKWARD; heading++) {
+        for (fg_hmm_heading heading = FG_FORWARD; heading <= FG_BACKWARD; heading++) {
             add_transposed(form->size, t.inner, t.states, table->counts[heading].data,
                            form->counts.data);
         }

@@ -20,7 +20,7 @@ typedef struct {
     fg_vector least, most;
 } step;
 
-FG_INLINE step step_of(const fg_stretch *stretch) {
+FG_INLINE step step_of(const fg_hmm_stretch *stretch) {
     return (step){.states = stretch->shape.states,
                   .pitch = stretch->shape.pitch,
                   .matrix = stretch->matrix,
@@ -124,7 +124,7 @@ FG_INLINE bool correct_drift(step *s, bool maximises, double *log_scale) {
 }
 
 /* For rows of whole panels and then one of `last_vectors`. */
-FG_INLINE size_t propagate_by(fg_stretch *stretch, bool maximises, int last_vectors) {
+FG_INLINE size_t propagate_by(fg_hmm_stretch *stretch, bool maximises, int last_vectors) {
     step s = step_of(stretch);
     s.least = fg_splat(stretch->least);
     const size_t last_panel = s.pitch - (size_t)last_vectors * FG_WIDTH;
@@ -146,7 +146,7 @@ FG_INLINE size_t propagate_by(fg_stretch *stretch, bool maximises, int last_vect
     return count;
 }
 
-FG_INLINE size_t propagate_in(fg_stretch *stretch, bool maximises) {
+FG_INLINE size_t propagate_in(fg_hmm_stretch *stretch, bool maximises) {
     switch (stretch->shape.pitch / FG_WIDTH % PANEL) {
     case 1:
         return propagate_by(stretch, maximises, 1);
@@ -167,11 +167,11 @@ FG_INLINE size_t propagate_in(fg_stretch *stretch, bool maximises) {
     }
 }
 
-size_t FG_KERNELS(fg_propagate)(fg_stretch *stretch) {
+size_t FG_KERNELS(fg_propagate)(fg_hmm_stretch *stretch) {
     return propagate_in(stretch, false);
 }
 
-size_t FG_KERNELS(fg_propagate_best)(fg_stretch *stretch) {
+size_t FG_KERNELS(fg_propagate_best)(fg_hmm_stretch *stretch) {
     return propagate_in(stretch, true);
 }
 
@@ -187,7 +187,7 @@ FG_INLINE fg_vector log_message(const step *s, size_t at) {
     return most + fg_log(sum);
 }
 
-size_t FG_KERNELS(fg_propagate_logs)(fg_stretch *stretch) {
+size_t FG_KERNELS(fg_propagate_logs)(fg_hmm_stretch *stretch) {
     step s = step_of(stretch);
     for (size_t index = 0; index < stretch->shape.count; index++, move_on(&s, stretch->next_row)) {
         s.most = fg_splat(-INFINITY);

@@ -4,8 +4,8 @@
 
 #include "infer/discrete/hmm_kernels.h"
 
-size_t FG_KERNELS(fg_propagate)(fg_stretch *stretch);
-size_t FG_KERNELS(fg_propagate_logs)(fg_stretch *stretch);
-size_t FG_KERNELS(fg_propagate_best)(fg_stretch *stretch);
+size_t FG_KERNELS(fg_propagate)(fg_hmm_stretch *stretch);
+size_t FG_KERNELS(fg_propagate_logs)(fg_hmm_stretch *stretch);
+size_t FG_KERNELS(fg_propagate_best)(fg_hmm_stretch *stretch);
 
 #endif

@@ -181,7 +181,7 @@ static void solve_tile(fg_hmm_sweep *sweep, size_t index) {
         take_starts(sweep);
     }
     for (size_t heading = 0; heading <= t->wants_posteriors; heading++) {
-        sweep->failed |= !t->kernels->sweep(&t->tile, (fg_heading)heading);
+        sweep->failed |= !t->kernels->sweep(&t->tile, (fg_hmm_heading)heading);
         t->entries[index][heading] = t->tile.entries[heading];
         t->exits[index][heading] = t->tile.exits[heading];
     }

@@ -37,7 +37,7 @@ static double *take_block(const fg_hmm *hmm, fg_arena *arena) {
     return rows ? rows + hmm->pitch : NULL;
 }
 
-fg_status fg_sweep_init(fg_hmm_sweep *sweep, const fg_hmm *hmm, fg_heading heading,
+fg_status fg_sweep_init(fg_hmm_sweep *sweep, const fg_hmm *hmm, fg_hmm_heading heading,
                         fg_arena *arena) {
     *sweep =
         (fg_hmm_sweep){.hmm = hmm,
@@ -137,14 +137,14 @@ static bool cross_run(fg_hmm_sweep *sweep, const fg_link_run *run, exposure *e) 
     const size_t count = run->end - run->first;
     const size_t first = forward ? run->first : run->end - 1;
     const ptrdiff_t row = row_after(sweep, first);
-    fg_stretch stretch = {.shape = some_rows(sweep, count),
-                          .next_row = next_row(sweep),
-                          .matrix = matrix->entries,
-                          .evidence = sweep->evidence + row,
-                          .messages = sweep->messages + row,
-                          .beliefs = sweep->beliefs + row,
-                          .stored = stored_after(sweep, first),
-                          .least = e->least_entry};
+    fg_hmm_stretch stretch = {.shape = some_rows(sweep, count),
+                              .next_row = next_row(sweep),
+                              .matrix = matrix->entries,
+                              .evidence = sweep->evidence + row,
+                              .messages = sweep->messages + row,
+                              .beliefs = sweep->beliefs + row,
+                              .stored = stored_after(sweep, first),
+                              .least = e->least_entry};
     const size_t taken = sweep->algebra->propagate(&stretch);
     if (taken < count) {
         const size_t link = sweep->first_step + (forward ? first + taken : first - taken);
@@ -213,13 +213,13 @@ double fg_sweeps_meet(fg_hmm_sweep *forward, const fg_hmm_sweep *backward) {
     bring_in(forward, forward, forward->beliefs - hmm->pitch);
     bring_in(forward, backward, forward->evidence);
     const fg_link_run *link = &forward->runs[at_end ? forward->run_count - 1 : 0];
-    fg_stretch stretch = {.shape = some_rows(forward, 1),
-                          .next_row = next_row(forward),
-                          .matrix = fg_sweep_matrix(forward, link)->entries,
-                          .evidence = forward->evidence,
-                          .messages = forward->messages,
-                          .beliefs = forward->beliefs,
-                          .stored = forward->messages};
+    fg_hmm_stretch stretch = {.shape = some_rows(forward, 1),
+                              .next_row = next_row(forward),
+                              .matrix = fg_sweep_matrix(forward, link)->entries,
+                              .evidence = forward->evidence,
+                              .messages = forward->messages,
+                              .beliefs = forward->beliefs,
+                              .stored = forward->messages};
     double total = -INFINITY;
     if (forward->algebra->propagate(&stretch) == 1) {
         forward->algebra->meet(stretch.shape, forward->messages, forward->evidence, &total);

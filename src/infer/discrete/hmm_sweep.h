@@ -1,6 +1,6 @@
 /* A sweep along a discrete chain, in one heading, a block of steps at a time. Forward and backward
- * are the same recursion over transposed matrices (see fg_stretch). A sweep writes only to itself
- * and to the rows of its block, so the two may run on different threads. */
+ * are the same recursion over transposed matrices (see fg_hmm_stretch). A sweep writes only to
+ * itself and to the rows of its block, so the two may run on different threads. */
 #ifndef FG_INFER_DISCRETE_HMM_SWEEP_H
 #define FG_INFER_DISCRETE_HMM_SWEEP_H
 
@@ -51,7 +51,7 @@ enum { FG_MOST_MATRICES = 8 };
 
 typedef struct {
     const fg_hmm *hmm;
-    fg_heading heading;
+    fg_hmm_heading heading;
 
     /* The belief at the last step that it passed. */
     double *carried;
@@ -95,7 +95,7 @@ static inline double *fg_stored_rows(const fg_hmm *hmm, size_t block) {
 
 /* hmm_sweep.c. A job takes the sweep through one block, or sets `failed`. */
 typedef void fg_sweep_job(fg_hmm_sweep *sweep, size_t block);
-fg_status fg_sweep_init(fg_hmm_sweep *sweep, const fg_hmm *hmm, fg_heading heading,
+fg_status fg_sweep_init(fg_hmm_sweep *sweep, const fg_hmm *hmm, fg_hmm_heading heading,
                         fg_arena *arena);
 size_t fg_sweep_bytes(const fg_hmm *hmm);
 void fg_sweep_open_block(fg_hmm_sweep *sweep, size_t block, bool in_logs);

@@ -104,11 +104,11 @@ static fg_status state_term(const fg_component *component, uint32_t index, term_
     const uint32_t *nodes = network->edge_node + network->first_edge[index];
     const uint32_t rank = network->first_edge[index + 1] - network->first_edge[index];
     const fg_form *form = &fg_plate_of(component, index)->form;
-    FG_TRY(form->kind == FG_FORM_TABLE && rank <= FG_MOST_AXES &&
+    FG_TRY(form->kind == FG_FORM_TABLE && rank <= FG_MOST_TABLE_AXES &&
                    form->size <= UINT32_MAX / sizeof(double)
                ? FG_OK
                : FG_DECLINED);
-    uint32_t axes[FG_MOST_AXES];
+    uint32_t axes[FG_MOST_TABLE_AXES];
     for (uint32_t axis = 0; axis < rank; axis++) {
         axes[axis] = network->sizes[nodes[axis]];
     }
@@ -119,7 +119,7 @@ static fg_status state_term(const fg_component *component, uint32_t index, term_
                                      fg_offset_room(size), sizeof *scratch->offsets);
     FG_TRY(arena->status);
 
-    size_t strides[FG_MOST_AXES];
+    size_t strides[FG_MOST_TABLE_AXES];
     const fg_table_view view = fg_term_table(component, index, strides);
     const fg_table packed = {logs, size, rank, axes, scratch->offsets};
     FG_KERNELS_FOR(fg_tables, context->isa)->combine(&packed, FG_COPY, view.values, strides);

@@ -5,7 +5,7 @@
 
 #include "math/simd.h"
 
-enum { FG_MOST_AXES = 32 };
+enum { FG_MOST_TABLE_AXES = 32 };
 
 typedef struct {
     double *entries;

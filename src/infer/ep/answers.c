@@ -58,14 +58,14 @@ static bool wants_term(void *user, uint32_t term) {
     if (linear) {
         return fg_wants_adjoints(&fg_plate_of(&model->component, linear->term)->form);
     }
-    const fg_site_group *group = fg_group_of(&model->bundles[term]);
+    const fg_site_group *group = fg_site_group_of(&model->bundles[term]);
     return fg_is_predictive(group) || owes_gradient(group) ||
            model->component.problem->query->parts;
 }
 
 static void keep_regression(void *user, const fg_bundle *bundle, size_t row, const double *cross) {
     const reporter *r = user;
-    r->regressions[fg_group_of(bundle)->projection.slice->terms[row]] = (regression){
+    r->regressions[fg_site_group_of(bundle)->projection.slice->terms[row]] = (regression){
         bundle->width, r->mean,
         fg_arena_copy(r->arena, cross, bundle->shared->size * bundle->width, sizeof *cross)};
 }
@@ -73,7 +73,7 @@ static void keep_regression(void *user, const fg_bundle *bundle, size_t row, con
 static fg_status note_bundle(reporter *r, const fg_bundle *bundle, const double *mean,
                              const double *cov) {
     FG_TRY(fg_note_beliefs(r->model->bundler, bundle, mean, cov));
-    if (!owes_gradient(fg_group_of(bundle))) {
+    if (!owes_gradient(fg_site_group_of(bundle))) {
         return FG_OK;
     }
     r->mean = fg_arena_copy(r->arena, mean, bundle->width, sizeof *mean);

@@ -70,7 +70,7 @@ static fg_status draw_outcome(drawer *d, const fg_bundle *bundle, size_t i, size
 }
 
 static fg_status draw_outcomes(drawer *d, const fg_bundle *bundle, size_t draw) {
-    d->group = fg_group_of(bundle);
+    d->group = fg_site_group_of(bundle);
     fg_list_unknowns(d->model, bundle, d->unknowns);
     for (size_t i = 0; i < bundle->count; i++) {
         FG_TRY(fg_node_wanted(&d->model->component, fg_outcome_node(d->group, bundle->rows[i]))

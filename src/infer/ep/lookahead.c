@@ -17,7 +17,7 @@ typedef struct {
 } chunk_rows;
 
 static chunk_rows rows_of(const fg_chunk *chunk) {
-    const fg_site_group *group = fg_group_of(chunk->bundle);
+    const fg_site_group *group = fg_site_group_of(chunk->bundle);
     const size_t at = 2 * chunk->first;
     return (chunk_rows){group->rows.beliefs + at, group->rows.sites + at, group->leans + at,
                         group->proposed + at};

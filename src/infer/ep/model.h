@@ -100,7 +100,7 @@ static inline bool fg_has_robust_sites(const fg_site_group *group) {
     return fg_is_robust_group(group) && !fg_is_predictive(group);
 }
 
-static inline const fg_site_group *fg_group_of(const fg_bundle *bundle) {
+static inline const fg_site_group *fg_site_group_of(const fg_bundle *bundle) {
     return (const fg_site_group *)bundle->shared;
 }
 
@@ -122,7 +122,7 @@ static inline bool fg_has_own_noise(const fg_ep_model *model) {
 
 /* Whether a term of the system is a bundle of sites that move. */
 static inline bool fg_has_sites(const fg_ep_model *model, uint32_t term) {
-    return term < model->bundle_count && !fg_is_predictive(fg_group_of(&model->bundles[term]));
+    return term < model->bundle_count && !fg_is_predictive(fg_site_group_of(&model->bundles[term]));
 }
 
 /* How many sites there are to an unknown, but at least 1. */

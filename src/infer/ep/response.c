@@ -73,7 +73,7 @@ static void add_bundle(void *user, uint32_t term, const fg_linear_posterior *pos
                        const double *cov) {
     responder *r = user;
     const fg_bundle *bundle = &r->model->bundles[term];
-    const double *leans = fg_group_of(bundle)->leans;
+    const double *leans = fg_site_group_of(bundle)->leans;
     const size_t size = bundle->shared->size;
     fg_lean_sums sums;
     (void)posterior;

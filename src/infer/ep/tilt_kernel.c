@@ -18,15 +18,15 @@ FG_INLINE pairs load_pairs(const double *from, size_t some) {
     const size_t low = fg_some_of(2 * some);
     const fg_vector a = fg_load_some(from, low, 0);
     const fg_vector b = fg_load_some(from + low, 2 * some - low, 0);
-    return (pairs){__builtin_shufflevector(a, b, FG_EACH_LANE(STEPPED, 0)),
-                   __builtin_shufflevector(a, b, FG_EACH_LANE(STEPPED, 1))};
+    return (pairs){__builtin_shufflevector(a, b, FG_LIST_LANES(STEPPED, 0)),
+                   __builtin_shufflevector(a, b, FG_LIST_LANES(STEPPED, 1))};
 }
 
 FG_INLINE void store_pairs(double *to, size_t some, fg_vector a, fg_vector b) {
     const size_t low = fg_some_of(2 * some);
-    fg_store_some(to, low, __builtin_shufflevector(a, b, FG_EACH_LANE(WOVEN, 0)));
+    fg_store_some(to, low, __builtin_shufflevector(a, b, FG_LIST_LANES(WOVEN, 0)));
     fg_store_some(to + low, 2 * some - low,
-                  __builtin_shufflevector(a, b, FG_EACH_LANE(WOVEN, FG_WIDTH / 2)));
+                  __builtin_shufflevector(a, b, FG_LIST_LANES(WOVEN, FG_WIDTH / 2)));
 }
 
 FG_INLINE fg_vector size_of(fg_vector x) {

@@ -108,7 +108,8 @@ static fg_status lower_short(fg_context *context, const fg_batch *batch, size_t 
                : FG_DECLINED;
 }
 
-fg_status fg_tally(fg_context *context, bool takes_gaps, fg_arena *arena, fg_plate *plate) {
+fg_status fg_stream_tallies(fg_context *context, bool takes_gaps, fg_arena *arena,
+                            fg_plate *plate) {
     const fg_batch *batch = &plate->batch;
     if (!differs_only_in_count(batch) || !(takes_gaps || batch->operands[OUTCOME].known)) {
         return FG_DECLINED;

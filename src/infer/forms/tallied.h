@@ -9,7 +9,7 @@
 
 /* Gives that form to a plate that has only its batch, or is FG_DECLINED. If it `takes_gaps`,
  * missing counts are integrated out. */
-fg_status fg_tally(fg_context *context, bool takes_gaps, fg_arena *arena, fg_plate *plate);
+fg_status fg_stream_tallies(fg_context *context, bool takes_gaps, fg_arena *arena, fg_plate *plate);
 
 /* The short plate, with all that its stream was credited; or, for any other plate, itself. */
 const fg_plate *fg_gather_tallies(const fg_plate *plate);

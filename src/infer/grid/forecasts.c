@@ -115,7 +115,7 @@ static void give_forecasts(const fg_grid_layout *layout, const fg_grid_forecasts
     }
 }
 
-fg_status fg_forecast(fg_grid *grid, bool keeps_cells, fg_grid_forecasts *forecasts) {
+fg_status fg_forecast_outcomes(fg_grid *grid, bool keeps_cells, fg_grid_forecasts *forecasts) {
     FG_TRY(open_forecasts(grid, forecasts));
     if (forecasts->width == 0) {
         return FG_OK;

@@ -22,7 +22,7 @@ static inline bool fg_has_weight(const fg_lattice_cell *cell) {
 
 /* After fg_grid_integrate. Gives the outcomes' marginals, and brings the grid's outcome up to date.
  */
-fg_status fg_forecast(fg_grid *grid, bool keeps_cells, fg_grid_forecasts *forecasts);
+fg_status fg_forecast_outcomes(fg_grid *grid, bool keeps_cells, fg_grid_forecasts *forecasts);
 
 /* The outcome in one row. */
 uint32_t fg_forecast_node(const fg_slice *slice, const uint32_t *places, size_t row);

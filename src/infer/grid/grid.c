@@ -172,7 +172,7 @@ fg_status fg_grid_integrate(fg_grid *grid) {
 /* In the planner's place */
 
 typedef struct {
-    fg_run *run;
+    fg_solver_run *run;
     void *user;
 } substitute;
 
@@ -201,7 +201,7 @@ static const fg_solver *choose(const fg_component *component) {
 }
 
 fg_status fg_infer_by(fg_context *context, const fg_graph *graph, const fg_query *query,
-                      fg_run *run, void *user, fg_arena *arena, fg_answer *answer) {
+                      fg_solver_run *run, void *user, fg_arena *arena, fg_answer *answer) {
     return fg_infer_with(context, graph, query, &(fg_chooser){choose, &(substitute){run, user}},
                          arena, answer);
 }

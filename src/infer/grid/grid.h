@@ -37,6 +37,6 @@ fg_status fg_grid_conclude(const fg_grid *grid);
 /* Infers with `run` in the planner's place for each part that has no form. The others are solved
  * exactly. Nothing is set aside, and beliefs that `run` does not give mean nothing. */
 fg_status fg_infer_by(fg_context *context, const fg_graph *graph, const fg_query *query,
-                      fg_run *run, void *user, fg_arena *arena, fg_answer *answer);
+                      fg_solver_run *run, void *user, fg_arena *arena, fg_answer *answer);
 
 #endif

@@ -14,10 +14,10 @@ typedef struct {
 } fg_grid_point;
 
 /* How the value behind a coordinate grows with it. */
-typedef enum { FG_GROWS_LINEARLY, FG_GROWS_EXPONENTIALLY, FG_STAYS_BOUNDED } fg_growth;
+typedef enum { FG_GROWS_LINEARLY, FG_GROWS_EXPONENTIALLY, FG_STAYS_BOUNDED } fg_axis_growth;
 
 typedef struct {
-    fg_growth growth;
+    fg_axis_growth growth;
     double centre, scale; /* where to look first */
     bool is_guess;        /* no prior stands behind those */
     bool is_boxed;        /* a surface stands behind them, so the mass is there and nowhere else */

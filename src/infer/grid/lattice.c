@@ -30,7 +30,7 @@ static double emphasis(const fg_lattice *lattice, const fg_lattice_cell *cell) {
     double square = 0;
     double exponent = 0;
     for (int j = 0; j < lattice->integrand->dimension; j++) {
-        const fg_growth growth = lattice->integrand->axes[j].growth;
+        const fg_axis_growth growth = lattice->integrand->axes[j].growth;
         const double gap = cell->point.at[j] - patch->mode.peak.at[j];
         const double score = gap / patch->deviations[j];
         square += growth == FG_GROWS_LINEARLY ? score * score : 0;

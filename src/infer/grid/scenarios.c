@@ -138,7 +138,7 @@ static fg_status list_scenarios(const request *asked, fg_grid *grid, int nuisanc
     FG_TRY(fg_grid_integrate(grid));
     FG_TRY(grid->outcome->undefined ? FG_DECLINED : FG_OK);
     FG_TRY(nuisances > 0 && lattice->patch_count > 1 ? merge_patches(grid) : FG_OK);
-    FG_TRY(fg_forecast(grid, true, &forecasts));
+    FG_TRY(fg_forecast_outcomes(grid, true, &forecasts));
     uint32_t *scenario_of = FG_TAKE(grid->arena, uint32_t, lattice->cell_count);
     FG_TRY(grid->arena->status);
     FG_TRY(group_cells(grid, nuisances, scenario_of, &to->count));

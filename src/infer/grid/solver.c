@@ -68,7 +68,7 @@ static fg_status find_marginals(fg_grid *grid) {
         return FG_OK;
     }
     fg_grid_forecasts forecasts;
-    FG_TRY(fg_forecast(grid, false, &forecasts));
+    FG_TRY(fg_forecast_outcomes(grid, false, &forecasts));
     const fg_points cells = fg_cells_of(&grid->lattice);
     return fg_sum_over_points(&grid->posterior, &cells, grid->arena);
 }

@@ -158,7 +158,7 @@ static void add_logits(const fg_cost_terms *terms, const double *logits, double 
 static fg_status expect_logits(fg_context *context, const fg_cost_terms *terms, fg_cost *cost) {
     const size_t n = terms->size;
     double *logits = cost->scratch + n;
-    fg_points points = fg_points_of(n, terms->mean, terms->cov, logits + n);
+    fg_gaussian_points points = fg_gaussian_points_of(n, terms->mean, terms->cov, logits + n);
     FG_TRY(fg_spend(context, (double)points.count * (double)(n * (n + 30))));
     for (size_t index = 0; index < points.count; index++) {
         const double weight = fg_next_point(&points, index, logits);

@@ -141,7 +141,7 @@ static fg_status add_block(const fg_loss_formula *f, size_t count, size_t size,
 static fg_status average(const fg_loss_formula *f, const fg_cost_terms *terms, double scale,
                          fg_cost *cost) {
     const size_t n = terms->size;
-    fg_points points = fg_points_of(n, terms->mean, terms->cov, cost->scratch);
+    fg_gaussian_points points = fg_gaussian_points_of(n, terms->mean, terms->cov, cost->scratch);
     double *moments = cost->scratch + n * (2 * n + 1); /* which the points are done with */
     fg_fill(n * n, 0, moments);
     for (size_t first = 0; first < points.count; first += BLOCK) {

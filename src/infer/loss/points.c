@@ -18,7 +18,8 @@ double fg_line_point(size_t count, size_t index, double *normal) {
     return spacing * fg_normal_pdf(*normal);
 }
 
-fg_points fg_points_of(size_t size, const double *mean, const double *cov, double *scratch) {
+fg_gaussian_points fg_gaussian_points_of(size_t size, const double *mean, const double *cov,
+                                         double *scratch) {
     static const size_t sides[] = {1, FG_LINE_POINTS, 49, 25};
     double *root = scratch + size;
     double *whitener = root + size * size;
@@ -35,10 +36,11 @@ fg_points fg_points_of(size_t size, const double *mean, const double *cov, doubl
     for (size_t i = 0; side && i < rank; i++) {
         count *= side;
     }
-    return (fg_points){size, rank, count, mean, whitener, scratch, side, root, fg_random_seeded(0)};
+    return (fg_gaussian_points){
+        size, rank, count, mean, whitener, scratch, side, root, fg_random_seeded(0)};
 }
 
-double fg_next_point(fg_points *points, size_t index, double *point) {
+double fg_next_point(fg_gaussian_points *points, size_t index, double *point) {
     double *normal = points->normal;
     double weight = points->side ? 1 : 1 / (double)points->count;
     for (size_t i = 0; i < points->rank; i++) {
@@ -54,7 +56,7 @@ double fg_next_point(fg_points *points, size_t index, double *point) {
     return weight;
 }
 
-const char *fg_kind_with(const fg_points *points, const char *kind) {
+const char *fg_kind_with(const fg_gaussian_points *points, const char *kind) {
     if (points->rank == 0 || (kind && points->side)) {
         return kind;
     }

@@ -23,15 +23,16 @@ typedef struct {
     size_t side; /* of the grid, or 0 for draws */
     const double *root;
     fg_random random;
-} fg_points;
+} fg_gaussian_points;
 
 /* They borrow the mean, and `scratch`, which holds size x (3 size + 1) numbers. */
-fg_points fg_points_of(size_t size, const double *mean, const double *cov, double *scratch);
+fg_gaussian_points fg_gaussian_points_of(size_t size, const double *mean, const double *cov,
+                                         double *scratch);
 
 /* Writes a point and returns its weight. The indices come in order. */
-double fg_next_point(fg_points *points, size_t index, double *point);
+double fg_next_point(fg_gaussian_points *points, size_t index, double *point);
 
 /* The kind of number that a sum is, once an average over these points is added to it. */
-const char *fg_kind_with(const fg_points *points, const char *kind);
+const char *fg_kind_with(const fg_gaussian_points *points, const char *kind);
 
 #endif

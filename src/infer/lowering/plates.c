@@ -47,8 +47,8 @@ static fg_status lower_as_stream(fg_problem *problem, fg_plate *plate) {
     }
     for (int i = 0; i < factor->argument_count; i++) {
         if (factor->arguments[i].source == FG_FROM_FORMULA) {
-            return fg_tally(problem->context, problem->query->goal == FG_FIND_MARGINALS,
-                            problem->arena, plate);
+            return fg_stream_tallies(problem->context, problem->query->goal == FG_FIND_MARGINALS,
+                                     problem->arena, plate);
         }
     }
     return factor->type->stream

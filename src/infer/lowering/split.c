@@ -172,8 +172,8 @@ static fg_status split_in(fg_arena *scratch, fg_problem *problem, const fg_netwo
     return fg_deal(problem, network, part_of, used, *parts);
 }
 
-fg_status fg_split(fg_problem *problem, const fg_network *network, bool by_kind, fg_network **parts,
-                   size_t *count) {
+fg_status fg_split_network(fg_problem *problem, const fg_network *network, bool by_kind,
+                           fg_network **parts, size_t *count) {
     fg_arena scratch;
     fg_arena_init(&scratch, problem->context);
     const fg_status status = split_in(&scratch, problem, network, by_kind, parts, count);

@@ -8,11 +8,11 @@
 #include "learn/proximal/split.h"
 
 const fg_variable *fg_parameter_behind(const fg_graph *base, const fg_variable *variable,
-                                       fg_part *part) {
+                                       fg_parameter_aspect *part) {
     static const char *const endings[] = {".value", ".gradient", ".step", NULL};
     const fg_variable *found = fg_variable_named(base, variable->name);
     const char *dot = strrchr(variable->name, '.');
-    *part = found || !dot ? FG_THE_BLOCK : (fg_part)(1 + fg_word_index(endings, dot));
+    *part = found || !dot ? FG_THE_BLOCK : (fg_parameter_aspect)(1 + fg_word_index(endings, dot));
     if (*part != FG_THE_BLOCK) {
         char stem[FG_MAX_NAME + 1] = {0};
         memcpy(stem, variable->name, (size_t)(dot - variable->name));
@@ -53,7 +53,7 @@ static fg_status read_variables(fg_error *error, const fg_graph *base, const rol
     bool meets = fg_variable_slots(optimizer) == 0;
     for (size_t id = 0; id < fg_variable_slots(optimizer); id++) {
         const fg_variable *own = fg_variable_at(optimizer, id);
-        fg_part part;
+        fg_parameter_aspect part;
         const fg_variable *parameter = fg_parameter_behind(base, own, &part);
         FG_TRY(parameter ? check_variable(error, optimizer, own, parameter) : FG_OK);
         const bool is_block = parameter && part == FG_THE_BLOCK;

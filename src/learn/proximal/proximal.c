@@ -19,7 +19,7 @@ static const double SETTLED = 1e-13;
 typedef struct {
     const fg_variable *variable;
     const fg_parameter_block *block;
-    fg_part part;
+    fg_parameter_aspect part;
 } link;
 
 struct fg_proximal {

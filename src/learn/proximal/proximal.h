@@ -30,9 +30,9 @@ fg_status fg_proximal_new(fg_context *context, const fg_graph *graph, const fg_s
 fg_status fg_proximal_step(fg_proximal *proximal, const fg_proposal *proposal, double *coordinates);
 
 /* The parameter that an Optimizer's variable is, or belongs to; or NULL. */
-typedef enum { FG_THE_BLOCK, FG_ITS_VALUE, FG_ITS_GRADIENT, FG_ITS_STEP } fg_part;
+typedef enum { FG_THE_BLOCK, FG_ITS_VALUE, FG_ITS_GRADIENT, FG_ITS_STEP } fg_parameter_aspect;
 const fg_variable *fg_parameter_behind(const fg_graph *base, const fg_variable *variable,
-                                       fg_part *part);
+                                       fg_parameter_aspect *part);
 
 /* fg_check_optimizer, which also says of each factor, by id, whether it is a loss that counts in a
  * step. */

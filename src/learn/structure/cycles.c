@@ -10,7 +10,7 @@ typedef struct {
 static size_t next_parent(const fg_structure *s, const origin *origins, size_t node) {
     const fg_factor *factor = fg_factor_at(s->graph, origins[node].factor);
     for (int i = 1; i < factor->argument_count; i++) {
-        if (fg_is_random(s, &factor->arguments[i])) {
+        if (fg_is_unfixed(s, &factor->arguments[i])) {
             const size_t parent = fg_node_of_row(s, &factor->arguments[i], origins[node].row);
             if ((s->marks[parent] & (FG_CHILD | FG_DONE_WITH)) == FG_CHILD) {
                 return parent;
@@ -23,7 +23,7 @@ static size_t next_parent(const fg_structure *s, const origin *origins, size_t n
 static void find_origins(const fg_structure *s, origin *origins) {
     for (uint32_t id = 0; id < fg_factor_slots(s->graph); id++) {
         const fg_factor *factor = fg_factor_in_role(s->graph, id, FG_ROLE_DENSITY);
-        if (factor && fg_is_directed(factor) && fg_is_random(s, factor->arguments)) {
+        if (factor && fg_is_directed(factor) && fg_is_unfixed(s, factor->arguments)) {
             for (uint32_t row = 0; row < factor->count; row++) {
                 origins[fg_node_of_row(s, factor->arguments, row)] = (origin){id, row};
             }

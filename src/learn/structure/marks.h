@@ -40,7 +40,7 @@ static inline size_t fg_node_of_row(const fg_structure *s, const fg_argument *ar
                       fg_element(&argument->reference, argument->by_state ? 0 : row));
 }
 
-static inline bool fg_is_random(const fg_structure *s, const fg_argument *argument) {
+static inline bool fg_is_unfixed(const fg_structure *s, const fg_argument *argument) {
     return argument->source == FG_FROM_VARIABLE && argument->reference.count > 0 &&
            !(s->marks[fg_node_of_row(s, argument, 0)] & FG_FIXED);
 }
@@ -53,7 +53,7 @@ static inline const fg_factor *fg_factor_in_role(const fg_graph *graph, size_t i
 static inline bool fg_any_random(const fg_structure *s, const fg_factor *factor, bool scored) {
     for (int i = 0; i < factor->argument_count; i++) {
         const fg_argument *argument = &factor->arguments[i];
-        if (fg_is_random(s, argument) && (!scored || fg_is_scored(factor, argument))) {
+        if (fg_is_unfixed(s, argument) && (!scored || fg_is_scored(factor, argument))) {
             return true;
         }
     }

@@ -79,7 +79,7 @@ static bool reshapes_child(const fg_structure *s, const fg_factor *factor) {
     const fg_argument *child = factor->arguments;
     for (int i = 0; child->source == FG_FROM_FORMULA && i < child->input_count; i++) {
         const fg_argument *input = &factor->arguments[child->first_input + i];
-        if (input->source == FG_FROM_VARIABLE && !fg_is_random(s, input)) {
+        if (input->source == FG_FROM_VARIABLE && !fg_is_unfixed(s, input)) {
             return true;
         }
     }
@@ -88,7 +88,7 @@ static bool reshapes_child(const fg_structure *s, const fg_factor *factor) {
 
 static void mark_factor(fg_structure *s, const fg_factor *factor) {
     const bool directed = fg_is_directed(factor);
-    const bool has_child = directed && fg_is_random(s, factor->arguments);
+    const bool has_child = directed && fg_is_unfixed(s, factor->arguments);
     if ((!directed || reshapes_child(s, factor)) && fg_any_random(s, factor, true)) {
         fg_note_fault(s, factor->name, "has no direction");
     }
@@ -97,7 +97,7 @@ static void mark_factor(fg_structure *s, const fg_factor *factor) {
     }
     for (int i = directed; i < factor->argument_count; i++) {
         const fg_argument *argument = &factor->arguments[i];
-        if (!fg_is_random(s, argument)) {
+        if (!fg_is_unfixed(s, argument)) {
             continue;
         }
         if (fg_is_scored(factor, argument) || !argument->states) {

@@ -28,7 +28,7 @@ static void trace_inputs(const fg_machine *machine, const fg_sums *gradients,
 static void find_needs_of_slopes(const fg_formula *formula, fg_register_use *uses) {
     for (size_t r = formula->length; r-- > 0;) {
         const fg_opcode code = formula->operations[r].code;
-        if (fg_arity(code) == 0) {
+        if (fg_operand_count(code) == 0) {
             continue;
         }
         fg_register_use *x = &uses[formula->operations[r].reads[0]];

@@ -304,7 +304,7 @@ fg_expression fg_tape_call(fg_formula_tape *tape, const char *name, const fg_exp
             listed += names[listed] != NULL;
             continue;
         }
-        const int arity = functions[i].of_whole ? 1 : fg_arity(functions[i].code);
+        const int arity = functions[i].of_whole ? 1 : fg_operand_count(functions[i].code);
         if (count != (size_t)arity) {
             return fg_tape_fail(tape, "%s takes %s", name,
                                 arity == 1 ? "one argument" : "two arguments");
@@ -330,7 +330,7 @@ fg_status fg_formula_finish(const fg_formula_tape *tape, const fg_expression *re
     for (size_t i = tape->length; i-- > 0;) {
         length += renamed[i];
         work += renamed[i] * (4 + (double)tape->operations[i].length / 2);
-        if (renamed[i] && fg_arity(tape->operations[i].code) > 0) {
+        if (renamed[i] && fg_operand_count(tape->operations[i].code) > 0) {
             renamed[tape->operations[i].reads[0]] = renamed[tape->operations[i].reads[1]] = 1;
         }
     }
@@ -340,7 +340,7 @@ fg_status fg_formula_finish(const fg_formula_tape *tape, const fg_expression *re
     for (uint32_t i = 0, kept = 0; i < tape->length; i++) {
         if (renamed[i]) {
             operations[kept] = tape->operations[i];
-            for (int side = 0; side < 2 && fg_arity(operations[kept].code) > 0; side++) {
+            for (int side = 0; side < 2 && fg_operand_count(operations[kept].code) > 0; side++) {
                 operations[kept].reads[side] = renamed[operations[kept].reads[side]];
             }
             renamed[i] = kept++;

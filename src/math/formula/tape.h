@@ -51,7 +51,7 @@ typedef enum {
 } fg_opcode;
 #undef FG_OPCODE
 
-static inline int fg_arity(fg_opcode code) {
+static inline int fg_operand_count(fg_opcode code) {
     return code < FG_OP_ADD ? 0 : code < FG_OP_EXP ? 2 : 1;
 }
 

@@ -30,13 +30,14 @@ static fg_status compose(const application *to, fg_part *result) {
     static const char *const ways[] = {"position", "name", NULL};
     int by_name = 0;
     FG_TRY(fg_read_choice(&to->context->error, to->record, "by", ways, &by_name));
-    return fg_join(to->context, to->operands, to->count, by_name ? FG_BY_NAME : FG_BY_POSITION,
-                   fg_given(to->record, "share"), to->scratch, &result->graph);
+    return fg_join_models(to->context, to->operands, to->count,
+                          by_name ? FG_BY_NAME : FG_BY_POSITION, fg_given(to->record, "share"),
+                          to->scratch, &result->graph);
 }
 
 static fg_status tensor(const application *to, fg_part *result) {
-    return fg_join(to->context, to->operands, to->count, FG_SIDE_BY_SIDE,
-                   fg_given(to->record, "share"), to->scratch, &result->graph);
+    return fg_join_models(to->context, to->operands, to->count, FG_SIDE_BY_SIDE,
+                          fg_given(to->record, "share"), to->scratch, &result->graph);
 }
 
 static fg_status repeat(const application *to, fg_part *result) {

@@ -128,7 +128,7 @@ FG_INLINE void fg_open_crossing(const fg_pairwise *net, const fg_link_group *gro
 /* Cavities from beliefs and old messages. Unless `to_scale`, which fg_measure needs, two states
  * need no division: their cavity is taken times the product of the message's entries. That shrinks
  * what underflow can lose and the sum that is checked alike. */
-FG_INLINE void fg_divide(fg_link_end *at, bool to_scale) {
+FG_INLINE void fg_find_cavities(fg_link_end *at, bool to_scale) {
     if (__builtin_constant_p(at->states) && at->states == 2 && !to_scale) {
         at->cavity[0] = at->belief[0] * at->old[1];
         at->cavity[1] = at->belief[1] * at->old[0];

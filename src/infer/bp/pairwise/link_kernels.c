@@ -6,8 +6,8 @@
 FG_INLINE void fg_update_links(const fg_pairwise_range *range, size_t count, fg_crossing *it,
                                fg_extremes *seen) {
     (void)count; /* is 1 */
-    fg_divide(&it->ends[0], range->measures);
-    fg_divide(&it->ends[1], range->measures);
+    fg_find_cavities(&it->ends[0], range->measures);
+    fg_find_cavities(&it->ends[1], range->measures);
     if (range->maximises) {
         fg_cross(it, true);
     } else {
@@ -41,8 +41,8 @@ static fg_pairwise_result weigh(const fg_pairwise_range *range) {
         if (!group->shared) {
             FG_KERNELS(fg_link_tables).pack_vector(range, link, (double *)it.table, log_scales);
         }
-        fg_divide(&it.ends[0], true);
-        fg_divide(&it.ends[1], true);
+        fg_find_cavities(&it.ends[0], true);
+        fg_find_cavities(&it.ends[1], true);
         fg_cross(&it, false);
         fg_vector sum = {0};
         for (size_t s = 0; s < it.ends[0].states; s++) {

@@ -119,7 +119,7 @@ FG_INLINE void finish_end(const fg_pairwise_range *range, fg_crossing *it, size_
     fg_normalise(it, at, seen);
     if (range->measures) {
         if (controls->reflections) {
-            fg_divide(at, true);
+            fg_find_cavities(at, true);
         }
         const fg_vector change = fg_measure(at);
         seen->residual = fg_max(change, seen->residual);
@@ -139,7 +139,7 @@ FG_INLINE void fg_update_links(const fg_pairwise_range *range, size_t count, fg_
                                fg_extremes *seen) {
     const fg_link_controls *controls = range->steering;
     EACH_END(i, count) {
-        fg_divide(end_of(crossings, i), range->measures);
+        fg_find_cavities(end_of(crossings, i), range->measures);
     }
     if (controls->reflections) {
         reflect(count, crossings, controls->reflections);

@@ -27,7 +27,7 @@ FG_INLINE uint32_t choose(const fg_forest *f, draws *made, size_t count, const d
 }
 
 FG_INLINE void choose_leaves(size_t states, bool pair, const fg_forest *f, uint32_t turn,
-                             fg_branch *b, draws *made) {
+                             fg_tree_branch *b, draws *made) {
     fg_open_branch(states, pair, f, turn, b);
     const size_t rows = pair ? states : b->rows;
     double columns[FG_BRANCH_ENTRIES];
@@ -57,7 +57,7 @@ static fg_status draw_together(const fg_forest *f, draws *made, size_t first_dra
                 choose(f, made, network->sizes[node], fg_numbers_at(f, node));
         }
     }
-    fg_branch b;
+    fg_tree_branch b;
     for (uint32_t turn = f->peeling->count; turn-- > 0;) {
         FG_AT_TURN(choose_leaves, f, turn, &b, made);
     }

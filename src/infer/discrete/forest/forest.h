@@ -47,14 +47,14 @@ typedef struct {
     double log_scale;
     const double *weights; /* by row */
     double room[FG_BRANCH_ENTRIES];
-} fg_branch;
+} fg_tree_branch;
 
 static inline double *fg_numbers_at(const fg_forest *f, uint32_t node) {
     return f->products.of_node[node];
 }
 
 /* Splits each row into one for each state of another leaf. */
-FG_INLINE void fg_add_leaf(fg_branch *b, uint32_t node, size_t states, size_t stride) {
+FG_INLINE void fg_add_leaf(fg_tree_branch *b, uint32_t node, size_t states, size_t stride) {
     for (size_t row = b->rows; row-- > 0;) {
         const size_t start = b->starts[row];
         FG_EACH_STATE(s, states) {
@@ -65,14 +65,14 @@ FG_INLINE void fg_add_leaf(fg_branch *b, uint32_t node, size_t states, size_t st
     b->leaves[b->leaf_count++] = node;
 }
 
-static inline void fg_exponentiate_branch(const fg_forest *f, size_t count, fg_branch *b) {
+static inline void fg_exponentiate_branch(const fg_forest *f, size_t count, fg_tree_branch *b) {
     b->log_scale = fmax(fg_largest(f->context->isa, count, b->entries), -DBL_MAX);
     fg_exp_all(f->context->isa, count, b->entries, -b->log_scale, b->entries);
 }
 
 /* All but the weights. A `pair` has two edges, to nodes that both have these states. */
 FG_INLINE void fg_open_branch(size_t states, bool pair, const fg_forest *f, uint32_t turn,
-                              fg_branch *b) {
+                              fg_tree_branch *b) {
     const uint32_t term = f->peeling->terms[turn];
     const uint32_t *nodes = f->network->edge_node + f->network->first_edge[term];
     const uint32_t parent = f->peeling->parent_edges[turn] - f->network->first_edge[term];
@@ -97,7 +97,7 @@ FG_INLINE void fg_open_branch(size_t states, bool pair, const fg_forest *f, uint
     }
 }
 
-static inline void fg_multiply_weights(const fg_forest *f, fg_branch *b) {
+static inline void fg_multiply_weights(const fg_forest *f, fg_tree_branch *b) {
     b->room[0] = 1;
     for (size_t i = 0, rows = 1; i < b->leaf_count; rows *= f->network->sizes[b->leaves[i++]]) {
         const size_t states = f->network->sizes[b->leaves[i]];
@@ -109,14 +109,14 @@ static inline void fg_multiply_weights(const fg_forest *f, fg_branch *b) {
     }
 }
 
-FG_INLINE void fg_weigh_rows(const fg_forest *f, fg_branch *b) {
+FG_INLINE void fg_weigh_rows(const fg_forest *f, fg_tree_branch *b) {
     b->weights = b->leaf_count == 1 ? fg_numbers_at(f, b->leaves[0]) : b->room;
     if (b->leaf_count > 1) {
         fg_multiply_weights(f, b);
     }
 }
 
-FG_INLINE void fg_find_message(size_t states, size_t rows, bool maximises, const fg_branch *b,
+FG_INLINE void fg_find_message(size_t states, size_t rows, bool maximises, const fg_tree_branch *b,
                                double *restrict message) {
     FG_EACH_STATE(p, states) {
         message[p] = b->weights[0] * b->entries[p];

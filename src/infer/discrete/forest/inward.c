@@ -7,7 +7,7 @@
 static const double least_log = -200;
 static const double widest_spread = 1e60;
 
-static bool ignores_raised_weights(size_t states, const fg_branch *b, const double *message) {
+static bool ignores_raised_weights(size_t states, const fg_tree_branch *b, const double *message) {
     bool sound = true;
     for (size_t p = 0; p < states; p++) {
         double drawn_on = 0;
@@ -20,7 +20,7 @@ static bool ignores_raised_weights(size_t states, const fg_branch *b, const doub
 }
 
 /* False if the message cannot be trusted, or is found to rule everything out. */
-FG_INLINE bool send(size_t states, bool pair, fg_forest *f, uint32_t turn, fg_branch *b) {
+FG_INLINE bool send(size_t states, bool pair, fg_forest *f, uint32_t turn, fg_tree_branch *b) {
     fg_open_branch(states, pair, f, turn, b);
     const size_t leaf_count = pair ? 1 : b->leaf_count;
     bool spilled = false;
@@ -77,7 +77,7 @@ fg_status fg_forest_pass_inward(fg_forest *f) {
         FG_TRY(fg_spend_on_terms(f, term, f->network->term_count));
         FG_TRY(fg_arity(f->network, term) > 1 || send_unary(f, term) ? FG_OK : decline(f));
     }
-    fg_branch b;
+    fg_tree_branch b;
     for (uint32_t turn = 0; turn < f->peeling->count; turn++) {
         FG_TRY(fg_spend_on_terms(f, turn, f->peeling->count));
         fg_look_ahead(f, turn, 1);

@@ -2,7 +2,7 @@
 #include "infer/discrete/forest/forest.h"
 
 /* Makes each leaf's belief from that of their joint states, which is in the branch's room. */
-static void share_among_leaves(const fg_forest *f, const fg_branch *b) {
+static void share_among_leaves(const fg_forest *f, const fg_tree_branch *b) {
     for (size_t i = 0, run = b->rows; i < b->leaf_count; i++) {
         const size_t states = f->network->sizes[b->leaves[i]];
         double *belief = memset(fg_numbers_at(f, b->leaves[i]), 0, states * sizeof(double));
@@ -17,7 +17,8 @@ static void share_among_leaves(const fg_forest *f, const fg_branch *b) {
     }
 }
 
-FG_INLINE void reply(size_t states, bool pair, const fg_forest *f, uint32_t turn, fg_branch *b) {
+FG_INLINE void reply(size_t states, bool pair, const fg_forest *f, uint32_t turn,
+                     fg_tree_branch *b) {
     fg_open_branch(states, pair, f, turn, b);
     const size_t rows = pair ? states : b->rows;
     double ratio[FG_BRANCH_ENTRIES];
@@ -58,7 +59,7 @@ fg_status fg_forest_give_marginals(const fg_forest *f) {
     if (!counts && f->component->problem->query->belief_count == 0) {
         return FG_OK;
     }
-    fg_branch b;
+    fg_tree_branch b;
     for (uint32_t turn = f->peeling->count; turn-- > 0;) {
         FG_TRY(fg_spend_on_terms(f, turn, f->peeling->count));
         fg_look_ahead(f, turn, -1);

@@ -134,7 +134,7 @@ void fg_clique_project(const fg_tiled_clique *clique, double *numbers) {
  * the copy in hand. */
 static const double *convert_operand(fg_tiled_clique *clique, const double *numbers) {
     const fg_calibration *run = clique->run;
-    uint32_t axes[FG_MOST_AXES];
+    uint32_t axes[FG_MOST_TABLE_AXES];
     fg_table part = clique->tile;
     part.entries = clique->lane->converted;
     part.axes = axes + clique->tile_start;

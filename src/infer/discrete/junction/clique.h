@@ -43,9 +43,9 @@ typedef struct {
     const fg_clique_layout *layout;
     uint32_t index, rank;
     uint32_t tile_start, tile_end; /* the tile's axes */
-    uint32_t axes[FG_MOST_AXES];
-    uint32_t states[FG_MOST_AXES]; /* of the other axes, at this tile */
-    size_t strides[FG_MOST_AXES];  /* of the operand in hand */
+    uint32_t axes[FG_MOST_TABLE_AXES];
+    uint32_t states[FG_MOST_TABLE_AXES]; /* of the other axes, at this tile */
+    size_t strides[FG_MOST_TABLE_AXES];  /* of the operand in hand */
     fg_table tile;
 } fg_tiled_clique;
 

@@ -26,7 +26,7 @@ static double error_of(const double by_chain[FG_CHAINS]) {
 
 /* By chain. The first, of the constant's square, is the weight that each chain has tallied. */
 static const double *moment_of(const fg_estimates *e, const fg_leaf *leaf, size_t a, size_t b) {
-    const size_t entry = fg_triangle(fg_max_size(a, b)) + fg_min_size(a, b);
+    const size_t entry = fg_triangle_size(fg_max_size(a, b)) + fg_min_size(a, b);
     return e->chains->tallies + FG_CHAINS * (leaf->tally_at + leaf->state_count + entry);
 }
 

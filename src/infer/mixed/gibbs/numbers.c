@@ -49,7 +49,8 @@ fg_status fg_read_leaf_tables(fg_gibbs_tree *tree, fg_arena *arena) {
     uint32_t *read_until = FG_ZEROS(arena, uint32_t, tree->leaf_count);
     for (fg_leaf *leaf = tree->leaves; leaf < tree->leaves + tree->leaf_count; leaf++) {
         leaf->logs = FG_ZEROS(arena, double, leaf->state_count);
-        leaf->gaussians = FG_TAKE(arena, double, leaf->state_count *fg_triangle(leaf->scope.count));
+        leaf->gaussians =
+            FG_TAKE(arena, double, leaf->state_count *fg_triangle_size(leaf->scope.count));
     }
     FG_TRY(arena->status);
     for (uint32_t term = 0; term < network->term_count; term++) {
@@ -113,7 +114,7 @@ static fg_status add_case(const writer *w, const fg_leaf *leaf, const fg_relatio
     const fg_mixed *model = w->tree->model;
     const fg_white_rows *rows = &fg_case_at(model, relation, w->states)->rows;
     FG_TRY(fg_spend(model->lowered.context,
-                    50 + (double)(rows->height * fg_triangle(leaf->scope.count))));
+                    50 + (double)(rows->height * fg_triangle_size(leaf->scope.count))));
     *gaussian -= 2 * rows->log_det;
     for (size_t r = 0; r < rows->height; r++) {
         const double *entries = rows->matrix + r * relation->width;
@@ -133,7 +134,7 @@ static fg_status add_case(const writer *w, const fg_leaf *leaf, const fg_relatio
             *gaussian += 2 * log(noise);
         }
         for (size_t i = 0; i < leaf->scope.count; i++) {
-            fg_axpy(i + 1, w->row[i] / (noise * noise), w->row, gaussian + fg_triangle(i));
+            fg_axpy(i + 1, w->row[i] / (noise * noise), w->row, gaussian + fg_triangle_size(i));
         }
     }
     return FG_OK;
@@ -142,7 +143,7 @@ static fg_status add_case(const writer *w, const fg_leaf *leaf, const fg_relatio
 static fg_status write_leaf(const writer *w, uint32_t index) {
     const fg_gibbs_tree *tree = w->tree;
     const fg_leaf *leaf = &tree->leaves[index];
-    const size_t size = fg_triangle(leaf->scope.count);
+    const size_t size = fg_triangle_size(leaf->scope.count);
     for (uint32_t i = 0; i < leaf->scope.count; i++) {
         w->places[leaf->scope.items[i]] = i;
     }

@@ -18,7 +18,7 @@ typedef struct {
 } router;
 
 static size_t size_of_message(const fg_gibbs_tree *tree, uint32_t vertex) {
-    return fg_triangle(tree->vertices[vertex].shared.count);
+    return fg_triangle_size(tree->vertices[vertex].shared.count);
 }
 
 static void survey(const router *r) {

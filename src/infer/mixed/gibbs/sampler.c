@@ -297,7 +297,7 @@ fg_status fg_sampler_analyse(const fg_component *component, fg_analysis *analysi
     FG_TRY(fg_gibbs_tree_new(model, &model->arena, analysis->scratch, tree));
     double numbers = (double)fg_tour_room(tree) + 2 * FG_CHAINS * (double)tree->tally_size;
     for (const fg_leaf *leaf = tree->leaves; leaf < tree->leaves + tree->leaf_count; leaf++) {
-        numbers += leaf->state_count * (double)fg_triangle(leaf->scope.count);
+        numbers += leaf->state_count * (double)fg_triangle_size(leaf->scope.count);
     }
     analysis->bytes = numbers * sizeof(double) + 2 * (double)model->arena.bytes;
     analysis->work = USUAL_TOURS * fmax(tree->work, (double)WORK_PER_SWEEP / MOST_TOURS_PER_SWEEP);

@@ -38,8 +38,8 @@ static void add_to_sum(const tourist *t, fg_unknowns unknowns, const fg_vector *
     for (size_t i = 0; i < unknowns.count; i++) {
         const size_t row = rows[i] = t->task->places[unknowns.items[i]];
         for (size_t j = 0; j <= i; j++) {
-            t->sum[rows[j] <= row ? fg_triangle(row) + rows[j] : fg_triangle(rows[j]) + row] +=
-                *gaussian++;
+            t->sum[rows[j] <= row ? fg_triangle_size(row) + rows[j]
+                                  : fg_triangle_size(rows[j]) + row] += *gaussian++;
         }
     }
 }
@@ -49,12 +49,12 @@ static void add_to_sum(const tourist *t, fg_unknowns unknowns, const fg_vector *
 static void eliminate(const tourist *t, fg_vector *matrix, size_t rows, size_t kept) {
     fg_vector pivots = fg_splat(1);
     for (size_t k = rows; k-- > kept;) {
-        fg_vector *last = matrix + fg_triangle(k);
+        fg_vector *last = matrix + fg_triangle_size(k);
         const fg_vector pivot = fg_select(last[k] > 0, last[k], fg_splat(NAN));
         last[k] = 1 / pivot;
         for (size_t i = k; i-- > 0;) {
             const fg_vector ratio = last[i] * last[k];
-            fg_vector *row = matrix + fg_triangle(i);
+            fg_vector *row = matrix + fg_triangle_size(i);
             for (size_t j = 0; j <= i; j++) {
                 row[j] -= ratio * last[j];
             }
@@ -78,12 +78,12 @@ static void send_sum(tourist *t, uint32_t vertex) {
     eliminate(t, t->sum, t->row_count, kept);
     t->dropped += *t->sum;
     *t->sum = fg_splat(0);
-    memcpy(message_of(t, vertex), t->sum, fg_triangle(kept) * sizeof *t->sum);
+    memcpy(message_of(t, vertex), t->sum, fg_triangle_size(kept) * sizeof *t->sum);
     forget_places(t);
 }
 
 static void clear_sum(const tourist *t) {
-    memset(t->sum, 0, fg_triangle(t->row_count) * sizeof *t->sum);
+    memset(t->sum, 0, fg_triangle_size(t->row_count) * sizeof *t->sum);
 }
 
 static void pass_on(tourist *t, uint32_t to, const uint32_t from[2]) {
@@ -99,7 +99,7 @@ static void pass_on(tourist *t, uint32_t to, const uint32_t from[2]) {
 
 static void send_leaf(tourist *t, uint32_t index) {
     const fg_leaf *leaf = &t->tree->leaves[index];
-    const size_t size = fg_triangle(leaf->scope.count);
+    const size_t size = fg_triangle_size(leaf->scope.count);
     const double *chosen[FG_WIDTH];
     for (int lane = 0; lane < FG_WIDTH; lane++) {
         chosen[lane] = leaf->gaussians + size * fg_joint_state(t->tree->model, leaf->switches,
@@ -124,13 +124,14 @@ static void send_leaf(tourist *t, uint32_t index) {
 static void find_moments(const fg_vector *matrix, size_t rows, fg_vector *moments) {
     *moments = fg_splat(1);
     for (size_t k = 1; k < rows; k++) {
-        const fg_vector *ratios = matrix + fg_triangle(k);
-        fg_vector *row = moments + fg_triangle(k);
+        const fg_vector *ratios = matrix + fg_triangle_size(k);
+        fg_vector *row = moments + fg_triangle_size(k);
         row[k] = ratios[k];
         for (size_t j = 0; j < k; j++) {
             row[j] = fg_splat(0);
             for (size_t i = 0; i < k; i++) {
-                row[j] -= ratios[i] * moments[i > j ? fg_triangle(i) + j : fg_triangle(j) + i];
+                row[j] -=
+                    ratios[i] * moments[i > j ? fg_triangle_size(i) + j : fg_triangle_size(j) + i];
             }
             row[k] -= ratios[j] * row[j];
         }
@@ -138,12 +139,12 @@ static void find_moments(const fg_vector *matrix, size_t rows, fg_vector *moment
 }
 
 static fg_vector *moments_of(const tourist *t, const fg_leaf *leaf, size_t state) {
-    return t->outcomes + leaf->state_count + state * fg_triangle(leaf->hosted_rows);
+    return t->outcomes + leaf->state_count + state * fg_triangle_size(leaf->hosted_rows);
 }
 
 static void weigh_states(tourist *t, uint32_t index) {
     const fg_leaf *leaf = &t->tree->leaves[index];
-    const size_t size = fg_triangle(leaf->scope.count);
+    const size_t size = fg_triangle_size(leaf->scope.count);
     place(t, leaf->scope);
     clear_sum(t);
     add_to_sum(t, t->tree->vertices[index].shared, message_of(t, index));
@@ -182,7 +183,7 @@ static void add_to_tally(const tourist *t, size_t at, fg_vector amount) {
 static void tally_state(const tourist *t, const fg_leaf *leaf, size_t state, fg_vector weight) {
     const fg_vector *moments = moments_of(t, leaf, state);
     add_to_tally(t, leaf->tally_at + state, weight);
-    for (size_t i = 0; i < fg_triangle(leaf->hosted_rows); i++) {
+    for (size_t i = 0; i < fg_triangle_size(leaf->hosted_rows); i++) {
         add_to_tally(t, leaf->tally_at + leaf->state_count + i, weight * moments[i]);
     }
 }
@@ -270,8 +271,8 @@ static tourist tourist_for(const fg_tours *task, size_t first_chain) {
                  .placed = task->places + tree->unknown_count,
                  .row_count = 1};
     t.sum = t.messages + tree->message_size;
-    t.spare = t.sum + fg_triangle(tree->widest);
-    t.outcomes = t.spare + fg_triangle(tree->widest);
+    t.spare = t.sum + fg_triangle_size(tree->widest);
+    t.outcomes = t.spare + fg_triangle_size(tree->widest);
     return t;
 }
 

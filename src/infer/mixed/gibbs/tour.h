@@ -31,7 +31,7 @@ typedef struct {
 
 static inline size_t fg_tour_room(const fg_gibbs_tree *tree) {
     return FG_MAX_WIDTH *
-           (tree->message_size + 2 * fg_triangle(tree->widest) + 2 * tree->largest_outcomes);
+           (tree->message_size + 2 * fg_triangle_size(tree->widest) + 2 * tree->largest_outcomes);
 }
 
 typedef struct {

@@ -85,7 +85,7 @@ static fg_status lay_out_leaf(builder *b, uint32_t index, fg_node_list hosted) {
         b->counts[b->listed[b->list_count - 1]] = 0;
         b->holders[b->listed[b->list_count - 1]]++;
     }
-    const size_t moments = fg_triangle(leaf->hosted_rows);
+    const size_t moments = fg_triangle_size(leaf->hosted_rows);
     leaf->tally_at = tree->tally_size;
     tree->tally_size += leaf->state_count + moments;
     tree->largest_outcomes = fg_max_size(tree->largest_outcomes, leaf->state_count * (1 + moments));

@@ -16,7 +16,7 @@
 #include "infer/mixed/relations.h"
 
 /* Where a row of a triangle starts; so also the entries in that many rows. */
-static inline size_t fg_triangle(size_t rows) {
+static inline size_t fg_triangle_size(size_t rows) {
     return rows * (rows + 1) / 2;
 }
 
