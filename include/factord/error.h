@@ -3,6 +3,8 @@
 #ifndef FACTORD_ERROR_H
 #define FACTORD_ERROR_H
 
+#include <stdbool.h>
+
 /* X(constant, code, HTTP status). The last three steer work inside the process. */
 #define FG_STATUSES(X)                                                                             \
     X(FG_OK, "ok", 200)                                                                            \
@@ -40,6 +42,11 @@ typedef struct {
 
 const char *fg_status_code(fg_status status);
 int fg_status_http(fg_status status);
+
+/* Whether a failure says nothing of the graph, and so must end the call. */
+static inline bool fg_is_interruption(fg_status status) {
+    return status == FG_DEFERRED || status == FG_CANCELLED || status == FG_OVERLOADED;
+}
 
 /* Starts the error afresh. */
 void fg_error_set(fg_error *error, fg_status status, const char *format, ...)

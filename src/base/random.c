@@ -50,3 +50,15 @@ double fg_random_normal(fg_random *random) {
 size_t fg_random_below(fg_random *random, size_t bound) {
     return (size_t)(fg_random_uniform(random) * (double)bound);
 }
+
+size_t fg_random_outcome(fg_random *random, size_t count, const double *probs, size_t stride,
+                         bool in_logs) {
+    double left = fg_random_uniform(random);
+    size_t chosen = 0;
+    for (size_t k = 0; k < count && left > 0; k++) {
+        const double probability = in_logs ? exp(probs[k * stride]) : probs[k * stride];
+        chosen = probability > 0 ? k : chosen;
+        left -= probability;
+    }
+    return chosen;
+}

@@ -198,12 +198,6 @@ static double matrix_density(const fg_law_point *at, bool inverted, double *cons
     if (isnan(log_ratio)) {
         return NAN;
     }
-    double log_gamma = side * (side - 1) / 4 * log(M_PI);
-    double digamma = 0;
-    for (size_t j = 0; j < n; j++) {
-        log_gamma += fg_log_gamma(half - (double)j / 2);
-        digamma += slopes ? fg_digamma(half - (double)j / 2) : 0;
-    }
     if (slopes) {
         double *d_p = slopes[inverted ? 2 : 0];
         double *d_q = slopes[inverted ? 0 : 2];
@@ -215,10 +209,10 @@ static double matrix_density(const fg_law_point *at, bool inverted, double *cons
         fg_multiply(n, n, n, 1, q_inverse, FG_AS_IS, p, FG_AS_IS, at->scratch);
         fg_multiply(n, n, n, 0.5, at->scratch, FG_AS_IS, q_inverse, FG_AS_IS, d_q);
         fg_axpy(n * n, -(side + 1) / 2, inverted ? q_inverse : p_inverse, slopes[0]);
-        *slopes[1] = (log_ratio - digamma) / 2;
+        *slopes[1] = (log_ratio - fg_multidigamma(n, half)) / 2;
     }
     return half * log_ratio - fg_dot(n * n, q_inverse, p) / 2 -
-           (side + 1) / 2 * (inverted ? log_q : log_p) - log_gamma;
+           (side + 1) / 2 * (inverted ? log_q : log_p) - fg_log_multigamma(n, half);
 }
 
 static double wishart_density(const fg_law_point *at, double *const *slopes) {

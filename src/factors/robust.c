@@ -61,6 +61,20 @@ bool fg_is_robust(const fg_factor *factor) {
     return word_of(factor) != NULL;
 }
 
+const fg_factor *fg_without_robustness(const fg_factor *factor, fg_arena *arena) {
+    if (!fg_is_robust(factor)) {
+        return factor;
+    }
+    fg_factor *plain = fg_arena_copy(arena, factor, 1, sizeof *factor);
+    fg_argument *arguments =
+        fg_arena_copy(arena, factor->arguments, (size_t)factor->argument_count, sizeof *arguments);
+    if (plain && arguments) {
+        arguments[word_of(factor) - factor->arguments].word = FG_NOT_ROBUST;
+        plain->arguments = arguments;
+    }
+    return plain;
+}
+
 fg_robustness fg_robustness_of(const fg_factor *factor, size_t height) {
     const fg_argument *word = word_of(factor);
     const double n = (double)height;

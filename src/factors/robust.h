@@ -31,6 +31,10 @@ typedef struct {
 
 bool fg_is_robust(const fg_factor *factor);
 
+/* The factor with Gaussian noise in place of any robust noise. A failure shows in the arena's
+ * status. */
+const fg_factor *fg_without_robustness(const fg_factor *factor, fg_arena *arena);
+
 /* For any factor, whose residual has this height. */
 fg_robustness fg_robustness_of(const fg_factor *factor, size_t height);
 

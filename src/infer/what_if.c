@@ -96,7 +96,7 @@ static fg_status baseline_log_z(const what_if *trial, const fg_query *asked, boo
     fg_answer answer;
     const fg_status status =
         fg_infer_densities(trial->context, trial->baseline, &query, trial->arena, &answer);
-    if (status == FG_DEFERRED || status == FG_CANCELLED || status == FG_OVERLOADED) {
+    if (fg_is_interruption(status)) {
         return status;
     }
     *log_z = status == FG_OK && (answer.report.exact || !exact) ? answer.log_z : NAN;

@@ -134,8 +134,7 @@ static fg_status train_on_cases(fg_context *context, const fg_graph *graph,
         status = train_graph(context, stacked, &without_cases, refits, results, training);
         fg_graph_release(stacked);
     }
-    const bool settled = status == FG_OK || status == FG_DEFERRED || status == FG_CANCELLED ||
-                         status == FG_OVERLOADED;
+    const bool settled = status == FG_OK || fg_is_interruption(status);
     return tried && settled ? status
                             : train_graph(context, graph, options, refits, results, training);
 }

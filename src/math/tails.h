@@ -22,6 +22,34 @@ static inline double fg_digamma(double x) {
     return log(x) - 0.5 / x - y * series - shift;
 }
 
+/* Its second derivative, likewise. */
+static inline double fg_trigamma(double x) {
+    double shift = 0;
+    while (x < 12) {
+        shift += 1 / (x * x);
+        x++;
+    }
+    const double y = 1 / (x * x);
+    return shift + y / 2 + (1 + y * (1. / 6 - y * (1. / 30 - y * (1. / 42 - y / 30)))) / x;
+}
+
+/* The logarithm of the multivariate gamma function, and its derivative. */
+static inline double fg_log_multigamma(size_t n, double a) {
+    double sum = (double)(n * (n - 1)) / 4 * log(M_PI);
+    for (size_t j = 0; j < n; j++) {
+        sum += fg_log_gamma(a - (double)j / 2);
+    }
+    return sum;
+}
+
+static inline double fg_multidigamma(size_t n, double a) {
+    double sum = 0;
+    for (size_t j = 0; j < n; j++) {
+        sum += fg_digamma(a - (double)j / 2);
+    }
+    return sum;
+}
+
 /* x log y, which is zero where x is. */
 static inline double fg_x_log_y(double x, double y) {
     return x == 0 ? 0 : x * log(y);

@@ -79,14 +79,12 @@ static fg_status compile(fg_context *context, const fg_graph *graph, compilation
         status = fg_circuit_build(&whole, &made->arena, &made->circuit);
     }
     fg_arena_free(&scratch);
-    /* Any other failure would only come again, and data may be all that the graph lacks. */
-    const bool may_pass =
-        status == FG_DEFERRED || status == FG_CANCELLED || status == FG_OVERLOADED;
     if (status != FG_OK) {
         made->circuit.wire_count = 0;
         fg_arena_free(&made->arena);
     }
-    return may_pass ? status : FG_OK;
+    /* Any other failure would only come again, and data may be all that the graph lacks. */
+    return fg_is_interruption(status) ? status : FG_OK;
 }
 
 static void finish_compilation(void *object) {

@@ -8,16 +8,11 @@ enum { BLOCK = 256, WORK_PER_ROW = 50 };
 
 fg_status fg_lower_plain(const fg_projection *projection, fg_projected_rows rows, fg_arena *arena,
                          fg_plate *plate) {
-    const fg_factor *factor = &projection->factor;
     fg_projection *plain = fg_arena_copy(arena, projection, 1, sizeof *plain);
-    fg_argument *arguments =
-        fg_arena_copy(arena, factor->arguments, (size_t)factor->argument_count, sizeof *arguments);
-    rows.outcome = FG_ZEROS(arena, double, factor->arguments->size);
+    const fg_factor *factor = fg_without_robustness(&projection->factor, arena);
+    rows.outcome = FG_ZEROS(arena, double, projection->factor.arguments->size);
     FG_TRY(arena->status);
-    if (fg_is_robust(factor)) {
-        arguments[fg_robustness_of(factor, 1).argument].word = FG_NOT_ROBUST;
-    }
-    plain->factor.arguments = arguments;
+    plain->factor = *factor;
     return fg_lower_projected(plain, rows, arena, plate);
 }
 

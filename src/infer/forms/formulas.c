@@ -57,8 +57,8 @@ static fg_status check_finite(fg_context *context, const fg_batch *batch,
     return FG_OK;
 }
 
-fg_status fg_evaluate_formula(fg_context *context, const fg_batch *batch, int argument,
-                              bool at_zero, fg_arena *arena) {
+fg_status fg_run_formula(fg_context *context, const fg_batch *batch, int argument, bool at_zero,
+                         fg_arena *arena) {
     inputs in;
     FG_TRY(read_inputs(batch, argument, arena, &in));
     const size_t size = in.formula->size;
@@ -72,7 +72,16 @@ fg_status fg_evaluate_formula(fg_context *context, const fg_batch *batch, int ar
     FG_TRY(arena->status);
     FG_TRY(fg_formula_evaluate(context, in.formula->formula, in.values, rows, values));
     batch->operands[argument] = (fg_operand){{values, stride}, true, {gradient, stride}};
-    return check_finite(context, batch, in.formula, values, rows * size);
+    return FG_OK;
+}
+
+fg_status fg_evaluate_formula(fg_context *context, const fg_batch *batch, int argument,
+                              bool at_zero, fg_arena *arena) {
+    FG_TRY(fg_run_formula(context, batch, argument, at_zero, arena));
+    const fg_argument *formula = &batch->factor->arguments[argument];
+    const fg_operand *result = &batch->operands[argument];
+    const size_t rows = result->known ? fg_distinct_rows(result->values.stride, batch->count) : 0;
+    return check_finite(context, batch, formula, result->values.data, rows * formula->size);
 }
 
 fg_status fg_dependence_of(const fg_batch *batch, int argument, fg_arena *arena,

@@ -5,7 +5,11 @@
 #include "infer/problem.h"
 
 /* Evaluates the formula that is this argument, if all that it reads is known. With `at_zero` it
- * takes zero for what is not. Fails with FG_INVALID where a value is not finite. */
+ * takes zero for what is not. */
+fg_status fg_run_formula(fg_context *context, const fg_batch *batch, int argument, bool at_zero,
+                         fg_arena *arena);
+
+/* The same, but it fails with FG_INVALID where a value is not finite. */
 fg_status fg_evaluate_formula(fg_context *context, const fg_batch *batch, int argument,
                               bool at_zero, fg_arena *arena);
 

@@ -135,21 +135,6 @@ static fg_rows known_rows(const fg_group *group, int argument, fg_arena *arena) 
     return (fg_rows){copies, size};
 }
 
-static const fg_factor *without_robustness(const fg_group *group, fg_arena *arena) {
-    const fg_factor *factor = group->plate->batch.factor;
-    if (!fg_is_robust(factor)) {
-        return factor;
-    }
-    fg_factor *plain = fg_arena_copy(arena, factor, 1, sizeof *factor);
-    fg_argument *arguments =
-        fg_arena_copy(arena, factor->arguments, (size_t)factor->argument_count, sizeof *arguments);
-    if (arguments) {
-        arguments[fg_robustness_of(factor, 1).argument].word = FG_NOT_ROBUST;
-        plain->arguments = arguments;
-    }
-    return plain;
-}
-
 fg_status fg_group_make_batch(fg_group *group, fg_arena *arena) {
     if (group->batch.factor) {
         return FG_OK;
@@ -158,7 +143,7 @@ fg_status fg_group_make_batch(fg_group *group, fg_arena *arena) {
     const fg_factor *factor = group->plate->batch.factor;
     const bool is_general = group->kind == FG_GROUP_GENERAL;
     fg_operand *operands = FG_ZEROS(arena, fg_operand, (size_t)factor->argument_count);
-    group->batch = (fg_batch){is_general ? factor : without_robustness(group, arena),
+    group->batch = (fg_batch){is_general ? factor : fg_without_robustness(factor, arena),
                               group->row_count, operands};
     const bool pooled = is_general && is_pooled(group);
     for (int i = 0; i < factor->argument_count && arena->status == FG_OK; i++) {

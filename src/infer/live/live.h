@@ -46,9 +46,4 @@ typedef enum {
 fg_status fg_live_summarise(fg_context *context, const fg_graph *graph, size_t *dropped,
                             live_licence licence, fg_arena *arena, live_summary *summary);
 
-/* Whether a failure says nothing of the graph, and so must end the call. */
-static inline bool is_interruption(fg_status status) {
-    return status == FG_DEFERRED || status == FG_CANCELLED || status == FG_OVERLOADED;
-}
-
 #endif

@@ -97,7 +97,7 @@ static fg_status open_window(viewer *self, const live_checkpoint *checkpoint) {
         self->checkpoint = checkpoint;
         const fg_status status = fg_edit_field(self->context, self->graph, "fold", checkpoint->fold,
                                                NULL, &self->window);
-        if (is_interruption(status) || (status == FG_OK && window_has_beliefs(self))) {
+        if (fg_is_interruption(status) || (status == FG_OK && window_has_beliefs(self))) {
             return status;
         }
         self->has_loop = status != FG_OK;
@@ -246,7 +246,7 @@ static fg_status view(viewer *self) {
     const fg_status status = run_on_window(self);
     const fg_report *report = self->job->report;
     const bool holds = status == FG_OK && report->converged && !report->undefined;
-    return has_surface(self) && !holds && !is_interruption(status) ? run_on_whole(self) : status;
+    return has_surface(self) && !holds && !fg_is_interruption(status) ? run_on_whole(self) : status;
 }
 
 fg_status fg_run_on_recent(fg_context *context, const fg_graph *graph, const fg_query *query,

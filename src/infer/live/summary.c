@@ -162,7 +162,7 @@ static fg_status infer_older(summariser *self) {
     for (size_t i = 0; may_retry && i < FG_LENGTH(approximations); i++) {
         const fg_status status =
             infer_groups(self, self->older, (fg_query){.method = approximations[i]}, &self->answer);
-        if (status == FG_OK || is_interruption(status)) {
+        if (status == FG_OK || fg_is_interruption(status)) {
             return status;
         }
     }
@@ -217,7 +217,7 @@ static fg_status try_relinearising(summariser *self) {
     const bool is_linearised = strcmp(self->answer.report.method, "laplace") == 0;
     const fg_status status = is_linearised ? relinearise(self) : FG_OK;
     self->names = names;
-    return is_interruption(status) ? status : FG_OK;
+    return fg_is_interruption(status) ? status : FG_OK;
 }
 
 /* From log Z with the group in that state, which cannot underflow. Later readings may yet favour
@@ -398,13 +398,13 @@ static fg_status summarise(summariser *self, size_t *dropped) {
     FG_TRY(fg_live_cut(self->context, self->graph, dropped, self->arena, self->summary));
     FG_TRY(check_losses(self));
     fg_status status = self->licence == LIVE_EXACT ? FG_DECLINED : try_surface(self);
-    if (status != FG_OK && !is_interruption(status)) {
+    if (status != FG_OK && !fg_is_interruption(status)) {
         status = state_by_beliefs(self);
         self->summary->is_surface &=
             status != FG_OK; /* it stays set only to say that one was tried for */
     }
     fg_graph_release(self->older);
-    return status == FG_OK || is_interruption(status) ? status : FG_DECLINED;
+    return status == FG_OK || fg_is_interruption(status) ? status : FG_DECLINED;
 }
 
 fg_status fg_live_summarise(fg_context *context, const fg_graph *graph, size_t *dropped,

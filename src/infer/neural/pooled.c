@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "math/dense.h"
+#include "math/mixture.h"
 
 bool fg_can_pool(const fg_graph *graph, const fg_query *query) {
     bool can = query->goal == FG_FIND_MARGINALS && query->method == FG_METHOD_AUTO &&
@@ -23,24 +24,18 @@ fg_pooled *fg_pooled_new(const fg_graph *graph, const fg_query *query, fg_arena 
             .count = count,
             .first = FG_ZEROS(arena, double, numbers),
             .cov = FG_ZEROS(arena, double,
-                            variable->states ? 0 : fg_multiply_sizes(numbers, variable->size)),
-            .surprise = FG_TAKE(arena, double, variable->size)};
+                            variable->states ? 0 : fg_multiply_sizes(numbers, variable->size))};
     }
     return all;
 }
 
-/* Spread is summed about the running mean, so that a large mean costs no digits. */
-static void pool_means(fg_pooled *pooled, double weight, const double *means) {
+/* `covs` is NULL for a draw. */
+static void pool_moments(fg_pooled *pooled, double weight, const double *means,
+                         const double *covs) {
     const size_t n = pooled->variable->size;
-    const double share = weight / (pooled->weight + weight);
-    for (size_t element = 0; element < pooled->count; element++) {
-        double *mean = pooled->first + element * n;
-        for (size_t i = 0; i < n; i++) {
-            pooled->surprise[i] = means[element * n + i] - mean[i];
-        }
-        fg_axpy(n, share, pooled->surprise, mean);
-        fg_multiply(n, n, 1, share * pooled->weight, pooled->surprise, FG_AS_IS, pooled->surprise,
-                    FG_AS_IS, pooled->cov + element * n * n);
+    for (size_t at = 0; at < pooled->count * n; at += n) {
+        fg_mix_moments(n, weight / (pooled->weight + weight), means + at,
+                       covs ? covs + at * n : NULL, n, pooled->first + at, pooled->cov + at * n);
     }
 }
 
@@ -49,8 +44,7 @@ void fg_pool_belief(fg_pooled *pooled, double weight, const fg_belief *belief) {
     if (variable->states) {
         fg_axpy(pooled->count * variable->states, weight, belief->probs, pooled->first);
     } else {
-        pool_means(pooled, weight, belief->mean);
-        fg_axpy(pooled->count * variable->size * variable->size, weight, belief->cov, pooled->cov);
+        pool_moments(pooled, weight, belief->mean, belief->cov);
     }
     pooled->weight += weight;
 }
@@ -61,7 +55,7 @@ void fg_pool_draw(fg_pooled *pooled, double weight, const double *values) {
         pooled->first[element * states + (size_t)values[element]] += weight;
     }
     if (!states) {
-        pool_means(pooled, weight, values);
+        pool_moments(pooled, weight, values, NULL);
     }
     pooled->weight += weight;
 }
@@ -75,7 +69,6 @@ const fg_belief *fg_pooled_beliefs(const fg_pooled *pooled, size_t count, fg_are
             fg_scale(sums->count * variable->states, 1 / sums->weight, sums->first);
             beliefs[i] = (fg_belief){.variable = variable, .probs = sums->first};
         } else {
-            fg_scale(sums->count * variable->size * variable->size, 1 / sums->weight, sums->cov);
             beliefs[i] = (fg_belief){.variable = variable, .mean = sums->first, .cov = sums->cov};
         }
     }

@@ -9,9 +9,8 @@ typedef struct {
     const fg_variable *variable;
     size_t count;  /* elements */
     double weight; /* so far */
-    double *first; /* probs, or means */
-    double *cov;   /* times the weight */
-    double *surprise;
+    double *first; /* probs times the weight, or means */
+    double *cov;
 } fg_pooled;
 
 /* One for each of the query's beliefs, all empty. A failure shows in the arena's status. */

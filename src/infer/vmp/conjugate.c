@@ -5,22 +5,6 @@
 #include "math/dense.h"
 #include "math/tails.h"
 
-double fg_log_multigamma(size_t n, double a) {
-    double sum = (double)(n * (n - 1)) / 4 * log(M_PI);
-    for (size_t j = 0; j < n; j++) {
-        sum += fg_log_gamma(a - (double)j / 2);
-    }
-    return sum;
-}
-
-double fg_multidigamma(size_t n, double a) {
-    double sum = 0;
-    for (size_t j = 0; j < n; j++) {
-        sum += fg_digamma(a - (double)j / 2);
-    }
-    return sum;
-}
-
 void fg_conjugate_update(const fg_conjugate *c) {
     const size_t length = fg_block_length(c);
     for (size_t i = 0; i < c->blocks * length; i++) {
@@ -110,21 +94,10 @@ void fg_conjugate_units(const fg_conjugate *c, double *units) {
     }
 }
 
-/* The derivative of the digamma function, by its recurrence and its asymptotic series. */
-static double trigamma(double x) {
-    double shift = 0;
-    while (x < 12) {
-        shift += 1 / (x * x);
-        x++;
-    }
-    const double y = 1 / (x * x);
-    return shift + y / 2 + (1 + y * (1. / 6 - y * (1. / 30 - y * (1. / 42 - y / 30)))) / x;
-}
-
 static void vary_proportions(size_t n, const double *natural, const double *change, double *moved) {
-    const double of_total = trigamma(fg_sum(n, natural)) * fg_sum(n, change);
+    const double of_total = fg_trigamma(fg_sum(n, natural)) * fg_sum(n, change);
     for (size_t i = 0; i < n; i++) {
-        moved[i] = trigamma(natural[i]) * change[i] - of_total;
+        moved[i] = fg_trigamma(natural[i]) * change[i] - of_total;
     }
 }
 
@@ -132,7 +105,7 @@ static void vary_scale(size_t n, double a, const double *mean, const double *cha
                        double *scratch, double *moved) {
     moved[0] = -fg_dot(n * n, mean, change + 1) / a;
     for (size_t j = 0; j < n; j++) {
-        moved[0] += trigamma(a - (double)j / 2) * change[0];
+        moved[0] += fg_trigamma(a - (double)j / 2) * change[0];
     }
     fg_set_product(n, n, n, mean, FG_AS_IS, change + 1, FG_AS_IS, scratch);
     fg_set_product(n, n, n, scratch, FG_AS_IS, mean, FG_AS_IS, moved + 1);

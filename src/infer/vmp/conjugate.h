@@ -49,10 +49,6 @@ static inline size_t fg_block_width(const fg_conjugate *c) {
     return c->family == FG_IS_DIRICHLET ? c->side : fg_block_length(c) - 1;
 }
 
-/* The logarithm of the multivariate gamma function, and its derivative. */
-double fg_log_multigamma(size_t n, double a);
-double fg_multidigamma(size_t n, double a);
-
 /* Below, `scratch` holds three blocks. */
 
 /* The best `natural`, given all else. */

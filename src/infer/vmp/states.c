@@ -370,19 +370,9 @@ fg_status fg_states_draw(fg_states *s, size_t count, uint64_t seed) {
                       &log_z);
 }
 
-size_t fg_draw_state(size_t count, const double *probs, fg_random *random) {
-    double left = fg_random_uniform(random);
-    size_t chosen = 0;
-    for (size_t k = 0; k < count && left > 0; k++) {
-        chosen = probs[k] > 0 ? k : chosen;
-        left -= probs[k];
-    }
-    return chosen;
-}
-
 size_t fg_states_drawn(const fg_states *s, size_t draw, uint32_t node, fg_random *random) {
     return s->linked_as[node] != FG_VMP_NONE
                ? s->draws[draw * s->network.node_count + s->linked_as[node]]
-               : fg_draw_state(s->model->component->network->sizes[node],
-                               s->probs + s->model->nodes[node].index, random);
+               : fg_random_outcome(random, s->model->component->network->sizes[node],
+                                   s->probs + s->model->nodes[node].index, 1, false);
 }

@@ -47,7 +47,4 @@ fg_status fg_states_update(fg_states *states, bool gives);
 fg_status fg_states_draw(fg_states *states, size_t count, uint64_t seed);
 size_t fg_states_drawn(const fg_states *states, size_t draw, uint32_t node, fg_random *random);
 
-/* A state, drawn by these probabilities. */
-size_t fg_draw_state(size_t count, const double *probs, fg_random *random);
-
 #endif

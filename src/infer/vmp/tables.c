@@ -218,5 +218,5 @@ size_t fg_tables_draw(const fg_vmp_model *model, const fg_vmp_group *group, size
         probs += a.stride * (node == FG_VMP_NONE ? known_state(model, group, i, a.argument)
                                                  : (size_t)*drawn[node]);
     }
-    return fg_draw_state(states, probs, random);
+    return fg_random_outcome(random, states, probs, 1, false);
 }

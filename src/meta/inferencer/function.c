@@ -39,32 +39,6 @@ fg_status fg_is_a_function(fg_context *context, const fg_factor *factor, fg_aren
     return FG_OK;
 }
 
-/* Unlike fg_evaluate_formula, it lets a result that is no number through. */
-static fg_status evaluate_formula(fg_context *context, const fg_batch *batch, int argument,
-                                  fg_arena *arena) {
-    const fg_argument *formula = &batch->factor->arguments[argument];
-    fg_rows *inputs = FG_TAKE(arena, fg_rows, (size_t)formula->input_count);
-    FG_TRY(arena->status);
-    size_t stride = 0;
-    for (int i = 0; i < formula->input_count; i++) {
-        inputs[i] = batch->operands[formula->first_input + i].values;
-        stride = inputs[i].stride ? formula->size : stride;
-    }
-    const size_t rows = fg_distinct_rows(stride, batch->count);
-    double *values = fg_arena_take(arena, rows, formula->size * sizeof(double));
-    FG_TRY(arena->status);
-    batch->operands[argument] = (fg_operand){.values = {values, stride}, .known = true};
-    for (int i = 0; i < formula->input_count; i++) {
-        if (batch->operands[formula->first_input + i].gradient.data) {
-            batch->operands[argument].gradient =
-                (fg_sums){fg_arena_zeros(arena, rows, formula->size * sizeof(double)), stride};
-            break;
-        }
-    }
-    FG_TRY(arena->status);
-    return fg_formula_evaluate(context, formula->formula, inputs, rows, values);
-}
-
 static void subtract_port(const fg_function_call *call, const fg_port *port, double *result) {
     const size_t height = call->form.height;
     const fg_rows x = call->batch.operands[port->argument].values;
@@ -107,7 +81,7 @@ fg_status fg_call_function(fg_context *context, fg_arena *arena, fg_function_cal
     FG_TRY(make_up(factor->arguments->size, arena, call->batch.operands));
     for (int i = 1; i < factor->argument_count; i++) {
         if (factor->arguments[i].source == FG_FROM_FORMULA) {
-            FG_TRY(evaluate_formula(context, &call->batch, i, arena));
+            FG_TRY(fg_run_formula(context, &call->batch, i, false, arena));
         }
     }
     call->form = (fg_form){.child = -1};

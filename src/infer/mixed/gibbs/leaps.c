@@ -45,22 +45,14 @@ static double log_sum(size_t count, const double *logs) {
     return most + log(sum);
 }
 
-/* One of `count` outcomes, whose logarithms are `stride` apart. */
-static uint32_t pick(fg_random *random, size_t count, const double *logs, size_t stride) {
-    double rest = fg_random_uniform(random);
-    uint32_t outcome = 0;
-    while (outcome + 1 < count && (rest -= exp(logs[outcome * stride])) > 0) {
-        outcome++;
-    }
-    return outcome;
-}
-
 static void propose(const fg_leaps *l, size_t haunt, uint32_t *states) {
     const fg_gibbs_tree *tree = l->chains->tree;
     const double *logs = l->logs + haunt;
     for (const fg_leaf *leaf = tree->leaves; leaf < tree->leaves + tree->leaf_count; leaf++) {
-        fg_set_leaf_state(tree, leaf, pick(&l->chains->random, leaf->state_count, logs, l->room),
-                          states);
+        fg_set_leaf_state(
+            tree, leaf,
+            (uint32_t)fg_random_outcome(&l->chains->random, leaf->state_count, logs, l->room, true),
+            states);
         logs += leaf->state_count * l->room;
     }
 }
@@ -145,7 +137,8 @@ static fg_status find_ratios(const fg_leaps *l, fg_gibbs_chain *which, double ra
 fg_status fg_leap(fg_leaps *l) {
     fg_chains *chains = l->chains;
     for (size_t i = 0; i < FG_CHAINS; i++) {
-        propose(l, pick(&chains->random, l->count, l->log_shares, 1), l->proposals[i].states);
+        propose(l, fg_random_outcome(&chains->random, l->count, l->log_shares, 1, true),
+                l->proposals[i].states);
     }
     double *here = l->here + l->tried % MOST_NOTED;
     double *there = l->there + l->tried % MOST_NOTED;

@@ -23,11 +23,8 @@ static fg_status pick_branch(tracer *t, fg_origins *origins, size_t path) {
     const fg_branch_list branches = fg_origins_of(origins, t->through[path]);
     double *posterior = t->posteriors + path * t->stride;
     FG_TRY(fg_origins_share_out(origins, t->through[path], posterior));
-    double rest = fg_random_uniform(&t->random);
-    uint32_t pick = 0;
-    for (; pick + 1 < branches.count && rest > origins->probs[pick]; pick++) {
-        rest -= origins->probs[pick];
-    }
+    const uint32_t pick =
+        (uint32_t)fg_random_outcome(&t->random, branches.count, origins->probs, 1, false);
     t->through[path] = branches.items[pick];
     memcpy(posterior, fg_share_of(origins, pick), size * (size + 1) * sizeof *posterior);
     return FG_OK;

@@ -5,7 +5,7 @@
  * to rounding and the loss is harmless, as with outlying readings under a transition matrix that
  * has no zeros. Otherwise later evidence could make the lost state the likeliest. To cover its last
  * belief, a block also sends one message past its end. */
-#include "infer/discrete/hmm_sweep.h"
+#include "infer/discrete/hmm/sweep.h"
 
 #include <math.h>
 

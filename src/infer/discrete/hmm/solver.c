@@ -5,11 +5,11 @@
  * into posteriors. So both threads are busy throughout, and the only memory that grows with the
  * chain is one row for each wanted step: the answer's own, when the whole chain is asked for.
  *
- * A long chain with few states is first tried in segments (hmm_segments.h), which is quicker. */
+ * A long chain with few states is first tried in segments (segments.h), which is quicker. */
+#include "infer/solver.h"
 #include "base/memory.h"
 #include "infer/discrete/dead_end.h"
-#include "infer/discrete/hmm_segments.h"
-#include "infer/solver.h"
+#include "infer/discrete/hmm/segments.h"
 
 enum {
     BLOCK_ENTRIES = 2048, /* a block's three arrays fit the first cache */

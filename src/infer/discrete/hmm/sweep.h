@@ -5,7 +5,7 @@
 #define FG_INFER_DISCRETE_HMM_SWEEP_H
 
 #include "base/random.h"
-#include "infer/discrete/hmm_pieces.h"
+#include "infer/discrete/hmm/pieces.h"
 #include "math/strips.h"
 
 /* What the sweeps share. Ranges are of blocks. */
@@ -93,7 +93,7 @@ static inline double *fg_stored_rows(const fg_hmm *hmm, size_t block) {
     return hmm->stored + (block - hmm->first_wanted) * hmm->block_length * hmm->states;
 }
 
-/* hmm_sweep.c. A job takes the sweep through one block, or sets `failed`. */
+/* sweep.c. A job takes the sweep through one block, or sets `failed`. */
 typedef void fg_sweep_job(fg_hmm_sweep *sweep, size_t block);
 fg_status fg_sweep_init(fg_hmm_sweep *sweep, const fg_hmm *hmm, fg_hmm_heading heading,
                         fg_arena *arena);
@@ -109,7 +109,7 @@ void fg_sweep_give_posteriors(fg_hmm_sweep *sweep, const double *posteriors);
 /* log Z, once both have come to the middle. */
 double fg_sweeps_meet(fg_hmm_sweep *forward, const fg_hmm_sweep *backward);
 
-/* hmm_stage.c. By heading, a sweep does the job for each index from `at` up or down to `end`. Both
+/* stage.c. By heading, a sweep does the job for each index from `at` up or down to `end`. Both
  * stop soon after one has failed. */
 typedef struct {
     fg_sweep_job *job;
@@ -118,7 +118,7 @@ typedef struct {
 } fg_sweep_stage;
 fg_status fg_sweeps_run(fg_hmm_sweep *sweeps, fg_sweep_stage stage);
 
-/* hmm_sites.c. The first fills in the evidence, using the messages as scratch. */
+/* sites.c. The first fills in the evidence, using the messages as scratch. */
 void fg_sweep_weigh_sites(fg_hmm_sweep *sweep);
 
 /* Where one site's table has the block's evidence as it stands, with each step's states side by
@@ -133,14 +133,14 @@ bool fg_sweep_credit_sole_stream(const fg_hmm_sweep *sweep, double *strips);
 void fg_sweep_credit_sites(fg_hmm_sweep *sweep, const double *posteriors);
 const fg_marginals *fg_leaf_marginals(const fg_problem *problem, const fg_piece *site);
 
-/* hmm_links.c. Where there is no link, as at the chain's ends, there is one of all ones. */
+/* links.c. Where there is no link, as at the chain's ends, there is one of all ones. */
 void fg_sweep_list_links(fg_hmm_sweep *sweep);
 fg_link_run fg_sweep_link_of(const fg_hmm_sweep *sweep, const fg_piece_table *link); /* row 0 */
 fg_link_matrix *fg_sweep_matrix(fg_hmm_sweep *sweep, const fg_link_run *run);
 double *fg_pairs_of(const fg_hmm *hmm, fg_link_matrix *matrix); /* to be added to */
 void fg_sweep_hand_in_pairs(fg_hmm_sweep *sweep);
 
-/* hmm_paths.c. Paths, at the step that they have been traced back to. */
+/* paths.c. Paths, at the step that they have been traced back to. */
 typedef struct {
     size_t count;
     uint32_t *states; /* by path; zeros at first */

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/memory.h"
-#include "infer/discrete/hmm_sweep.h"
+#include "infer/discrete/hmm/sweep.h"
 #include "math/dense.h"
 #include "math/vector.h"
 

@@ -1,10 +1,10 @@
-#include "infer/discrete/hmm_kernels.h"
+#include "infer/discrete/hmm/kernels.h"
 
 #include <float.h>
 #include <stdbool.h>
 
 #include "base/memory.h"
-#include "infer/discrete/hmm_recursion.h"
+#include "infer/discrete/hmm/recursion.h"
 #include "math/vector_inline.h"
 
 enum {

@@ -1,4 +1,4 @@
-#include "infer/discrete/hmm_recursion.h"
+#include "infer/discrete/hmm/recursion.h"
 
 #include <float.h>
 #include <stdbool.h>

@@ -1,4 +1,4 @@
-#include "infer/discrete/hmm_pieces.h"
+#include "infer/discrete/hmm/pieces.h"
 
 enum { WORK_PER_PIECE = 40 };
 

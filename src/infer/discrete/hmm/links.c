@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "base/memory.h"
-#include "infer/discrete/hmm_sweep.h"
+#include "infer/discrete/hmm/sweep.h"
 #include "math/vector.h"
 
 static bool have_same_numbers(const fg_link_run *a, const fg_link_run *b) {

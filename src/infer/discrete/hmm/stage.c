@@ -1,7 +1,7 @@
 /* Running both sweeps, on two threads where that pays, in slices that can be cancelled. */
 #include "base/memory.h"
 #include "base/parallel.h"
-#include "infer/discrete/hmm_sweep.h"
+#include "infer/discrete/hmm/sweep.h"
 
 /* In fg_spend's units. */
 static const double least_shared_work = 1e5;

@@ -1,4 +1,4 @@
-#include "infer/discrete/hmm_segments.h"
+#include "infer/discrete/hmm/segments.h"
 
 #include <math.h>
 

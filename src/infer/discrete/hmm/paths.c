@@ -5,7 +5,7 @@
 
 #include "base/memory.h"
 #include "infer/discrete/choice.h"
-#include "infer/discrete/hmm_sweep.h"
+#include "infer/discrete/hmm/sweep.h"
 #include "math/vector.h"
 
 /* `weights` has room for a row. */
@@ -35,16 +35,8 @@ static void give_states(const fg_marginals *wanted, size_t element, const fg_pat
 
 static uint32_t choose_leaf(const fg_piece_table *site, const double *numbers, fg_random *random) {
     const int leaf = site->piece->leaf;
-    double left = fg_random_uniform(random);
-    uint32_t chosen = 0;
-    for (uint32_t value = 0; value < site->piece->plate->form.ports[leaf].size && left > 0;
-         value++) {
-        const double number = numbers[value * site->strides[leaf]];
-        const double probability = site->in_logs ? exp(number) : number;
-        chosen = probability > 0 ? value : chosen;
-        left -= probability;
-    }
-    return chosen;
+    return (uint32_t)fg_random_outcome(random, site->piece->plate->form.ports[leaf].size, numbers,
+                                       site->strides[leaf], site->in_logs);
 }
 
 /* Draws a leaf at one of its site's steps, unless it is known there. */

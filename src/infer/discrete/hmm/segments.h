@@ -1,4 +1,4 @@
-/* A long chain with few states, as segments that are solved side by side (hmm_lanes.h).
+/* A long chain with few states, as segments that are solved side by side (lanes.h).
  *
  * Where every transition is possible, a message forgets where it started. So each segment starts
  * from a guess outside itself, and the guess is then checked: the message that a segment came in
@@ -7,8 +7,8 @@
 #ifndef FG_INFER_DISCRETE_HMM_SEGMENTS_H
 #define FG_INFER_DISCRETE_HMM_SEGMENTS_H
 
-#include "infer/discrete/hmm_lanes.h"
-#include "infer/discrete/hmm_sweep.h"
+#include "infer/discrete/hmm/lanes.h"
+#include "infer/discrete/hmm/sweep.h"
 
 /* By its length and shape alone. If so, its blocks are to have FG_LANE_BLOCK steps. */
 bool fg_suits_segments(const fg_hmm *hmm);

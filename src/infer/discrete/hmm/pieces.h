@@ -3,7 +3,7 @@
 #define FG_INFER_DISCRETE_HMM_PIECES_H
 
 #include "infer/component.h"
-#include "infer/discrete/hmm_kernels.h"
+#include "infer/discrete/hmm/kernels.h"
 
 /* A site's table that many rows share is copied with the state as its last axis. Counts that rows
  * share are summed apart for each heading, as the two may run at once. */

@@ -6,7 +6,7 @@
 #ifndef FG_INFER_DISCRETE_HMM_LANES_H
 #define FG_INFER_DISCRETE_HMM_LANES_H
 
-#include "infer/discrete/hmm_kernels.h"
+#include "infer/discrete/hmm/kernels.h"
 #include "math/strips.h"
 
 enum { FG_MOST_LANE_STATES = 8 };
@@ -56,7 +56,7 @@ typedef struct {
      * was too small or large to be trusted. */
     bool (*sweep)(fg_hmm_tile *tile, fg_hmm_heading heading);
 
-    /* To a block for each lane, in hmm_kernels.h's layout with a spare row after it. */
+    /* To a block for each lane, in kernels.h's layout with a spare row after it. */
     void (*give_posteriors)(const fg_hmm_tile *tile, ptrdiff_t first, double *const *blocks);
 
     /* The same two, where each lane's block is a strip for each state, and evidence is in logs. */

@@ -1,4 +1,4 @@
-#include "infer/discrete/hmm_lanes.h"
+#include "infer/discrete/hmm/lanes.h"
 
 #include <float.h>
 
