@@ -7,16 +7,26 @@
 
 enum { MOST_STEPS = 128 };
 
-/* Returns the weight at or below x, and gives its slope there. */
+/* In standard deviations past a quantile's own: where a Gaussian's tail is lost in rounding. */
+static const double lost_tail = 8.5;
+
+/* After an error of this share, and a step of the second, one more step leaves only rounding. */
+static const double last_error = 1e-8, last_share = 1e-2;
+
+/* Returns the weight at or below x, and gives its slope there. Tails end at `reach` deviations. */
 static double weight_below(size_t count, const double *weights, const double *parts, double x,
-                           double *slope) {
+                           double reach, double *slope) {
     double below = 0;
     *slope = 0;
     for (size_t k = 0; k < count; k++) {
         const double offset = x - parts[2 * k];
         const double deviation = parts[2 * k + 1];
-        below += weights[k] * (deviation > 0 ? fg_normal_cdf(offset / deviation) : offset >= 0);
-        *slope += deviation > 0 ? weights[k] * fg_normal_pdf(offset / deviation) / deviation : 0;
+        if (offset >= reach * deviation) {
+            below += weights[k];
+        } else if (offset > -reach * deviation) {
+            below += weights[k] * fg_normal_cdf(offset / deviation);
+            *slope += weights[k] * fg_normal_pdf(offset / deviation) / deviation;
+        }
     }
     return below;
 }
@@ -39,10 +49,15 @@ double fg_mixture_quantile(size_t count, const double *weights, double total, co
     double last_step = high - low;
     for (int i = 0; i < MOST_STEPS && nextafter(low, high) < high; i++) {
         double slope;
-        const double excess = weight_below(count, weights, parts, x, &slope) - probability * total;
+        const double excess = weight_below(count, weights, parts, x, hypot(z, lost_tail), &slope) -
+                              probability * total;
         const double next = x - excess / slope;
         if (fabs(excess) <= enough || next == x) {
             return x;
+        }
+        if (fabs(excess) <= last_error * fmin(probability, 1 - probability) * total &&
+            fabs(next - x) <= last_share * last_step) {
+            return next;
         }
         *(excess < 0 ? &low : &high) = x;
         const bool is_safe = next > low && next < high && fabs(next - x) <= last_step / 2;

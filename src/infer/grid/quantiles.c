@@ -7,23 +7,20 @@
 #include <math.h>
 
 #include "math/counts.h"
-#include "math/special.h"
+#include "math/dense.h"
+#include "math/mixture.h"
 
-enum { PIECES = 8, MOST_STEPS = 100, WORK_PER_CELL = 400, WORK_PER_PIECE = 10 };
+enum { PIECES = 8, WORK_PER_CELL = 400, WORK_PER_PIECE = 60 };
 
-/* In a piece's standard deviations, and in probability. */
-static const double far_away = 7;
-static const double close_enough = 1e-7;
+/* Pieces of a count that have less than this weight between them are left out. */
+static const double negligible_weight = 1e-7;
 
+/* The arrays are by piece. */
 typedef struct {
-    double weight, mean, deviation;
-    double crowding; /* if it is a count */
-} piece;
-
-typedef struct {
-    piece *pieces;
     size_t count;
-    double weight, low, high;
+    double *weights;
+    double *parts;      /* as in math/mixture.h */
+    fg_count_law *laws; /* in their place, for a count */
 } mixture;
 
 static fg_parabola mean_along(const fg_lattice *lattice, const fg_conditional *conditionals,
@@ -61,78 +58,41 @@ static void choose_axes(const fg_lattice *lattice, const fg_conditional *conditi
     }
 }
 
-static void add_piece(mixture *to, piece own) {
-    to->pieces[to->count++] = own;
-    to->weight += own.weight;
-    to->low = fmin(to->low, own.mean - far_away * own.deviation);
-    to->high = fmax(to->high, own.mean + far_away * own.deviation);
-}
-
-static double crowding_of(fg_conditional own) {
-    return fg_count_law_of(own.mean, own.deviation * own.deviation).crowding;
+/* `whole` is the conditional that the piece is cut from. */
+static void add_piece(mixture *to, double weight, fg_conditional piece, fg_conditional whole) {
+    if (to->laws) {
+        const fg_count_law law = fg_count_law_of(whole.mean, whole.deviation * whole.deviation);
+        to->laws[to->count] = (fg_count_law){fmax(piece.mean, 0), law.crowding};
+    } else {
+        to->parts[2 * to->count] = piece.mean;
+        to->parts[2 * to->count + 1] = piece.deviation;
+    }
+    to->weights[to->count++] = weight;
 }
 
 static void add_cell_in_pieces(const fg_lattice *lattice, const fg_conditional *conditionals,
                                size_t cell, int axis, mixture *to) {
     const fg_conditional own = conditionals[cell];
     const double log_weight = lattice->cells[cell].log_weight;
-    const double crowding = crowding_of(own);
     const fg_parabola weight = fg_weight_along(lattice, cell, axis);
     const fg_parabola mean = mean_along(lattice, conditionals, cell, axis);
     for (int i = 0; i < PIECES; i++) {
         const double t = (i + 0.5) / PIECES - 0.5;
         const double width = (mean.slope + 2 * mean.bend * t) / PIECES;
-        add_piece(to, (piece){exp(log_weight + t * (weight.slope + t * weight.bend)) / PIECES,
-                              own.mean + t * (mean.slope + t * mean.bend),
-                              hypot(own.deviation, width / 2), crowding});
+        const fg_conditional piece = {own.mean + t * (mean.slope + t * mean.bend),
+                                      hypot(own.deviation, width / 2)};
+        add_piece(to, exp(log_weight + t * (weight.slope + t * weight.bend)) / PIECES, piece, own);
     }
 }
 
-/* Newton's method, kept inside a bracket. */
-static fg_status solve(fg_context *context, const mixture *of, double probability, double *x) {
-    double low = of->low;
-    double high = of->high;
-    *x = of->pieces->mean;
-    for (int step = 0; step < MOST_STEPS && low < high; step++) {
-        double below = 0;
-        double density = 0;
-        FG_TRY(fg_spend(context, WORK_PER_PIECE * (double)of->count));
-        for (const piece *own = of->pieces; own < of->pieces + of->count; own++) {
-            const double gap = *x - own->mean;
-            if (fabs(gap) < far_away * own->deviation) {
-                below += own->weight * fg_normal_cdf(gap / own->deviation);
-                density += own->weight * fg_normal_pdf(gap / own->deviation) / own->deviation;
-            } else if (gap >= 0) {
-                below += own->weight;
-            }
-        }
-        const double excess = below - probability * of->weight;
-        if (fabs(excess) < close_enough * fmin(probability, 1 - probability)) {
-            break;
-        }
-        *(excess > 0 ? &high : &low) = *x;
-        const double next = *x - excess / density;
-        *x = next > low && next < high ? next : (low + high) / 2;
+static void drop_light_counts(mixture *of) {
+    const size_t count = of->count;
+    of->count = 0;
+    for (size_t i = 0; i < count; i++) {
+        of->laws[of->count] = of->laws[i];
+        of->weights[of->count] = of->weights[i];
+        of->count += of->weights[i] > negligible_weight / (double)count;
     }
-    return FG_OK;
-}
-
-static fg_status solve_for_counts(fg_context *context, const mixture *of, const fg_query *query,
-                                  fg_arena *scratch, double *quantiles) {
-    fg_count_law *laws = FG_TAKE(scratch, fg_count_law, of->count);
-    double *weights = FG_TAKE(scratch, double, of->count);
-    FG_TRY(scratch->status);
-    size_t count = 0;
-    for (const piece *own = of->pieces; own < of->pieces + of->count; own++) {
-        laws[count] = (fg_count_law){fmax(own->mean, 0), own->crowding};
-        weights[count] = own->weight;
-        count += own->weight > close_enough / (double)of->count;
-    }
-    for (size_t i = 0; i < query->quantile_count; i++) {
-        FG_TRY(fg_spend(context, FG_COUNT_QUANTILE_WORK * (double)count));
-        quantiles[i] = fg_count_quantile(count, laws, weights, query->quantiles[i]);
-    }
-    return FG_OK;
 }
 
 static void add_points(const fg_points *points, const fg_conditional *conditionals, mixture *to) {
@@ -147,8 +107,7 @@ static void add_points(const fg_points *points, const fg_conditional *conditiona
         if (isfinite(own.mean) && axis >= 0) {
             add_cell_in_pieces(lattice, conditionals, i, axis, to);
         } else if (isfinite(own.mean)) {
-            add_piece(to, (piece){fg_point_of(points, i).weight, own.mean, own.deviation,
-                                  crowding_of(own)});
+            add_piece(to, fg_point_of(points, i).weight, own, own);
         }
     }
 }
@@ -156,17 +115,24 @@ static void add_points(const fg_points *points, const fg_conditional *conditiona
 fg_status fg_find_quantiles(fg_context *context, const fg_points *points,
                             const fg_conditional *conditionals, bool is_count,
                             const fg_query *query, fg_arena *scratch, double *quantiles) {
-    mixture all = {.pieces = FG_TAKE(scratch, piece, PIECES * points->count),
-                   .low = INFINITY,
-                   .high = -INFINITY};
+    const size_t most = PIECES * points->count;
+    mixture all = {.weights = FG_TAKE(scratch, double, most),
+                   .parts = is_count ? NULL : FG_TAKE(scratch, double, 2 * most),
+                   .laws = is_count ? FG_TAKE(scratch, fg_count_law, most) : NULL};
     FG_TRY(scratch->status);
     FG_TRY(fg_spend(context, WORK_PER_CELL * (double)points->count));
     add_points(points, conditionals, &all);
-    if (is_count && all.count > 0) {
-        return solve_for_counts(context, &all, query, scratch, quantiles);
+    if (is_count) {
+        drop_light_counts(&all);
     }
+    const double total = fg_sum(all.count, all.weights);
+    const double work = (is_count ? FG_COUNT_QUANTILE_WORK : WORK_PER_PIECE) * (double)all.count;
     for (size_t i = 0; i < query->quantile_count && all.count > 0; i++) {
-        FG_TRY(solve(context, &all, query->quantiles[i], &quantiles[i]));
+        FG_TRY(fg_spend(context, work));
+        quantiles[i] =
+            is_count ? fg_count_quantile(all.count, all.laws, all.weights, query->quantiles[i])
+                     : fg_mixture_quantile(all.count, all.weights, total, all.parts,
+                                           query->quantiles[i]);
     }
     return FG_OK;
 }
