@@ -10,6 +10,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
 #include "math/simd.h"
 
@@ -51,6 +52,14 @@ static inline double *fg_block_row(fg_block block, size_t row) {
 /* The block that starts at this entry. */
 static inline fg_block fg_block_at(fg_block block, size_t row, size_t column) {
     return (fg_block){fg_block_row(block, row) + column, block.stride};
+}
+
+/* The kernels work on whole bands of rows, from the diagonal block on. */
+static inline void fg_clear_front(size_t width, fg_block front) {
+    for (size_t i = 0; i < width; i++) {
+        const size_t first = i / FG_MAX_WIDTH * FG_MAX_WIDTH;
+        memset(fg_block_row(front, i) + first, 0, (front.stride - first) * sizeof(double));
+    }
 }
 
 static inline fg_block_view fg_block_as_is(fg_block block) {

@@ -49,19 +49,11 @@ static fg_status set_up_twofold(fg_factorisation *cholesky, fg_arena *arena) {
     return take_room(cholesky, factors, arena);
 }
 
-/* The kernels work on whole bands of rows, from the diagonal block on. */
-static void clear(size_t width, fg_block front) {
-    for (size_t i = 0; i < width; i++) {
-        const size_t first = i / FG_MAX_WIDTH * FG_MAX_WIDTH;
-        memset(fg_block_row(front, i) + first, 0, (front.stride - first) * sizeof(double));
-    }
-}
-
 /* A clique's front, which is cleared when it is first needed. */
 static fg_block open_front(const fg_frontal *factors, int lane, uint32_t clique) {
     for (size_t plane = 0; !factors->opened[clique] && plane < factors->planes; plane++) {
-        clear(fg_front_of(&factors->plan->fronts, clique).width,
-              fg_front_on(factors, lane, clique, plane));
+        fg_clear_front(fg_front_of(&factors->plan->fronts, clique).width,
+                       fg_front_on(factors, lane, clique, plane));
     }
     factors->opened[clique] = true;
     return fg_front_on(factors, lane, clique, 0);

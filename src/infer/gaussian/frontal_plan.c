@@ -20,11 +20,16 @@ static double front_work(size_t own, size_t separator) {
            (width * width * width - rest * rest * rest) / 100;
 }
 
+double fg_folding_gain(size_t child_own, size_t child_separator, size_t parent_own,
+                       size_t parent_separator) {
+    const size_t zeros = child_own * (parent_own + parent_separator - child_separator);
+    return front_work(child_own, child_separator) + front_work(parent_own, parent_separator) -
+           (front_work(child_own + parent_own, parent_separator) + zero_worth * (double)zeros);
+}
+
 static bool folding_pays(size_t child_own, size_t child_separator, size_t parent_own,
                          size_t parent_separator) {
-    const size_t zeros = child_own * (parent_own + parent_separator - child_separator);
-    return front_work(child_own + parent_own, parent_separator) + zero_worth * (double)zeros <
-           front_work(child_own, child_separator) + front_work(parent_own, parent_separator);
+    return fg_folding_gain(child_own, child_separator, parent_own, parent_separator) > 0;
 }
 
 static double clique_work(const fg_frontal_plan *plan, uint32_t clique) {

@@ -44,6 +44,10 @@ typedef struct {
     double numbers; /* in all the panels, the parcels without a host, and one stack */
 } fg_frontal_plan;
 
+/* The work that a pass saves if a child's front is folded into its parent's (clique_tree.h). */
+double fg_folding_gain(size_t child_own, size_t child_separator, size_t parent_own,
+                       size_t parent_separator);
+
 /* Lays the factor out in the order of `whole`. */
 fg_status fg_plan_frontal(fg_context *context, const fg_network *network,
                           const fg_sparse_plan *whole, fg_arena *arena,

@@ -4,21 +4,29 @@
 
 #include <math.h>
 
+#include "infer/gaussian/frontal_plan.h"
 #include "infer/incremental/mirror.h"
 #include "infer/laplace/marginal.h"
 #include "math/dense.h"
 
 /* A front this narrow costs less than a clique's upkeep does. */
-enum { NARROW_FRONT = 2 * FG_MAX_WIDTH - FG_SIDE_COLUMNS, WORK_PER_FRONT = 400 };
+enum {
+    NARROW_FRONT = 2 * FG_MAX_WIDTH - FG_SIDE_COLUMNS,
+    WORK_PER_FRONT = 400,
+    CLIQUE_UPKEEP = 2000
+};
 
 /* The most by which a variance may fall short of the terms that were summed to make it. */
 static const double most_cancellation = 1e7;
 
+/* An edit redoes whole cliques, so these take in fewer zeros than those of a batch solve. */
 bool fg_fold_fronts(size_t child_own, size_t child_separator, size_t parent_own,
                     size_t parent_separator) {
     const size_t width = child_own + parent_own + parent_separator;
     const size_t zeros = child_own * (parent_own + parent_separator - child_separator);
-    return width <= NARROW_FRONT || 4 * zeros <= child_separator * child_separator;
+    const double gain =
+        CLIQUE_UPKEEP + fg_folding_gain(child_own, child_separator, parent_own, parent_separator);
+    return width <= NARROW_FRONT || (4 * zeros <= child_separator * child_separator && gain > 0);
 }
 
 uint32_t fg_step_size(const fg_component *component, uint32_t node) {

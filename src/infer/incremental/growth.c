@@ -62,7 +62,7 @@ static const uint32_t *pack_indices(packer *to, const uint32_t *indices, size_t 
     return to->indices - count;
 }
 
-/* Leaves the clique's own numbers zero. NULL if memory runs out. */
+/* Leaves the clique's own numbers unset. NULL if memory runs out. */
 static fg_clique *pack(fg_context *context, const fg_clique *draft, size_t own_bytes) {
     size_t bytes = aligned(own_bytes);
     size_t indices = 2 * (size_t)draft->member_count;
@@ -75,7 +75,8 @@ static fg_clique *pack(fg_context *context, const fg_clique *draft, size_t own_b
     }
     const size_t head = sizeof *draft + draft->term_count * sizeof(fg_tree_term) +
                         draft->child_count * sizeof(fg_tree_child);
-    fg_clique *clique = fg_shared_new(context, head + bytes + indices * sizeof(uint32_t), NULL);
+    fg_clique *clique =
+        fg_shared_with_room(context, 0, head + bytes + indices * sizeof(uint32_t), NULL);
     if (!clique) {
         return NULL;
     }

@@ -173,7 +173,8 @@ static fg_status eliminate(const fg_context *context, fg_clique *clique, void *s
     a.products = a.diagonal + a.shape.width;
     a.first_column = (uint32_t *)(a.products + a.shape.width + 1);
     a.columns = a.first_column + clique->member_count + 1;
-    memset(scratch, 0, a.shape.width * (a.shape.stride + 1) * sizeof(double));
+    fg_clear_front(a.shape.width, (fg_block){a.front, a.shape.stride});
+    fg_fill(a.shape.width, 0, a.diagonal);
     fg_find_columns(clique, a.first_column);
     for (uint32_t i = 0; i < clique->term_count; i++) {
         FG_TRY(add_term(&a, &clique->terms[i]));
@@ -182,7 +183,7 @@ static fg_status eliminate(const fg_context *context, fg_clique *clique, void *s
         add_message(&a, clique->children[i]);
     }
     add_probes(&a, clique);
-    double *panel = clique->numbers;
+    double *panel = memset(clique->numbers, 0, a.shape.own * a.shape.stride * sizeof *panel);
     FG_KERNELS_FOR(fg_blocks, context->isa)->factor(a.shape, a.front, panel);
     write_message(&a, panel + a.shape.own * a.shape.stride);
     return weigh_pivots(&a, clique, most, log_scale);

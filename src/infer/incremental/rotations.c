@@ -118,7 +118,7 @@ static fg_status eliminate_in(fg_arena *arena, const fg_context *context, fg_cli
         return FG_DECLINED;
     }
     fg_triangle_tidy(&a.triangle);
-    double *panel = clique->numbers;
+    double *panel = memset(clique->numbers, 0, shape.own * shape.stride * sizeof *panel);
     write_message(&a.triangle, shape.own, panel + shape.own * shape.stride);
     *log_scale = (double)a.triangle.log_z + a.log_normalisers;
     clique->misfit = (double)a.triangle.misfit;
