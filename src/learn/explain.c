@@ -126,8 +126,7 @@ static fg_status improve(const search *s, bool *improved) {
     }
     fg_fill(n, 0, s->direction);
     fg_multiply(n, 1, n, -1, s->jacobian, FG_AS_IS, s->misfit, FG_AS_IS, s->direction);
-    fg_solve_lower(n, s->normal, FG_AS_IS, 1, s->direction);
-    fg_solve_lower(n, s->normal, FG_TRANSPOSED, 1, s->direction);
+    fg_solve_factored(n, s->normal, 1, s->direction);
     for (int halvings = 0; halvings < MOST_HALVINGS && !*improved; halvings++) {
         for (size_t i = 0; i < n; i++) {
             s->trial[i] = s->point[i] + ldexp(s->direction[i], -halvings) * s->sizes[i];

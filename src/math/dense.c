@@ -103,6 +103,14 @@ void fg_identity(size_t n, double *a) {
     }
 }
 
+void fg_transpose(size_t n, const double *a, double *transposed) {
+    for (size_t i = 0; i < n; i++) {
+        for (size_t j = 0; j < n; j++) {
+            transposed[j * n + i] = a[i * n + j];
+        }
+    }
+}
+
 void fg_multiply(size_t m, size_t n, size_t k, double scale, const double *a, fg_orientation a_is,
                  const double *b, fg_orientation b_is, double *c) {
     const size_t a_row = a_is == FG_AS_IS ? k : 1;
@@ -183,10 +191,14 @@ void fg_solve_lower(size_t n, const double *lower, fg_orientation lower_is, size
     }
 }
 
+void fg_solve_factored(size_t n, const double *lower, size_t columns, double *b) {
+    fg_solve_lower(n, lower, FG_AS_IS, columns, b);
+    fg_solve_lower(n, lower, FG_TRANSPOSED, columns, b);
+}
+
 void fg_cholesky_inverse(size_t n, const double *lower, double *inverse) {
     fg_identity(n, inverse);
-    fg_solve_lower(n, lower, FG_AS_IS, n, inverse);
-    fg_solve_lower(n, lower, FG_TRANSPOSED, n, inverse);
+    fg_solve_factored(n, lower, n, inverse);
     for (size_t i = 0; i < n; i++) {
         for (size_t j = 0; j < i; j++) {
             inverse[j * n + i] = inverse[i * n + j];

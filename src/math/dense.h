@@ -19,6 +19,7 @@ double fg_sum(size_t n, const double *x);
 double fg_largest_magnitude(size_t n, const double *x);
 size_t fg_count_nan(size_t n, const double *x);
 void fg_identity(size_t n, double *a);
+void fg_transpose(size_t n, const double *a, double *transposed);
 
 /* c (m x n) += scale op(a) op(b), where op(a) is m x k and op(b) is k x n. */
 typedef enum { FG_AS_IS, FG_TRANSPOSED } fg_orientation;
@@ -41,6 +42,9 @@ double fg_log_diagonal(size_t n, const double *lower);
 /* b (n x columns) becomes inverse(L) b, or inverse(L') b. */
 void fg_solve_lower(size_t n, const double *lower, fg_orientation lower_is, size_t columns,
                     double *b);
+
+/* b becomes inverse(L L') b. */
+void fg_solve_factored(size_t n, const double *lower, size_t columns, double *b);
 
 /* The inverse of L L'. */
 void fg_cholesky_inverse(size_t n, const double *lower, double *inverse);

@@ -61,4 +61,8 @@ extern const fg_message_algebra fg_discrete_algebra;
 /* Messages are equations (gaussian/equations.h). */
 extern const fg_message_algebra fg_gaussian_algebra;
 
+static inline const fg_message_algebra *fg_algebra_of(const fg_component *component) {
+    return component->kind == FG_FORM_TABLE ? &fg_discrete_algebra : &fg_gaussian_algebra;
+}
+
 #endif

@@ -72,7 +72,7 @@ fg_status fg_passing_open_in(const fg_component *component, fg_arena *arena, fg_
         .network = network,
         .context = component->problem->context,
         .arena = arena,
-        .algebra = component->kind == FG_FORM_TABLE ? &fg_discrete_algebra : &fg_gaussian_algebra,
+        .algebra = fg_algebra_of(component),
         .scattered = is_scattered(network),
         .edge_count = network->first_edge[network->term_count],
     };

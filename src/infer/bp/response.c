@@ -74,8 +74,7 @@ static bool combine(responder *self, size_t size, size_t soft, const double *row
     if (!fg_cholesky(soft, self->complement)) {
         return false;
     }
-    fg_solve_lower(soft, self->complement, FG_AS_IS, size, self->shifts);
-    fg_solve_lower(soft, self->complement, FG_TRANSPOSED, size, self->shifts);
+    fg_solve_factored(soft, self->complement, size, self->shifts);
     fg_fill(size * size, 0, self->cov);
     fg_multiply(size, size, soft, 0.5, self->shifts, FG_TRANSPOSED, sources, FG_AS_IS, self->cov);
     fg_multiply(size, size, soft, 0.5, sources, FG_TRANSPOSED, self->shifts, FG_AS_IS, self->cov);

@@ -151,8 +151,7 @@ static fg_status run(const fg_component *component, const void *plan, fg_arena *
 static fg_status analyse(const fg_component *component, fg_analysis *analysis) {
     enum { USUAL_SWEEPS = 50, WORK_PER_NUMBER = 30, BYTES_PER_EDGE = 40 };
     const fg_network *network = component->network;
-    const fg_message_algebra *algebra =
-        component->kind == FG_FORM_TABLE ? &fg_discrete_algebra : &fg_gaussian_algebra;
+    const fg_message_algebra *algebra = fg_algebra_of(component);
     double widths = 0;
     for (uint32_t node = 0; node < network->node_count; node++) {
         widths += (double)algebra->width(network->sizes[node]);

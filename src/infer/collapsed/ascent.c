@@ -172,9 +172,7 @@ fg_status fg_ascend_across(fg_posterior *posterior, size_t axis, const double *r
                  .probes = FG_TAKE(scratch, double, 2 * n * n),
                  .heights = FG_TAKE(scratch, double, 2 * n)};
     FG_TRY(scratch->status);
-    for (size_t i = 0; i < n * n; i++) {
-        c.frame[i] = lower[i % n * n + i / n];
-    }
+    fg_transpose(n, lower, c.frame);
     if (ridge) {
         hold_axis(&c, axis, ridge);
     }

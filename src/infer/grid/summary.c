@@ -60,9 +60,7 @@ static fg_status decline(fg_context *context, const char *why) {
 /* The inverse of an upper triangular matrix. */
 static void invert_upper(size_t n, const double *upper, double *inverse) {
     double lower[FG_MOST_AXES * FG_MOST_AXES];
-    for (size_t i = 0; i < n * n; i++) {
-        lower[i] = upper[i % n * n + i / n];
-    }
+    fg_transpose(n, upper, lower);
     fg_identity(n, inverse);
     fg_solve_lower(n, lower, FG_TRANSPOSED, n, inverse);
 }

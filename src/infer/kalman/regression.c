@@ -42,8 +42,7 @@ static bool find_regression(const kalman_pass *pass) {
         }
     }
     pack(n, n, room->half, room->solved);
-    fg_solve_lower(n, room->lower, FG_AS_IS, n, room->solved);
-    fg_solve_lower(n, room->lower, FG_TRANSPOSED, n, room->solved);
+    fg_solve_factored(n, room->lower, n, room->solved);
     unpack(n, n, room->solved, room->gain);
     return true;
 }

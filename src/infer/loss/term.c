@@ -118,8 +118,7 @@ static void expand_gaussian(evaluation *e, size_t row) {
     }
     memcpy(e->scratch, curvature, n * n * sizeof *curvature);
     fg_cholesky(n, e->scratch);
-    fg_solve_lower(n, e->scratch, FG_AS_IS, 1, centre);
-    fg_solve_lower(n, e->scratch, FG_TRANSPOSED, 1, centre);
+    fg_solve_factored(n, e->scratch, 1, centre);
     fg_axpy(n, 1, e->terms.mean, centre);
     note_strength(e->term, strength);
 }

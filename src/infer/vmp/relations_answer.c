@@ -76,9 +76,7 @@ static void add_noise_adjoint(const fg_relations *r, const fg_rows_pool *pool, d
     fg_identity(h, half);
     fg_multiply(h, h, h, -1, pool->precision, FG_AS_IS, m->squares, FG_AS_IS, half);
     fg_solve_lower(h, r->reading.lower, FG_TRANSPOSED, h, half);
-    for (size_t i = 0; i < h * h; i++) {
-        whole[i] = half[i % h * h + i / h];
-    }
+    fg_transpose(h, half, whole);
     fg_solve_lower(h, r->reading.lower, FG_TRANSPOSED, h, whole);
     for (size_t i = 0; i < h * h; i++) {
         d_cov[i] += weight * (whole[i] + whole[i % h * h + i / h]) / 4;

@@ -136,8 +136,7 @@ static bool find_weights(const fg_extrapolator *self, const fg_overlaps *overlap
     if (!fg_cholesky(n, lower)) {
         return false;
     }
-    fg_solve_lower(n, lower, FG_AS_IS, 1, weights);
-    fg_solve_lower(n, lower, FG_TRANSPOSED, 1, weights);
+    fg_solve_factored(n, lower, 1, weights);
     return fg_dot(n, weights, overlaps->u_f) < overlaps->f_f;
 }
 

@@ -9,8 +9,6 @@ enum { RUN = 512 };
 /* A smaller number in the last plane stays, as the rounding of the others would swamp it. */
 static const double least_implied = 1e-6;
 
-#define EACH(i, count) for (size_t i = 0; (i) < (count); (i)++)
-
 static void measure_run(const fg_history *history, const double *x, size_t at, size_t count,
                         fg_overlaps *overlaps) {
     const double *start = history->start + at;
@@ -21,7 +19,7 @@ static void measure_run(const fg_history *history, const double *x, size_t at, s
     double new_u[RUN];
     double f_f = 0;
 #pragma omp simd reduction(+ : f_f)
-    EACH(i, count) {
+    for (size_t i = 0; i < count; i++) {
         f[i] = x[at + i] - start[i];
         f_f += f[i] * f[i];
         newest_u[i] += (float)f[i];
@@ -39,7 +37,7 @@ static void measure_run(const fg_history *history, const double *x, size_t at, s
         double d_new_u = 0;
         double u_new_d = 0;
 #pragma omp simd reduction(+ : d_f, u_f, d_new_d, d_new_u, u_new_d)
-        EACH(i, count) {
+        for (size_t i = 0; i < count; i++) {
             d_f += d[i] * f[i];
             u_f += u[i] * f[i];
             d_new_d += d[i] * new_d[i];
@@ -71,7 +69,7 @@ static void find_leap(const fg_history *history, const double *weights, size_t a
         const float *u = history->u[j] + at;
         const float weight = (float)weights[j];
 #pragma omp simd
-        EACH(i, count) {
+        for (size_t i = 0; i < count; i++) {
             whole[i] -= weight * u[i];
         }
     }
@@ -94,7 +92,7 @@ static void leap_run(const fg_history *history, const double *weights, int next,
         float *next_d = history->d[next] + at;
         float *next_u = history->u[next] + at;
 #pragma omp simd
-        EACH(i, count) {
+        for (size_t i = 0; i < count; i++) {
             const double now = x[at + i];
             const double step = allowed(shape.positive, now, shape.shares[first + i] * whole[i]);
             next_d[i] = (float)(start[i] - now);
@@ -105,7 +103,7 @@ static void leap_run(const fg_history *history, const double *weights, int next,
     }
     if (weights && shape.planes > 1) {
 #pragma omp simd
-        EACH(i, count) {
+        for (size_t i = 0; i < count; i++) {
             const double now = x[at + i];
             x[at + i] += now > least_implied ? allowed(shape.positive, now, -others[i]) : 0;
         }

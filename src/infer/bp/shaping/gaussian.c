@@ -95,8 +95,7 @@ static void move(size_t size, const double *point, double *scratch, double *mess
     if (!fg_cholesky(count, gram)) {
         return;
     }
-    fg_solve_lower(count, gram, FG_AS_IS, 1, change);
-    fg_solve_lower(count, gram, FG_TRANSPOSED, 1, change);
+    fg_solve_factored(count, gram, 1, change);
     for (size_t i = 0; i < count; i++) {
         message[i * (size + 1) + size] += change[i];
     }

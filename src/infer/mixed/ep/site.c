@@ -260,12 +260,6 @@ static void whiten(size_t size, const double *lower, const double *matrix, doubl
     fg_set_product(size, size, size, lower, FG_TRANSPOSED, spare, FG_AS_IS, out);
 }
 
-static void transpose(size_t size, const double *matrix, double *out) {
-    for (size_t i = 0; i < size * size; i++) {
-        out[i] = matrix[i % size * size + i / size];
-    }
-}
-
 /* Where the mixture's covariance L L' is the identity, the site should be I less the cavity. Gives
  * the change in its precision, and returns the size of that in those units. */
 static double find_change(const fg_site *site, const double *lower, fg_site_room *room,
@@ -281,7 +275,7 @@ static double find_change(const fg_site *site, const double *lower, fg_site_room
     fg_axpy(size * size, -1, room->a, change);
     const double length = fg_largest_magnitude(size * size, change);
     fg_solve_lower(size, lower, FG_TRANSPOSED, size, change);
-    transpose(size, change, room->a);
+    fg_transpose(size, change, room->a);
     fg_solve_lower(size, lower, FG_TRANSPOSED, size, copy(size * size, room->a, change));
     return length;
 }
