@@ -21,6 +21,7 @@ enum {
     PACKING_WORK = 4,      /* in sweeps */
     INDEX_NUMBERS = 4,     /* as many as would fit in the layout's indices for one link */
     ALWAYS_KEPT = 1 << 18, /* numbers of packed tables */
+    MANY_KEPT = 1 << 20,
 };
 
 typedef struct job job;
@@ -90,8 +91,7 @@ static fg_status run_parts(job *self, job_part *do_part, size_t parts, size_t wo
     return self->total.unsafe ? FG_DECLINED : FG_OK;
 }
 
-/* Tables that are kept are packed in the first sweep. Others go into a slot whenever they arrive.
- */
+/* Kept tables are packed in the first sweep. Others go into a slot whenever they arrive. */
 static fg_pairwise_result send(const fg_sweep_stages *stages, fg_pairwise_range range, size_t slot,
                                bool arrives) {
     const fg_link_group *groups = range.net->groups;
@@ -257,5 +257,9 @@ fg_status fg_stages_open(fg_sweep_stages *stages, fg_arena *arena) {
     }
     stages->packed = FG_TAKE(arena, double, stages->kept + (stages->slot ? in_slots : 0));
     stages->room = FG_TAKE(arena, double, lanes *fg_pairwise_room(net));
+    /* The request that brought the tables has left a hole, which may be just too short for them. */
+    if (stages->kept > MANY_KEPT) {
+        fg_return_holes();
+    }
     return arena->status;
 }
