@@ -16,11 +16,11 @@ enum {
     WAVE_BYTES = 10 << 20,   /* that should stay in the cache, for each thread */
     FEWEST_SWEEPS = 3,       /* in a wave, to be worth packing the tables for */
     MOST_SWEEPS = 16,
-    FIRST_SWEEPS = 8,      /* waves then grow, and overshoot convergence by a quarter at most */
-    SEGMENT_SWEEPS = 4,    /* a segment's least stripes, for each sweep of its wave */
-    PACKING_WORK = 4,      /* in sweeps */
-    INDEX_NUMBERS = 4,     /* as many as would fit in the layout's indices for one link */
-    ALWAYS_KEPT = 1 << 18, /* numbers of packed tables */
+    FIRST_SWEEPS = 8,        /* waves then grow, and overshoot convergence by a quarter at most */
+    SEGMENT_SWEEPS = 4,      /* a segment's least stripes, for each sweep of its wave */
+    PACKING_WORK = 4,        /* in sweeps */
+    INDEX_NUMBERS = 4,       /* as many as would fit in the layout's indices for one link */
+    SPARE_NUMBERS = 1 << 19, /* of packed tables, that are kept on top of what the bound allows */
     MANY_KEPT = 1 << 20,
 };
 
@@ -238,7 +238,7 @@ static size_t find_depth(const fg_pairwise *net, size_t *most_packed) {
  * up for the layout's indices, so that the run stays within twice the numbers that it must hold. */
 static size_t numbers_to_keep(const fg_pairwise *net, size_t all) {
     const size_t dropped = fg_min_size(all, INDEX_NUMBERS * FG_GROUP * net->group_count);
-    return fg_max_size(all - dropped, fg_min_size(all, ALWAYS_KEPT));
+    return fg_min_size(all, all - dropped + SPARE_NUMBERS);
 }
 
 fg_status fg_stages_open(fg_sweep_stages *stages, fg_arena *arena) {
