@@ -79,14 +79,26 @@ def test_every_schedule_reaches_the_loopy_fixed_point(client, sizes, arities):
             assert_allclose(answer["beliefs"][f"x{node}"]["probs"], belief, atol=1e-8)
 
 
-def test_flooding_a_large_random_graph_is_as_in_numpy(client):
-    """It has too many tables for all to stay packed."""
-    rng, count, links = np.random.default_rng(0), 50_000, 200_000
-    first = rng.integers(count, size=links)
-    ends = np.array([first, (first + rng.integers(1, count, size=links)) % count])
+def random_ends(rng, count):
+    first = rng.integers(count, size=2 * count)
+    return np.array([first, (first + rng.integers(1, count, size=2 * count)) % count])
+
+
+def grid_ends(rng, count):
+    cells = np.arange(count).reshape(-1, 250)
+    across, down = (cells[:, :-1], cells[:, 1:]), (cells[:-1], cells[1:])
+    return np.hstack([np.reshape(across, (2, -1)), np.reshape(down, (2, -1))])
+
+
+@pytest.mark.parametrize(("make_ends", "sweeps"), [(random_ends, 3), (grid_ends, 11)])
+def test_flooding_a_large_graph_is_as_in_numpy(client, make_ends, sweeps):
+    """It has too many tables for all to stay packed. The grid takes several waves."""
+    rng, count = np.random.default_rng(0), 125_000
+    ends = make_ends(rng, count)
+    links = ends.shape[1]
     tables = rng.uniform(1, 2, (links, 2, 2))
     messages, logs = np.ones((2, links, 2)), np.zeros((count, 2))
-    for _ in range(3):
+    for _ in range(sweeps):
         cavities = np.exp(logs[ends]) / messages
         messages[0] = np.einsum("lij,lj->li", tables, cavities[1])
         messages[1] = np.einsum("lij,li->lj", tables, cavities[0])
@@ -102,7 +114,8 @@ def test_flooding_a_large_random_graph_is_as_in_numpy(client):
         "variables": [{"name": "s", "type": "discrete", "states": 2, "count": count}],
         "factors": [{"type": "potential", "over": nodes, "values": {"each": tables}}],
     }
-    answer = client.create(model).post("infer", {"method": "bp", "max_sweeps": 3}, binary=True)
+    options = {"method": "bp", "max_sweeps": sweeps, "tolerance": 0}
+    answer = client.create(model).post("infer", options, binary=True)
     assert_allclose(answer["beliefs"]["s"]["probs"], softmax(logs, axis=1))
 
 
