@@ -122,3 +122,12 @@ def test_an_optimiser_cannot_wait_for_rows(client):
 def test_states_are_not_paired_against_their_labels(client, factor, labels, status):
     other = {"name": "w", "type": "discrete", "states": labels}
     assert status_of_adding(client.create({"variables": [*VARIABLES, other]}), factor) == status
+
+
+def test_a_ratio_with_no_rows_yet_leaves_the_answer_exact(client):
+    prior = {"type": "prior", "of": "x", "mean": 3, "cov": 1}
+    ratio = {"type": "ratio", "over": "x", "weights": [[[2]]], "biases": [NO_ROWS]}
+    graph = client.create({"variables": {"name": "x", "type": "real"}, "factors": [prior, ratio]})
+    answer = graph.post("infer", {})
+    assert answer["report"]["exact"]
+    assert answer["beliefs"]["x"]["mean"] == pytest.approx(3)

@@ -74,7 +74,8 @@ static fg_status gather(reweighting *r, size_t arguments) {
     }
     for (size_t id = 0; id < fg_factor_slots(problem->graph); id++) {
         const fg_factor *factor = fg_factor_at(problem->graph, id);
-        if (!factor || (factor->type != &fg_ratio_type && factor->type->role != FG_ROLE_LOSS)) {
+        if (!factor || factor->count == 0 ||
+            (factor->type != &fg_ratio_type && factor->type->role != FG_ROLE_LOSS)) {
             continue;
         }
         fg_batch batch;
