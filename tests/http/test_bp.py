@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from inferencing import grid_ends
 from numpy.testing import assert_allclose
 from scipy.linalg import block_diag, null_space
 from scipy.special import softmax
@@ -79,22 +80,17 @@ def test_every_schedule_reaches_the_loopy_fixed_point(client, sizes, arities):
             assert_allclose(answer["beliefs"][f"x{node}"]["probs"], belief, atol=1e-8)
 
 
-def random_ends(rng, count):
+def random_ends(side):
+    rng, count = np.random.default_rng(1), side * side
     first = rng.integers(count, size=2 * count)
-    return np.array([first, (first + rng.integers(1, count, size=2 * count)) % count])
-
-
-def grid_ends(rng, count):
-    cells = np.arange(count).reshape(-1, 250)
-    across, down = (cells[:, :-1], cells[:, 1:]), (cells[:-1], cells[1:])
-    return np.hstack([np.reshape(across, (2, -1)), np.reshape(down, (2, -1))])
+    return first, (first + rng.integers(1, count, size=2 * count)) % count
 
 
 @pytest.mark.parametrize(("make_ends", "sweeps"), [(random_ends, 3), (grid_ends, 11)])
 def test_flooding_a_large_graph_is_as_in_numpy(client, make_ends, sweeps):
     """It has too many tables for all to stay packed. The grid takes several waves."""
-    rng, count = np.random.default_rng(0), 125_000
-    ends = make_ends(rng, count)
+    rng, side = np.random.default_rng(0), 354
+    ends, count = np.array(make_ends(side)), side * side
     links = ends.shape[1]
     tables = rng.uniform(1, 2, (links, 2, 2))
     messages, logs = np.ones((2, links, 2)), np.zeros((count, 2))

@@ -147,15 +147,8 @@ static fg_status read_whitened(fg_arena *arena, const fg_value *record, const ch
     read->transform = FG_TAKE(arena, double, 2 * size * size);
     FG_TRY(arena->status);
     const double *s = read->matrix;
-    bool symmetric = true;
-    for (size_t i = 0; i < size; i++) {
-        for (size_t j = 0; j < i; j++) {
-            symmetric &= fabs(s[i * size + j] - s[j * size + i]) <=
-                         1e-9 * sqrt(s[i * size + i]) * sqrt(s[j * size + j]);
-        }
-    }
     fg_whitening whitening;
-    if (!symmetric ||
+    if (!fg_is_symmetric(size, s, 1e-9) ||
         !fg_whiten(size, s, read->transform, read->transform + size * size, &whitening)) {
         return refuse(error, matrix_key, "must be symmetric and positive semidefinite");
     }
