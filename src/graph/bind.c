@@ -183,8 +183,9 @@ static bool awaits_rows(const fg_factor *factor) {
  * appended. A channel that is missing is refused at once. */
 static fg_status check_presence(fg_context *context, const fg_factor *factor) {
     const fg_status status = factor->type->check(context, factor);
+    const char *pointer = context->error.pointer;
     const bool is_filled =
-        status == FG_INVALID && fg_argument_named(factor, context->error.pointer + 1);
+        status == FG_INVALID && *pointer == '/' && fg_argument_named(factor, pointer + 1);
     return is_filled ? FG_OK : status;
 }
 
